@@ -1,0 +1,37 @@
+"""Regression on CSV files and DataFrames. Names load on first use, so that the command starts fast."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from regcli.core.errors import DataError, RegcliError, UsageError
+
+if TYPE_CHECKING:
+    from regcli.workflows.corr import corr
+    from regcli.workflows.cv import cv
+    from regcli.workflows.fit import fit
+    from regcli.workflows.model import Model, load
+    from regcli.workflows.poly_sweep import poly_sweep
+    from regcli.workflows.result import Result
+    from regcli.workflows.select import select
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Model",
+    "RegcliError",
+    "Result",
+    "UsageError",
+    "corr",
+    "cv",
+    "fit",
+    "load",
+    "poly_sweep",
+    "select",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'regcli' has no attribute {name!r}")
+    module = "model" if name == "load" else name.lower()
+    return getattr(import_module(f"regcli.workflows.{module}"), name)

@@ -1,0 +1,156 @@
+"""Builds the Typer application from the commands and the options that Spec declares."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
+from typing import Annotated, Any
+
+import typer
+
+from regcli import __version__
+from regcli.cli.commands import COMMANDS
+from regcli.cli.help import Command
+from regcli.cli.output import FORMATS, Output
+from regcli.core import values
+from regcli.core.registry import METHODS, SOLVERS
+from regcli.core.spec import DEFAULTS, FITTING, OPTIONS, flag_of, options_of
+
+_HELP = """Regression on CSV files: fit, validate and predict in one command.
+
+\b
+regcli fit data.csv --method ridge --lambda 0.5
+regcli cv data.csv --k 5 -o best.json
+regcli predict best.json new.csv
+"""
+_DATA = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[DATA]...", help="Files with the same columns; '-' or nothing reads standard input."
+    ),
+]
+_MODEL = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A file saved with -o; '-' reads standard input.")
+]
+
+
+def _option(
+    name: str,
+    kind: Any,
+    flags: Sequence[str],
+    help: str,
+    panel: str,
+    metavar: str,
+    choices: Sequence[str] = (),
+) -> inspect.Parameter:
+    def complete(incomplete: str) -> list[str]:
+        return [choice for choice in choices if choice.startswith(incomplete)]
+
+    info = typer.Option(
+        *filter(None, flags),
+        help=help,
+        rich_help_panel=panel,
+        metavar=metavar or None,
+        autocompletion=complete if choices else None,
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        annotation=Annotated[kind, info],
+        default=False if kind is bool else None,
+    )
+
+
+def _parameters(command: str) -> Iterator[inspect.Parameter]:
+    """Values arrive as strings: Spec parses them, as it does for Python callers."""
+    wanted = inspect.signature(COMMANDS[command]).parameters
+    if "model" in wanted:
+        yield inspect.Parameter("model", inspect.Parameter.KEYWORD_ONLY, annotation=_MODEL)
+    if "data" in wanted:
+        yield inspect.Parameter("data", inspect.Parameter.KEYWORD_ONLY, annotation=_DATA, default=None)
+    text = str | None
+    for name, field in options_of(command).items():
+        option, default = OPTIONS[field], getattr(DEFAULTS, field)
+        kind = (
+            bool
+            if option.parse is values.flag
+            else list[str] | None
+            if option.parse is values.texts
+            else text
+        )
+        choices = {"method": list(METHODS), "solver": ["auto", *SOLVERS]}.get(field, option.choices)
+        help = option.help + (f" Default: {default}." if default else "")
+        yield _option(name, kind, [option.short, flag_of(name)], help, option.panel, option.metavar, choices)
+    if command in FITTING:
+        yield _option(
+            "output",
+            text,
+            ["-o", "--output"],
+            "Save the model; '-' writes it in place of the report.",
+            "Output",
+            "FILE",
+        )
+        yield _option("no_plot", bool, ["--no-plot"], "Leave out the plots.", "Output", "")
+        yield _option(
+            "plot_file",
+            text,
+            ["--plot-file"],
+            "Also draw the plots in a .png or .svg file.",
+            "Output",
+            "FILE",
+        )
+    elif command != "predict":
+        yield _option("no_plot", bool, ["--no-plot"], "", "", "")
+    if command == "show":
+        forms = ("equation", "sql", "python")
+        yield _option("as_", text, ["--as"], f"Export as {', '.join(forms)}.", "Output", "NAME", forms)
+    usual = "csv" if command == "predict" else "table"
+    yield _option(
+        "format", text, ["--format"], f"{', '.join(FORMATS)}. Default: {usual}.", "Output", "NAME", FORMATS
+    )
+    yield _option("json", bool, ["--json"], "Short for --format json.", "Output", "")
+
+
+def _callback(command: str, with_options: bool) -> Callable[..., None]:
+    def callback(**given: Any) -> None:
+        output = Output(
+            **{field.name: given.pop(field.name) for field in fields(Output) if field.name in given}
+        )
+        arguments = {name: given.pop(name) or [] for name in ("model", "data") if name in given}
+        output.check([*(arguments.get("data") or ["-"]), *filter(None, [given.get("test")])])
+        COMMANDS[command](**arguments, options=given, output=output)
+
+    parameters = list(_parameters(command)) if with_options else []
+    callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return callback
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"regcli {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def build_app(arguments: Sequence[str]) -> typer.Typer:
+    """Only a command that `arguments` names gets its options, since declaring them all would slow every start."""
+    settings = {"help_option_names": ["-h", "--help"]}
+    app = typer.Typer(
+        help=_HELP, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=settings
+    )
+    app.callback()(_root)
+    for name, command in COMMANDS.items():
+        summary, _, rest = (inspect.getdoc(command) or "").partition("\n\n")
+        wanted = name in arguments[:2] or "_REGCLI_COMPLETE" in os.environ
+        app.command(name, cls=Command, help=f"{summary}\n\n\b\n{rest}", short_help=summary)(
+            _callback(name, wanted)
+        )
+    return app

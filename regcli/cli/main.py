@@ -1,0 +1,61 @@
+"""The entry point, and the one place where errors become messages and exit codes."""
+
+import errno
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from regcli.cli import streams
+from regcli.core.errors import RegcliError
+
+
+def run(arguments: list[str]) -> int:
+    import typer
+
+    from regcli.cli.app import build_app
+
+    try:
+        code = build_app(arguments)(arguments or ["--help"], prog_name="regcli", standalone_mode=False)
+        sys.stdout.flush()
+    except RegcliError as error:
+        return _fail(str(error), error.exit_code)
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except typer.TyperException as error:
+        message = getattr(error, "format_message", error.__str__)()
+        return _fail(f"{message.rstrip('.')}. See --help.", getattr(error, "exit_code", 2))
+    except BrokenPipeError:
+        return 0
+    except MemoryError:
+        return _fail("Out of memory. Use fewer rows or columns, or a linear method.", 1)
+    except OSError as error:
+        full = " Free some space; TMPDIR sets where temporary rows go." * (error.errno == errno.ENOSPC)
+        return _fail(f"{error.filename or 'Reading or writing failed'}: {error.strerror or error}.{full}", 1)
+    except Exception as error:
+        if os.environ.get("REGCLI_DEBUG"):
+            raise
+        return _fail(
+            f"This is a fault in regcli: {type(error).__name__}: {error}. REGCLI_DEBUG=1 shows where.", 1
+        )
+    return code if isinstance(code, int) else 0
+
+
+def _fail(message: str, code: int) -> int:
+    streams.tell("error", message)
+    return code
+
+
+def main() -> NoReturn:
+    # Importing the libraries makes many objects and no garbage, so collecting then is wasted time.
+    gc.set_threshold(400_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written file is removed
+    streams.prepare()
+    code = run(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    # Every file is closed or nameless by now, and unloading the libraries would take a tenth of a short run.
+    os._exit(code)

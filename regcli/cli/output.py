@@ -1,0 +1,109 @@
+"""Where a command's report, model and image go."""
+
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from regcli.cli import streams
+from regcli.core.errors import UsageError
+from regcli.core.registry import METHODS
+from regcli.core.report import Report
+from regcli.core.text import counted
+from regcli.files.atomic import check_destination, replacing
+from regcli.render import formats
+
+if TYPE_CHECKING:
+    from regcli.workflows.model import Model
+
+FORMATS = ("table", "json", "csv", "markdown")
+
+
+@dataclass
+class Output:
+    format: str | None = None
+    json: bool = False
+    no_plot: bool = False
+    plot_file: str | None = None
+    output: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise UsageError(f"--format must be one of {', '.join(FORMATS)}, not '{self.format}'.")
+        if self.json and self.format not in (None, "json"):
+            raise UsageError("--json is short for --format json, so it cannot go with another --format.")
+        self.format = "json" if self.json else self.format
+        if self.plot_file and not self.plot_file.lower().endswith((".png", ".svg")):
+            raise UsageError("--plot-file must end in .png or .svg.")
+
+    def check(self, inputs: Sequence[str]) -> None:
+        """Before any work, so that none is lost."""
+        for path in (self.output, self.plot_file):
+            if path is not None and path != "-":
+                check_destination(path, inputs)
+        if self.plot_file:
+            from regcli.render.image import figure_class
+
+            if self.plot_file == self.output:
+                raise UsageError("-o and --plot-file name the same file. Change one.")
+            figure_class()
+
+    def deliver(self, report: Report, model: "Callable[[], Model] | None" = None) -> None:
+        """The model is saved first, so that nothing in drawing can lose it."""
+        saved = self._save(model()) if model and self.output else []
+        report = replace(report, plots=cache(report.plots))
+        if self.plot_file:
+            self._save_image(report, self.plot_file)
+        streams.stop_progress()
+        try:
+            if self.output != "-":
+                self._print(report)
+        finally:
+            streams.notify(report.notices)
+            for message in saved:
+                streams.tell("note", message)
+
+    def _save(self, model: "Model") -> list[str]:
+        if self.output == "-":
+            content = model.to_bytes()
+            streams.stop_progress()
+            streams.write_data(content)
+        else:
+            model.save(self.output or "")
+        if METHODS[model["method"]].local:
+            rows = counted(model["params"].get("landmarks", model["n"]), "training row")
+            return [
+                f"The saved model holds {rows}, which {model['method']} predicts from. Share it as you would the data."
+            ]
+        return [f"Saved the model to {self.output}."] if self.output != "-" and sys.stderr.isatty() else []
+
+    @staticmethod
+    def _save_image(report: Report, path: str) -> None:
+        from regcli.render.image import as_image
+
+        if not report.plots():
+            streams.tell("note", f"This report has no plot, so {path} was not written.")
+            return
+        content = as_image(report.plots(), path[-3:].lower())
+        with replacing(path) as file:
+            file.write(content)
+
+    def _print(self, report: Report) -> None:
+        if self.format in (None, "table"):
+            from rich.console import Console
+
+            from regcli.render.terminal import show
+
+            console = Console(
+                highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size().columns
+            )
+            show(report, console, not self.no_plot)
+        else:
+            sys.stdout.write(
+                {"json": formats.as_json, "csv": formats.as_csv, "markdown": formats.as_markdown}[
+                    self.format or ""
+                ](report)
+            )
+        sys.stdout.flush()

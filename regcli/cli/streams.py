@@ -1,0 +1,83 @@
+"""Standard output and standard error."""
+
+import codecs
+import io
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+
+from regcli.core import progress
+from regcli.core.report import Notice
+from regcli.core.text import printable
+
+_SPELT = {
+    "λ": "lambda",
+    "β": "b",
+    "ρ": "rho",
+    "τ": "tau",
+    "γ": "gamma",
+    "α": "a",
+    "²": "2",
+    "₁": "_1",
+    "−": "-",
+    "ȳ": "mean(y)",
+}
+_DRAWN = {"─": "-", "│": "|", "‖": "||"} | dict.fromkeys("┌┐└┘├┤┬┴┼", "+")
+
+
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    characters = error.object[error.start : error.end]
+    return "".join(
+        (_SPELT | _DRAWN).get(c) or c.encode("ascii", "backslashreplace").decode() for c in characters
+    ), error.end
+
+
+def prepare() -> None:
+    codecs.register_error("regcli", _in_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="regcli")
+    if sys.stderr.isatty():
+        from regcli.render.progress_bar import ProgressBar
+
+        progress.display = ProgressBar(sys.stderr)
+
+
+def stop_progress() -> None:
+    getattr(progress.display, "close", lambda: None)()
+    progress.display = None
+
+
+def tell(kind: str, message: str) -> None:
+    stop_progress()
+    text = f"{kind}: {printable(message)}"
+    if sys.stderr.isatty():
+        width = max(shutil.get_terminal_size().columns, 20)
+        text = textwrap.fill(
+            text, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+        )
+    print(text, file=sys.stderr)
+
+
+def notify(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        tell("note", notice.message)
+
+
+def write_data(data: bytes) -> None:
+    """As it is to a file or a pipe; to a terminal, with control characters spelt out."""
+    if sys.stdout.isatty():
+        sys.stdout.write(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), data.decode()))
+    else:
+        sys.stdout.buffer.write(data)
+    sys.stdout.flush()
+
+
+def write_stream(parts: Iterable[bytes]) -> None:
+    if sys.stdout.isatty():  # the rows themselves show the progress
+        stop_progress()
+    for part in parts:
+        write_data(part)

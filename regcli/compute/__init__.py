@@ -1,0 +1,1 @@
+"""Threads, temporary storage and extended precision."""

@@ -1,0 +1,55 @@
+"""The array type, and the rows that solvers and methods work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows of terms (without an intercept), with their target. Classes are numbered from 0."""
+
+    x: Array
+    y: Array
+    weights: Array | None
+    lines: Array
+    groups: Array | None = None
+    """The number of each row's cluster or stratum."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array | slice) -> "Batch":
+        parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
+        return Batch(*parts)
+
+    @staticmethod
+    def join(batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        fields = zip(*(vars(batch).values() for batch in batches), strict=True)
+        parts: list[Any] = [None if field[0] is None else np.concatenate(field) for field in fields]
+        return Batch(*parts)
+
+    def weigh(self, values: Array) -> Array:
+        """Multiply by the weights along the last axis."""
+        return values if self.weights is None else values * self.weights
+
+
+def slices(count: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def with_ones(x: Array) -> Array:
+    return np.vstack([np.ones(len(x)), x.T]).T
+
+
+def or_one(scale: Array) -> Array:
+    """A divisor that leaves constant columns alone."""
+    return np.where(scale > 0, scale, 1.0)

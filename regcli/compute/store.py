@@ -1,0 +1,48 @@
+"""Room for rows that are read more than once."""
+
+import pickle
+import tempfile
+import weakref
+from collections.abc import Iterator
+from typing import IO, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Store(Generic[T]):
+    """A list that stays in memory up to a budget, and continues in a file that has no name to leave behind."""
+
+    def __init__(self, budget: int) -> None:
+        self._room = budget
+        self._held: list[T] = []
+        self._offsets: list[int] = []
+        self._file: IO[bytes] | None = None
+
+    def has_room(self, size: int) -> bool:
+        return size <= self._room
+
+    def append(self, item: T, size: int) -> int:
+        """Add an item of about `size` bytes, and return its position."""
+        if self._file is None and self.has_room(size):
+            self._room -= size
+            self._held.append(item)
+        else:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the store
+                weakref.finalize(self, self._file.close)
+            self._offsets.append(self._file.seek(0, 2))
+            pickle.dump(item, self._file, protocol=5)
+        return len(self) - 1
+
+    def __len__(self) -> int:
+        return len(self._held) + len(self._offsets)
+
+    def __getitem__(self, position: int) -> T:
+        if self._file is None or position < len(self._held):
+            return self._held[position]
+        self._file.seek(self._offsets[position - len(self._held)])
+        item: T = pickle.load(self._file)
+        return item
+
+    def __iter__(self) -> Iterator[T]:
+        return (self[position] for position in range(len(self)))

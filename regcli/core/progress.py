@@ -1,0 +1,22 @@
+"""Long work announces itself here. Nothing is shown unless the command line installs a display."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+T = TypeVar("T")
+Advance = Callable[[float], None]
+Display = Callable[[str, float | None], AbstractContextManager[Advance]]
+
+display: Display | None = None
+
+
+def task(label: str, total: float | None) -> AbstractContextManager[Advance]:
+    return display(label, total) if display else nullcontext(lambda amount: None)
+
+
+def track(items: Sequence[T], label: str) -> Iterator[T]:
+    with task(label, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)

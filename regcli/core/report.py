@@ -1,0 +1,87 @@
+"""A command's result as plain values. Every output format renders the same report."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    style: Literal["plain", "title", "result", "code"] = "plain"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labelled figures, set side by side."""
+
+    title: str
+    values: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    title: str = ""
+    optional: Sequence[Sequence[str]] = ()
+    """Groups of columns to leave out, in this order, when the terminal is too narrow."""
+    highlight: int | None = None
+    decimals: int | None = None
+    heat: Sequence[Sequence[float]] | None = None
+    """For each cell after the first column, a strength from -1 to 1 to shade it by."""
+
+    @classmethod
+    def of(cls, records: Sequence[Json], columns: Sequence[str] = (), **style: Any) -> "Table":
+        columns = columns or list(dict.fromkeys(key for record in records for key in record))
+        return cls(columns, [[record.get(column) for column in columns] for record in records], **style)
+
+
+@dataclass(frozen=True)
+class Either:
+    """The wide tables if the first fits the terminal, else the narrow one."""
+
+    wide: Sequence[Table]
+    narrow: Table
+
+
+@dataclass(frozen=True)
+class Series:
+    x: Sequence[float]
+    y: Sequence[float]
+    label: str = ""
+    line: bool = False
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    log_x: bool = False
+    log_y: bool = False
+    dates: bool = False
+    """Whether x holds days since 1970."""
+
+
+Section = Text | Facts | Table | Either
+
+
+@dataclass(frozen=True)
+class Report:
+    fields: Json
+    table: Table
+    """The main table, at full precision: all that CSV output holds."""
+    sections: Sequence[Section]
+    notices: Sequence[Notice] = ()
+    plots: Callable[[], list[Plot]] = field(default=list)
+    """Called only when plots are shown, since they can cost more than the fit."""

@@ -1,0 +1,101 @@
+"""Users' text: matching names, and quoting it safely in messages, terminals and spreadsheets."""
+
+import re
+import shlex
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from regcli.core.errors import UsageError
+
+# C0 and C1 controls, line separators, and the marks that reverse the direction of text.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+def tidy(label: str) -> str:
+    return unicodedata.normalize("NFC", label.strip())
+
+
+def is_plain_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Mark text that a spreadsheet would run as a formula."""
+    text = printable(text)
+    runs = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@")) and not is_plain_number(text)
+    return f"'{text}" if runs else text
+
+
+def quoted(text: str) -> str:
+    return f"'{text}'" if len(text) <= 60 else f"'{text[:57]}...'"
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    items = list(items)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shell_list(names: Iterable[str]) -> str:
+    return shlex.quote(",".join(names))
+
+
+def sorted_levels(levels: Iterable[str]) -> list[str]:
+    """By value when all are numbers, else by code point."""
+    levels = sorted(levels)
+    return sorted(levels, key=float) if all(map(is_plain_number, levels)) else levels
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {quoted(close[0])}?" if close else ""
+
+
+def find_name(name: str, names: Sequence[str]) -> str | None:
+    """The exact name, or else the only one that matches ignoring case, spacing and Unicode form."""
+    if name in names:
+        return name
+
+    def loose(text: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+    wanted = loose(name)
+    matches = [other for other in names if loose(other) == wanted]
+    if len(matches) > 1:
+        raise UsageError(f"{quoted(name)} could be {' or '.join(map(quoted, matches))}. Type it exactly.")
+    return matches[0] if matches else None
+
+
+def match_name(name: str, names: Sequence[str]) -> str:
+    found = find_name(name, names)
+    if found is None:
+        raise UsageError(
+            f"There is no column {quoted(name)}.{suggestion(name, names)} "
+            f"The columns are: {listed(names, 20)}."
+        )
+    return found
+
+
+def match_names(lists: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Resolve comma-separated lists, in which a name may itself hold commas."""
+    longest = 1 + max((name.count(",") for name in names), default=0)
+    found = []
+    for text in lists:
+        parts = text.split(",")
+        while parts:
+            sizes = range(min(longest, len(parts)), 1, -1)
+            size = next((size for size in sizes if find_name(",".join(parts[:size]), names)), 1)
+            found.append(match_name(",".join(parts[:size]), names))
+            del parts[:size]
+    return list(dict.fromkeys(found))

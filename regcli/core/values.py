@@ -1,0 +1,100 @@
+"""Parsers of option values, from the shell's strings and Python's objects alike.
+
+Each raises ValueError with what the value must be.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+Parser = Callable[[Any], Any]
+
+
+def same(value: Any) -> Any:
+    return value
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str | int):
+        raise ValueError("text")
+    return str(value)
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, [value] if isinstance(value, str) else items(value)))
+
+
+def flag(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError("True or False")
+    return bool(value)
+
+
+def items(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def several(parse: Parser) -> Parser:
+    return lambda value: tuple(map(parse, items(value)))
+
+
+def or_auto(parse: Parser) -> Parser:
+    return lambda value: None if value == "auto" else parse(value)
+
+
+def choice(names: Sequence[str]) -> Parser:
+    def parse(value: Any) -> str:
+        if value not in names:
+            raise ValueError("one of " + ", ".join(map(repr, names)))
+        return str(value)
+
+    return parse
+
+
+def _float(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def number(
+    least: float = -math.inf, most: float = math.inf, above: float = -math.inf, below: float = math.inf
+) -> Parser:
+    bounds = {"at least": least, "at most": most, "above": above, "below": below}
+    wanted = " and ".join(f"{word} {bound}" for word, bound in bounds.items() if math.isfinite(bound))
+
+    def parse(value: Any) -> float:
+        result = _float(value)
+        if not (least <= result <= most and above < result < below):
+            raise ValueError(f"a number {wanted}".strip())
+        return result
+
+    return parse
+
+
+def integer(least: int, most: float = math.inf) -> Parser:
+    def parse(value: Any) -> int:
+        result = _float(value)
+        if not (result.is_integer() and least <= result <= most):
+            raise ValueError(f"a whole number from {least} " + (f"to {most}" if most < math.inf else "up"))
+        return int(result)
+
+    return parse
+
+
+def character(value: Any) -> str:
+    result = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, str(value))
+    if len(result) != 1 or not result.isascii() or result in '"\r\n\0':
+        raise ValueError("one ASCII character, 'tab' or 'space'")
+    return result
+
+
+def encoding_name(value: Any) -> str:
+    try:
+        "a".encode(value)
+    except (LookupError, TypeError, ValueError):
+        raise ValueError("the name of an encoding, such as cp1252, latin-1 or utf-16") from None
+    return str(value)

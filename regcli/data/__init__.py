@@ -1,0 +1,1 @@
+"""Training rows: scanned once, then summarised, split and replayed."""

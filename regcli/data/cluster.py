@@ -1,0 +1,71 @@
+"""The same passes over rows, with each file read by a worker of a Dask cluster."""
+
+import pickle
+import weakref
+from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import numpy as np
+
+from regcli.compute.parallel import total
+from regcli.core import progress
+from regcli.core.errors import DataError, UsageError, import_extra
+from regcli.data.rows import ParsedRows, Rows
+from regcli.files.block import Block
+from regcli.files.table import Scan
+
+T = TypeVar("T")
+
+
+def _reduce_file(job: bytes) -> tuple[Any, int, dict[Any, Any]]:
+    scan, prepare, start, function, width = pickle.loads(job)
+    rows = ParsedRows(scan, prepare, keep=False, start=start)
+    try:
+        with np.errstate(all="ignore"):
+            return rows.reduce(function, width), rows.count, rows.tally
+    except FileNotFoundError as error:
+        raise DataError(
+            f"A worker cannot see {error.filename}. Workers need the files at the same paths."
+        ) from None
+
+
+class ClusterRows(Rows):
+    """On the first pass each file's rows are numbered from 0, since the files' lengths are not yet known."""
+
+    def __init__(self, scan: Scan, prepare: Callable[[Block], Block], address: str) -> None:
+        self._dask = import_extra("distributed", "dask", "--scheduler")
+        self._scans, self._prepare = [], prepare
+        for part in scan.parts:
+            if not part[0].shareable:
+                raise UsageError(f"--scheduler needs files that the workers can open, not {part[0].name}.")
+            self._scans.append(copy(scan))
+            self._scans[-1].parts = [part]
+        try:
+            self._client = self._dask.Client(address, timeout=10, set_as_default=False)
+            weakref.finalize(self, self._client.close)
+            self._client.wait_for_workers(1, timeout=30)
+        except (OSError, ValueError) as error:
+            raise DataError(f"Found no Dask scheduler with workers at {address}: {error}") from None
+        self._starts = [0] * len(self._scans)
+        self.tally: dict[Any, Any] = {}
+
+    def reduce(self, function: Callable[[Block], T], width: int = 0) -> T:
+        dumps = import_extra("cloudpickle", "dask", "--scheduler").dumps
+        jobs = zip(self._scans, self._starts, strict=False)
+        packed = [dumps((scan, self._prepare, start, function, width)) for scan, start in jobs]
+        futures = [self._client.submit(_reduce_file, job, pure=False) for job in packed]
+        result, counts, self.tally = None, [], {}
+        try:
+            for future in progress.track(futures, "Reading on the cluster"):
+                part, count, tally = future.result()
+                result, self.tally = total([(result, self.tally), (part, tally)])
+                counts.append(count)
+        except (self._dask.KilledWorker, self._dask.client.FutureCancelledError) as error:
+            raise DataError(f"The cluster could not finish: {error}") from None
+        self._starts, self.count = [0, *accumulate(counts)], sum(counts)
+        return result  # type: ignore[return-value]
+
+    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+        return iter(self.reduce(lambda block: [function(block)], width) or [])

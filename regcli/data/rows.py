@@ -1,0 +1,135 @@
+"""The usable rows, numbered from 0, which can be gone through again and again."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.compute.parallel import combine, ordered_map, total
+from regcli.compute.store import Store
+from regcli.files.block import Block
+from regcli.files.table import Scan
+
+T = TypeVar("T")
+
+MEMORY_BYTES = 128 << 20
+"""Rows that will be needed again stay in memory up to this, and go to a temporary file beyond."""
+SPECULATIVE_BYTES = 48 << 20
+"""Rows that may not be needed again are kept only if they fit in this."""
+
+
+class Rows(ABC):
+    @abstractmethod
+    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+        """Apply a function to runs of rows on all cores, in order. It makes about `width` numbers a row."""
+
+    def reduce(self, function: Callable[[Block], T], width: int = 0) -> T:
+        return total(self.map(function, width))
+
+    def where(self, mask: Array) -> "Rows":
+        return Selection(self, mask)
+
+    def column(self, name: str, levels: Sequence[str] | None = None) -> Array:
+        """One column of every row; with `levels`, as positions among them."""
+        if levels is None:
+            return np.concatenate(list(self.map(lambda block: block[name].copy())))
+        kind = np.min_scalar_type(-len(levels))
+        return np.concatenate(list(self.map(lambda block: block.codes(name, levels).astype(kind))))
+
+
+class LocalRows(Rows):
+    @abstractmethod
+    def _blocks(self) -> Iterator[Block]: ...
+
+    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+        pieces = (piece for block in self._blocks() for piece in block.pieces(max(width, len(block.values))))
+        return ordered_map(function, pieces, ahead=2)
+
+
+def numbered(block: Block, start: int) -> Block:
+    return replace(block, index=np.arange(start, start + len(block)), tally={})
+
+
+class ParsedRows(LocalRows):
+    """Parses the input on the first pass, and again only if the rows were not kept."""
+
+    def __init__(self, scan: Scan, prepare: Callable[[Block], Block], keep: bool, start: int = 0) -> None:
+        self._scan, self._prepare, self._keep, self._start = scan, prepare, keep, start
+        self._store: Store[Block] | None = None
+        self.tally: dict[Any, Any] = {}
+        self.count = 0
+
+    def _blocks(self) -> Iterator[Block]:
+        if self._store is not None:
+            yield from self._store
+            return
+        store: Store[Block] | None = Store(MEMORY_BYTES if self._keep else SPECULATIVE_BYTES)
+        self.tally, self.count, prepare = {}, 0, self._prepare
+        for block in self._scan.map(lambda parsed: prepare(parsed.block)):
+            self.tally = combine(self.tally, block.tally)
+            block = numbered(block, self._start + self.count)
+            self.count += len(block)
+            if store is not None and (self._keep or store.has_room(block.size)):
+                store.append(block, block.size)
+            else:
+                store = None
+            yield block
+        self._store = store
+
+
+class Selection(Rows):
+    def __init__(self, rows: Rows, mask: Array) -> None:
+        self._rows, self._mask = rows, mask
+
+    def _on_selected(self, function: Callable[[Block], T]) -> Callable[[Block], T | None]:
+        mask = self._mask
+
+        def apply(block: Block) -> T | None:
+            start = int(block.index[0])
+            chosen = block.take(mask[start : start + len(block)])
+            return function(numbered(chosen, np.count_nonzero(mask[:start]))) if len(chosen) else None
+
+        return apply
+
+    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+        return (result for result in self._rows.map(self._on_selected(function), width) if result is not None)
+
+    def reduce(self, function: Callable[[Block], T], width: int = 0) -> T:
+        return self._rows.reduce(self._on_selected(function), width)  # type: ignore[return-value]
+
+
+class _GroupRows(LocalRows):
+    def __init__(self, store: Store[Block], positions: list[int]) -> None:
+        self._store, self._positions = store, positions
+
+    def _blocks(self) -> Iterator[Block]:
+        """Scraps are joined, since every block has a fixed cost."""
+        waiting: list[Block] = []
+        for position in self._positions:
+            waiting.append(self._store[position])
+            if position == self._positions[-1] or sum(block.size for block in waiting) > 4 << 20:
+                yield Block.join(waiting)
+                waiting = []
+
+
+def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
+    """The rows of each level, sorted apart in one pass."""
+    store: Store[Block] = Store(MEMORY_BYTES)
+    positions: list[list[int]] = [[] for _ in levels]
+    counts = [0] * len(levels)
+
+    def split(block: Block) -> list[tuple[int, Block]]:
+        codes = block.codes(name, levels)
+        order = np.argsort(codes.astype(np.int16), kind="stable")
+        parts = np.split(order, np.bincount(codes).cumsum()[:-1])
+        return [(code, block.take(part)) for code, part in enumerate(parts) if len(part)]
+
+    for parts in rows.map(split):
+        for code, block in parts:
+            positions[code].append(store.append(numbered(block, counts[code]), block.size))
+            counts[code] += len(block)
+
+    return [_GroupRows(store, chosen) for chosen in positions]

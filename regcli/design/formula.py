@@ -1,0 +1,116 @@
+"""Wilkinson notation. formulaic expands the terms; each factor is then matched against a closed list."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from regcli.core import limits
+from regcli.core.errors import UsageError
+from regcli.core.text import match_name, quoted
+from regcli.design.expression import FUNCTIONS, OPERATORS, Expression
+
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
+_ALLOWED = "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), log(), sqrt() and exp()."
+_NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
+
+
+@dataclass(frozen=True)
+class Formula:
+    target: Expression
+    terms: list[list[tuple[Expression, int]]]
+    """Each a product of powers. ["C", column] is a column taken as labels."""
+    intercept: bool
+
+
+def parse_formula(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:
+    """`default_features` is what a dot stands for."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    # Columns get plain stand-in names first, so that the parsers never see users' text.
+    aliases = {name: f"c{position}" for position, name in enumerate(names)}
+    if text.count("~") != 1 or not all(side.strip() for side in text.split("~")):
+        raise UsageError(f"{quoted(text)} is not a formula. Write one as 'y ~ a + b'.")
+    if found := re.search(r"[^\w\s.,~+\-*/:^()]", _NAME.sub("", text)):
+        raise UsageError(f"The formula holds {quoted(found[0])}. {_ALLOWED} Put odd names in `backquotes`.")
+    safe = _NAME.sub(lambda name: aliases[match_name(name[1] or name[2] or "", names)], text).replace(
+        "^", "**"
+    )
+    if re.search(r"\)\s*\*\*\s*(?:[4-9]|\d\d)", _without_calls(safe)) or _without_calls(safe).count("*") > 24:
+        raise UsageError("The formula expands to too many terms. Use --degree, or fewer interactions.")
+    reader = _FactorReader({alias: name for name, alias in aliases.items()})
+    context = {"__formulaic_variables_available__": [aliases[name] for name in default_features]}
+    try:
+        parsed = DefaultFormulaParser().get_terms(safe, context=context)
+        left, right = (
+            [[factor.expr for factor in term.factors] for term in side] for side in (parsed.lhs, parsed.rhs)
+        )
+        if len(left) != 1 or len(left[0]) != 1:
+            raise UsageError("A formula has one target on its left. Wrap arithmetic in I().")
+        target = reader.expression(ast.parse(left[0][0], mode="eval").body)
+        terms = [
+            list(choice) for term in right if term != ["1"] for choice in product(*map(reader.powers, term))
+        ]
+    except (
+        FormulaicError,
+        SyntaxError,
+        RecursionError,
+        ValueError,
+        TypeError,
+        LookupError,
+        OverflowError,
+    ) as error:
+        cause = str(error).split("\n")[0] if isinstance(error, FormulaicError) else "It is not well formed."
+        cause = re.sub(r"\bc\d+\b", lambda alias: reader.names.get(alias[0], alias[0]), cause)
+        raise UsageError(f"Cannot read the formula {quoted(text)}. {cause} {_ALLOWED}") from None
+    return Formula(target, terms, ["1"] in right)
+
+
+def _without_calls(text: str) -> str:
+    return re.sub(r"\w+\((?:[^()]|\([^()]*\))*\)", "f", text)
+
+
+@dataclass(frozen=True)
+class _FactorReader:
+    names: dict[str, str]
+
+    def powers(self, code: str) -> list[tuple[Expression, int]]:
+        """The alternatives that a factor stands for: several for poly(), else one."""
+        match ast.parse(code, mode="eval").body:
+            case ast.Call(ast.Name("C"), [ast.Name(alias)], []):
+                return [(["C", ["column", self.names[alias]]], 1)]
+            case ast.Call(ast.Name("poly"), [base, ast.Constant(int(degree))], []) if (
+                0 < degree <= limits.DEGREE
+            ):
+                return [(self.expression(base), power) for power in range(1, degree + 1)]
+            case node:
+                expression = self.expression(node)
+        match expression:
+            case ["^", base, ["number", int(power)]] if 0 < power <= limits.DEGREE:
+                return [(base, power)]
+            case ["number", _]:
+                raise UsageError(f"The formula has the number {code} as a term. Wrap arithmetic in I().")
+        return [(expression, 1)]
+
+    def expression(self, node: Any) -> Expression:
+        match node:
+            case ast.Name(alias):
+                return ["column", self.names[alias]]
+            case ast.Constant(int(value) | float(value)) if abs(value) < 1e300:
+                return ["number", value]
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(value) | float(value))) if abs(value) < 1e300:
+                return ["number", -value]
+            case ast.UnaryOp(ast.USub(), operand):
+                return ["*", ["number", -1], self.expression(operand)]
+            case ast.BinOp(left, operator, right) if _OPERATORS.get(type(operator)) in OPERATORS:
+                return [_OPERATORS[type(operator)], self.expression(left), self.expression(right)]
+            case ast.Call(ast.Name("I"), [argument], []):
+                return self.expression(argument)
+            case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
+                return [function, self.expression(argument)]
+            case ast.Call(ast.Name(function)):
+                raise UsageError(f"The formula cannot use {function}() in this way. {_ALLOWED}")
+        raise SyntaxError

@@ -1,0 +1,246 @@
+"""Which column is the target, which are features, and which only steer the fit."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from regcli.core.errors import DataError, UsageError
+from regcli.core.report import Notice
+from regcli.core.spec import Spec
+from regcli.core.text import listed, match_name, match_names, quoted
+from regcli.design.expression import Expression, columns_in, spelt
+from regcli.design.variables import Variable
+from regcli.files.columns import Column
+from regcli.files.table import Table
+
+Monomial = tuple[tuple[str, int], ...]
+
+_LABEL_ROLES = ("by", "cluster", "strata", "group", "fold_column")
+_INDEX_NAME = re.compile(
+    r"id|index|idx|#|no\.|obs|row[._ ]?(names?|id|num(ber)?|no|index)?|unnamed: ?\d+|\.\.\.1"
+)
+
+
+@dataclass
+class Roles:
+    columns: dict[str, Column] = field(default_factory=dict)
+    """Every column that is read."""
+    target: Variable = field(default_factory=lambda: Variable(""))
+    log_target: bool = False
+    features: dict[str, Variable] = field(default_factory=dict)
+    formula_terms: list[Monomial] | None = None
+    intercept: bool = True
+    steering: dict[str, Variable] = field(default_factory=dict)
+    """By the option that names each."""
+    declared_labels: Collection[str] = ()
+    notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def classifies(self) -> bool:
+        return self.target.levels is not None
+
+    @property
+    def variables(self) -> list[Variable]:
+        every = [*self.features.values(), self.target, *self.steering.values()]
+        return list({variable.name: variable for variable in every}.values())
+
+    def steered_by(self, option: str) -> str | None:
+        return self.steering[option].name if option in self.steering else None
+
+    @property
+    def date_feature(self) -> str | None:
+        used = (name for variable in self.features.values() for name in variable.columns)
+        return next((name for name in used if self.columns[name].kind == "date"), None)
+
+
+def as_labels(column: Column) -> Column:
+    if column.is_label:
+        return column
+    return replace(column, kind="code" if column.kind == "number" else "label", date_format="")
+
+
+def usable_columns(
+    table: Table, names: Sequence[str], forced: Sequence[str]
+) -> tuple[list[str], list[Notice]]:
+    """Leave out row indexes, free text and empty columns, which nobody means to use."""
+    left_out: dict[str, list[str]] = {"a row index": [], "free text": [], "empty": []}
+    kept = []
+    for name, column in zip(names, table.columns(names, as_labels=forced), strict=True):
+        reason = None if name in forced else _reason_to_leave_out(table, column)
+        (left_out[reason] if reason else kept).append(name)
+    parts = [f"{listed(map(quoted, found), 5)} ({reason})" for reason, found in left_out.items() if found]
+    return kept, [
+        Notice("left-out", f"Left out {' and '.join(parts)}. Name a column in -x to use it.")
+    ] if parts else []
+
+
+def _reason_to_leave_out(table: Table, column: Column) -> str | None:
+    name = column.name
+    if column.kind == "empty":
+        return "empty"
+    index_name = _INDEX_NAME.fullmatch(name.lower()) or (
+        name in table.first.unnamed and name == table.names[0]
+    )
+    if column.kind != "label" and not index_name:
+        return None
+    cells = table.first.conventions.marks.present(table.cells(name), numeric=False)
+    distinct = len(set(cells))
+    if column.kind == "label":
+        mostly_distinct = distinct > max(len(cells) / 2, 10) or distinct == len(cells) > 2
+        return "free text" if mostly_distinct else None
+    whole = all(re.fullmatch(r"[\d,]+(\.0+)?", cell) for cell in cells)
+    # Files joined by `cat` each count from the start again.
+    return "a row index" if whole and (distinct == len(cells) or _counts_up(cells)) else None
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    values = [float(cell.replace(",", "") or 0) for cell in cells]
+    return sum(b == a + 1 for a, b in zip(values, values[1:], strict=False)) > 0.9 * len(values)
+
+
+def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
+    names = table.names
+    steering = {
+        option: match_name(getattr(spec, option), names)
+        for option in ("weights", "order_by", *_LABEL_ROLES)
+        if getattr(spec, option)
+    }
+    features, excluded, categorical = (
+        match_names(x, names) for x in (spec.features, spec.exclude, spec.categorical)
+    )
+    free = [name for name in names if name not in (*excluded, *steering.values())]
+    roles = Roles(log_target=spec.log_target, intercept=not spec.no_intercept)
+    target: Expression
+    if spec.formula:
+        target, products = _from_formula(table, spec.formula, free, categorical, roles)
+    else:
+        name = (
+            match_name(spec.target, names)
+            if spec.target
+            else _default_target(table, free, features, wants_classes)
+        )
+        if name in features:
+            raise UsageError(f"{quoted(name)} is the target, so it cannot be a feature too. Drop it from -x.")
+        if not features:
+            features, roles.notices = usable_columns(
+                table, [other for other in free if other != name], categorical
+            )
+        target, products = (
+            ["column", name],
+            [[(["column", other], 1)] for other in features if other not in excluded],
+        )
+    if wants_classes and target[0] == "column":
+        categorical = [*categorical, target[1]]
+    used = [target, *(expression for term in products for expression, _ in term)]
+    numeric = {name for item in used if item[0] != "C" for name in columns_in(item)} - set(categorical)
+    numeric |= {steering[option] for option in ("weights", "order_by") if option in steering}
+    labelled = {*categorical, *(item[1][1] for item in used if item[0] == "C")}
+    labelled |= {steering[option] for option in _LABEL_ROLES if option in steering}
+    roles.declared_labels = labelled
+    read = list(dict.fromkeys([*(name for item in used for name in columns_in(item)), *steering.values()]))
+    for column in table.columns(read, as_labels=labelled - numeric):
+        roles.columns[column.name] = as_labels(column) if column.name in labelled - numeric else column
+        if column.kind == "empty":
+            raise DataError(
+                f"Column {quoted(column.name)} of {table.name} has no values in any row. Choose another."
+            )
+
+    def variable(expression: Expression) -> Variable:
+        if expression[0] == "column" and expression[1] in categorical:
+            expression = ["C", expression]
+        return _variable(expression, roles.columns)
+
+    roles.target = variable(target)
+    terms = [[(variable(expression), power) for expression, power in term] for term in products]
+    roles.features = {item.name: item for term in terms for item, _ in term}
+    roles.formula_terms = _monomials(terms) if spec.formula else None
+    for option, name in steering.items():
+        roles.steering[option] = _variable(
+            ["C", ["column", name]] if option in _LABEL_ROLES else ["column", name], roles.columns
+        )
+    _check(roles, spec)
+    return roles
+
+
+def _default_target(table: Table, free: list[str], features: list[str], wants_classes: bool) -> str:
+    options = [name for name in free if name not in features]
+    while options and table.columns(options[-1:])[0].kind == "empty":
+        options.pop()
+    if not options:
+        raise DataError(f"{table.name} has no rows with a column left to be the target. Name one with -y.")
+    if table.columns(options[-1:])[0].kind != "number" and not wants_classes:
+        numeric = [name for name in options if table.is_numeric(name)]
+        raise DataError(
+            f"The last column, {quoted(options[-1])}, is not numbers. Name the target with -y: "
+            f"{listed(numeric, 20) or 'there is no numeric column, so check --sep'}. "
+            "Naming a text column fits a classifier."
+        )
+    return options[-1]
+
+
+def _from_formula(
+    table: Table, text: str, free: list[str], categorical: list[str], roles: Roles
+) -> tuple[Expression, list[list[tuple[Expression, int]]]]:
+    from regcli.design.formula import parse_formula
+
+    defaults: list[str] = []
+    if re.search(r"(?<![\w`])\.(?![\w`])", text):
+        defaults, roles.notices = usable_columns(table, free, categorical)
+    formula = parse_formula(text, table.names, defaults)
+    roles.intercept = roles.intercept and formula.intercept
+    if formula.target[0] == "log" and not roles.log_target:
+        roles.log_target = True
+        return formula.target[1], formula.terms
+    return formula.target, formula.terms
+
+
+def _variable(expression: Expression, columns: dict[str, Column]) -> Variable:
+    sources = [columns[name] for name in columns_in(expression)]
+    if not sources:
+        raise UsageError(f"{spelt(expression)} uses no column, so it cannot be a term.")
+    if expression[0] in ("column", "C") and sources[0].is_label:
+        return Variable(sources[0].name, levels=())
+    if expression[0] == "column":
+        return Variable(sources[0].name)
+    for column in sources:
+        if column.is_label:
+            raise UsageError(
+                f"{quoted(column.name)} holds labels, so {spelt(expression)} cannot be computed."
+            )
+    name = spelt(expression) if expression[0].isalpha() else f"I({spelt(expression)})"
+    while name in columns:
+        name += "'"
+    return Variable(name, expression, () if expression[0] == "C" else None)
+
+
+def _monomials(terms: list[list[tuple[Variable, int]]]) -> list[Monomial]:
+    """Main effects first, as R orders them, with each distinct product once."""
+    found: dict[frozenset[tuple[str, int]], Monomial] = {}
+    for term in sorted(terms, key=len):
+        powers: dict[str, int] = {}
+        for variable, power in term:
+            if variable.levels is not None and power > 1:
+                raise UsageError(f"{quoted(variable.name)} holds labels, so it has no powers.")
+            powers[variable.name] = powers.get(variable.name, 0) + power if variable.levels is None else 1
+        found.setdefault(frozenset(powers.items()), tuple(powers.items()))
+    return list(found.values())
+
+
+def _check(roles: Roles, spec: Spec) -> None:
+    name = quoted(roles.target.name)
+    if roles.target.name in roles.features:
+        raise UsageError(f"{name} is the target, so it cannot be a feature too.")
+    if roles.classifies and roles.log_target:
+        raise DataError(
+            f"{name} holds labels, so it has no logarithm. Drop --log-target, or choose another -y."
+        )
+    if "weights" in roles.steering and roles.steering["weights"].levels is not None:
+        raise DataError(
+            f"The weights in {quoted(roles.steering['weights'].name)} must be numbers, not labels."
+        )
+    if not roles.features and roles.formula_terms is None and spec.method != "mean":
+        raise DataError(
+            f"There is no usable column to explain {name} with. Name one with -x, or check --sep."
+        )
+    if not roles.features and not roles.intercept:
+        raise UsageError("The model has no terms and no intercept. Add one or the other.")

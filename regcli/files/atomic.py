@@ -1,0 +1,44 @@
+"""Writing a file so that a failure leaves the old one as it was."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from regcli.core.errors import DataError, UsageError
+
+
+def check_destination(path: str, inputs: Iterable[str]) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        raise UsageError(f"Cannot write {path}: name a file in a folder that exists.")
+    if not os.path.isfile(path):
+        return
+    for source in inputs:
+        with suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(0) if source == "-" else os.stat(source)):
+                raise UsageError(f"{path} is an input, and would be overwritten. Choose another name.")
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must not be replaced
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    target = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(target), f".regcli-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        raise DataError(f"Could not write {path}: {error.strerror}. Nothing was changed.") from None
+    finally:
+        with suppress(OSError):
+            os.unlink(temporary)

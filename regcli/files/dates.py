@@ -1,0 +1,79 @@
+"""Dates in their usual spellings, as days since 1970-01-01."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from regcli.compute.arrays import Array
+
+ISO = "ISO8601"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_LOOKS_LIKE_DATE = re.compile(
+    r"(?:\d{1,4}([-/.])\d\d?\1\d{2,4}|\d{4}([-/.])\d\d?\2\d|(?:19|20)\d\d[-/](?:0\d|1[012])|\d\d?/(?:19|20)\d\d"
+    rf"|\d{{4}}年\d\d?月\d\d?日|(?:[a-z]+day, )?(?:\d\d?[-/ ]?{_MONTH}[-/, ]*|{_MONTH}(?: \d\d?,?)?[- ])\d{{2,4}})"
+    r"(?:(?:,? |T)\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S.%f", ", %H:%M", ", %I:%M:%S %p")
+_NAMED = ("%d %b %Y", "%b %d, %Y", "%b %d %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y")
+_NAMED_MONTHS = ("%b %Y", "%b-%Y", "%A, %b %d, %Y", "%A, %d %b %Y")
+_NUMERIC = (
+    *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y/%m", "%m/%Y", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y"),
+    *(
+        f"{order}{year}".replace("/", mark)
+        for year in ("%Y", "%y")
+        for order in ("%d/%m/", "%m/%d/")
+        for mark in "/-"
+    ),
+)
+_WORDED = tuple(form.replace("%b", month) for form in (*_NAMED, *_NAMED_MONTHS) for month in ("%b", "%B"))
+
+
+def looks_like_date(cell: str) -> bool:
+    return _LOOKS_LIKE_DATE.fullmatch(cell) is not None
+
+
+def days_of(moments: "pd.Series[pd.Timestamp] | pd.DatetimeIndex") -> Array:
+    index = pd.DatetimeIndex(moments)
+    stamps = (index.tz_convert(None) if index.tz else index).to_numpy()
+    return np.asarray((stamps - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
+
+
+def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
+    """NaN where a cell is not a date. A time of day may follow, and ISO dates are always understood."""
+    texts = np.asarray(cells, dtype=object)
+    days = np.full(len(texts), np.nan)
+    timed = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
+    left = np.arange(len(texts))
+    for form in (date_format, *(date_format + time for time in _TIMES[1:] if not timed), ISO):
+        days[left] = days_of(pd.to_datetime(texts[left], format=form, errors="coerce", utc=True))
+        left = left[np.isnan(days[left])]
+        left = left[[any(map(str.isdigit, text)) for text in texts[left]]] if len(left) else left
+        if not len(left):
+            break
+    days[np.isin(texts, ("now", "today"))] = np.nan  # pandas reads these words in any format
+    return days
+
+
+def formats_of(cells: Sequence[str]) -> list[str]:
+    """The formats that read the most cells. More than one means that they disagree, and either could be."""
+    distinct = list(dict.fromkeys(cells))
+    if not np.isnan(parse_dates(distinct, ISO)).any():
+        return [ISO]
+    probes = distinct[:: max(1, len(distinct) // 12)]
+    forms = _WORDED if re.search(_MONTH, " ".join(probes), re.IGNORECASE) else _NUMERIC
+    marks = set("".join(probes))
+    likely = [
+        form
+        for form in forms
+        if form == ISO or set(re.sub("%.", "", form)) <= marks
+        if np.isnan(parse_dates(probes, form)).mean() <= 0.5
+    ]
+    readings = {form: parse_dates(distinct, form) for form in likely}
+    fewest = min((np.isnan(days).sum() for days in readings.values()), default=0)
+    best = {
+        days.tobytes(): form for form, days in reversed(readings.items()) if np.isnan(days).sum() == fewest
+    }
+    return sorted(best.values())

@@ -1,0 +1,84 @@
+"""How a text splits into records and cells, with pandas' rules for quotes."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from regcli.core import limits
+
+SPACES = " "
+GAPS = "  "
+"""Two or more spaces, as between aligned cells that may hold single spaces."""
+ONE_COLUMN = "\x1f"
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.LINE_BYTES))
+
+
+class Record(NamedTuple):
+    line: int
+    """The number of lines before it."""
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in map(str.strip, self.cells) if cell]
+
+    @property
+    def is_comment(self) -> bool:
+        return bool(self.cells) and re.match(r"#(?!N/A|[A-Z/0]+[!?])|//", self.cells[0]) is not None
+
+
+@dataclass(frozen=True)
+class Dialect:
+    sep: str
+    padded: bool = False
+    """Whether spaces follow the separator, and so may come before an opening quote."""
+    newline: bytes = b"\n"
+
+    @property
+    def aligned(self) -> bool:
+        return self.sep in (SPACES, GAPS)
+
+    def records(self, text: str) -> Iterator[Record]:
+        lines = io.StringIO(text, newline="")
+        if self.aligned:
+            gap = re.compile(r'("[^"]*")|' + (r"[ \t]+" if self.sep == SPACES else r"[ \t]{2,}|\t"))
+            tabbed = (gap.sub(lambda found: found[1] or "\t", line.strip(" \t\r\n")) for line in lines)
+            reader = csv.reader(tabbed, delimiter="\t")
+        else:
+            reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=self.padded)
+        line = 0
+        for cells in reader:
+            yield Record(line, cells)
+            line = reader.line_num
+
+    @cached_property
+    def _balanced(self) -> re.Pattern[bytes]:
+        """Text in which every quoted cell closes. A quote opens a cell only at the cell's start."""
+        ends = rb" \t\r\n" if self.aligned else re.escape(self.sep.encode()) + rb"\r\n"
+        opening = rb'(?<![^%s])%s"' % (ends, b" *+" if self.padded else b"")
+        # Across lines, text after the closing quote means that two stray quotes have swallowed rows.
+        closed = rb'(?:[^"]++|"")*+" *+(?![^%s])|(?:[^"\r\n]++|"")*+"' % ends
+        plain, stray = (b'[^" ]++', b'[" ]') if self.padded else (b'[^"]++', b'"')
+        return re.compile(b"(?:%s|%s(?:%s)|(?!%s)%s)*+" % (plain, opening, closed, opening, stray))
+
+    def balanced_length(self, data: bytes, stop: int) -> int:
+        """How far `data[:stop]` runs before a quoted cell that it does not close."""
+        first = data.find(b'"', 0, stop)
+        if first < 0:
+            return stop
+        found = self._balanced.match(data, data.rfind(self.newline, 0, first) + 1, stop)
+        assert found is not None
+        return found.end()
+
+    def last_record_end(self, data: bytes, stop: int) -> int:
+        """Where the last whole record in `data[:stop]` ends, or 0."""
+        while (end := data.rfind(self.newline, 0, max(stop, 0)) + 1) > 0:
+            stop = self.balanced_length(data, end)
+            if stop == end:
+                break
+        return end

@@ -1,0 +1,93 @@
+"""The envelope of a saved model: strict JSON, a version and a checksum. docs/model-format.md describes it."""
+
+import base64
+import hashlib
+import json
+import math
+import os
+import re
+import zlib
+from typing import Any
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.core import limits
+from regcli.core.errors import DataError, UsageError
+from regcli.core.report import Json
+from regcli.files.source import standard_input
+
+FORMAT = "regcli-model"
+VERSION = 1
+_READABLE_NUMBERS = 5000
+
+
+def pack(array: Array | None) -> Any:
+    """A small array as lists, and a large one as compressed bytes."""
+    if array is None or 0 < array.size <= _READABLE_NUMBERS:
+        return None if array is None else array.tolist()
+    data = zlib.compress(np.ascontiguousarray(array, dtype="<f8").tobytes(), 1)
+    return {"shape": list(array.shape), "float64": base64.b64encode(data).decode()}
+
+
+def unpack(packed: Any) -> Array:
+    if not isinstance(packed, dict):
+        return np.array(packed, dtype=float)
+    size = 8 * math.prod(packed["shape"])
+    limits.require_memory(size / 8, "This model", "Open it on a larger machine.")
+    data = zlib.decompressobj().decompress(base64.b64decode(packed["float64"]), size + 1)
+    return np.frombuffer(data, dtype="<f8").reshape(packed["shape"])
+
+
+def _checksum(text: str) -> str:
+    """Of the content, so that a tool may indent it, reorder it or write 1.0 as 1."""
+    content = json.loads(
+        text, parse_int=lambda digits: float(digits) + 0.0, parse_float=lambda digits: float(digits) + 0.0
+    )
+    content.pop("checksum", None)
+    return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
+
+
+def encode(content: Json) -> bytes:
+    document = {"format": FORMAT, "version": VERSION, **content}
+    document["checksum"] = _checksum(json.dumps(document))
+    text = json.dumps(document, indent=2, allow_nan=False)
+    # A list of numbers reads better on one line. Strings cannot match, since they hold no line breaks.
+    text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda found: "[" + " ".join(found[0][1:-1].split()) + "]", text)
+    if len(text) > limits.MODEL_BYTES:
+        raise DataError(f"The model would be over {limits.MODEL_BYTES >> 30} GB. Fit fewer rows or columns.")
+    return text.encode() + b"\n"
+
+
+def damaged(name: str, cause: object) -> DataError:
+    return DataError(f"{name} is not a whole regcli model ({cause}). Restore it, or fit again with -o.")
+
+
+def read(path: str) -> Json:
+    name = "standard input" if path == "-" else path
+    if path != "-" and (not os.path.exists(path) or os.path.isdir(path)):
+        raise UsageError(f"There is no model file '{path}'. Make one with: regcli fit DATA -o {path}")
+    with standard_input() if path == "-" else open(path, "rb") as file:
+        data = file.read(1 << 16)
+        if b"{" not in data[:64]:
+            raise damaged(
+                name, "it is empty" if not data else "it is not JSON; the model comes before the data"
+            )
+        while len(data) <= limits.MODEL_BYTES and (more := file.read(len(data))):
+            data += more
+    if len(data) > limits.MODEL_BYTES:
+        raise damaged(name, f"it is over {limits.MODEL_BYTES >> 30} GB")
+    try:
+        document = json.loads(data)
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise ValueError("it is some other JSON")
+        version = document.get("version")
+        if isinstance(version, int) and version > VERSION:
+            raise DataError(
+                f"{name} has format version {version}, from a newer regcli. Upgrade regcli to use it."
+            )
+        if document.get("checksum") != _checksum(json.dumps(document)):
+            raise ValueError("it has changed since it was saved")
+    except (ValueError, RecursionError) as error:
+        raise damaged(name, error) from None
+    return document

@@ -1,0 +1,271 @@
+"""Delimited text. The layout is settled from the first lines; pandas then parses each chunk."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regcli.compute.arrays import Array
+from regcli.compute.parallel import combine
+from regcli.core import limits
+from regcli.core.errors import DataError, row_error
+from regcli.core.spec import Spec
+from regcli.files import chunks, margins
+from regcli.files.block import Block
+from regcli.files.chunks import Chunk, decode, offset_of_line
+from regcli.files.columns import Column, Conventions, Marks, describe
+from regcli.files.convert import to_block
+from regcli.files.dialect import GAPS, ONE_COLUMN, Dialect, Record
+from regcli.files.layout import find_layout, is_value
+from regcli.files.numbers import decimal_of
+from regcli.files.reader import Parsed, Reader
+from regcli.files.source import Source, encoding_error
+
+SAMPLE_BYTES = 1 << 17
+_SAMPLE_LINES = 30
+_COMMENT = re.compile(rb"#(?<![^\r\n]#)[ #\r\n]")
+_DECORATION = '\ufeff "'
+
+
+class TextReader(Reader):
+    def __init__(self, source: Source, spec: Spec) -> None:
+        self.source, self.name, self.size = source, source.name, source.size
+        self.shareable = not source.is_pipe
+        self.marks = Marks.of(spec.na)
+        head, self.whole = self._read_head(spec.skip_rows or 0)
+        mark = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+        head = head[mark:]
+        text = decode(head, self.name, 1)
+        if "\0" in text[:4096]:
+            raise encoding_error(self.name, source.encoding)
+        layout = find_layout(text, spec, self.marks)
+        if layout is None:
+            raise DataError(f"{self.name} has no rows. Check that it is the right file, and is complete.")
+        self.layout, self.dialect = layout, layout.dialect
+        start = offset_of_line(head, layout.start)
+        self._skip = mark + start
+        records = self.dialect.records(head[start:].decode())
+        self._rows = [Record(line + layout.start, cells) for line, cells in records]
+        self._subtotals = bool(margins.SAYS_TOTAL.search(text) and margins.has_subtotals(self._rows, layout))
+        self._preamble = {_identity(record) for record in layout.preamble}
+        self._preamble_starts = {identity[0] for identity in self._preamble}
+        self._sample = self._sample_columns()
+        self.header = layout.header or [f"V{position + 1}" for position in range(layout.width)]
+        if layout.header is None and not spec.no_header:
+            self.notes = ["the first row looks like data, so the columns are called V1, V2, ..."]
+        self._name_columns(lambda position: not any(map(str.strip, self._sample[position])))
+        hint = spec.decimal or self._hinted_decimal()
+        self.conventions = Conventions(self.marks, spec.decimal, spec.date_format, hint, self.dialect.sep)
+
+    def _read_head(self, skipped_lines: int) -> tuple[bytes, bool]:
+        """Whole lines from the start, as many from a pipe as from a file; and whether that is everything."""
+        head, wanted = b"", SAMPLE_BYTES
+        with self.source.open() as read:
+            while True:
+                while len(head) <= wanted and (more := read(wanted + 1 - len(head))):
+                    head += more
+                if len(head) <= wanted:
+                    return head, True
+                lines = head[:wanted].splitlines(keepends=True)[:-1]
+                rows = sum(not line.startswith(b"#") for line in lines[skipped_lines:])
+                if rows >= _SAMPLE_LINES or (rows > 1 and wanted >= limits.LINE_BYTES):
+                    return b"".join(lines), False
+                if wanted - sum(map(len, lines)) > limits.LINE_BYTES:
+                    raise chunks.too_long(self.name, len(lines) + 1)
+                wanted *= 2
+
+    def _sample_columns(self) -> list[Sequence[str]]:
+        rows = self._rows
+        rows = (
+            rows[: margins.footer(rows, rows, True, self.layout, self.marks)[0]] if self.whole else rows[:-1]
+        )
+        data = [row.cells for row in rows if self._reason_to_skip(row) is None]
+        columns: list[Sequence[str]] = list(zip_longest(*data, fillvalue=""))
+        return columns + [()] * (self.layout.width - len(columns))
+
+    def _hinted_decimal(self) -> str | None:
+        """The decimal mark that the file's unambiguous numbers agree on."""
+        columns = [self._sample[position] for position in self.layout.numeric if position < len(self._sample)]
+        commas = any("," in "".join(cells) for cells in columns)
+        if not commas and self.dialect.sep == ",":
+            return None
+        marks = (decimal_of(self.marks.present(cells, numeric=True)) for cells in columns)
+        found = set(marks) - {None} if commas else {next(filter(None, marks), None)}
+        return found.pop() if len(found) == 1 else None
+
+    def sample(self, name: str) -> Sequence[str]:
+        return self._sample[self.positions[name]]
+
+    def describe(self, name: str, like: Column | None = None, cells: Sequence[str] | None = None) -> Column:
+        return describe(name, self.sample(name) if cells is None else cells, self.conventions, like)
+
+    def chunks(self, again: bool) -> Iterator[tuple[Chunk, int]]:
+        skipped = self.layout.skipped
+        with self.source.open(again) as read:
+            for chunk in chunks.cut(
+                read, self._skip, self.layout.start + 1, self.dialect, self.name, self.size
+            ):
+                yield replace(chunk, skipped=skipped), len(chunk.data)
+                skipped = {}
+
+    def _without_footer(self, chunk: Chunk) -> Chunk:
+        start = (
+            0 if self.whole else self.dialect.last_record_end(chunk.data, len(chunk.data) - chunks.TAIL_BYTES)
+        )
+        tail = chunk.data[start:]
+        lines = chunk.line_count - tail.count(self.dialect.newline)
+        before = chunk.first_line - 1 + lines
+        records = [Record(before + line, cells) for line, cells in self.dialect.records(tail.decode())]
+        rows, skipped = margins.footer(records, self._rows, self.whole, self.layout, self.marks)
+        if rows == len(records):
+            return chunk
+        data = chunk.data[: start + offset_of_line(tail, records[rows].line - before)]
+        count = records[rows].line - chunk.first_line + 1
+        return Chunk(data, chunk.first_line, count, skipped=combine(chunk.skipped, skipped))
+
+    def parse(self, chunk: Chunk, columns: dict[str, Column], keep_empty: bool) -> Parsed:
+        if not chunk.data.isascii():
+            decode(chunk.data, self.name, chunk.first_line)
+        chunk = self._without_footer(chunk) if chunk.last else chunk
+        wanted = {self.positions[name]: column for name, column in columns.items()}
+        return self._parse_directly(chunk, wanted) or self._parse_records(chunk, wanted, keep_empty)
+
+    def _parse_directly(self, chunk: Chunk, wanted: dict[int, Column]) -> Parsed | None:
+        """The fast path, or None if the chunk may hold anything but one row of data on each line."""
+        data, width = chunk.data, self.layout.width
+        if self.dialect.sep == GAPS or self._subtotals or (b"#" in data and _COMMENT.search(data)):
+            return None
+        # A repeated header among numbers fails below, but among labels it has to be looked for.
+        if all(column.is_label for column in wanted.values()) and self._may_repeat_header(data):
+            return None
+        try:
+            frame = self._frame(data, self.dialect, wanted)
+            if len(frame) != chunk.line_count:
+                return None
+            block = self._block(frame, wanted, chunk.first_line + np.arange(len(frame)), chunk.skipped)
+        except (ValueError, DataError):
+            return None
+        short = _blank(frame[width - 1])
+        if short.any():
+            if self.dialect.aligned or (width > 1 and _any_empty_row(frame[short])):
+                return None
+            full = b'"' not in data and data.count(b",") == len(frame) * (width - 1)
+        else:
+            full = True
+        commas = self.dialect.sep == "," or (self.dialect.sep == ONE_COLUMN and b"," not in data)
+        verbatim = data if full and commas and not self.dialect.padded else None
+        return Parsed(
+            block, lambda: self._padded([row.cells for row in self.dialect.records(data.decode())]), verbatim
+        )
+
+    def _may_repeat_header(self, data: bytes) -> bool:
+        return self.layout.header is not None and max(self.layout.header, key=len).encode() in data
+
+    def _parse_records(self, chunk: Chunk, wanted: dict[int, Column], keep_empty: bool) -> Parsed:
+        """The careful path: look at each record, leave out what is not data, and parse the rest."""
+        rows, lines, width = [], [], self.layout.width
+        skipped = dict(chunk.skipped)
+        for record in self.dialect.records(chunk.data.decode()):
+            line, cells = chunk.first_line + record.line, record.cells
+            reason = self._reason_to_skip(record)
+            if reason and not (reason == "empty row" and (width == 1 or (keep_empty and len(cells) > 1))):
+                skipped[reason] = skipped.get(reason, 0) + 1
+                continue
+            if len(cells) != width and (
+                any(map(str.strip, cells[width:])) or (cells and self.dialect.aligned)
+            ):
+                advice = "Mark gaps with NA" if len(cells) < width else "Quote cells that hold the separator"
+                problem = f"this row has {len(cells)} cells, and the table has {width} columns."
+                raise row_error(self.name, line, f"{problem} {advice}, or check --sep and --skip-rows.")
+            rows.append(cells)
+            lines.append(line)
+        rows = self._padded(rows)
+        text = io.StringIO()
+        csv.writer(text, delimiter="\t").writerows(rows)
+        frame = self._frame(text.getvalue().encode(), Dialect("\t"), wanted)
+        return Parsed(self._block(frame, wanted, np.array(lines, dtype=np.int64), skipped), lambda: rows)
+
+    def _padded(self, rows: list[list[str]]) -> list[list[str]]:
+        width = self.layout.width
+        return [cells if len(cells) == width else (cells + [""] * width)[:width] for cells in rows]
+
+    def _reason_to_skip(self, record: Record) -> str | None:
+        cells = record.cells
+        first = cells[0] if cells else ""
+        if not first.strip() and not record.filled:
+            return "empty row"
+        if first.strip(_DECORATION) in self._preamble_starts and _identity(record) in self._preamble:
+            return "repeated header"
+        if first.startswith("#") and record.is_comment:
+            figures = [is_value(cells[i]) for i in self.layout.numeric if i < len(cells)]
+            spaced = first.startswith(("# ", "##")) or first == "#"
+            if spaced and (len(cells) != self.layout.width or not all(figures)):
+                return "comment"
+        return "totals row" if self._subtotals and margins.SAYS_TOTAL.search("\n".join(cells)) else None
+
+    def _frame(self, data: bytes, dialect: Dialect, wanted: dict[int, Column]) -> pd.DataFrame:
+        decimal = self.conventions.hinted_decimal or "."
+        dtypes: dict[int, Any] = dict.fromkeys(
+            range(self.layout.width), "S1"
+        )  # the cheapest way to ignore one
+        for position, column in wanted.items():
+            native = column.kind == "number" and column.plain and column.decimal == decimal
+            dtypes[position] = np.float64 if native else "category" if column.is_label else object
+        numbers = [position for position, dtype in dtypes.items() if dtype is np.float64]
+        # A first row of full width stops pandas from taking an overlong row's first cell as an index.
+        guard = dialect.sep.join("0" if dtype is np.float64 else '""' for dtype in dtypes.values())
+        gaps = self.marks.spellings
+        options: dict[str, Any] = {
+            "sep": r"\s+" if dialect.aligned else dialect.sep,
+            "skipinitialspace": dialect.padded,
+            "decimal": decimal,
+            "header": None,
+            "skip_blank_lines": False,
+            "keep_default_na": False,
+            "na_values": gaps if len(numbers) == len(dtypes) else dict.fromkeys(numbers, gaps),
+        }
+        data = guard.encode() + b"\n" + data
+        try:
+            frame = pd.read_csv(
+                io.BytesIO(data), dtype=np.float64 if len(numbers) == len(dtypes) else dtypes, **options
+            )
+        except pd.errors.ParserError:
+            raise
+        except ValueError:  # some cell is not a plain number: take its column as text
+            others = {position: dtype for position, dtype in dtypes.items() if dtype is not np.float64}
+            frame = pd.read_csv(io.BytesIO(data), dtype=others, low_memory=False, **options)
+        return frame.iloc[1:]  # type: ignore[no-any-return]
+
+    def _block(
+        self, frame: pd.DataFrame, wanted: dict[int, Column], lines: Array, skipped: dict[str, int]
+    ) -> Block:
+        block = to_block(frame, list(wanted), list(wanted.values()), self.marks, self.name, lines)
+        return replace(block, tally={"skipped": skipped})
+
+
+def _identity(record: Record) -> tuple[str, ...]:
+    """What a record has in common with its repeats, which `cat` may start with a byte-order mark."""
+    return tuple("\0".join(cell.strip(_DECORATION) for cell in record.cells).rstrip("\0").split("\0"))
+
+
+def _blank(series: "pd.Series[Any]") -> Array:
+    if series.dtype.kind == "S":
+        return np.asarray(np.isin(series.to_numpy(), (b"", b" ")))
+    return np.asarray(series.isna() if series.dtype.kind in "fiu" else series.isna() | series.isin(["", " "]))
+
+
+def _any_empty_row(frame: pd.DataFrame) -> bool:
+    empty = np.ones(len(frame), dtype=bool)
+    for position in list(frame.columns)[1:]:  # a line of spaces puts them in the first cell
+        empty &= _blank(frame[position])
+        if not empty.any():
+            return False
+    first = frame[0][empty]
+    return bool(_blank(first).any() or (first.dtype.kind == "O" and any(not str(c).strip() for c in first)))

@@ -1,0 +1,98 @@
+"""Runs an iterative solver on a linear model's objective."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch
+from regcli.compute.store import Store
+from regcli.core.registry import SOLVERS
+from regcli.core.report import Notice
+from regcli.data.dataset import Dataset
+from regcli.solvers.iteration import Run, Settings, iterate
+from regcli.solvers.objective import DevianceLoss, Examples, Objective
+from regcli.stats.families import Family
+
+_WINDOW_CELLS = 1 << 25
+
+
+def stopping_split(data: Dataset) -> tuple[Dataset, Dataset | None]:
+    """The rows to step on and, for early stopping, those to watch."""
+    if not data.spec.early_stop:
+        return data, None
+    *_, (train, test) = data.refolded().folds()[1]
+    return replace(train, design=data.design), replace(test, design=data.design)
+
+
+def descend(
+    data: Dataset, objective: Objective, family: Family, basis: Array, watched: Dataset | None
+) -> Run:
+    """From zero, with the solver and settings that the Spec asks for."""
+    spec, solver = data.spec, SOLVERS[data.spec.solver]
+    if solver.stochastic:
+        objective = replace(objective, examples=Examples(family, _windows(data, basis)))
+        most, tol = max(50, min(10_000, 4_000_000 // data.count)), 1e-4
+    else:
+        most, tol = 200 if solver.name == "newton" else 100_000 if data.is_cheap else 2_000, 1e-12
+    tol = tol if spec.tol is None else spec.tol
+    settings = Settings(
+        spec.max_iter or most,
+        tol,
+        spec.learning_rate,
+        spec.schedule,
+        spec.batch_size,
+        spec.seed,
+        spec.early_stop,
+    )
+    validate = None
+    if watched is not None:
+        loss = DevianceLoss(watched.reduce, watched.count, family, basis)
+        validate = lambda w: loss.at(w, 0).value  # noqa: E731
+    return iterate(solver.load(), objective, np.zeros(len(objective.l1)), settings, validate)
+
+
+def _windows(data: Dataset, basis: Array) -> Callable[[], Iterator[Batch]]:
+    """Deal the rows out like cards, so that every window looks like the whole file, however it is sorted."""
+    count = -(-data.cells // _WINDOW_CELLS)
+
+    def transformed(batch: Batch) -> Batch:
+        x = batch.x @ basis[1:]
+        x += basis[0]
+        return replace(batch, x=x)
+
+    if count == 1:
+        x, parts, start = np.empty((data.count, basis.shape[1])), [], 0
+        for batch in data.map(transformed):
+            x[start : start + len(batch)] = batch.x
+            parts.append(replace(batch, x=x[: len(batch), :0]))
+            start += len(batch)
+        whole = replace(Batch.join(parts), x=x)
+        return lambda: iter([whole])
+    store: Store[Batch] = Store(0)
+    start = 0
+    for batch in data.map(transformed):
+        for window in range(count):
+            store.append(batch[(window - start) % count :: count], 1)
+        start += len(batch)
+    return lambda: (
+        Batch.join([store[i] for i in range(window, len(store), count)]) for window in range(count)
+    )
+
+
+def shortfall_notices(run: Run, optimum: float) -> list[Notice]:
+    if run.converged or run.best_iteration is not None:
+        return []
+    gap = (
+        f"{(run.value - optimum) / optimum:.2%}"
+        if optimum > 1e-9 * run.loss[0]
+        else f"{run.value - optimum:.3g}"
+    )
+    gap = f"{(run.value - optimum) / optimum:.1e} (relatively)" if gap == "0.00%" else gap
+    return [
+        Notice(
+            "not-converged",
+            f"Stopped after {run.iterations:,} iterations with the loss {gap} above its minimum, so these "
+            "coefficients are not the optimum. Raise --max-iter, or drop --solver for the exact answer.",
+        )
+    ]

@@ -1,0 +1,231 @@
+"""Kernel ridge regression: exact on up to EXACT_ROWS rows, and by Nyström's approximation beyond."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch, slices
+from regcli.compute.parallel import ordered_map, total
+from regcli.core import limits, progress
+from regcli.core.errors import DataError
+from regcli.core.report import Notice
+from regcli.methods.base import Fit, Params, Path
+from regcli.methods.local import LocalEstimator, Points
+from regcli.stats.metrics import Errors
+
+EXACT_ROWS = 10_000
+_TUNING_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class KernelSum(Points):
+    dual: Array
+    mean: float
+    kernel: str
+    gamma: float
+    coef0: float
+    degree: int
+
+    def similarities(self, a: Array, b: Array) -> Array:
+        if self.kernel == "rbf":
+            # One product gives −γ‖a − b‖², when each side carries its squares and a column of ones.
+            left = np.column_stack([2 * a, -np.square(a).sum(axis=1), -np.ones(len(a))]) * self.gamma
+            exponents = left @ np.column_stack([b, np.ones(len(b)), np.square(b).sum(axis=1)]).T
+            # Below this, products of similarities underflow, which is slow.
+            return np.asarray(np.exp(np.clip(exponents, -120, 0, out=exponents), out=exponents))
+        if self.kernel == "linear":
+            return np.asarray(a @ b.T)
+        products = (self.gamma * a) @ b.T + self.coef0
+        if self.kernel == "tanh":
+            return np.asarray(np.tanh(products, out=products))
+        result = products.copy()
+        for _ in range(int(self.degree) - 1):  # far faster than a general power
+            result *= products
+        return np.asarray(result)
+
+    def predict(self, x: Array) -> Array:
+        queries = self.placed(x)
+        parts = slices(len(queries), max(64, (1 << 19) // len(self.points)))
+        sums = ordered_map(lambda part: self.similarities(queries[part], self.points) @ self.dual, parts)
+        return np.concatenate(list(sums)) + self.mean
+
+
+class KernelRidge(LocalEstimator):
+    solution_type = KernelSum
+
+    @cached_property
+    def scaling(self) -> tuple[Array, Array]:
+        centre, unit = super().scaling
+        if self.spec.no_standardize and self.spec.kernel != "rbf":  # inner products depend on the origin
+            shift, scale = self.data.design.affine
+            centre = -shift / scale
+        return centre, unit
+
+    @property
+    def _landmarks(self) -> int:
+        return 2000 if self.data.count <= 100_000 else 1000
+
+    def seconds(self) -> float:
+        count = self.data.count
+        fit = (
+            4e-12 * count**3 + 5e-9 * count**2
+            if count <= EXACT_ROWS
+            else 1 + 3e-11 * count * self._landmarks**2
+        )
+        points = math.prod(8 for _ in self.tunable(self.spec))
+        return fit + (points > 1) * points * 5 * (1e-4 + 1e-11 * min(0.8 * count, _TUNING_ROWS) ** 3)
+
+    def is_cheap_to_score(self) -> bool:
+        return self.data.count <= 3000
+
+    def _template(self, points: Array, gamma: float | None, dual: Array | None = None) -> KernelSum:
+        spec, mean = self.spec, float(self.data.summary.mean[-1])
+        dual = np.empty(0) if dual is None else dual
+        return KernelSum(
+            *self.scaling, points, dual, mean, spec.kernel, gamma or 1.0, spec.coef0, spec.degree or 3
+        )
+
+    def solve(self) -> KernelSum:
+        if self.data.count > EXACT_ROWS:
+            return self._approximate()
+        limits.require_memory(
+            1.2 * self.data.count**2, "An exact kernel fit", "Use fewer rows, or --method knn."
+        )
+        rows = self.placed(self.data.arrays())
+        template = self._template(rows.x, self.spec.gamma)
+        ridge = (self.spec.lambda_ or 0.0) / rows.weigh(np.ones(len(rows)))
+        return self._template(
+            rows.x, self.spec.gamma, _solve_exactly(template, ridge, rows.y - template.mean)
+        )
+
+    def _approximate(self) -> KernelSum:
+        """Least squares on the similarities to some landmark rows, in bounded memory."""
+        landmarks = self.placed(self.data.thinned(self._landmarks).arrays()).x
+        template = self._template(landmarks, self.spec.gamma)
+        values, vectors = np.linalg.eigh(_checked(template.similarities(landmarks, landmarks)))
+        kept = np.abs(values) > 1e-11 * np.abs(values).max()
+        whiten = vectors[:, kept] / np.sqrt(np.abs(values[kept]))
+
+        def products(rows: Batch) -> Array:
+            features = template.similarities(self.placed(rows).x, landmarks) @ whiten
+            features = (
+                np.column_stack([features, rows.y - template.mean])
+                * np.sqrt(rows.weigh(np.ones(len(rows))))[:, None]
+            )
+            return np.asarray(features.T @ features)
+
+        with progress.task("Fitting the kernel", self.data.count) as advance:
+
+            def in_runs(rows: Batch) -> Array:
+                result = total(products(rows[part]) for part in slices(len(rows), 2048))
+                advance(len(rows))
+                return result
+
+            cross = self.data.reduce(in_runs)
+        # The signs keep an indefinite kernel, such as tanh, what it is.
+        system = cross[:-1, :-1] + np.diag((self.spec.lambda_ or 0.0) * np.sign(values[kept]))
+        return self._template(landmarks, self.spec.gamma, whiten @ np.linalg.lstsq(system, cross[:-1, -1])[0])
+
+    def explain(self) -> Fit:
+        fit = super().explain()
+        solution, count = fit.solution, self.data.count
+        assert isinstance(solution, KernelSum)
+        if count > EXACT_ROWS:
+            fit.solver, fit.params["landmarks"] = "nystroem", len(solution.points)
+            message = f"Past {EXACT_ROWS:,} rows the kernel is approximated, here by Nyström's method on"
+            fit.notices.append(Notice("approximate", f"{message} {len(solution.points):,} random rows."))
+        elif not fit.metrics and self.spec.lambda_:
+            rows = self.data.arrays()  # the residuals are λα, at no further cost
+            residuals = self.spec.lambda_ * solution.dual / rows.weigh(np.ones(count))
+            fit.metrics = Errors.of(rows.y - residuals, rows).metrics()
+        return fit
+
+    def grid(self) -> list[Params]:
+        spec, tuned = self.spec, self.tunable(self.spec)
+        reach = self.radius**2 + float(
+            np.square((self.data.summary.mean[:-1] - self.scaling[0]) / self.scaling[1]).sum()
+        )
+        sharpest = (
+            (256 if self.data.width == 1 else 16 if self.data.width < 5 else 4) if spec.kernel == "rbf" else 1
+        )
+        widths = [4.0**power for power in range(-3, 5) if 4.0**power <= sharpest]
+        unit = self.radius**2 if spec.kernel == "rbf" else reach
+        gammas = [float(f"{width / unit:.2g}") for width in widths] if "gamma" in tuned else [spec.gamma]
+        size = (reach if spec.kernel == "linear" else 1) * self.data.summary.weight / self.data.count
+        ridges = (
+            [float(f"{size * 10.0**power:.1g}") for power in range(2, -6, -1)]
+            if "lambda_" in tuned
+            else [spec.lambda_]
+        )
+        return [{"gamma": gamma, "lambda_": ridge} for gamma in gammas for ridge in ridges]
+
+    def path(self, grid: Sequence[Params]) -> Path:
+        """On a sample, if the rows are many: the best γ and λ depend little on their number."""
+        rows = self.placed(self.data.thinned(_TUNING_ROWS).arrays())
+        inverse_weights = 1 / rows.weigh(np.ones(len(rows)))
+
+        def solve_row(points: list[Params]) -> tuple[KernelSum, Array]:
+            template = self._template(rows.x, points[0]["gamma"])
+            matrix, y = template.similarities(rows.x, rows.x), rows.y - template.mean
+            duals = [_solve_small(matrix, point["lambda_"] * inverse_weights, y) for point in points]
+            return template, np.array(duals)
+
+        solved = list(
+            ordered_map(solve_row, [list(points) for _, points in groupby(grid, lambda p: p["gamma"])])
+        )
+        return lambda x: np.vstack(
+            [duals @ t.similarities(rows.x, t.placed(x)) + t.mean for t, duals in solved]
+        )
+
+
+def _checked(matrix: Array) -> Array:
+    if not np.isfinite(matrix.diagonal()).all():
+        raise DataError("The kernel overflows. Lower --gamma or --degree.")
+    return matrix
+
+
+def _solve_small(matrix: Array, ridge: Array, y: Array) -> Array:
+    from scipy.linalg import cho_solve
+
+    system = matrix.copy()
+    system[np.diag_indices(len(y))] += ridge
+    try:
+        return np.asarray(cho_solve((np.linalg.cholesky(system.T).T, False), y, check_finite=False))
+    except np.linalg.LinAlgError:
+        return _solve_indefinite(system, y)
+
+
+def _solve_indefinite(system: Array, y: Array) -> Array:
+    try:
+        return np.linalg.solve(system, y)
+    except np.linalg.LinAlgError:
+        return np.asarray(np.linalg.lstsq(system, y)[0])
+
+
+def _solve_exactly(template: KernelSum, ridge: Array, y: Array) -> Array:
+    """Cholesky's method needs only half the matrix, and works in place."""
+    from scipy.linalg.lapack import dposv
+
+    points = template.points
+    matrix = np.empty((len(y), len(y)))
+
+    def build(half: bool) -> Array:
+        def fill(part: slice) -> None:
+            stop = part.stop if half else None
+            matrix[part, :stop] = template.similarities(points[part], points[:stop])
+
+        list(ordered_map(fill, slices(len(y), 64)))
+        matrix[np.diag_indices(len(y))] += ridge
+        return _checked(matrix)
+
+    if template.kernel != "tanh" and ridge.all():
+        _, dual, failed = dposv(build(half=True).T, y[:, None], overwrite_a=True)
+        if not failed:
+            return np.asarray(dual[:, 0])
+    return (
+        _solve_indefinite(build(half=False), y) if ridge.all() else np.linalg.lstsq(build(half=False), y)[0]
+    )

@@ -1,0 +1,1 @@
+"""A report as terminal text, JSON, CSV, Markdown or an image."""

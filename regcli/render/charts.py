@@ -1,0 +1,124 @@
+"""Plots in the terminal. This is the only file that knows plotext."""
+
+import math
+from datetime import date, timedelta
+
+from regcli.core.report import Plot
+from regcli.core.text import printable
+
+_HEIGHT = 17
+_COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
+_MARKS = "*+ox#@"
+
+
+def _ticks(low: float, high: float, most: int, log: bool, whole: bool) -> list[float]:
+    """Round values in the range. On a log axis the range is of exponents."""
+    rough = max((high - low) / most, 1 if whole or (log and high - low > 2) else 0)
+    magnitude = 10 ** math.floor(math.log10(rough))
+    step = next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough)
+    ticks = [
+        number * step for number in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+    ]
+    return ticks if len(ticks) > 1 else [low, high]
+
+
+def _labels(ticks: list[float], log: bool, dates: bool) -> list[str]:
+    if dates and -700_000 < ticks[0] < ticks[-1] < 2_900_000:
+        return [str(date(1970, 1, 1) + timedelta(days=tick)) for tick in ticks]
+    values = [10**tick for tick in ticks] if log else ticks
+    for digits in range(3 if log else 6, 18):
+        labels = [f"{value + 0.0:.{digits}g}" for value in values]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
+
+
+def _on_axes(plot: Plot) -> list[list[tuple[float, float]]]:
+    """Each series' points, with logs taken here: a NaN can abort plotext, and zero on a log axis raises."""
+
+    def placed(value: float, log: bool) -> float:
+        return (math.log10(value) if value > 0 else math.nan) if log else value
+
+    every = (
+        ((placed(x, plot.log_x), placed(y, plot.log_y)) for x, y in zip(s.x, s.y, strict=True))
+        for s in plot.series
+    )
+    return [[(x, y) for x, y in points if abs(x) < 1e300 and abs(y) < 1e300] for points in every]
+
+
+def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
+    import plotext
+
+    series = _on_axes(plot)
+    if not any(series) or width < 30:
+        return ""
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.theme("colorless")
+    figure.plot_size(width, _HEIGHT - 2)
+    ranges = []
+    for axis, log in enumerate((plot.log_x, plot.log_y)):
+        values = [point[axis] for points in series for point in points]
+        low, high = min(values), max(values)
+        if high - low <= 1e-12 * max(abs(low), abs(high), 1e-280):
+            low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
+        dates = plot.dates and not axis
+        whole = not log and high - low > 1 and all(float(value).is_integer() for value in values)
+        ticks = _ticks(
+            low, high, 6 if axis else width // (16 if dates or high > 1e5 else 9), log, whole or dates
+        )
+        # Positions go to plotext as shares of the range, since it holds them in single precision.
+        figure.ruler(axis).lim(0, 1).ticks(
+            [(tick - low) / (high - low) for tick in ticks], _labels(ticks, log, dates)
+        )
+        ranges.append((low, high - low))
+    legend, lines = [], [position for position, one in enumerate(plot.series) if one.line]
+    for position in sorted(
+        range(len(series)), key=lambda position: plot.series[position].line == (len(series[0]) < 100) and -1
+    ):
+        one, number = (
+            plot.series[position],
+            lines.index(position) % len(_COLOURS) if position in lines else None,
+        )
+        if number is None:
+            symbol = "o" if ascii_only else "•" if len(series[position]) < 100 else "braille"
+        else:
+            distinct = ascii_only or (not coloured and len(lines) > 1)
+            symbol = (
+                _MARKS[number]
+                if distinct
+                else "braille"
+                if len(series[0]) < 100 or plot.series[0].line
+                else "hd"
+            )
+        pixel = None if number is None else plotext.pixel(_COLOURS[number])
+        if series[position]:
+            x, y = (
+                [(point[axis] - low) / span for point in series[position]]
+                for axis, (low, span) in enumerate(ranges)
+            )
+            figure.draw(figure.signal(x, y, marker=plotext.marker(symbol, pixel)).lines(one.line))
+        if one.label:
+            key = (symbol if len(symbol) == 1 else "━") * 2
+            legend.append(
+                f"{plotext.colorize(key, pixel).string(colorless=not coloured)} {printable(one.label)}"
+            )
+    canvas = [line.rstrip() for line in figure.build().string(colorless=not coloured).splitlines()]
+    x_label, y_label = (
+        printable(label) + " (log scale)" * log
+        for label, log in ((plot.x_label, plot.log_x), (plot.y_label, plot.log_y))
+    )
+    title = printable(plot.title)[:width]
+    heading = f"\x1b[1m{title}\x1b[0m" if coloured else title
+    return "\n".join(
+        [
+            "",
+            heading,
+            y_label[:width],
+            *canvas,
+            x_label[:width].center(width).rstrip(),
+            *["   ".join(legend)] * bool(legend),
+            "",
+        ]
+    )

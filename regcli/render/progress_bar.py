@@ -1,0 +1,66 @@
+"""One line on standard error that shows the outermost work under way, once it has taken a while."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TextIO
+
+from regcli.core.progress import Advance
+
+_DELAY = 0.7
+_WIDTH = 20
+
+
+@dataclass(eq=False)
+class _Task:
+    label: str
+    total: float | None
+    began: float
+    done: float = 0
+
+    def advance(self, amount: float) -> None:
+        self.done += amount
+
+
+class ProgressBar:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._lock = stream, threading.Lock()
+        self._tasks: list[_Task] = []
+        self._shown = False
+        threading.Thread(target=self._run, daemon=True).start()
+
+    @contextmanager
+    def __call__(self, label: str, total: float | None) -> Iterator[Advance]:
+        task = _Task(label, total, time.monotonic())
+        with self._lock:
+            self._tasks.append(task)
+        try:
+            yield task.advance
+        finally:
+            with self._lock:
+                self._tasks = [other for other in self._tasks if other is not task]
+                if not self._tasks:
+                    self._erase()
+
+    def close(self) -> None:
+        with self._lock:
+            self._tasks = []
+            self._erase()
+
+    def _erase(self) -> None:
+        if self._shown:
+            print("\r\x1b[K", end="", file=self._stream, flush=True)
+            self._shown = False
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(0.15)
+            with self._lock:
+                task = next((task for task in self._tasks if task.total != 1), None)
+                if task and (elapsed := time.monotonic() - task.began) > _DELAY:
+                    share = min(task.done / task.total, 1) if task.total else None
+                    bar = "" if share is None else f" [{'#' * round(_WIDTH * share):-<{_WIDTH}}] {share:.0%}"
+                    print(f"\r{task.label}{bar} {elapsed:.0f} s\x1b[K", end="", file=self._stream, flush=True)
+                    self._shown = True

@@ -1,0 +1,150 @@
+"""A report for a person. Users' text is never markup, and never reaches the terminal as control codes."""
+
+import textwrap
+from collections.abc import Iterator
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.text import Text as Styled
+
+from regcli.core.report import Either, Facts, Report, Section, Table, Text
+from regcli.core.text import printable
+from regcli.render.numbers import cell_text, column_texts, is_p_value
+
+ACCENT = "cyan"
+_STYLES = {"plain": "", "title": "bold", "result": f"bold {ACCENT}", "code": ACCENT}
+_GAP = 2
+_NARROWEST_TEXT = 12
+
+
+def show(report: Report, console: Console, with_plots: bool) -> None:
+    lines: list[Styled] = []
+    previous = None
+    for section in report.sections:
+        if previous is not None and not _belongs_with(previous, section):
+            lines.append(Styled())
+        lines += _lines(section, console.width)
+        previous = section
+    console.print(Styled("\n").join(lines), soft_wrap=True)
+    if with_plots:
+        for plot in report.plots():
+            from regcli.render.charts import draw
+
+            coloured = console.is_terminal and console.color_system is not None and not console.no_color
+            console.file.write(draw(plot, min(console.width, 100), coloured, console.options.ascii_only))
+
+
+def _belongs_with(previous: Section, section: Section) -> bool:
+    if not isinstance(previous, Text):
+        return False
+    if isinstance(section, Table):
+        return not any(section.columns)
+    return isinstance(section, Text) and (
+        section.style == "code" or (section.style == "plain" and previous.style != "result")
+    )
+
+
+def _lines(section: Section, width: int) -> Iterator[Styled]:
+    if isinstance(section, Text):
+        text = printable(section.text)
+        # A command stays on one line, so that it can be copied.
+        for line in [f"  {text}"] if section.style == "code" else _wrapped(text, width):
+            yield Styled(line, _STYLES[section.style])
+    elif isinstance(section, Facts):
+        yield from _facts(section, width)
+    elif isinstance(section, Either):
+        fits = _span(_columns(section.wide[0])) <= width
+        for position, table in enumerate(section.wide if fits else [section.narrow]):
+            yield from [Styled()] * bool(position)
+            yield from _table(table, width)
+    else:
+        yield from _table(section, width)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    return [
+        part
+        for line in textwrap.wrap(text, width, break_on_hyphens=False)
+        for part in chop_cells(line, width)
+    ]
+
+
+def _facts(facts: Facts, width: int) -> Iterator[Styled]:
+    yield from _lines(Text(facts.title, "title"), width) if facts.title else ()
+    pairs = [
+        (label, cell_text(value, is_p_value(label), digits=5 if label in ("AIC", "BIC") else 4))
+        for label, value in facts.values.items()
+    ]
+    for across in range(4, 0, -1):
+        columns = [pairs[start::across] for start in range(min(across, len(pairs)))]
+        widths = [max(len(label) + len(text) + 2 for label, text in column) for column in columns]
+        if sum(widths) + 4 * (across - 1) <= min(width, 80):
+            break
+    for start in range(0, len(pairs), across):
+        cells = (
+            label + text.rjust(size - len(label))
+            for (label, text), size in zip(pairs[start:], widths, strict=False)
+        )
+        yield Styled("    ".join(cells))
+
+
+Column = tuple[list[str], bool]
+"""The heading and the cells; and whether they are figures."""
+
+
+def _columns(table: Table) -> list[Column]:
+    found = []
+    for position, label in enumerate(table.columns):
+        texts, figures = column_texts(label, [row[position] for row in table.rows], table.decimals)
+        found.append(([printable(label), *texts], figures))
+    return found
+
+
+def _span(columns: list[Column]) -> int:
+    return sum(max(map(cell_len, texts)) + _GAP for texts, _ in columns) - _GAP
+
+
+def _table(table: Table, width: int) -> Iterator[Styled]:
+    """Figures are never cut. Optional columns go first, and then long names wrap."""
+    columns = _columns(table)
+    for group in table.optional:
+        if _span(columns) - max(0, max(map(cell_len, columns[0][0])) - width // 2) > width:
+            columns = [
+                column
+                for position, column in enumerate(columns)
+                if not position or column[0][0] not in map(printable, group)
+            ]
+    sizes = [max(map(cell_len, texts)) for texts, _ in columns]
+    for _ in range(_span(columns) - width):
+        wordy = [
+            position
+            for position, (_, figures) in enumerate(columns)
+            if not figures and sizes[position] > _NARROWEST_TEXT
+        ]
+        if not wordy:
+            break
+        sizes[max(wordy, key=sizes.__getitem__)] -= 1
+    yield from _lines(Text(table.title, "title"), width) if table.title else ()
+    for row in range(not any(table.columns), len(table.rows) + 1):
+        cells = [_wrapped(texts[row], size) for (texts, _), size in zip(columns, sizes, strict=True)]
+        for depth in range(max(map(len, cells))):
+            line = Styled(style=f"bold {ACCENT}" if row - 1 == table.highlight else "")
+            for position, (parts, size, (_, figures)) in enumerate(zip(cells, sizes, columns, strict=True)):
+                text = parts[depth] if depth < len(parts) else ""
+                padding = " " * (size - cell_len(text))
+                line.append(" " * _GAP * bool(position))
+                shade = _shade(table.heat[row - 1][position - 1]) if table.heat and row and position else ""
+                line.append(padding + text if figures else text + padding, shade)
+            line.rstrip()
+            yield line
+        if row == 0:
+            yield Styled("─" * (sum(sizes) + _GAP * (len(sizes) - 1)), "dim")
+
+
+def _shade(strength: float) -> str:
+    """Blue for positive and red for negative, deeper for stronger."""
+    depth = min(int(abs(strength) * 5), 4)
+    palette = (0, 195, 153, 111, 69) if strength > 0 else (0, 224, 217, 210, 203)
+    return f"color(16) on color({palette[depth]})" if depth else "dim"

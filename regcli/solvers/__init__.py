@@ -1,0 +1,1 @@
+"""Algorithms that minimise objectives. They know nothing of files or columns."""

@@ -1,0 +1,104 @@
+"""The frame of every iterative solver: record each point, and decide when to stop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.core import progress
+from regcli.core.errors import DataError
+from regcli.solvers.objective import Objective, Point
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_iter: int
+    tol: float
+    learning_rate: float | None = None
+    schedule: str | None = None
+    batch_size: int = 32
+    seed: int = 0
+    patience: int | None = None
+
+    @property
+    def policy(self) -> str:
+        return self.schedule or ("constant" if self.learning_rate else "adaptive")
+
+
+Proceed = Callable[[Point], bool]
+Algorithm = Callable[[Objective, Array, Settings, Proceed], None]
+"""Moves from a start, and reports each new point until told to stop or unable to improve."""
+
+
+@dataclass
+class Run:
+    x: Array
+    value: float
+    converged: bool = False
+    loss: list[float] = field(default_factory=list)
+    """At the start, and after each iteration."""
+    validation_loss: list[float] = field(default_factory=list)
+    best_iteration: int | None = None
+
+    @property
+    def iterations(self) -> int:
+        return len(self.loss) - 1
+
+
+class DivergenceError(DataError):
+    def __init__(self, settings: Settings, iteration: int) -> None:
+        rate = settings.learning_rate
+        advice = f"below {rate:g}, or none" if rate else "of your own, or --schedule adaptive"
+        super().__init__(f"The fit diverged by iteration {iteration:,}. Use a --learning-rate {advice}.")
+
+
+def iterate(
+    algorithm: Algorithm,
+    objective: Objective,
+    start: Array,
+    settings: Settings,
+    validate: Callable[[Array], float] | None = None,
+) -> Run:
+    """Converged means near the optimal loss where that is known, and else that the position has settled."""
+    first = objective.at(start)
+    run = Run(start, first.value, loss=[first.value])
+    best = first
+    if validate:
+        run.validation_loss, run.best_iteration = [validate(start)], 0
+
+    def is_near(point: Point) -> bool:
+        tolerance = settings.tol or 1e-8
+        if objective.optimum is None:
+            return bool(np.abs(point.w - run.x).max() <= tolerance * max(1, np.abs(point.w).max()))
+        least = objective.optimum.value
+        # A perfect fit has no loss to be relative to.
+        return point.value - least <= tolerance * (least + 1e-12 * first.value) + 1e-15 * least
+
+    def proceed(point: Point) -> bool:
+        nonlocal best
+        if not math.isfinite(point.value) or point.value > 1e12 * (abs(first.value) + 1e-300) + 1e12:
+            raise DivergenceError(settings, run.iterations + 1)
+        run.converged = is_near(point)
+        run.x, run.value = point.w, point.value
+        run.loss.append(point.value)
+        advance(1)
+        if validate and run.best_iteration is not None:
+            run.validation_loss.append(validate(point.w))
+            if run.validation_loss[-1] < run.validation_loss[run.best_iteration]:
+                best, run.best_iteration = point, run.iterations
+            if run.iterations - run.best_iteration >= (settings.patience or math.inf):
+                return False
+        return run.iterations < settings.max_iter and not (run.converged and settings.tol)
+
+    with progress.task("Iterating", None) as advance, np.errstate(all="ignore"):
+        run.converged = objective.optimum is not None and is_near(first)
+        if len(start):
+            algorithm(objective, start, settings, proceed)
+    if validate:
+        run.converged = objective.optimum is not None and is_near(best)
+        run.x, run.value = best.w, best.value
+    if run.value > first.value + 1e-9 * abs(first.value) and run.value >= 2 * min(run.loss):
+        raise DivergenceError(settings, run.iterations)
+    return run

@@ -1,0 +1,134 @@
+"""What the iterative solvers minimise: a smooth loss plus a penalty."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch
+from regcli.solvers.active_set import soft_threshold
+from regcli.stats.families import Family, linear_predictor
+from regcli.stats.summary import Summary
+
+
+@dataclass(frozen=True)
+class Point:
+    """A position, with the value there and the derivatives that were asked for."""
+
+    w: Array
+    value: float
+    gradient: Any = None
+    hessian: Any = None
+
+
+class Loss(ABC):
+    @abstractmethod
+    def at(self, w: Array, order: int) -> Point:
+        """The value and the derivatives up to `order`."""
+
+
+class SquaredLoss(Loss):
+    """SSE/2n from a summary, so that an iteration's cost does not grow with the rows."""
+
+    def __init__(self, summary: Summary, basis: Array) -> None:
+        """`basis` turns w into an intercept and coefficients of the summary's terms."""
+        self._summary, self._basis = summary, basis
+        moments = summary.with_ones().cross / summary.count
+        self._hessian = basis.T @ moments[:-1, :-1] @ basis
+        self._linear = moments[:-1, -1] @ basis
+
+    def at(self, w: Array, order: int) -> Point:
+        value = self._summary.sse((self._basis @ w)[:, None])[0] / (2 * self._summary.count)
+        return Point(w, value, self._hessian @ w - self._linear, self._hessian)
+
+
+class DevianceLoss(Loss):
+    """D/2n by a pass over the rows. w holds one output's coefficients after another's."""
+
+    def __init__(
+        self,
+        reduce: Callable[[Callable[[Batch], Any]], Any],
+        count: int,
+        family: Family,
+        basis: Array,
+        expected: bool = False,
+    ) -> None:
+        """With `expected`, the Hessian is Fisher's information."""
+        self._reduce, self._count, self._family, self._basis = reduce, count, family, basis
+        self._expected = expected
+
+    def coefficients(self, w: Array) -> Array:
+        return self._basis @ w.reshape(-1, self._basis.shape[1]).T
+
+    def at(self, w: Array, order: int) -> Point:
+        coefficients, family, basis = self.coefficients(w), self._family, self._basis
+
+        def sums(batch: Batch) -> tuple[float, Array | None, Array | None]:
+            eta = linear_predictor(batch.x, coefficients)
+            deviance, gradient, hessian = batch.weigh(family.deviance(batch.y, eta)).sum(), None, None
+            if order > 0:
+                score = batch.weigh(family.score(batch.y, eta))
+                gradient = np.column_stack([score.sum(axis=1), score @ batch.x])
+            if order > 1:
+                curvature = family.information(eta) if self._expected else family.curvature(batch.y, eta)
+                hessian = weighted_products(batch.x, batch.weigh(curvature))
+            return deviance, gradient, hessian
+
+        deviance, gradient, hessian = self._reduce(sums)
+        if gradient is not None:
+            gradient = -(gradient @ basis).ravel() / self._count
+        if hessian is not None:
+            hessian = (basis.T @ hessian @ basis).transpose(0, 2, 1, 3).reshape(len(w), len(w)) / self._count
+        return Point(w, deviance / (2 * self._count), gradient, hessian)
+
+
+def weighted_products(x: Array, curvature: Array) -> Array:
+    """[1 x]ᵀ diag(c) [1 x] for each pair of outputs. Between different outputs, c is never positive."""
+    outputs, size = len(curvature), x.shape[1] + 1
+    products, scaled = np.empty((outputs, outputs, size, size)), np.empty((size, len(x)))
+    for first in range(outputs):
+        for second in range(first + 1):
+            np.sqrt(np.abs(curvature[first, second]), out=scaled[0])
+            np.multiply(x.T, scaled[0], out=scaled[1:])
+            products[first, second] = products[second, first] = scaled @ scaled.T * (-1) ** (first != second)
+    return products
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows themselves, for the stochastic solvers."""
+
+    family: Family
+    windows: Callable[[], Iterator[Batch]]
+    """Each is an even sample of the rows, in the solver's coordinates, with the intercept's column."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """loss(w) + Σ l2·w²/2 + Σ l1·|w|. Derivatives leave out the L1 part, which `shrink` applies."""
+
+    loss: Loss
+    l1: Array
+    l2: Array
+    examples: Examples | None = None
+    optimum: Point | None = None
+    """The exact minimum, where it is known."""
+
+    def at(self, w: Array, order: int = 0) -> Point:
+        point, decay = self.loss.at(w, order), self.l2 * w
+        value = float(point.value + decay @ w / 2 + self.l1 @ np.abs(w))
+        gradient = point.gradient + decay if order > 0 else None
+        return Point(w, value, gradient, point.hessian + np.diag(self.l2) if order > 1 else None)
+
+    def shrink(self, w: Array, step: float) -> Array:
+        return soft_threshold(w, step * self.l1) if self.l1.any() else w
+
+    def curvature(self, start: Array) -> Array:
+        """The Hessian that default steps are derived from."""
+        hessian: Array = self.at(self.optimum.w if self.optimum else start, 2).hessian
+        return hessian
+
+    def knowing(self, optimum: Array) -> "Objective":
+        return replace(self, optimum=self.at(optimum))

@@ -1,0 +1,66 @@
+"""Quantile regression as a linear program, solved on only the rows near the fitted plane."""
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.core.errors import DataError
+
+_DIRECT_ROWS = 2000
+
+
+def minimise_pinball(x: Array, y: Array, quantile: float) -> Array:
+    """`x` should have orthogonal columns of unit variance, and `y` be the least-squares residuals."""
+    unit = float(np.abs(y).mean()) or 1.0
+    y = y / unit
+    size = _DIRECT_ROWS + 20 * x.shape[1]
+    w = _approach(x, y, quantile) if len(y) > size else np.zeros(x.shape[1])
+    lengths = np.sqrt(np.einsum("ij,ij->i", x, x)) + 1e-300
+    near = np.zeros(len(y), dtype=bool)
+    while True:
+        residuals = y - x @ w
+        near[np.argpartition(np.abs(residuals) / lengths, min(size, len(y)) - 1)[:size]] = True
+        # A far row is assumed to stay on its side, which fixes its dual variable (Portnoy and Koenker).
+        sides = np.where(near, 0, quantile - (residuals < 0))
+        step = _solve_dual(x[near], residuals[near], -sides @ x, quantile)
+        if step is not None:
+            w = w + step
+            crossed = (y - x @ w) * sides < -1e-12
+            if not crossed.any():
+                return w * unit
+            near |= crossed
+        elif near.all():
+            raise DataError("The quantile fit failed on these rows. Try --method huber.")
+        else:
+            size *= 2
+
+
+def _solve_dual(x: Array, y: Array, balance: Array, quantile: float) -> Array | None:
+    from scipy.optimize import linprog
+
+    unit = float(np.abs(y).mean()) or 1.0
+    bounds = quantile - 1, quantile
+    result = linprog(-y / unit, A_eq=x.T, b_eq=balance, bounds=bounds, options={"presolve": False})
+    return -np.asarray(result.eqlin.marginals) * unit if result.success else None
+
+
+def _approach(x: Array, y: Array, quantile: float) -> Array:
+    """Newton steps on the loss with its corner rounded, ever more tightly."""
+
+    def rounded(residuals: Array, width: float) -> float:
+        return float((np.hypot(residuals, width) / 2 + (quantile - 0.5) * residuals).sum())
+
+    w, residuals, width = np.zeros(x.shape[1]), y, 1.0
+    for _ in range(40):
+        radius = np.hypot(residuals, width)
+        scaled = x.T * (width / np.sqrt(2 * radius**3))
+        slope = (residuals / (2 * radius) + quantile - 0.5) @ x
+        step = np.linalg.lstsq(scaled @ scaled.T, slope)[0]
+        change, before, share = x @ step, rounded(residuals, width), 1.0
+        while share > 1e-6 and rounded(residuals - share * change, width) > before:
+            share /= 2
+        w, residuals = w + share * step, residuals - share * change
+        if share == 1:
+            if np.count_nonzero(np.abs(residuals) < width) < _DIRECT_ROWS or width < 1e-7:
+                break
+            width /= 4
+    return w

@@ -1,0 +1,1 @@
+"""Statistics on arrays: summaries, inference, metrics, splits and dependence."""

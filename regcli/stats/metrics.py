@@ -1,0 +1,160 @@
+"""Errors of predictions, in a form that adds up over batches and folds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch
+from regcli.compute.parallel import combine, total
+from regcli.core.report import Json
+from regcli.stats.summary import Summary
+
+NUMBER_METRICS = ("rmse", "mse", "mae", "r2")
+CLASS_METRICS = ("log_loss", "accuracy", "auc")
+HIGHER_IS_BETTER = ("r2", "accuracy", "auc")
+LOSS_BEHIND = {
+    **dict.fromkeys(("rmse", "mse", "r2"), "squared"),
+    "mae": "absolute", "log_loss": "log", "auc": "log", "accuracy": "wrong",
+}
+AUC_ROWS = 4_000_000
+"""The AUC needs every row's score at once, so past this it is null."""
+_WORST = 5
+
+
+def row_losses(loss: str, predictions: Array, y: Array, classes: bool) -> Array:
+    """Rows run along the last axis of `predictions`, and classes along the one before."""
+    if not classes:
+        errors = predictions - y
+        return np.asarray(errors**2 if loss == "squared" else np.abs(errors))
+    if loss == "wrong":
+        return np.asarray(likeliest(predictions) != y, dtype=float)
+    truth = predictions[..., y.astype(np.intp), np.arange(len(y))]
+    if loss == "squared":  # the Brier score
+        return np.asarray(np.square(predictions).sum(axis=-2) - 2 * truth + 1)
+    return np.asarray(-np.log(np.maximum(truth, np.finfo(float).eps)))
+
+
+def likeliest(probabilities: Array) -> Array:
+    """The first class that leads, ignoring differences that come from the order of a sum."""
+    best = probabilities.max(axis=-2, keepdims=True)
+    return np.asarray((probabilities >= best - 1e-12).argmax(axis=-2))
+
+
+@dataclass(frozen=True)
+class Errors:
+    count: int
+    weight: float
+    sums: dict[str, Array]
+    """For each loss, its weighted sum and, where rows were seen, the sum of its square."""
+    moments: Summary | None = None
+    """The target's, after the predictions' where rows were seen."""
+    confusion: Array | None = None
+    scored: list[tuple[Array, Batch]] = field(default_factory=list)
+    worst: list[tuple[float, int]] = field(default_factory=list)
+    """The largest squared errors, with their lines."""
+
+    @staticmethod
+    def of(predictions: Array, batch: Batch, keep_scores: bool = True) -> "Errors":
+        classes, y = predictions.ndim == 2, batch.y
+        weights = batch.weigh(np.ones(len(y)))
+        names = ("log", "wrong") if classes else ("squared", "absolute")
+        losses = {name: row_losses(name, predictions, y, classes) for name in names}
+        sums = {name: np.array([loss @ weights, loss**2 @ weights]) for name, loss in losses.items()}
+        common = len(y), float(weights.sum()), sums
+        if classes:
+            size = len(predictions)
+            pairs = y.astype(np.intp) * size + likeliest(predictions)
+            confusion = np.bincount(pairs, minlength=size * size).reshape(size, size)
+            labels = Batch(np.empty((len(y), 0)), y, batch.weights, batch.lines)
+            scores = predictions[1:].copy() if size == 2 else predictions
+            return Errors(*common, confusion=confusion, scored=[(scores, labels)] if keep_scores else [])
+        squared = batch.weigh(losses["squared"])
+        top = np.argpartition(-squared, _WORST)[:_WORST] if len(y) > _WORST else np.arange(len(y))
+        moments = Summary.of(("prediction", "y"), np.array([predictions, y]), batch.weights)
+        return Errors(*common, moments, worst=[(float(squared[i]), int(batch.lines[i])) for i in top])
+
+    @staticmethod
+    def from_summary(summary: Summary, coefficients: Array) -> "Errors":
+        sums = {"squared": np.array([summary.sse(coefficients)[0], math.nan])}
+        return Errors(summary.count, summary.weight, sums, summary.select(summary.keys[-1:]))
+
+    def __add__(self, other: "Errors") -> "Errors":
+        *parts, worst = combine(tuple(vars(self).values()), tuple(vars(other).values()))
+        return Errors(*parts[:6], worst=sorted(worst, reverse=True)[:_WORST])  # type: ignore[misc]
+
+    def mean_loss(self, loss: str) -> float:
+        return float(self.sums[loss][0] / self.weight) if loss in self.sums else math.nan
+
+    @property
+    def variance(self) -> float:
+        return float(self.moments.squares[-1] / self.weight) if self.moments else math.nan
+
+    def metrics(self) -> Json:
+        if self.confusion is not None:
+            accuracy = 1 - self.mean_loss("wrong")
+            return {"accuracy": accuracy, "log_loss": self.mean_loss("log"), "auc": self._auc()}
+        mse = self.mean_loss("squared")
+        return {
+            "sse": float(self.sums["squared"][0]),
+            "mse": mse,
+            "rmse": math.sqrt(mse),
+            "mae": self.mean_loss("absolute"),
+            "r2": 1 - mse / self.variance if self.variance else math.nan,
+        }
+
+    def _auc(self) -> float:
+        """For more than two classes, the mean over each class against the rest."""
+        if not self.scored:
+            return math.nan
+        scores = np.hstack([part for part, _ in self.scored])
+        rows = Batch.join([batch for _, batch in self.scored])
+        first = int(len(scores) == 1)
+        areas = [area_under_curve(row, rows.y == first + k, rows.weights) for k, row in enumerate(scores)]
+        defined = [area for area in areas if not math.isnan(area)]
+        return sum(defined) / len(defined) if defined else math.nan
+
+
+def area_under_curve(scores: Array, events: Array, weights: Array | None) -> float:
+    """The chance that an event outscores a non-event, with ties counted as half."""
+    if events.all() or not events.any():
+        return math.nan
+    others, hits = scores[~events], scores[events]
+    if weights is None:
+        others.sort()
+        hits.sort()
+        below, hit_weights = np.arange(len(others) + 1.0), None
+    else:
+        order = np.argsort(others)
+        others, below, hit_weights = (
+            others[order],
+            np.r_[0, weights[~events][order].cumsum()],
+            weights[events],
+        )
+    beaten = below[np.searchsorted(others, hits, "left")] + below[np.searchsorted(others, hits, "right")]
+    return float(np.average(beaten, weights=hit_weights) / (2 * below[-1]))
+
+
+def standard_error(folds: Sequence[Errors], metric: str) -> float:
+    """Of a pooled metric: from its spread over the folds or, with one fold, over the rows."""
+    pooled, loss = total(folds), LOSS_BEHIND[metric]
+    mean = pooled.mean_loss(loss)
+    if len(folds) > 1:
+        values = [fold.metrics()["auc"] if metric == "auc" else fold.mean_loss(loss) for fold in folds]
+        error = float(np.std(values, ddof=1)) / math.sqrt(len(folds))
+    elif metric != "auc" and pooled.count > 1:
+        error = math.sqrt(max(pooled.sums[loss][1] / pooled.weight - mean**2, 0) / (pooled.count - 1))
+    else:
+        return math.nan
+    if metric == "rmse":
+        return error / (2 * math.sqrt(mean)) if mean else 0.0
+    return error / (pooled.variance or math.nan) if metric == "r2" else error
+
+
+def choose(losses: Sequence[float], errors: Sequence[float], rule: str) -> int:
+    """The winner among candidates listed simplest first. Near-exact ties go to the simpler."""
+    values = np.nan_to_num(np.array(losses, dtype=float), nan=np.inf, posinf=np.inf)
+    best = int(values.argmin())
+    slack = errors[best] if rule == "1se" and math.isfinite(errors[best]) else 0.0
+    return int(np.argmax(values <= values[best] + max(slack, 1e-10 * abs(values[best]))))

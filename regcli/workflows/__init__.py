@@ -1,0 +1,1 @@
+"""What the commands do. These functions are also the Python API."""

@@ -1,0 +1,143 @@
+"""The fit that is reported and saved, as opposed to the many that validation makes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.core.errors import DataError
+from regcli.core.registry import METHODS, SOLVERS, is_iterative, method_of, penalty_of
+from regcli.core.report import Json, Notice, Plot
+from regcli.core.request import settings
+from regcli.core.spec import Spec
+from regcli.data.dataset import Dataset
+from regcli.design.design import shiftable
+from regcli.methods.base import Fit, estimator_for
+from regcli.methods.coefficients import Coefficients
+from regcli.workflows import plots
+from regcli.workflows.applying import Predictors
+from regcli.workflows.diagnostics import diagnose
+from regcli.workflows.model import Model
+from regcli.workflows.predictor import Predictor
+from regcli.workflows.result import plain
+from regcli.workflows.tuning import Tuning, params_of, tune
+from regcli.workflows.validation import despite_separation, held_out_residuals
+
+METRICS = "sse mse rmse mae r2 adj_r2 sigma f_statistic f_p_value log_likelihood aic bic deviance dispersion accuracy log_loss auc"
+_CURVE_POINTS = 200
+
+
+@dataclass
+class Final:
+    data: Dataset
+    predictor: Predictor
+    fields: Json
+    notices: list[Notice]
+
+    def plots(self) -> list[Plot]:
+        spec, solution = self.data.spec, self.predictor.solution
+        found = [plots.fit_plot(self.data, self.predictor)]
+        if (convergence := plain(self.fields["convergence"])) and convergence["iterations"]:
+            epochs = is_iterative(spec) and SOLVERS[spec.solver].stochastic
+            found.append(plots.loss_plot(convergence, "epoch" if epochs else "iteration"))
+        if spec.diagnose and isinstance(solution, Coefficients):
+            found += plots.residual_plots(self.data, solution)
+        return found
+
+    def model(
+        self, notices: list[Notice], sources: list[str], drawn: Callable[[], list[Plot]] | None = None
+    ) -> Model:
+        fields = plain(self.fields | {"notices": [*notices, *self.notices]})
+        return Model(
+            Predictors({None: self.predictor}),
+            fields,
+            settings(self.data.spec, "fit"),
+            drawn or self.plots,
+            sources,
+        )
+
+
+def fit_finally(data: Dataset, forgiving: bool) -> Final:
+    """If `forgiving`, separation is met with a ridge penalty rather than an error."""
+    (tuning, fit), notices = despite_separation(data, _explain) if forgiving else (_explain(data), [])
+    data, spec, design = tuning.data, tuning.data.spec, tuning.data.design
+    fields = {
+        "method": spec.method,
+        "solver": fit.solver,
+        "target": design.target.name,
+        "n": data.count,
+        "n_dropped": data.training.dropped,
+        "params": params_of(spec) | fit.params,
+        "coefficients": fit.coefficients,
+        "metrics": dict.fromkeys(METRICS.split()) | fit.metrics,
+        "test_metrics": None,
+        "convergence": convergence_of(fit),
+        "diagnostics": diagnose(data, fit.solution)
+        if spec.diagnose and isinstance(fit.solution, Coefficients)
+        else None,
+        "features": list(design.variables),
+        "classes": design.target.levels,
+        "confusion": fit.confusion,
+        "objective": _objective(spec),
+        "standardized": not spec.no_standardize,
+        "standard_errors": f"clustered by {spec.cluster}" if spec.cluster else spec.se,
+        "level": spec.level,
+        "tuning": tuning.to_json(),
+    }
+
+    def calibrate() -> Array | None:
+        try:
+            with np.errstate(all="ignore"):
+                return held_out_residuals(data)
+        except DataError:  # too few rows to hold any out: the model then has no intervals
+            return None
+
+    return Final(data, Predictor(design, fit.solution, calibrate), fields, [*notices, *fit.notices])
+
+
+def _explain(data: Dataset) -> tuple[Tuning, Fit]:
+    tuning = tune(data)
+    fit, design = estimator_for(tuning.data).explain(), tuning.data.design
+    if fit.kept is not None and not fit.kept.all():
+        # Undoing a shift would give a coefficient to a dropped term that a kept one rests on.
+        kept = [term for term, keep in zip(design.terms, fit.kept, strict=True) if keep]
+        used = {factor.name for term in kept for factor in term}
+        stuck = [
+            v.name for v in design.numeric if v.shift and v.name in used - shiftable(kept, design.intercept)
+        ]
+        if stuck:
+            return _explain(
+                replace(data, design=design.with_variables({name: {"shift": 0.0} for name in stuck}))
+            )
+    return tuning, fit
+
+
+def _objective(spec: Spec) -> str:
+    method = method_of(spec)
+    if method.penalty or not penalty_of(spec):
+        return method.objective
+    return f"{METHODS[spec.penalty or ''].objective.replace('SSE', 'D')}, where D is the {method.objective}"
+
+
+def convergence_of(fit: Fit) -> Json | None:
+    run = fit.run
+    if run is None:
+        return None
+    steps = np.arange(run.iterations + 1)
+    if len(steps) > _CURVE_POINTS:  # the early steps matter most, and the rest must still show
+        spaced = (
+            np.linspace(0, run.iterations, _CURVE_POINTS // 2),
+            np.geomspace(1, run.iterations, _CURVE_POINTS // 2),
+        )
+        steps = np.unique(np.concatenate(spaced).round().astype(int))
+    return {
+        "converged": bool(run.converged),
+        "iterations": run.iterations,
+        "loss": np.array(run.loss)[steps],
+        "loss_iterations": steps,
+        "validation_loss": np.array(run.validation_loss)[steps] if run.validation_loss else None,
+        "best_iteration": run.best_iteration,
+        "final_loss": run.value,
+        "optimum": fit.optimum,
+    }

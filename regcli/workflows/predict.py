@@ -1,0 +1,184 @@
+"""Predictions for a stream of rows, beside the rows' own cells."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from regcli.compute.arrays import Array
+from regcli.compute.parallel import combine
+from regcli.core.errors import UsageError
+from regcli.core.report import Notice, Report
+from regcli.core.report import Table as ReportTable
+from regcli.core.spec import Spec
+from regcli.core.text import find_name, listed, match_name, match_names, quoted, spreadsheet_text
+from regcli.files import echo
+from regcli.files.frame_reader import frame_reader
+from regcli.files.reader import Parsed, fresh_name
+from regcli.files.table import Data, Scan, Table, skipped_notices
+from regcli.stats.metrics import likeliest
+from regcli.workflows.applying import Predictors, failure_notices, range_notices
+from regcli.workflows.result import plain
+
+T = TypeVar("T")
+
+
+class Predicting:
+    """One run over some input. Its notices are complete once its rows have been taken."""
+
+    def __init__(self, predictors: Predictors, data: Data, spec: Spec) -> None:
+        if spec.interval:
+            predictors.check_interval(spec.interval, spec.level)
+        elif "level" in spec.given:
+            raise UsageError("--level applies with --interval prediction or confidence.")
+        self._predictors, self._spec = predictors, spec
+        self._table = table = Table([_typed_rows(predictors, spec)] if spec.at else data, spec)
+        weights = predictors.design.weights if spec.interval == "prediction" else None
+        weighted = bool(weights and find_name(weights, table.names))
+        self._scan = Scan(table.readers, predictors.columns([weights] if weights and weighted else []))
+        self._notices = table.notices
+        if weights and not weighted:
+            self._notices.append(
+                Notice(
+                    "unit-weights", f"There is no column {quoted(weights)}, so intervals are for weight 1."
+                )
+            )
+        classes = predictors.classes
+        self.names = [
+            "prediction",
+            *(f"p_{label}" for label in classes),
+            *(["lower", "upper"] if spec.interval else []),
+        ]
+        self._tally: dict[str, Any] = {}
+
+    @property
+    def notices(self) -> list[Notice]:
+        tally = self._tally
+        skipped = skipped_notices(tally.get("skipped", {}))
+        return [
+            *self._notices,
+            *skipped,
+            *failure_notices(tally, "No prediction for"),
+            *range_notices(tally, self._predictors),
+        ]
+
+    def map(self, present: Callable[[Parsed, list[Array]], T]) -> Iterator[T]:
+        """`present` gets each run of rows with its new columns, in which NaN or None is no prediction."""
+        predictors, spec = self._predictors, self._spec
+
+        def work(parsed: Parsed) -> tuple[T, dict[str, Any]]:
+            predicted = predictors.predict(parsed.block, spec.interval, spec.level)
+            columns = list(np.where(np.isinf(predicted.values), np.nan, predicted.values))
+            if predictors.classes:
+                labels = np.array([*predictors.classes, None], dtype=object)
+                columns.insert(0, labels[np.where(np.isnan(columns[0]), -1, likeliest(predicted.values))])
+            return present(parsed, columns), predicted.tally
+
+        for result, tally in self._scan.map(work, again=False, keep_empty=True):
+            self._tally = combine(self._tally, tally)
+            yield result
+
+    def _echoed(self) -> tuple[list[str], dict[str, list[int] | None]]:
+        """The output's header, and for each input the positions of the cells it echoes (None for all)."""
+        table, spec, first = self._table, self._spec, self._table.first
+        kept = [] if spec.bare else match_names(spec.keep, table.names) if spec.keep else None
+        if kept is None and any(reader.header != first.header for reader in table.readers):
+            kept = table.names
+            for reader in table.readers:
+                if extra := [name for name in reader.positions if not find_name(name, kept)]:
+                    raise UsageError(
+                        f"{reader.name} has {listed(map(quoted, extra))}, unlike {first.name}. Choose columns with --keep."
+                    )
+        header = (
+            list(first.header) if kept is None else [first.header[first.positions[name]] for name in kept]
+        )
+        for name in self.names:
+            header.append(fresh_name(name, {cell.strip() for cell in header}))
+        places = {
+            reader.name: None
+            if kept is None
+            else [reader.positions[match_name(name, list(reader.positions))] for name in kept]
+            for reader in table.readers
+        }
+        return header, places
+
+    def csv(self) -> Iterator[bytes]:
+        header, places = self._echoed()
+        added = len(self.names)
+        pending = echo.as_csv([[*header[:-added], *map(spreadsheet_text, header[-added:])]])
+        # The header waits for the first rows, so that an early error leaves no output.
+        for text in self.map(
+            lambda parsed, columns: echo.with_columns(parsed, places[parsed.block.source], columns)
+        ):
+            yield pending + text
+            pending = b""
+        yield pending
+
+    def report(self) -> Report:
+        """For the formats that need every row at once."""
+        header, places = self._echoed()
+
+        def rows_of(parsed: Parsed, columns: list[Array]) -> list[list[Any]]:
+            new = zip(*(plain(c) if c.dtype == float else c.tolist() for c in columns), strict=True)
+            return [
+                [*cells, *added]
+                for cells, added in zip(
+                    echo.kept_cells(parsed, places[parsed.block.source]), new, strict=True
+                )
+            ]
+
+        rows = [row for part in self.map(rows_of) for row in part]
+        keys: list[str] = []
+        for name in header:
+            keys.append(fresh_name(name, set(keys)))
+        table, notices = ReportTable(header, rows), self.notices
+        fields = {
+            "predictions": [dict(zip(keys, row, strict=True)) for row in rows],
+            "notices": plain(notices),
+        }
+        return Report(fields, table, [table], notices)
+
+
+def _typed_rows(predictors: Predictors, spec: Spec) -> Any:
+    names = [column.name for column in predictors.columns()]
+    allowed, rows = [*names, *filter(None, [predictors.design.weights])], []
+    for text in spec.at:
+        row, rest = {}, text
+        while rest:
+            # Names and values may hold commas and equals signs, so a pair starts only at a known name.
+            starts = [m for m in re.finditer("=", rest) if find_name(rest[: m.start()], allowed)]
+            if "=" not in rest:
+                raise UsageError(
+                    f"--at takes name=value pairs, such as --at {names[0] if names else 'x'}=1, not {quoted(text)}."
+                )
+            name = match_name(rest[: starts[0].start()] if starts else rest.partition("=")[0], allowed)
+            rest = rest[starts[0].end() :]
+            following = re.search(r",(?![0-9]+(?:\.[0-9]+)?,)(?=[^=]*=)", rest) if "=" in rest else None
+            known = (
+                m
+                for m in re.finditer(",", rest)
+                if find_name(rest[m.end() :].partition("=")[0], allowed) and "=" in rest[m.end() :]
+            )
+            cut = next(known, following)
+            row[name], rest = (rest[: cut.start()], rest[cut.end() :]) if cut else (rest, "")
+        if lacking := [name for name in names if name not in row]:
+            raise UsageError(
+                f"--at {quoted(text)} lacks {listed(map(quoted, lacking))}. Give every feature a value."
+            )
+        rows.append(row)
+    return frame_reader(pd.DataFrame(rows, dtype=object), spec, "--at")
+
+
+def predictions_frame(predictors: Predictors, data: Data, spec: Spec) -> pd.DataFrame:
+    if refused := spec.given & {"at", "keep", "bare"}:
+        raise UsageError(
+            f"{min(refused)} applies on the command line. In Python, pass a DataFrame and join the result."
+        )
+    run = Predicting(predictors, data, spec)
+    parts = list(run.map(lambda parsed, columns: columns))
+    columns = {name: np.concatenate([part[i] for part in parts]) for i, name in enumerate(run.names)}
+    frame = pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
+    frame.attrs["notices"] = plain(run.notices)
+    return frame

@@ -1,0 +1,149 @@
+"""One fitted model applied to raw rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from regcli.compute.arrays import Array, slices
+from regcli.core.report import Json
+from regcli.design.design import Design
+from regcli.design.variables import derive, with_missing_level
+from regcli.files.block import Block
+from regcli.files.model_file import pack, unpack
+from regcli.methods.base import Solution
+from regcli.methods.coefficients import Coefficients
+from regcli.stats.families import FAMILIES, linear_predictor
+from regcli.stats.inference import conformal_margin, critical_value
+
+
+@dataclass
+class Predicted:
+    values: Array
+    """A row of predictions, then any lower and upper ends; or a row for each class. NaN where there is none."""
+    tally: dict[str, Any] = field(default_factory=dict)
+
+
+def unknown_levels(block: Block, name: str, unknown: Array) -> dict[str, Any]:
+    """A tally of rows that a category keeps from being predicted."""
+    gaps = np.isnan(block[name]) & unknown
+    unseen = dict.fromkeys(block.take(unknown).labels(name)[:20], 1)
+    return {"gaps": {name: int(gaps.sum())} if gaps.any() else {}, "unseen": {name: unseen} if unseen else {}}
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    design: Design
+    solution: Solution
+    calibrate: Callable[[], Array | None] = lambda: None
+
+    @cached_property
+    def residuals(self) -> Array | None:
+        """Sorted sizes of held-out errors, where prediction intervals are not exact."""
+        return None if self.is_exact or self.design.target.levels else self.calibrate()
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.solution, Coefficients) and self.solution.sigma is not None
+
+    def interval_problem(self, interval: str, level: float) -> str | None:
+        if interval == "confidence":
+            if isinstance(self.solution, Coefficients) and self.solution.spread is not None:
+                return None
+            return "Confidence intervals need standard errors, and this model has none. Use --interval prediction."
+        count = 0 if self.residuals is None else len(self.residuals)
+        if self.is_exact or (count + 1) * level <= count + 1e-9:
+            return None
+        needed = math.ceil(level / (1 - level) - 1e-9)
+        return f"A {level:.0%} interval needs {needed:,} held-out rows, and this model has {count:,}. Lower --level."
+
+    def predict(self, block: Block, interval: str | None = None, level: float = 0.95) -> Predicted:
+        design = self.design
+        block = derive(block, design.variables.values())
+        if design.impute:
+            block = with_missing_level(block, [name for name, v in design.variables.items() if v.levels])
+        usable, tally = self._inspect(block)
+        result = np.full((len(design.target.levels or ()) or (3 if interval else 1), len(block)), np.nan)
+        known = block if usable.all() else block.take(usable)
+        parts = [
+            self._apply(known.take(rows), interval, level)
+            for rows in slices(len(known), max(2048, (1 << 19) // len(design.names)))
+        ]
+        if parts:
+            result[:, usable] = np.hstack(parts)
+        overflow = ~np.isfinite(result[0]) & usable
+        result[:, overflow] = np.nan
+        return Predicted(result, tally | {"overflow": int(overflow.sum())})
+
+    def _inspect(self, block: Block) -> tuple[Array, dict[str, Any]]:
+        usable, outside = np.ones(len(block), dtype=bool), np.zeros(len(block), dtype=bool)
+        tally: dict[str, Any] = {"gaps": {}, "unseen": {}, "beyond": {}}
+        for name, variable in self.design.variables.items():
+            values = block[name]
+            if variable.levels is not None:
+                if (unknown := block.codes(name, variable.levels) < 0).any():
+                    usable &= ~unknown
+                    for kind, found in unknown_levels(block, name, unknown).items():
+                        tally[kind] |= found
+                continue
+            if (gaps := np.isnan(values)).any():
+                if variable.fill is not None:  # a value outside a function's domain is not a gap to fill
+                    gaps &= ~np.isnan(block.columns(variable.columns)).any(axis=0)
+                usable &= ~gaps
+                tally["gaps"] |= {name: int(gaps.sum())} if gaps.any() else {}
+            if (beyond := (values < variable.low) | (values > variable.high)).any():
+                outside |= beyond
+                tally["beyond"][name] = int(beyond.sum())
+        return usable, tally | {"outside": int((outside & usable).sum())}
+
+    def _apply(self, block: Block, interval: str | None, level: float) -> Array:
+        x = self.design.matrix(block)
+        # Distances and kernels cannot take a value whose square overflows.
+        wild = ~(np.abs(x) < 1e150).all(axis=1) if not isinstance(self.solution, Coefficients) else []
+        x[wild] = 0
+        values = np.atleast_2d(self.solution.predict(x))
+        if interval:
+            values = np.vstack([values, self._ends(x, values[0], block, interval, level)])
+        values[:, wild] = np.nan
+        return np.asarray(np.exp(values)) if self.design.log_target else values
+
+    def _ends(self, x: Array, centre: Array, block: Block, interval: str, level: float) -> Array:
+        solution, sides = self.solution, np.array([[-1], [1]])
+        if self.interval_problem(interval, level):
+            return np.full((2, len(x)), np.nan)
+        weights = self.design.row_weights(block)
+        noise = 1.0 if weights is None else weights**-0.5
+        linear = solution if isinstance(solution, Coefficients) else None
+        if linear and (interval == "confidence" or self.is_exact):
+            errors = linear.standard_errors(x)
+            errors = errors if interval == "confidence" else np.hypot(errors, (linear.sigma or 0) * noise)
+            ends = linear_predictor(x, linear.values) + sides * errors * critical_value(
+                level, linear.freedom or math.inf
+            )
+            return np.array([FAMILIES[linear.family].predict(end[None]) for end in ends])
+        assert self.residuals is not None
+        ends = centre + sides * conformal_margin(self.residuals, level) * solution.error_scale(centre) * noise
+        return np.asarray(np.maximum(ends, 0) if linear and linear.family != "gaussian" else ends)
+
+    def to_json(self) -> Json:
+        return {
+            "design": self.design.to_json(),
+            "solution": self.solution.to_json(),
+            "residuals": pack(self.residuals),
+        }
+
+    @staticmethod
+    def from_json(saved: Json, solution_type: type[Solution]) -> "Predictor":
+        residuals = None if saved["residuals"] is None else unpack(saved["residuals"])
+        return Predictor(
+            Design.from_json(saved["design"]), solution_type.from_json(saved["solution"]), lambda: residuals
+        )
+
+    def curve(self, low: float, high: float) -> tuple[Array, Array]:
+        """Predictions along the only feature: the second class's probability, for a classifier."""
+        x = np.linspace(low, high, 120)
+        block = Block("", {self.design.feature_columns[0]: 0}, x[None], {}, np.arange(len(x)))
+        return x, self.predict(block).values[-1]

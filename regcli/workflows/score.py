@@ -1,0 +1,66 @@
+"""A model's error on labelled rows."""
+
+from typing import Any
+
+from regcli.compute.parallel import total
+from regcli.core.errors import DataError
+from regcli.core.report import Facts, Json, Notice, Report, Section, Table, Text
+from regcli.core.spec import Spec
+from regcli.core.text import counted, find_name
+from regcli.files.table import Data, Scan, skipped_notices
+from regcli.files.table import Table as InputTable
+from regcli.stats.metrics import Errors
+from regcli.workflows.applying import Predictors, failure_notices, range_notices
+from regcli.workflows.fit_report import confusion_table, labelled
+from regcli.workflows.result import plain
+
+
+def errors_in(
+    predictors: Predictors, data: Data, spec: Spec
+) -> tuple[dict[Any, Errors], dict[str, Any], list[Notice]]:
+    """The errors by group, the tally of the rows, and what reading them noticed."""
+    table, design = InputTable(data, spec), predictors.design
+    weights = [design.weights] if design.weights and find_name(design.weights, table.names) else []
+    scan = Scan(table.readers, predictors.columns([*design.target.columns, *weights]))
+    errors, tally = total(scan.map(lambda parsed: predictors.errors(parsed.block), again=False))
+    notices = [
+        *table.notices,
+        *skipped_notices(tally["skipped"]),
+        *failure_notices(tally, f"In {table.name}, could not score"),
+    ]
+    if not errors:
+        raise DataError(notices[-1].message if tally["rows"] else f"{table.name} has no rows to score.")
+    return errors, tally, notices
+
+
+def held_out_metrics(errors: Errors) -> Json:
+    metrics = errors.metrics()
+    if errors.moments:
+        metrics["correlation"] = errors.moments.correlation[0, 1] if errors.moments.squares.all() else None
+    return metrics
+
+
+def score(predictors: Predictors, data: Data, spec: Spec) -> Report:
+    groups, tally, notices = errors_in(predictors, data, spec)
+    errors, notices = total(groups.values()), [*notices, *range_notices(tally, predictors)]
+    fields = {"n": errors.count, "metrics": held_out_metrics(errors), "confusion": errors.confusion}
+    if predictors.by:
+        found = [(group, groups[group]) for group in predictors.groups if group in groups]
+        fields["groups"] = [
+            {"group": group, "n": part.count, "metrics": held_out_metrics(part)} for group, part in found
+        ]
+    fields = plain(fields | {"notices": notices})
+    sections: list[Section] = [
+        Text(
+            f"Error in predicting {predictors.design.target.name} on {counted(errors.count, 'row')}", "title"
+        ),
+        Facts("", labelled(fields["metrics"])),
+    ]
+    parts = fields.get("groups", [fields])
+    table = Table.of(
+        [{key: part[key] for key in ("group", "n") if key in part} | part["metrics"] for part in parts],
+        optional=[["sse"], ["mse"]],
+    )
+    sections += [table] if predictors.by else []
+    sections += [confusion_table(predictors.classes, fields["confusion"])] if predictors.classes else []
+    return Report(fields, table, sections, notices)

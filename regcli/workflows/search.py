@@ -1,0 +1,257 @@
+"""Each strategy as a sequence of feature sets, one of each size, found from training rows alone."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch, or_one
+from regcli.compute.parallel import total
+from regcli.core import limits, progress
+from regcli.core.errors import DataError
+from regcli.core.registry import method_of
+from regcli.data.dataset import Dataset
+from regcli.methods.coefficients import CoefficientPath
+from regcli.methods.glm import Generalised
+from regcli.methods.linear import Linear
+from regcli.methods.separation import SeparationError
+from regcli.stats import dependence, inference
+from regcli.stats.subsets import Sweep, every_subset
+from regcli.workflows.tuning import tune
+from regcli.workflows.validation import as_loss, cross_validate, metric_of
+
+Features = tuple[str, ...]
+
+MOST_EXHAUSTIVE = 20
+MOST_EXHAUSTIVE_BY_REFITTING = 10
+
+
+def on_features(data: Dataset, features: Features) -> Dataset:
+    """A model by distances has nothing to go on without features, so there the baseline stands in."""
+    restricted = data.restricted(features)
+    bare = not restricted.width and (method_of(data.spec).local or method_of(data.spec).penalty)
+    return restricted.using(replace(data.spec, method="mean", solver="auto")) if bare else restricted
+
+
+class Scorer:
+    """An information criterion for sets of features, or held-out error where there is no likelihood."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data, self.criterion = data, "bic" if data.spec.criterion == "bic" else "aic"
+        method, design = method_of(data.spec), data.design
+        self.by_squares = not method.local and method.family in (None, "gaussian") and not data.classes
+        self._uses = {
+            name: np.array([any(f.name == name for f in term) for term in design.terms], bool)
+            for name in design.variables
+        }
+        self.additive = all(len(term) == 1 for term in design.terms)
+        if self.by_squares:
+            self.summary = data.summary if design.intercept else data.summary.uncentred()
+            self._sweep = Sweep(self.summary.correlation, self.summary.squares[-1])
+
+    def terms(self, features: Sequence[str]) -> Array:
+        if self.additive:
+            return np.asarray(
+                sum((self._uses[name] for name in features), np.zeros(self.data.width, dtype=bool))
+            )
+        return np.asarray(
+            ~sum(
+                (uses for name, uses in self._uses.items() if name not in features),
+                np.zeros(self.data.width, dtype=bool),
+            )
+        )
+
+    def of_squares(self, sse: Array, ranks: Array) -> Array:
+        count, size = self.data.count, ranks + self.data.design.intercept
+        likelihood = inference.gaussian_log_likelihood(sse, count, self.summary.log_weights)
+        # With no residual freedom the likelihood is infinite, and tells nothing.
+        return np.where(
+            size < count - 1, inference.criteria(likelihood, size + 1, count)[self.criterion], np.inf
+        )
+
+    def scores(self, near: Features, candidates: Sequence[Features]) -> Array:
+        """Each candidate adds to `near`, or takes from it."""
+        if not self.by_squares:
+            return np.array(
+                [self._refit(features) for features in progress.track(candidates, "Trying features")]
+            )
+        current = self.terms(near)
+        self._sweep.move_to(current)
+
+        def terms(features: Features) -> Array:
+            if self.additive and len(features) == len(near) + 1:
+                return np.asarray(current | self._uses[features[-1]])
+            return self.terms(features)
+
+        sse, ranks = np.array([self._sweep.score(terms(features)) for features in candidates]).T
+        return self.of_squares(sse, ranks)
+
+    def _refit(self, features: Features) -> float:
+        data = on_features(self.data, features)
+        if not method_of(self.data.spec).family:
+            tuning, metric = tune(data), metric_of(data)
+            return (
+                float(tuning.losses.min())
+                if tuning.names
+                else as_loss(total(cross_validate(data)).metrics()[metric], metric)
+            )
+        plain = Generalised(data.using(replace(data.spec, penalty=None, lambda_=None, solver="auto")))
+        try:
+            return float(plain.likelihood(plain.solve())[self.criterion])
+        except SeparationError:  # a light ridge comes near the deviance that the fit tends to
+            light = Generalised(data.using(replace(data.spec, penalty="ridge", lambda_=0.01, solver="auto")))
+            deviance, size = light.likelihood(light.solve())["deviance"], plain.outputs * (data.width + 1)
+            return float(inference.criteria(-deviance / 2, size, data.count)[self.criterion])
+
+
+def forward(data: Dataset) -> Iterator[Features]:
+    scorer, chosen = Scorer(data), Features()
+    yield chosen
+    while candidates := [(*chosen, name) for name in data.design.variables if name not in chosen]:
+        scores = scorer.scores(chosen, candidates)
+        if not (scores < np.inf).any():
+            return
+        yield (chosen := candidates[np.nanargmin(scores)])
+
+
+def backward(data: Dataset) -> Iterator[Features]:
+    if data.width + 2 >= data.count:
+        raise DataError(
+            f"A backward search starts from all {data.width:,} terms, too many for {data.count:,} rows. Use --strategy forward."
+        )
+    scorer, chosen = Scorer(data), tuple(data.design.variables)
+    yield chosen
+    while candidates := [chosen[:i] + chosen[i + 1 :] for i in range(len(chosen))]:
+        yield (
+            chosen := candidates[np.nanargmin(scorer.scores(chosen, candidates)) if len(chosen) > 1 else 0]
+        )
+
+
+def best_subset(data: Dataset) -> Iterator[Features]:
+    scorer, names = Scorer(data), list(data.design.variables)
+    swept = scorer.by_squares and scorer.additive
+    most = MOST_EXHAUSTIVE if swept else MOST_EXHAUSTIVE_BY_REFITTING
+    if len(names) > most:
+        raise DataError(
+            f"best-subset takes at most {most} columns with this model, and there are {len(names)}. Choose some with -x, or use --strategy forward."
+        )
+    yield ()
+    if not swept:
+        for size in range(1, len(names) + 1):
+            candidates = list(combinations(names, size))
+            yield candidates[np.argmin(scorer.scores((), candidates))]
+        return
+    widest = sorted(names, key=lambda name: -scorer.terms([name]).sum())  # wide groups leave the stack early
+    groups = [np.flatnonzero(scorer.terms([name])) for name in widest]
+    left = np.cumsum([len(group) for group in groups][::-1])[::-1]
+    limits.require_memory(
+        4 * max(2.0**i * (size + 1) ** 2 for i, size in enumerate(left)),
+        "best-subset",
+        "Use --strategy forward.",
+    )
+    scores = scorer.of_squares(*every_subset(scorer.summary, groups))
+    sizes = np.bitwise_count(np.arange(len(scores)))
+    for size in range(1, len(names) + 1):
+        members = np.flatnonzero(sizes == size)
+        best = members[scores[members].argmin()]
+        yield tuple(name for name in names if best >> widest.index(name) & 1)
+
+
+def lasso(data: Dataset) -> Iterator[Features]:
+    """In the order in which the features enter the lasso's path."""
+    method, design = method_of(data.spec), data.design
+    if data.classes or method.family in ("poisson", "gamma"):
+        name = method.name if method.family else "softmax"
+        estimator = Generalised(data.using(replace(data.spec, method=name, penalty="lasso", solver="auto")))
+        values = np.array(
+            [np.abs(solution.values).sum(axis=1) for solution in estimator.solutions(estimator.grid())]
+        ).T
+    else:
+        linear = Linear(data.using(replace(data.spec, method="lasso", solver="auto")))
+        path = linear.path(linear.grid())
+        assert isinstance(path, CoefficientPath)
+        values = np.abs(path.values)
+    sizes = values[1:] * data.summary.deviation[:-1, None]
+    active = sizes > 1e-10 * sizes.max(initial=0)
+    entry = active.argmax(axis=1)
+    order = sorted(
+        np.flatnonzero(active.any(axis=1)), key=lambda term: (entry[term], -sizes[term, entry[term]])
+    )
+    names = list(dict.fromkeys(factor.name for term in order for factor in design.terms[term]))
+    return (tuple(names[:size]) for size in range(len(names) + 1))
+
+
+def filter_scores(data: Dataset) -> dict[str, float]:
+    """Each feature's score against the target, strongest first."""
+    design, names = data.design, list(data.design.variables)
+    if data.spec.filter_by == "mi":
+        rows = data.subset.rows
+        target = dependence.binned(np.concatenate(list(rows.map(design.response))), bool(data.classes))
+        columns = (
+            dependence.binned(rows.column(n, v.levels) * 1.0, v.levels is not None)
+            for n, v in design.variables.items()
+        )
+        values = [
+            dependence.shared_information(codes[codes >= 0], target[codes >= 0])[0] for codes in columns
+        ]
+    else:
+        values = _correlations(data)
+    return dict(sorted(zip(names, values, strict=True), key=lambda item: -item[1]))
+
+
+def _own_terms(data: Dataset) -> dict[str, list[int]]:
+    own: dict[str, list[int]] = {name: [] for name in data.design.variables}
+    for position, term in enumerate(data.design.terms):
+        if len(term) == 1 == term[0].power:
+            own[term[0].name].append(position)
+    return own
+
+
+def _correlations(data: Dataset) -> list[float]:
+    """|r|; for a category or classes, the largest correlation of any mix of their levels."""
+    summary, classes = data.summary, data.classes
+    with_target = summary.correlation[:-1, -1:]
+    if classes:
+        mean = summary.mean[:-1]
+
+        def class_sums(batch: Batch) -> tuple[Array, Array]:
+            members = batch.weigh(batch.y == np.arange(classes)[:, None]) * 1.0
+            return members @ (batch.x - mean), members.sum(axis=1)
+
+        sums, sizes = data.reduce(class_sums)
+        with_target = (sums / or_one(np.sqrt(sizes))[:, None] / or_one(np.sqrt(summary.squares[:-1]))).T
+    values = []
+    for terms in _own_terms(data).values():
+        explained = (
+            with_target[terms].T
+            @ np.linalg.pinv(summary.correlation[np.ix_(terms, terms)], 1e-10)
+            @ with_target[terms]
+        )
+        values.append(math.sqrt(max(np.linalg.eigvalsh(explained).max(), 0)))
+    return values
+
+
+def ranked_filter(data: Dataset) -> Iterator[Features]:
+    """By score, passing over a feature that all but repeats a stronger one."""
+    own, correlation, chosen = _own_terms(data), np.abs(data.summary.correlation), Features()
+    yield chosen
+    for name, score in filter_scores(data).items():
+        earlier = [term for other in chosen for term in own[other]]
+        repeats = (
+            own[name]
+            and earlier
+            and correlation[np.ix_(own[name], earlier)].max(axis=1).min() >= dependence.REDUNDANT
+        )
+        if not repeats and score >= (data.spec.threshold or 0):
+            yield (chosen := (*chosen, name))
+
+
+STRATEGIES: dict[str, Callable[[Dataset], Iterator[Features]]] = {
+    "forward": forward,
+    "backward": backward,
+    "best-subset": best_subset,
+    "lasso": lasso,
+    "filter": ranked_filter,
+}
