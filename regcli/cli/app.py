@@ -10,7 +10,7 @@ import typer
 
 from regcli import __version__
 from regcli.cli.commands import COMMANDS
-from regcli.cli.help import Command
+from regcli.cli.help import Command, Group
 from regcli.cli.output import FORMATS, Output
 from regcli.core import values
 from regcli.core.registry import METHODS, SOLVERS
@@ -116,7 +116,7 @@ def _callback(command: str, with_options: bool) -> Callable[..., None]:
         output = Output(
             **{field.name: given.pop(field.name) for field in fields(Output) if field.name in given}
         )
-        arguments = {name: given.pop(name) or [] for name in ("model", "data") if name in given}
+        arguments = {name: given.pop(name) or () for name in ("model", "data") if name in given}
         output.check([*(arguments.get("data") or ["-"]), *filter(None, [given.get("test")])])
         COMMANDS[command](**arguments, options=given, output=output)
 
@@ -144,6 +144,7 @@ def build_app(arguments: Sequence[str]) -> typer.Typer:
     """Only a command that `arguments` names gets its options, since declaring them all would slow every start."""
     settings = {"help_option_names": ["-h", "--help"]}
     app = typer.Typer(
+        cls=Group,
         help=_HELP, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=settings
     )
     app.callback()(_root)

@@ -1,8 +1,9 @@
-"""Plain help that leads with examples and lists the options by topic."""
+"""Typer's commands, with plain help that lists the options by topic."""
 
+from types import SimpleNamespace
 from typing import Any
 
-from typer.core import TyperArgument, TyperCommand
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 
 def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
@@ -18,7 +19,22 @@ def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
     return found
 
 
-class Command(TyperCommand):
+class _AsTyped:
+    """Spec parses the values, so Typer's own conversion is skipped: it takes 60 ms to load pydantic."""
+
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        unchanged = SimpleNamespace(coerce=lambda value, **_: value)
+        for parameter in parameters:
+            parameter.get_runtime_param = lambda: unchanged
+        return parameters
+
+
+class Group(_AsTyped, TyperGroup):
+    pass
+
+
+class Command(_AsTyped, TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         for title, rows in panels(self).items():
             with formatter.section(title):

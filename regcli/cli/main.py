@@ -51,6 +51,8 @@ def _fail(message: str, code: int) -> int:
 def main() -> NoReturn:
     # Importing the libraries makes many objects and no garbage, so collecting then is wasted time.
     gc.set_threshold(400_000)
+    # Idle BLAS threads spin for long by default, and take cores from the parsers.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written file is removed
     streams.prepare()
     code = run(sys.argv[1:])

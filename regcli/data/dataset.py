@@ -78,7 +78,7 @@ class Dataset:
     def factored_summary(self) -> Summary:
         return self.subset.summary(self.design, factored=True)
 
-    def _batcher(self) -> Callable[[Block], Batch]:
+    def batcher(self) -> Callable[[Block], Batch]:
         roles, design = self.training.roles, self.design
         groups = self.training.column(roles.steered_by("cluster") or roles.steered_by("strata"))
         if groups is None:
@@ -87,18 +87,18 @@ class Dataset:
 
     @cached_property
     def _held(self) -> list[Batch] | None:
-        return list(self.subset.rows.map(self._batcher(), self.width)) if self.cells <= 200_000 else None
+        return list(self.subset.rows.map(self.batcher(), self.width)) if self.cells <= 200_000 else None
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self._held is not None:
             return map(function, self._held)
-        batch = self._batcher()
+        batch = self.batcher()
         return self.subset.rows.map(lambda block: function(batch(block)), self.width)
 
     def reduce(self, function: Callable[[Batch], T]) -> T:
         if self._held is not None:
             return total(map(function, self._held))
-        batch = self._batcher()
+        batch = self.batcher()
         return self.subset.rows.reduce(lambda block: function(batch(block)), self.width)
 
     def arrays(self) -> Batch:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,9 +25,13 @@ class Profile:
     sentinels: Array
     """How many values are a usual stand-in for a gap; NaN once some other negative value is seen."""
     levels: dict[str, dict[str, int]]
-    sample: Block
-    """A bounded random sample, in order, indexed from this profile's first row."""
-    priorities: Array
+    candidates: list[tuple[Block, Array]]
+    """Rows that may belong to the sample, indexed from this profile's first row, with their priorities."""
+
+    @cached_property
+    def sample(self) -> Block:
+        """A bounded random sample, in order: the rows of least priority."""
+        return _pruned(self.candidates, len(self.names))[0]
 
     @staticmethod
     def of(block: Block, names: Sequence[str], categories: Sequence[str]) -> "Profile":
@@ -48,18 +53,17 @@ class Profile:
                 zip([labels[code] for code in seen.tolist()], counts[seen].tolist(), strict=True)
             )
         priorities = scramble(block.index, seed=1)
-        chosen = _first(priorities, len(names))
-        sample = replace(block.take(chosen), index=chosen)
+        # A late row needs a low priority to stand any chance, so few have to be copied.
+        chosen = np.flatnonzero(priorities * (block.index + 1.0) < 2.0**65 * _sample_size(len(names)))
+        candidates = [(replace(block.take(chosen), index=chosen), priorities[chosen])]
         figures = low[order], high[order], sums[order], present[order], sentinels[order]
-        return Profile(names, len(block), *figures, levels, sample, priorities[chosen])
+        return Profile(names, len(block), *figures, levels, candidates)
 
     def __add__(self, other: "Profile") -> "Profile":
-        priorities = np.r_[self.priorities, other.priorities]
-        chosen, size = _first(priorities, len(self.names)), len(self.priorities)
-        later = replace(other.sample, index=other.sample.index + self.count)
-        sample = Block.join(
-            [self.sample.take(chosen[chosen < size]), later.take(chosen[chosen >= size] - size)]
-        )
+        later = [(replace(rows, index=rows.index + self.count), order) for rows, order in other.candidates]
+        candidates = self.candidates + later
+        if sum(len(rows) + 100 for rows, _ in candidates) > 5 * _sample_size(len(self.names)):
+            candidates = [_pruned(candidates, len(self.names))]
         return Profile(
             self.names,
             self.count + other.count,
@@ -69,15 +73,15 @@ class Profile:
             self.present + other.present,
             self.sentinels + other.sentinels,
             combine(self.levels, other.levels),
-            sample,
-            priorities[chosen],
+            candidates,
         )
 
 
-def _first(priorities: Array, width: int) -> Array:
-    size = max(400, min(4000, 100_000 // width))
-    return (
-        np.sort(np.argpartition(priorities, size)[:size])
-        if len(priorities) > size
-        else np.arange(len(priorities))
-    )
+def _sample_size(width: int) -> int:
+    return max(400, min(4000, 100_000 // width))
+
+
+def _pruned(candidates: list[tuple[Block, Array]], width: int) -> tuple[Block, Array]:
+    priorities = np.concatenate([order for _, order in candidates])
+    chosen = np.sort(np.argsort(priorities)[: _sample_size(width)])
+    return Block.join([rows for rows, _ in candidates]).take(chosen), priorities[chosen]

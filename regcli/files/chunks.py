@@ -12,7 +12,7 @@ from regcli.core.errors import DataError, row_error
 from regcli.files.dialect import Dialect
 from regcli.files.source import Read, encoding_error
 
-BLOCK_BYTES = max(2 << 20, min(12 << 20, (24 << 20) // WORKERS))
+BLOCK_BYTES = max(2 << 20, min(6 << 20, (24 << 20) // WORKERS))
 TAIL_BYTES = 1 << 13
 """The last chunk is at least this long, so that it holds any footer whole."""
 
@@ -52,42 +52,50 @@ def too_long(source: str, line: int) -> DataError:
     )
 
 
+def read_fully(read: Read, size: int) -> bytes:
+    """Fewer bytes only at the end of the stream. Transcoding may give a few more."""
+    parts = []
+    while size > 0 and (more := read(size)):
+        parts.append(more)
+        size -= len(more)
+    return b"".join(parts)
+
+
+def step_for(size: int | None, width: int) -> int:
+    """Wide tables get larger chunks, as each column has a fixed cost. A known size is shared out evenly."""
+    most = BLOCK_BYTES * min(4, 1 + width // 400)
+    if size is None:
+        return most
+    count = WORKERS * max(1, -(-size // (WORKERS * most)))
+    return min(most, max(1 << 20, size // count + 1024))
+
+
 def cut(
-    read: Read, skip: int, first_line: int, dialect: Dialect, source: str, size: int | None
+    read: Read, skip: int, first_line: int, dialect: Dialect, source: str, step: int
 ) -> Iterator[Chunk]:
-    """Skip some bytes, then yield chunks. `size` is the stream's, if known, for sharing it evenly."""
-    step = BLOCK_BYTES
-    if size is not None:
-        rounds = -(-size // (WORKERS * BLOCK_BYTES))
-        step = min(BLOCK_BYTES, max(1 << 20, size // (WORKERS * max(rounds, 1)) + 1024))
-    rest = b""
-    while len(rest) < skip and (more := read(skip - len(rest))):
-        rest += more
-    rest, ahead = rest[skip:], True
-    while ahead:
-        more = read(max(step, len(rest) - TAIL_BYTES))
-        # A short look ahead tells the last chunk, and keeps a footer from being cut in two.
-        following = read(TAIL_BYTES) if more else b""
-        ahead = len(following) >= TAIL_BYTES or bool(
-            following and (following := following + read(TAIL_BYTES))
-        )
-        data = rest + more
+    """Skip some bytes, then yield chunks of about `step` bytes."""
+    # Freeing a large buffer tells glibc to reuse ones below that size, rather than map fresh pages each time.
+    np.empty(31 << 20, np.uint8)
+    rest, last = read_fully(read, skip)[skip:], False
+    while not last:
+        more = read_fully(read, max(step, len(rest) - 2 * TAIL_BYTES))
+        ahead = read_fully(read, 2 * TAIL_BYTES)
+        last = len(ahead) < 2 * TAIL_BYTES
+        # Running on to the next line end usually completes a record, so the chunk need not be copied again.
+        taken = len(ahead) if last else ahead.find(dialect.newline, 0, TAIL_BYTES) + 1
+        data = b"".join([rest, more, ahead[:taken]])
         del more
-        if not ahead:
-            data += b"" if data.endswith((b"\n", b"\r")) or not data else dialect.newline
-            end = dialect.balanced_length(data, len(data))
-        else:
-            end = dialect.last_record_end(data, len(data) + min(0, len(following) - TAIL_BYTES))
-        if end < len(data) and (not ahead or len(data) - end > limits.LINE_BYTES):
+        if last and data and not data.endswith(dialect.newline):
+            data = data.removesuffix(b"\r") + dialect.newline
+        end = dialect.balanced_length(data, len(data)) if last else dialect.last_record_end(data, len(data))
+        if len(data) - end > (0 if last else limits.LINE_BYTES):
             opening = dialect.balanced_length(data, len(data))
-            line = first_line + data.count(dialect.newline, 0, min(opening, end) if ahead else opening)
+            line = first_line + data.count(dialect.newline, 0, min(opening, end))
             if opening == len(data):
                 raise too_long(source, line)
-            raise row_error(
-                source, line, "a cell opens with a quote that it never closes. Close or remove it."
-            )
-        data, rest = data[:end], data[end:] + following
-        if data or not ahead:
+            raise row_error(source, line, "a cell opens with a quote that never closes. Close or remove it.")
+        data, rest = data[:end], data[end:] + ahead[taken:]
+        if data or last:
             lines = count_lines(data, dialect.newline)
-            yield Chunk(data, first_line, lines, last=not ahead)
+            yield Chunk(data, first_line, lines, last)
             first_line += lines

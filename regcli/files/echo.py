@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import orjson
 
 from regcli.compute.arrays import Array
 from regcli.core.text import spreadsheet_text
@@ -11,12 +12,13 @@ from regcli.files.reader import Parsed
 
 
 class _Lines(list[str]):
+    """csv's lines without their ends. It must write CRLF, or it would not quote a lone CR."""
+
     def write(self, line: str) -> None:
         self.append(line[:-2])
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
-    # The writer quotes a lone CR only if its line end has one, so it writes CRLF, which is then cut.
     lines = _Lines()
     csv.writer(lines).writerows(rows)
     return "\n".join([*lines, ""]).encode()
@@ -30,35 +32,32 @@ def kept_cells(parsed: Parsed, places: list[int] | None) -> list[list[str]]:
     )
 
 
-def _texts(column: Array, quote: bool) -> list[str]:
+def _texts(column: Array) -> list[bytes]:
+    """As CSV cells, empty where there is no value."""
     if column.dtype == object:
-        spelt = {label: spreadsheet_text(label or "") for label in set(column.tolist())}
-        if quote:
-            spelt = {label: as_csv([[text, ""]])[:-2].decode() for label, text in spelt.items()}
+        spelt = {label: as_csv([[spreadsheet_text(label or ""), ""]])[:-2] for label in set(column.tolist())}
         return [spelt[label] for label in column.tolist()]
-    texts = list(map(repr, column.tolist()))
-    for row in np.flatnonzero(np.isnan(column)).tolist():
-        texts[row] = ""
-    return texts
+    # orjson writes the same shortest digits as repr, ten times faster.
+    numbers = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
+    return numbers[1:-1].replace(b"null", b"").split(b",")
 
 
 def with_columns(parsed: Parsed, places: list[int] | None, columns: list[Array]) -> bytes:
     """`places` chooses the cells to echo; None is all of them."""
     if not len(parsed.block):
         return b""
-    if places or (places is None and parsed.verbatim is None):
-        added = zip(*(_texts(column, quote=False) for column in columns), strict=True)
-        return as_csv([*cells, *new] for cells, new in zip(kept_cells(parsed, places), added, strict=True))
-    texts = [_texts(column, quote=True) for column in columns]
-    tails = texts[0] if len(texts) == 1 else list(map(",".join, zip(*texts, strict=True)))
-    if places is not None or parsed.verbatim is None:
-        return "\n".join(
-            [*(tail or '""' for tail in tails), ""]
-        ).encode()  # a blank line would read as no row
+    texts = list(map(_texts, columns))
+    tails = texts[0] if len(texts) == 1 else list(map(b",".join, zip(*texts, strict=True)))
+    if places == []:
+        return b"\n".join([*(tail or b'""' for tail in tails), b""])  # a blank line would read as no row
+    if places or parsed.verbatim is None:
+        lines = _Lines()
+        csv.writer(lines).writerows([*cells, ""] for cells in kept_cells(parsed, places))
+        return b"".join(b"%b%b\n" % (line.encode(), tail) for line, tail in zip(lines, tails, strict=True))
     # Each line end becomes a slot for the new cells, so that the rows are never split apart.
     template = parsed.verbatim
     if b"\r" in template:
         template = template.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"%" in template:
         template = template.replace(b"%", b"%%")
-    return template.replace(b"\n", b",%b\n") % tuple("\n".join(tails).encode().split(b"\n"))
+    return template.replace(b"\n", b",%b\n") % tuple(tails)

@@ -56,6 +56,10 @@ def _is_sum(cells: list[str], decimal: str, or_mean: bool) -> bool:
 
 def has_subtotals(rows: Sequence[Record], layout: Layout) -> bool:
     """Whether rows that say "total" add up the rows above or below them, rather than name a level."""
+    places = {0, *(set(range(layout.width)) - set(layout.numeric))}
+    texts = {row.cells[i] for row in rows for i in places if i < len(row.cells)}
+    if not SAYS_TOTAL.search("\n".join(text for text in texts if not text[-1:].isdigit() or " " in text)):
+        return False
     marked = [i for i, row in enumerate(rows) if SAYS_TOTAL.search("\n".join(row.cells))]
     edges = [-1, *marked, len(rows)]
     return any(

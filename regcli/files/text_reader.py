@@ -53,7 +53,7 @@ class TextReader(Reader):
         self._skip = mark + start
         records = self.dialect.records(head[start:].decode())
         self._rows = [Record(line + layout.start, cells) for line, cells in records]
-        self._subtotals = bool(margins.SAYS_TOTAL.search(text) and margins.has_subtotals(self._rows, layout))
+        self._subtotals = margins.has_subtotals(self._rows, layout)
         self._preamble = {_identity(record) for record in layout.preamble}
         self._preamble_starts = {identity[0] for identity in self._preamble}
         self._sample = self._sample_columns()
@@ -69,8 +69,7 @@ class TextReader(Reader):
         head, wanted = b"", SAMPLE_BYTES
         with self.source.open() as read:
             while True:
-                while len(head) <= wanted and (more := read(wanted + 1 - len(head))):
-                    head += more
+                head += chunks.read_fully(read, wanted + 1 - len(head))
                 if len(head) <= wanted:
                     return head, True
                 lines = head[:wanted].splitlines(keepends=True)[:-1]
@@ -107,10 +106,10 @@ class TextReader(Reader):
         return describe(name, self.sample(name) if cells is None else cells, self.conventions, like)
 
     def chunks(self, again: bool) -> Iterator[tuple[Chunk, int]]:
-        skipped = self.layout.skipped
+        skipped, step = self.layout.skipped, chunks.step_for(self.size, self.layout.width)
         with self.source.open(again) as read:
             for chunk in chunks.cut(
-                read, self._skip, self.layout.start + 1, self.dialect, self.name, self.size
+                read, self._skip, self.layout.start + 1, self.dialect, self.name, step
             ):
                 yield replace(chunk, skipped=skipped), len(chunk.data)
                 skipped = {}
@@ -227,20 +226,21 @@ class TextReader(Reader):
             "skipinitialspace": dialect.padded,
             "decimal": decimal,
             "header": None,
+            "low_memory": False,
             "skip_blank_lines": False,
             "keep_default_na": False,
             "na_values": gaps if len(numbers) == len(dtypes) else dict.fromkeys(numbers, gaps),
         }
-        data = guard.encode() + b"\n" + data
+        first = guard.encode() + b"\n"
         try:
             frame = pd.read_csv(
-                io.BytesIO(data), dtype=np.float64 if len(numbers) == len(dtypes) else dtypes, **options
+                _Prefixed(first, data), dtype=np.float64 if len(numbers) == len(dtypes) else dtypes, **options
             )
         except pd.errors.ParserError:
             raise
         except ValueError:  # some cell is not a plain number: take its column as text
             others = {position: dtype for position, dtype in dtypes.items() if dtype is not np.float64}
-            frame = pd.read_csv(io.BytesIO(data), dtype=others, low_memory=False, **options)
+            frame = pd.read_csv(_Prefixed(first, data), dtype=others, **options)
         return frame.iloc[1:]  # type: ignore[no-any-return]
 
     def _block(
@@ -248,6 +248,18 @@ class TextReader(Reader):
     ) -> Block:
         block = to_block(frame, list(wanted), list(wanted.values()), self.marks, self.name, lines)
         return replace(block, tally={"skipped": skipped})
+
+
+class _Prefixed(io.BytesIO):
+    """One text and then another, without a copy of both."""
+
+    def __init__(self, first: bytes, rest: bytes) -> None:
+        super().__init__(rest)
+        self._first = first
+
+    def read(self, size: int | None = -1) -> bytes:
+        first, self._first = self._first, b""
+        return first or super().read(size)
 
 
 def _identity(record: Record) -> tuple[str, ...]:

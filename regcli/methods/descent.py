@@ -10,6 +10,7 @@ from regcli.compute.store import Store
 from regcli.core.registry import SOLVERS
 from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
+from regcli.files.block import Block
 from regcli.solvers.iteration import Run, Settings, iterate
 from regcli.solvers.objective import DevianceLoss, Examples, Objective
 from regcli.stats.families import Family
@@ -32,7 +33,7 @@ def descend(
     spec, solver = data.spec, SOLVERS[data.spec.solver]
     if solver.stochastic:
         objective = replace(objective, examples=Examples(family, _windows(data, basis)))
-        most, tol = max(50, min(10_000, 4_000_000 // data.count)), 1e-4
+        most, tol = max(50, min(50_000, 20_000_000 // data.count)), 1e-4
     else:
         most, tol = 200 if solver.name == "newton" else 100_000 if data.is_cheap else 2_000, 1e-12
     tol = tol if spec.tol is None else spec.tol
@@ -62,12 +63,14 @@ def _windows(data: Dataset, basis: Array) -> Callable[[], Iterator[Batch]]:
         return replace(batch, x=x)
 
     if count == 1:
-        x, parts, start = np.empty((data.count, basis.shape[1])), [], 0
-        for batch in data.map(transformed):
-            x[start : start + len(batch)] = batch.x
-            parts.append(replace(batch, x=x[: len(batch), :0]))
-            start += len(batch)
-        whole = replace(Batch.join(parts), x=x)
+        x, batcher = np.empty((data.count, basis.shape[1])), data.batcher()
+
+        def place(block: Block) -> Batch:
+            batch = transformed(batcher(block))
+            x[block.index[0] : block.index[-1] + 1] = batch.x
+            return replace(batch, x=np.empty((len(batch), 0)))
+
+        whole = replace(Batch.join(list(data.subset.rows.map(place, data.width))), x=x)
         return lambda: iter([whole])
     store: Store[Batch] = Store(0)
     start = 0

@@ -205,7 +205,7 @@ class Linear(Estimator):
         basis = coordinates.basis[:, free]
         charged = np.r_[spec.penalize_intercept, np.ones(data.width)][free]
         l1, l2 = penalty_weights(spec, spec.lambda_ or 0.0, data.count)
-        objective = Objective(SquaredLoss(data.summary, basis), l1 * charged, l2 * charged).knowing(best)
+        objective = Objective(SquaredLoss(data.summary, basis, best), l1 * charged, l2 * charged).knowing(best)
         run = descend(data, objective, FAMILIES["gaussian"], basis, watched)
         return basis @ run.x, run, objective.at(best).value
 

@@ -1,7 +1,10 @@
 """Plots in the terminal. This is the only file that knows plotext."""
 
 import math
+import sys
 from datetime import date, timedelta
+from types import SimpleNamespace
+from typing import Any
 
 from regcli.core.report import Plot
 from regcli.core.text import printable
@@ -46,9 +49,17 @@ def _on_axes(plot: Plot) -> list[list[tuple[float, float]]]:
     return [[(x, y) for x, y in points if abs(x) < 1e300 and abs(y) < 1e300] for points in every]
 
 
-def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
+def _plotext() -> Any:
+    # Importing plotext builds its interactive manual, which takes two thirds of the time and is not needed.
+    manual: Any = SimpleNamespace(docs=None)
+    sys.modules.setdefault("plotext._doc.doc", manual)
     import plotext
 
+    return plotext
+
+
+def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
+    plotext = _plotext()
     series = _on_axes(plot)
     if not any(series) or width < 30:
         return ""

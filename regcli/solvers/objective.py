@@ -32,16 +32,21 @@ class Loss(ABC):
 class SquaredLoss(Loss):
     """SSE/2n from a summary, so that an iteration's cost does not grow with the rows."""
 
-    def __init__(self, summary: Summary, basis: Array) -> None:
-        """`basis` turns w into an intercept and coefficients of the summary's terms."""
-        self._summary, self._basis = summary, basis
+    def __init__(self, summary: Summary, basis: Array, anchor: Array) -> None:
+        """`basis` turns w into an intercept and coefficients of the summary's terms.
+
+        Values are measured from `anchor`, so that near it their differences are not lost to rounding.
+        """
         moments = summary.with_ones().cross / summary.count
-        self._hessian = basis.T @ moments[:-1, :-1] @ basis
-        self._linear = moments[:-1, -1] @ basis
+        hessian = basis.T @ moments[:-1, :-1] @ basis
+        value = summary.sse((basis @ anchor)[:, None])[0] / (2 * summary.count)
+        self._anchor = Point(anchor, value, hessian @ anchor - moments[:-1, -1] @ basis, hessian)
 
     def at(self, w: Array, order: int) -> Point:
-        value = self._summary.sse((self._basis @ w)[:, None])[0] / (2 * self._summary.count)
-        return Point(w, value, self._hessian @ w - self._linear, self._hessian)
+        anchor = self._anchor
+        turn = anchor.hessian @ (w - anchor.w)
+        value = anchor.value + (anchor.gradient + turn / 2) @ (w - anchor.w)
+        return Point(w, max(value, 0.0), anchor.gradient + turn, anchor.hessian)
 
 
 class DevianceLoss(Loss):

@@ -1,12 +1,13 @@
 """Solvers that step on a few rows at a time. One iteration is an epoch: every row once, in random order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch, slices
+from regcli.compute.parallel import ordered_map
 from regcli.solvers.active_set import soft_threshold
 from regcli.solvers.iteration import Proceed, Settings
 from regcli.solvers.objective import Objective
@@ -44,16 +45,12 @@ class Walk:
         self.sum += self.w
         self.steps += 1
 
-    def slope(self, rows: Batch) -> Array:
-        """Minus the gradient of the rows' summed loss."""
-        return np.asarray((rows.weigh(self.family.score(rows.y, (rows.x @ self.w).T)) @ rows.x).T)
-
-    def shuffled(self, rows: Batch, size: int) -> Iterator[Batch]:
-        order = self.random.permutation(len(rows))
-        for part in slices(len(rows), size):
-            chosen = order[part]
-            weights = None if rows.weights is None else rows.weights[chosen]
-            yield Batch(rows.x.take(chosen, axis=0), rows.y[chosen], weights, chosen)
+    def slope(self, window: Batch, rows: Array) -> Array:
+        """Minus the gradient of these rows' summed loss."""
+        x = window.x.take(rows, axis=0)
+        scores = self.family.score(window.y[rows], x.dot(self.w).T)
+        result: Array = (scores if window.weights is None else scores * window.weights[rows]).dot(x).T
+        return result
 
 
 def _by_row(walk: Walk, window: Batch) -> None:
@@ -63,21 +60,25 @@ def _by_row(walk: Walk, window: Batch) -> None:
     """
     from scipy.linalg.blas import dtrsv
 
-    earlier = np.tri(RUN, k=-1)
-    for rows in walk.shuffled(window, 64 * RUN):
-        whole = len(rows) // RUN * RUN
-        for part, length in ((rows[:whole], RUN), (rows[whole:], len(rows) - whole)):
-            if not len(part):
-                continue
-            x = part.x.reshape(-1, length, part.x.shape[1])
-            stepped = part.weigh(walk.rate * part.x.T).T.reshape(x.shape).transpose(0, 2, 1)
-            for run, y, step, effect in zip(x, part.y.reshape(-1, length), stepped, x @ stepped, strict=True):
-                eta = run @ walk.w
-                if isinstance(walk.family, Gaussian):
-                    scores = dtrsv(effect.T, y - eta[:, 0], 1, 0, 0, 1, 1)[:, None]  # lower, unit diagonal
-                else:
-                    scores = _settle(walk.family, y, eta.T, (effect * earlier[:length, :length]).T).T
-                walk.move(step @ scores, length)
+    order = walk.random.permutation(len(window))
+    whole = len(window) // RUN * RUN
+    parts = [order[:whole][part].reshape(-1, RUN) for part in slices(whole, 128 * RUN)]
+    parts += [order[None, whole:]] * (whole < len(window))
+
+    def prepare(runs: Array) -> tuple[Array, Array, Array, Array]:
+        x = window.x.take(runs, axis=0)
+        rates = walk.rate if window.weights is None else walk.rate * window.weights[runs][:, None, :]
+        steps = np.multiply(x.transpose(0, 2, 1), rates, order="C")
+        return x, window.y[runs], steps, x @ steps
+
+    squared, earlier = isinstance(walk.family, Gaussian), np.tri(RUN, k=-1)
+    for prepared in ordered_map(prepare, parts):
+        for x, y, step, effect in zip(*prepared, strict=True):
+            if squared:
+                scores = dtrsv(effect.T, y - x.dot(walk.w[:, 0]), 1, 0, 0, 1, 1, 1)[:, None]  # unit, lower
+            else:
+                scores = _settle(walk.family, y, (x @ walk.w).T, (effect * earlier[: len(y), : len(y)]).T).T
+            walk.move(step.dot(scores), len(y))
 
 
 def _settle(family: Family, y: Array, eta: Array, effect: Array) -> Array:
@@ -91,8 +92,10 @@ def _settle(family: Family, y: Array, eta: Array, effect: Array) -> Array:
 
 def _by_batch(walk: Walk, window: Batch) -> None:
     size = min(walk.batch_size, len(window))
-    for rows in walk.shuffled(window, size):
-        walk.move(walk.rate / size * walk.slope(rows), len(rows) / size)
+    order = walk.random.permutation(len(window))
+    for part in slices(len(window), size):
+        rows = order[part]
+        walk.move(walk.rate / size * walk.slope(window, rows), len(rows) / size)
 
 
 def _by_stratum(walk: Walk, window: Batch) -> None:
@@ -108,7 +111,7 @@ def _by_stratum(walk: Walk, window: Batch) -> None:
     for turn in range(rounds + 1):  # a last round lets every stored gradient serve as long as the others
         for stratum in walk.random.permutation(len(members)):
             rows = members[stratum]
-            slope = walk.slope(window[rows[turn * len(rows) // rounds : (turn + 1) * len(rows) // rounds]])
+            slope = walk.slope(window, rows[turn * len(rows) // rounds : (turn + 1) * len(rows) // rounds])
             pull += slope - stored[stratum]
             stored[stratum] = slope
             walk.move(rate * pull, rounds / (rounds + 1))
@@ -134,37 +137,47 @@ def _epochs(
     examples = objective.examples
     assert examples is not None
     adaptive, random = settings.policy == "adaptive", np.random.default_rng(settings.seed)
-    ceiling = rate = settings.learning_rate or _default_rate(objective, start, rows_per_step, delay, adaptive)
-    point = objective.at(start)
+    ceiling = rate = settings.learning_rate or 0.0
+    if not rate:
+        limits = rows_per_step, delay, 1.0 if adaptive else _longest_row(next(examples.windows()))
+        ceiling = _safe_rate(objective.curvature(start), *limits)
+        rate = min(ceiling, _safe_rate(objective.at(start, 2).hessian, *limits))
+    first = best = objective.at(start)
+    width, position, average = next(examples.windows()).x.shape[1], start, start
+    history = [first.value]
     for epoch in count():
-        w = point.w.reshape(-1, next(examples.windows()).x.shape[1]).T
         step = rate / (1 + epoch) ** 0.5 if settings.policy == "decay" else rate
-        walk = Walk(objective, examples.family, w, step, random, settings.batch_size)
+        walk = Walk(objective, examples.family, position.reshape(-1, width).T, step, random, settings.batch_size)
         for window in examples.windows():
             sweep(walk, window)
         last = objective.at(walk.w.T.ravel())
-        if adaptive:
-            # The mean position has far less noise. An epoch that fails to help is undone, and the step cut.
-            mean = objective.at(walk.sum.T.ravel() / walk.steps)
-            better = [trial for trial in (last, mean) if trial.value < point.value]
-            point = min(better, key=lambda trial: trial.value, default=point)
-            rate = min(rate * 1.2, ceiling) if better else rate / (2 if last.value < 10 * point.value else 10)
-        else:
-            point = last
-        if not proceed(point):
+        if not adaptive:
+            best, position = last, last.w
+        elif last.value < min(first.value, 100 * best.value + 0.01 * first.value):
+            # The walk stays noisy, but its average, leaning to the recent epochs, closes in on the minimum.
+            average = average + (walk.sum.T.ravel() / walk.steps - average) * 5 / (epoch + 5)
+            best = min(best, last, objective.at(average), key=lambda point: point.value)
+            # The step shrinks only while its noise outweighs the progress that it buys.
+            if last.value - best.value > 1.5 * (history[len(history) // 2] - best.value):
+                ceiling *= 1 - 2 / (epoch + 5)
+            position, rate = last.w, min(2 * rate, ceiling)
+        else:  # the step was too long: undo the epoch
+            position, rate = best.w, rate / 5
+        history.append(best.value)
+        if not proceed(best):
             return
 
 
-def _default_rate(objective: Objective, start: Array, rows_per_step: int, delay: int, bold: bool) -> float:
-    """A step is limited by the loss's sharpest direction and by the length of the rows that it uses."""
-    assert objective.examples is not None
-    values = np.linalg.eigvalsh(objective.curvature(start))
-    row_curvature = values.sum()
-    if not bold:  # with no second chance, allow for the longest row
-        rows = next(objective.examples.windows())
-        lengths = rows.weigh(np.einsum("ij,ij->i", rows.x, rows.x))
-        row_curvature *= lengths.max() / lengths.mean()
-    return float(1 / (delay * (values.max() + 2 * row_curvature / rows_per_step) or 1))
+def _safe_rate(hessian: Array, rows_per_step: int, delay: int, length: float) -> float:
+    """A step is limited by the loss's sharpest direction, and by the length of the rows that it uses."""
+    values = np.linalg.eigvalsh(hessian)
+    return float(1 / (delay * (values.max() + 2 * length * values.sum() / rows_per_step) or 1))
+
+
+def _longest_row(rows: Batch) -> float:
+    """Against the mean. A schedule that never undoes an epoch must allow for it."""
+    lengths = rows.weigh(np.einsum("ij,ij->i", rows.x, rows.x))
+    return float(lengths.max() / lengths.mean())
 
 
 def per_row(objective: Objective, start: Array, settings: Settings, proceed: Proceed) -> None:
