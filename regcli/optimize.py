@@ -72,7 +72,10 @@ def minimize(
     max_iter: int = 10_000,
     tol: float = 1e-10,
 ) -> Run:
-    """Descend from `start` until a step moves less than `tol`. Without `gradient`, it is found numerically."""
+    """Descend from `start` until a step moves less than `tol`.
+
+    Without `gradient`, it is found numerically.
+    """
     usable = [name for name, entry in SOLVERS.items() if entry.iterative and not entry.stochastic]
     if solver not in usable:
         raise UsageError(f"A function with no rows can be minimised by {', '.join(usable)}, not {solver!r}.")

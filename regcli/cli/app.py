@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -118,7 +119,8 @@ def _callback(command: str, with_options: bool) -> Callable[..., None]:
         )
         arguments = {name: given.pop(name) or () for name in ("model", "data") if name in given}
         output.check([*(arguments.get("data") or ["-"]), *filter(None, [given.get("test")])])
-        COMMANDS[command](**arguments, options=given, output=output)
+        with suppress(BrokenPipeError):  # here, since Typer would make it a failure
+            COMMANDS[command](**arguments, options=given, output=output)
 
     parameters = list(_parameters(command)) if with_options else []
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -141,11 +143,16 @@ def _root(
 
 
 def build_app(arguments: Sequence[str]) -> typer.Typer:
-    """Only a command that `arguments` names gets its options, since declaring them all would slow every start."""
+    """Only a command that `arguments` names gets its options, since declaring them all would slow
+    every start.
+    """
     settings = {"help_option_names": ["-h", "--help"]}
     app = typer.Typer(
         cls=Group,
-        help=_HELP, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=settings
+        help=_HELP,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings=settings,
     )
     app.callback()(_root)
     for name, command in COMMANDS.items():

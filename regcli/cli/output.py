@@ -75,7 +75,8 @@ class Output:
         if METHODS[model["method"]].local:
             rows = counted(model["params"].get("landmarks", model["n"]), "training row")
             return [
-                f"The saved model holds {rows}, which {model['method']} predicts from. Share it as you would the data."
+                f"The saved model holds {rows}, which {model['method']} predicts from. "
+                "Share it as you would the data."
             ]
         return [f"Saved the model to {self.output}."] if self.output != "-" and sys.stderr.isatty() else []
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
@@ -50,6 +50,11 @@ def with_ones(x: Array) -> Array:
     return np.vstack([np.ones(len(x)), x.T]).T
 
 
-def or_one(scale: Array) -> Array:
+def triangle_of(matrix: Array) -> Array:
+    """R of the QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def or_one(scale: ArrayLike) -> Array:
     """A divisor that leaves constant columns alone."""
-    return np.where(scale > 0, scale, 1.0)
+    return np.where(np.asarray(scale) > 0, scale, 1.0)

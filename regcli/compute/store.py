@@ -10,7 +10,9 @@ T = TypeVar("T")
 
 
 class Store(Generic[T]):
-    """A list that stays in memory up to a budget, and continues in a file that has no name to leave behind."""
+    """A list that stays in memory up to a budget, and continues in a file that has no name to leave
+    behind.
+    """
 
     def __init__(self, budget: int) -> None:
         self._room = budget

@@ -127,7 +127,8 @@ def candidates(spec: Spec, lists: Lists, methods: Sequence[str]) -> list[Spec]:
     found: dict[tuple[Any, ...], Spec] = {}
     taken, reasons = set(), {}
     for method, *values in product(methods, *varied.values()):
-        candidate = with_method(replace(spec, **dict(zip(varied, values, strict=True))), method)
+        chosen: dict[str, Any] = dict(zip(varied, values, strict=True))
+        candidate = with_method(replace(spec, **chosen), method)
         for name in checked:
             reason = objection(candidate, name)
             if reason is None:

@@ -9,11 +9,17 @@ from regcli.core.errors import UsageError
 
 # C0 and C1 controls, line separators, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x3000: 0x20, 0xA0: 0x20}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def tidy(label: str) -> str:
     return unicodedata.normalize("NFC", label.strip())
+
+
+def narrowed(text: str) -> str:
+    """With full-width letters, digits and signs as their ASCII twins."""
+    return text if text.isascii() else text.translate(_NARROW)
 
 
 def is_plain_number(text: str) -> bool:

@@ -52,7 +52,7 @@ class Cleaner:
         vital = [name for variable in (roles.target, *roles.steering.values()) for name in variable.columns]
         needed = list(dict.fromkeys(vital if self.missing == "impute" else roles.columns))
         gaps = gaps[[block.positions[name] for name in needed]]
-        lost = gaps.any(axis=0)
+        lost = np.asarray(gaps.any(axis=0))
         if lost.any():
             if self.missing == "error":
                 row = int(lost.argmax())
@@ -91,7 +91,10 @@ def dropped_notices(tally: dict[str, Any], kept: int, target: str, kept_mean: fl
         summed, count = tally["lost targets"]
         if dropped > (kept + dropped) / 10 and count:
             if kept_mean is not None:
-                message += f" The mean of {target} is {kept_mean:.4g} in the rows kept, {summed / count:.4g} in those lost."
+                message += (
+                    f" The mean of {target} is {kept_mean:.4g} in the rows kept, "
+                    f"{summed / count:.4g} in those lost."
+                )
             message += " --missing impute keeps them."
         notices.append(Notice("rows-dropped", message))
     if weightless := tally.get("weightless", 0):

@@ -1,7 +1,6 @@
 """The same passes over rows, with each file read by a worker of a Dask cluster."""
 
 import pickle
-import weakref
 from collections.abc import Callable, Iterator
 from copy import copy
 from itertools import accumulate
@@ -31,6 +30,20 @@ def _reduce_file(job: bytes) -> tuple[Any, int, dict[Any, Any]]:
         ) from None
 
 
+_CLIENTS: dict[str, Any] = {}
+
+
+def _connect(dask: Any, address: str) -> Any:
+    """One connection to each scheduler, which Dask closes when the process ends."""
+    try:
+        if address not in _CLIENTS or _CLIENTS[address].status != "running":
+            _CLIENTS[address] = dask.Client(address, timeout=10, set_as_default=False)
+        _CLIENTS[address].wait_for_workers(1, timeout=30)
+    except (OSError, ValueError) as error:
+        raise DataError(f"Found no Dask scheduler with workers at {address}: {error}") from None
+    return _CLIENTS[address]
+
+
 class ClusterRows(Rows):
     """On the first pass each file's rows are numbered from 0, since the files' lengths are not yet known."""
 
@@ -42,14 +55,13 @@ class ClusterRows(Rows):
                 raise UsageError(f"--scheduler needs files that the workers can open, not {part[0].name}.")
             self._scans.append(copy(scan))
             self._scans[-1].parts = [part]
-        try:
-            self._client = self._dask.Client(address, timeout=10, set_as_default=False)
-            weakref.finalize(self, self._client.close)
-            self._client.wait_for_workers(1, timeout=30)
-        except (OSError, ValueError) as error:
-            raise DataError(f"Found no Dask scheduler with workers at {address}: {error}") from None
+        self._client = _connect(self._dask, address)
         self._starts = [0] * len(self._scans)
         self.tally: dict[Any, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A job may refer to these rows by way of a model, but a worker has no use for them."""
+        return object, ()
 
     def reduce(self, function: Callable[[Block], T], width: int = 0) -> T:
         dumps = import_extra("cloudpickle", "dask", "--scheduler").dumps

@@ -87,7 +87,8 @@ class Dataset:
 
     @cached_property
     def _held(self) -> list[Batch] | None:
-        return list(self.subset.rows.map(self.batcher(), self.width)) if self.cells <= 200_000 else None
+        few = self.cells <= 200_000 and not self.spec.by  # every group's would stay in memory
+        return list(self.subset.rows.map(self.batcher(), self.width)) if few else None
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self._held is not None:

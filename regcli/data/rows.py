@@ -1,7 +1,7 @@
 """The usable rows, numbered from 0, which can be gone through again and again."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from regcli.files.table import Scan
 
 T = TypeVar("T")
 
-MEMORY_BYTES = 128 << 20
+MEMORY_BYTES = 96 << 20
 """Rows that will be needed again stay in memory up to this, and go to a temporary file beyond."""
 SPECULATIVE_BYTES = 48 << 20
 """Rows that may not be needed again are kept only if they fit in this."""
@@ -90,7 +90,7 @@ class Selection(Rows):
         def apply(block: Block) -> T | None:
             start = int(block.index[0])
             chosen = block.take(mask[start : start + len(block)])
-            return function(numbered(chosen, np.count_nonzero(mask[:start]))) if len(chosen) else None
+            return function(numbered(chosen, int(np.count_nonzero(mask[:start])))) if len(chosen) else None
 
         return apply
 
@@ -106,13 +106,19 @@ class _GroupRows(LocalRows):
         self._store, self._positions = store, positions
 
     def _blocks(self) -> Iterator[Block]:
-        """Scraps are joined, since every block has a fixed cost."""
-        waiting: list[Block] = []
-        for position in self._positions:
-            waiting.append(self._store[position])
-            if position == self._positions[-1] or sum(block.size for block in waiting) > 4 << 20:
-                yield Block.join(waiting)
-                waiting = []
+        return _joined((self._store[position] for position in self._positions), 4 << 20)
+
+
+def _joined(blocks: Iterable[Block], size: int) -> Iterator[Block]:
+    """Runs of about `size` bytes, since every block has a fixed cost."""
+    waiting, held = [], 0
+    for block in blocks:
+        waiting.append(block)
+        if (held := held + block.size) >= size:
+            yield Block.join(waiting)
+            waiting, held = [], 0
+    if waiting:
+        yield Block.join(waiting)
 
 
 def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
@@ -127,7 +133,7 @@ def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
         parts = np.split(order, np.bincount(codes).cumsum()[:-1])
         return [(code, block.take(part)) for code, part in enumerate(parts) if len(part)]
 
-    for parts in rows.map(split):
+    for parts in ordered_map(split, _joined(rows.map(lambda block: block), 24 << 20), ahead=0):
         for code, block in parts:
             positions[code].append(store.append(numbered(block, counts[code]), block.size))
             counts[code] += len(block)

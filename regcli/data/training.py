@@ -111,8 +111,8 @@ def read_training(table: Table, roles: Roles, specs: list[Spec], need: Need) -> 
         _check_levels(roles, {name: len(levels.names) for name, levels in block.levels.items()})
         return profile_of(block), summarise(block) if parts else None
 
-    profile, summaries = rows.reduce(look) or (None, None)
-    _check_rows(table.name, profile, rows.tally, roles)
+    seen, summaries = rows.reduce(look) or (None, None)
+    profile = _checked_rows(table.name, seen, rows.tally, roles)
     _check_levels(roles, {name: len(levels) for name, levels in profile.levels.items()})
     _check_labels(roles, profile, spec)
     target = profile.names.index(roles.target.name)
@@ -177,7 +177,9 @@ def _first_summariser(roles: Roles, parts: int, seed: int) -> Callable[[Block], 
 
 
 def _adopt(training: Training, summaries: dict[int, Summary], parts: int) -> None:
-    """Restate the first pass's summaries in the design's own terms, and put them where they will be sought."""
+    """Restate the first pass's summaries in the design's own terms, and put them where they will be
+    sought.
+    """
     design, whole = training.design(), training.whole
     raw_keys = design.with_variables({name: {"shift": 0.0, "scale": 1.0} for name in design.variables}).keys
     shift, scale = design.affine
@@ -194,12 +196,13 @@ def _adopt(training: Training, summaries: dict[int, Summary], parts: int) -> Non
 
 def _too_few(count: int, tally: dict[str, Any]) -> DataError:
     return DataError(
-        f"Only {count:,} of {count + tally['dropped']:,} rows have no gaps. Most gaps are in {worst_gaps(tally)}. "
+        f"Only {count:,} of {count + tally['dropped']:,} rows have no gaps. "
+        f"Most gaps are in {worst_gaps(tally)}. "
         "Leave those out with --exclude, or use --missing impute."
     )
 
 
-def _check_rows(source: str, profile: Profile | None, tally: dict[str, Any], roles: Roles) -> None:
+def _checked_rows(source: str, profile: Profile | None, tally: dict[str, Any], roles: Roles) -> Profile:
     count = profile.count if profile else 0
     if count < 2 and tally.get("dropped"):
         raise _too_few(count, tally)
@@ -216,9 +219,11 @@ def _check_rows(source: str, profile: Profile | None, tally: dict[str, Any], rol
     if count > 8 and halves.sum() >= 2 and halves[profile.names.index(roles.target.name)]:
         largest = profile.high[profile.names.index(roles.target.name)]
         raise DataError(
-            f"In {source}, the row where {quoted(roles.target.name)} is {largest:.10g} is the sum of all the others. "
+            f"In {source}, the row where {quoted(roles.target.name)} is {largest:.10g} is the sum of "
+            "all the others. "
             "Delete that totals row."
         )
+    return profile
 
 
 def _check_levels(roles: Roles, counts: dict[str, int]) -> None:

@@ -44,7 +44,9 @@ def lowered(term: Term, name: str) -> Term:
 
 def shiftable(terms: Collection[Term], intercept: bool) -> set[str]:
     """The variables whose zero can move without changing the model, because every lower term is present."""
-    present = {frozenset(term) for term in terms} | ({frozenset()} if intercept else set())
+    present: set[frozenset[Factor]] = {frozenset(term) for term in terms} | (
+        {frozenset()} if intercept else set()
+    )
     numeric = [(term, factor.name) for term in terms for factor in term if factor.level is None]
     blocked = {name for term, name in numeric if frozenset(lowered(term, name)) not in present}
     return {name for _, name in numeric} - blocked
@@ -225,7 +227,9 @@ class Design:
         return (*levels, *(key_of[term] for term in self.dense_terms), self.keys[-1])
 
     def summary(self, block: Block, factored: bool = False) -> Summary:
-        """Its columns come in any order, and may be more than the terms: select `keys` once all are merged."""
+        """Its columns come in any order, and may be more than the terms: select `keys` once all are
+        merged.
+        """
         counted = not factored and len(self.dense_terms) < len(self.terms)
         columns = self._columns(block, self.dense_terms if counted else self.terms)
         columns[-1] = self.response(block)
@@ -275,14 +279,13 @@ class Design:
     @staticmethod
     def from_json(saved: Json) -> "Design":
         def variable(fields: Json) -> Variable:
-            return Variable(
-                **fields | {"levels": None if fields["levels"] is None else tuple(fields["levels"])}
-            )
+            levels = None if fields["levels"] is None else tuple(fields["levels"])
+            return replace(Variable(**fields), levels=levels)
 
         def factor(name: str, detail: str | float) -> Factor:
             return Factor(name, 1, detail) if isinstance(detail, str) else Factor(name, int(detail))
 
-        parsed = {
+        parsed: Json = {
             "columns": {fields["name"]: Column(**fields) for fields in saved["columns"]},
             "variables": {fields["name"]: variable(fields) for fields in saved["variables"]},
             "terms": tuple(tuple(factor(*pair) for pair in term) for term in saved["terms"]),

@@ -90,7 +90,9 @@ def _expand(
     monomials: list[Monomial], categories: Mapping[str, Variable], intercept: bool, every_level: bool
 ) -> Iterator[Term]:
     """R's rule: a category drops its first level only if the term without it is in the model."""
-    present = {frozenset(monomial) for monomial in monomials} | ({frozenset()} if intercept else set())
+    present: set[frozenset[tuple[str, int]]] = {frozenset(monomial) for monomial in monomials} | (
+        {frozenset()} if intercept else set()
+    )
     for monomial in monomials:
         choices = []
         for name, power in monomial:

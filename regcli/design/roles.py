@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
@@ -64,7 +65,7 @@ def usable_columns(
 ) -> tuple[list[str], list[Notice]]:
     """Leave out row indexes, free text and empty columns, which nobody means to use."""
     left_out: dict[str, list[str]] = {"a row index": [], "free text": [], "empty": []}
-    kept = []
+    kept: list[str] = []
     for name, column in zip(names, table.columns(names, as_labels=forced), strict=True):
         reason = None if name in forced else _reason_to_leave_out(table, column)
         (left_out[reason] if reason else kept).append(name)
@@ -95,7 +96,7 @@ def _reason_to_leave_out(table: Table, column: Column) -> str | None:
 
 def _counts_up(cells: Sequence[str]) -> bool:
     values = [float(cell.replace(",", "") or 0) for cell in cells]
-    return sum(b == a + 1 for a, b in zip(values, values[1:], strict=False)) > 0.9 * len(values)
+    return sum(b == a + 1 for a, b in pairwise(values)) > 0.9 * len(values)
 
 
 def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:

@@ -86,6 +86,8 @@ class Block:
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
         positions, levels = blocks[0].positions, {}
         names = sorted(positions, key=positions.__getitem__)
         values = np.hstack([b.values if b.positions == positions else b.columns(names) for b in blocks])

@@ -52,6 +52,13 @@ def too_long(source: str, line: int) -> DataError:
     )
 
 
+def check_quotes(data: bytes, dialect: Dialect, source: str, first_line: int) -> None:
+    opening = dialect.balanced_length(data, len(data))
+    if opening < len(data):
+        line = first_line + data.count(dialect.newline, 0, opening)
+        raise row_error(source, line, "a cell opens with a quote that never closes. Close or remove it.")
+
+
 def read_fully(read: Read, size: int) -> bytes:
     """Fewer bytes only at the end of the stream. Transcoding may give a few more."""
     parts = []
@@ -70,9 +77,7 @@ def step_for(size: int | None, width: int) -> int:
     return min(most, max(1 << 20, size // count + 1024))
 
 
-def cut(
-    read: Read, skip: int, first_line: int, dialect: Dialect, source: str, step: int
-) -> Iterator[Chunk]:
+def cut(read: Read, skip: int, first_line: int, dialect: Dialect, source: str, step: int) -> Iterator[Chunk]:
     """Skip some bytes, then yield chunks of about `step` bytes."""
     # Freeing a large buffer tells glibc to reuse ones below that size, rather than map fresh pages each time.
     np.empty(31 << 20, np.uint8)
@@ -89,11 +94,8 @@ def cut(
             data = data.removesuffix(b"\r") + dialect.newline
         end = dialect.balanced_length(data, len(data)) if last else dialect.last_record_end(data, len(data))
         if len(data) - end > (0 if last else limits.LINE_BYTES):
-            opening = dialect.balanced_length(data, len(data))
-            line = first_line + data.count(dialect.newline, 0, min(opening, end))
-            if opening == len(data):
-                raise too_long(source, line)
-            raise row_error(source, line, "a cell opens with a quote that never closes. Close or remove it.")
+            check_quotes(data, dialect, source, first_line)
+            raise too_long(source, first_line + data.count(dialect.newline, 0, end))
         data, rest = data[:end], data[end:] + ahead[taken:]
         if data or last:
             lines = count_lines(data, dialect.newline)

@@ -110,9 +110,8 @@ def kind_of(cells: Sequence[str], conventions: Conventions) -> Kind:
 
 def _has_format(values: Sequence[str], date_format: str) -> bool:
     try:
-        return bool(
-            pd.to_datetime(list(values), format=date_format, errors="coerce", utc=True).notna().mean() > 0.5
-        )
+        dates = pd.to_datetime(list(values), format=date_format, errors="coerce", utc=True)
+        return 2 * len(dates.dropna()) > len(values)
     except (ValueError, re.error) as error:
         raise UsageError(f"--date-format is not a format such as %d/%m/%Y: {error}") from None
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from regcli.compute.arrays import Array
 from regcli.core.errors import DataError
-from regcli.core.text import is_plain_number, quoted, tidy
+from regcli.core.text import is_plain_number, narrowed, quoted, tidy
 from regcli.files.block import Block, Levels
 from regcli.files.columns import Column, Marks
 from regcli.files.dates import days_of, parse_dates
@@ -39,7 +39,7 @@ def to_block(
         values[ready] = frame.iloc[:, places[ready]].to_numpy().T
     levels: dict[str, Levels] = {}
     block = Block(source, positions, values, levels, lines)
-    for position in np.flatnonzero(~ready):
+    for position in np.flatnonzero(~ready).tolist():
         column, series = columns[position], frame.iloc[:, places[position]]
         if column.is_label:
             values[position], levels[column.name] = _labels(series, column, marks)
@@ -74,7 +74,7 @@ def _labels(series: "pd.Series[Any]", column: Column, marks: Marks) -> tuple[Arr
 
 
 def _level(cell: str, column: Column) -> str:
-    label = tidy(cell)
+    label = narrowed(tidy(cell))
     if column.kind == "boolean":
         truth = {"false": 0, "0": 0, "true": 1, "1": 1}.get(label.lower())
         return label if truth is None else column.spellings[truth]

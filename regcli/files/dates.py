@@ -12,7 +12,8 @@ ISO = "ISO8601"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOOKS_LIKE_DATE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{2,4}|\d{4}([-/.])\d\d?\2\d|(?:19|20)\d\d[-/](?:0\d|1[012])|\d\d?/(?:19|20)\d\d"
-    rf"|\d{{4}}年\d\d?月\d\d?日|(?:[a-z]+day, )?(?:\d\d?[-/ ]?{_MONTH}[-/, ]*|{_MONTH}(?: \d\d?,?)?[- ])\d{{2,4}})"
+    rf"|\d{{4}}年\d\d?月\d\d?日"
+    rf"|(?:[a-z]+day, )?(?:\d\d?[-/ ]?{_MONTH}[-/, ]*|{_MONTH}(?: \d\d?,?)?[- ])\d{{2,4}})"
     r"(?:(?:,? |T)\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )

@@ -146,6 +146,8 @@ class _Shape:
 
     def _is_full(self, row: Record) -> bool:
         used = sum(map(bool, self.filled))
+        if row.cells[0].strip().endswith((":", "：")) and len(row.filled) < 3:
+            return False
         if len(self.filled) == 2 and len(row.cells) == 2 and row.cells[1].strip():
             return True
         return len(row.filled) >= max(0.6 * used, min(used, 2))
@@ -169,45 +171,40 @@ class _Shape:
 
     def first_row(self, rows: list[Record]) -> int:
         """The position of the header, or of the first row of data if there is no header."""
-        found, streak = None, 0
-        for position, row in enumerate(rows[:60]):
-            if not self._is_full(row) or row.cells[0].strip().endswith((":", "：")):
-                continue
-            if not self.numeric:
-                return position
-            if self.is_header(row):
-                # Lines such as "Source,Census" are set apart from the header, or are narrower than it.
-                above = None if found is None else rows[found]
-                if above is None or streak or (self._is_apart(rows, position) and not self.is_units(row)):
-                    wordy = not any(map(is_value, self._under_numbers(row))) or above is None
-                    if wordy and (not streak or self._is_apart(rows, position)):
-                        found = position
-                elif len(row.filled) > len(above.filled) and not self.is_units(row):
-                    found = position
-                streak = 0
-            else:
-                found = position if found is None else found
-                streak += 1
-                if streak == 3:
-                    break
-        if found is None:
-            return 0
+        full = [i for i, row in enumerate(rows[:60]) if self._is_full(row)]
+        if not full or not self.numeric:
+            return full[0] if full else 0
+        found, streak = full[0], 0
+        for position in full[1:]:
+            streak = 0 if self.is_header(rows[position]) else streak + 1
+            if streak == 3:
+                break
+            if not streak and self._is_better_header(rows[position], rows[position - 1], rows[found]):
+                found = position
         # With no header, rows with many gaps are data all the same.
-        while found and not self.is_header(rows[found]) and not self.is_header(rows[found - 1]):
+        while found and not any(map(self.is_header, rows[found - 1 : found + 1])):
             if not self._under_numbers(rows[found - 1]):
                 break
             found -= 1
         return found
 
-    @staticmethod
-    def _is_apart(rows: list[Record], position: int) -> bool:
-        above = rows[position - 1]
-        breaks = sum(cell.count("\n") for cell in above.cells)
-        return rows[position].line > above.line + breaks + 1 and above.cells != rows[position].cells
+    def _is_better_header(self, row: Record, previous: Record, best: Record) -> bool:
+        """Lines such as "Source,Census" are narrower than the header, or are set apart from it."""
+        names = self._under_numbers(row)
+        if len(names) < len(self.numeric) or any(is_value(name) and not _is_period(name) for name in names):
+            return False
+        if len(self.marks.present(row.cells, False)) < len(best.filled) or row.cells == best.cells:
+            return False
+        apart = row.line > previous.line + 1 + sum(cell.count("\n") for cell in previous.cells)
+        if apart:
+            return not all(name.startswith(("(", "[")) for name in names)
+        return len(row.filled) > len(best.filled) and previous is best and not self.is_units(row)
 
     def is_units(self, row: Record) -> bool:
         words = self._under_numbers(row)
         if not words or any(map(is_value, words)) or not all(map(_UNIT.fullmatch, words)):
+            return False
+        if 3 * len(words) < len(self.numeric) or len(self.marks.present(row.cells, False)) < len(row.filled):
             return False
         labels = [cell.strip() for i, cell in enumerate(row.cells) if i not in self.numeric]
         unit_like = all(re.fullmatch(r"[(\[].*[)\]]|-?|(?i:units?|text)", label) for label in labels)

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from regcli.compute.arrays import Array
+from regcli.core.text import narrowed
 
 _SYMBOLS = "$€£¥₹₩₽₺₪₫₱฿￥"
 _CODES = r"(?:US|[RAC])\$|USD|EUR|GBP|CHF|kr\.?|zł|Kč"
@@ -33,7 +34,7 @@ def _written(decimal: str, grouped: bool) -> str:
     size = rf"(?:(?:{whole})(?:{point}[0-9]*+)?+|{point}[0-9]++)(?:[eE][-+]?[0-9]++)?+"
     before, after, sign = f"{CURRENCY}{space}", f"(?:{space}(?:%|{CURRENCY}))?", "[-+−–]"
     prefix = f"{sign}?(?:{space}{before})?|{before}{sign}"
-    return rf"(?:{prefix}){size}{after}|(?:{before})?\((?:{before})?{size}{after}\)"
+    return rf"(?:{prefix}){size}{after}|{size}-|(?:{before})?\((?:{before})?{size}{after}\)"
 
 
 @cache
@@ -53,7 +54,7 @@ def are_plain(cells: Sequence[str], decimal: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
-    cell = cell.strip()
+    cell = narrowed(cell.strip())
     if not any(map(str.isdigit, cell)) or "\n" in cell:
         return False
     if are_plain([cell], "."):
@@ -72,7 +73,9 @@ def parse_numbers(cells: Sequence[str], decimal: str, grouped: bool = True) -> A
     text = "\n".join(map(str.strip, cells))
     if text.count("\n") >= len(cells):
         text = "\n".join(cell.strip().replace("\n", "/") for cell in cells)
-    text = _not_a_number(decimal, grouped).sub("nan", text)
+    text = _not_a_number(decimal, grouped).sub("nan", narrowed(text))
+    if "-\n" in text or text.endswith("-"):
+        text = re.sub("(?m)^(.*)-$", r"-\1", text)
     if any(letter in text for letter in "URACGkzK"):
         text = re.sub(_CODES, "", text)
     for mark in f"{_SYMBOLS}{_GROUP_MARKS}%){_other(decimal)}":

@@ -43,7 +43,7 @@ class TextReader(Reader):
         mark = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
         head = head[mark:]
         text = decode(head, self.name, 1)
-        if "\0" in text[:4096]:
+        if text.count("\0", 0, 4096) > min(len(text), 4096) / 8:  # UTF-16 without its mark
             raise encoding_error(self.name, source.encoding)
         layout = find_layout(text, spec, self.marks)
         if layout is None:
@@ -51,6 +51,8 @@ class TextReader(Reader):
         self.layout, self.dialect = layout, layout.dialect
         start = offset_of_line(head, layout.start)
         self._skip = mark + start
+        if self.whole:
+            chunks.check_quotes(head[start:], self.dialect, self.name, layout.start + 1)
         records = self.dialect.records(head[start:].decode())
         self._rows = [Record(line + layout.start, cells) for line, cells in records]
         self._subtotals = margins.has_subtotals(self._rows, layout)
@@ -108,9 +110,7 @@ class TextReader(Reader):
     def chunks(self, again: bool) -> Iterator[tuple[Chunk, int]]:
         skipped, step = self.layout.skipped, chunks.step_for(self.size, self.layout.width)
         with self.source.open(again) as read:
-            for chunk in chunks.cut(
-                read, self._skip, self.layout.start + 1, self.dialect, self.name, step
-            ):
+            for chunk in chunks.cut(read, self._skip, self.layout.start + 1, self.dialect, self.name, step):
                 yield replace(chunk, skipped=skipped), len(chunk.data)
                 skipped = {}
 

@@ -56,7 +56,10 @@ class CoefficientPath:
 def estimates_table(
     design: Design, solution: Coefficients, kept: Array, level: float, estimates: Array | None = None
 ) -> list[Json]:
-    """A row for each term of each output, in the variables' own units. `estimates` may give them more exactly."""
+    """A row for each term of each output, in the variables' own units.
+
+    `estimates` may give them more exactly.
+    """
     size, outputs = solution.values.shape
     estimates = design.in_plain_terms(solution.values) if estimates is None else estimates
     estimates = np.where(np.r_[True, kept][:, None], estimates + 0.0, np.nan)

@@ -47,7 +47,7 @@ class Coordinates:
 
     def free(self, kept: Array | None = None) -> Array:
         """Which of the intercept and the terms are fitted."""
-        return np.r_[self.intercept, np.ones(len(self._scale), dtype=bool) if kept is None else kept]
+        return np.append(self.intercept, np.ones(len(self._scale), dtype=bool) if kept is None else kept)
 
 
 def _restated(design: Design, summary: Summary, centred: bool) -> Array:

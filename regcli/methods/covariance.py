@@ -20,7 +20,9 @@ def wants_sandwich(data: Dataset) -> bool:
 def sandwich_spread(
     data: Dataset, inverse: Array, terms: Terms, least_squares: bool
 ) -> tuple[Array, int | None]:
-    """A root of the covariance, given a root of the inverse information; and the clusters' degrees of freedom."""
+    """A root of the covariance, given a root of the inverse information; and the clusters' degrees
+    of freedom.
+    """
     count, rank, size = data.count, inverse.shape[1], data.width + 1
     blocks, kind = inverse.reshape(-1, size, rank), data.spec.se
 

@@ -43,7 +43,8 @@ class Generalised(Estimator):
         self.outputs = data.classes - (not data.spec.penalty) if name == "multinomial" else 1
         if self.outputs * (data.width + 1) > limits.TERMS + 1:
             raise DataError(
-                f"{data.classes} classes of {data.width:,} terms pass the limit of {limits.TERMS:,} coefficients. Use fewer columns."
+                f"{data.classes} classes of {data.width:,} terms pass the limit of {limits.TERMS:,} "
+                "coefficients. Use fewer columns."
             )
 
     def seconds(self) -> float:
@@ -62,7 +63,9 @@ class Generalised(Estimator):
 
     @cached_property
     def _coordinates(self) -> Coordinates:
-        """Without a penalty or visible steps, the choice changes nothing, so the better conditioned serves."""
+        """Without a penalty or visible steps, the choice changes nothing, so the better conditioned
+        serves.
+        """
         raw = self.spec.no_standardize and (self.spec.penalty or is_iterative(self.spec))
         return Coordinates(self.data.design, self.data.summary, not raw)
 
@@ -276,7 +279,10 @@ class Generalised(Estimator):
             return replace(solution, spread=spread, freedom=clusters or freedom)
         widened = not family.estimates_scale and self.spec.se is None and dispersion > 1
         if widened and dispersion > 1.5:
-            message = f"The counts in {quoted(self.data.design.target.name)} vary {dispersion:.3g} times as much as Poisson's"
+            message = (
+                f"The counts in {quoted(self.data.design.target.name)} vary {dispersion:.3g} times as "
+                "much as Poisson's"
+            )
             fit.notices.append(
                 Notice(
                     "overdispersed",

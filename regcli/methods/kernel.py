@@ -51,7 +51,7 @@ class KernelSum(Points):
         queries = self.placed(x)
         parts = slices(len(queries), max(64, (1 << 19) // len(self.points)))
         sums = ordered_map(lambda part: self.similarities(queries[part], self.points) @ self.dual, parts)
-        return np.concatenate(list(sums)) + self.mean
+        return np.asarray(np.concatenate(list(sums)) + self.mean)
 
 
 class KernelRidge(LocalEstimator):

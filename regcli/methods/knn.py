@@ -165,9 +165,9 @@ class Neighbours(LocalEstimator):
         counts, weights = np.bincount(point_of) * 1.0, np.bincount(point_of, rows.weights) * 1.0
         values = [rows.y == label for label in range(classes)] or [rows.y]
         targets = np.array([np.bincount(point_of, rows.weigh(value)) for value in values]) / weights
-        options = spec.neighbors or 1, spec.distance, spec.aggregate, spec.tau
+        targets, size = targets if classes else targets[0], spec.neighbors or 1
         return NearestRows(
-            *self.scaling, points, counts, weights, targets if classes else targets[0], *options
+            *self.scaling, points, counts, weights, targets, size, spec.distance, spec.aggregate, spec.tau
         )
 
     def grid(self) -> list[Params]:

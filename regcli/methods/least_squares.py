@@ -65,6 +65,7 @@ def least_squares(data: Dataset, solver: str = "auto", condition: float = COMPAR
     if fit.rank >= data.count < data.width + data.design.intercept:
         raise TooFewRowsError(
             f"{data.count:,} rows cannot determine {data.width + data.design.intercept:,} coefficients. "
-            "Use a penalty (--method ridge or lasso), fewer terms, or --solver svd for the least-norm solution."
+            "Use a penalty (--method ridge or lasso), fewer terms, "
+            "or --solver svd for the least-norm solution."
         )
     return fit

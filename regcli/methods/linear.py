@@ -39,7 +39,6 @@ from regcli.stats.families import FAMILIES, linear_predictor
 from regcli.stats.metrics import Errors
 from regcli.stats.summary import Summary
 
-_ALWAYS_REFINED_CELLS = 400_000
 _NEAR_PERFECT = 1e-5
 """With less of the variance left than this, an SSE from cross-products has lost too many digits."""
 
@@ -107,9 +106,14 @@ class Linear(Estimator):
         fit.solution = solution
         return fit
 
+    @property
+    def _is_small(self) -> bool:
+        """Whether the most exact route costs nothing to speak of. Groups are fitted by the hundred."""
+        return self.data.cells <= (5_000 if self.spec.by else 400_000)
+
     def _needs_refining(self, exact: LeastSquares) -> bool:
         sse = self.data.summary.sse(exact.values[:, None])[0]
-        small = self.data.cells <= _ALWAYS_REFINED_CELLS
+        small = self._is_small
         return (
             small
             or exact.factorised.condition > REPORTED_CONDITION
@@ -119,7 +123,7 @@ class Linear(Estimator):
     def _unpenalised(self, condition: float) -> LeastSquares:
         data, solver = self.data, self.spec.solver
         if solver != "svd":
-            if solver == "auto" and condition == REPORTED_CONDITION and data.cells <= _ALWAYS_REFINED_CELLS:
+            if solver == "auto" and condition == REPORTED_CONDITION and self._is_small:
                 solver = "qr"
             return least_squares(data, solver if solver in ("qr", "normal") else "auto", condition)
         coordinates = self._coordinates(data.factored_summary)
@@ -205,7 +209,9 @@ class Linear(Estimator):
         basis = coordinates.basis[:, free]
         charged = np.r_[spec.penalize_intercept, np.ones(data.width)][free]
         l1, l2 = penalty_weights(spec, spec.lambda_ or 0.0, data.count)
-        objective = Objective(SquaredLoss(data.summary, basis, best), l1 * charged, l2 * charged).knowing(best)
+        objective = Objective(SquaredLoss(data.summary, basis, best), l1 * charged, l2 * charged).knowing(
+            best
+        )
         run = descend(data, objective, FAMILIES["gaussian"], basis, watched)
         return basis @ run.x, run, objective.at(best).value
 

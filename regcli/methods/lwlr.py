@@ -28,7 +28,10 @@ class WeightedRows(Points):
 
     @cached_property
     def _moments(self) -> Array | None:
-        """1, z and the products of z's parts for each row, where z is [x y]. Weighted sums then give each line."""
+        """1, z and the products of z's parts for each row, where z is [x y].
+
+        Weighted sums then give each line.
+        """
         z = np.column_stack([self.points, self.y - self.y.mean()])
         first, second = np.triu_indices(z.shape[1])
         if len(z) * len(first) > _MOST_MOMENT_CELLS:

@@ -1,4 +1,6 @@
-"""Least-squares coefficients to nearly every digit, by correcting them from residuals in extended precision."""
+"""Least-squares coefficients to nearly every digit, by correcting them from residuals in extended
+precision.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction

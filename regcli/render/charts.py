@@ -6,6 +6,8 @@ from datetime import date, timedelta
 from types import SimpleNamespace
 from typing import Any
 
+from rich.cells import cell_len
+
 from regcli.core.report import Plot
 from regcli.core.text import printable
 
@@ -47,6 +49,17 @@ def _on_axes(plot: Plot) -> list[list[tuple[float, float]]]:
         for s in plot.series
     )
     return [[(x, y) for x, y in points if abs(x) < 1e300 and abs(y) < 1e300] for points in every]
+
+
+def _legend_lines(entries: list[tuple[str, str]], width: int) -> list[str]:
+    lines: list[str] = []
+    used = width
+    for key, label in entries:
+        size = cell_len(label) + 6
+        if used + size > width:
+            lines, used = [*lines, ""], 0
+        lines[-1], used = f"{lines[-1]}{key} {label}   ", used + size
+    return [line.rstrip() for line in lines]
 
 
 def _plotext() -> Any:
@@ -112,9 +125,7 @@ def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
             figure.draw(figure.signal(x, y, marker=plotext.marker(symbol, pixel)).lines(one.line))
         if one.label:
             key = (symbol if len(symbol) == 1 else "━") * 2
-            legend.append(
-                f"{plotext.colorize(key, pixel).string(colorless=not coloured)} {printable(one.label)}"
-            )
+            legend.append((plotext.colorize(key, pixel).string(colorless=not coloured), printable(one.label)))
     canvas = [line.rstrip() for line in figure.build().string(colorless=not coloured).splitlines()]
     x_label, y_label = (
         printable(label) + " (log scale)" * log
@@ -129,7 +140,7 @@ def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
             y_label[:width],
             *canvas,
             x_label[:width].center(width).rstrip(),
-            *["   ".join(legend)] * bool(legend),
+            *_legend_lines(legend, width),
             "",
         ]
     )

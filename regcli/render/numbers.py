@@ -41,6 +41,8 @@ def column_texts(label: str, values: Sequence[object], decimals: int | None) -> 
     figures = [value for value in values if isinstance(value, float) and value]
     if label in ("aic", "bic", "rmse", "mse", "test mse", "train mse") and len(set(figures)) > 1:
         digits = 5  # neighbours in a ranking often differ late
+    if label in ("r2", "R²", "accuracy", "auc") and all(-10 < value < 0.9995 for value in figures):
+        decimals = 4
     texts = [cell_text(value, is_p_value(label), decimals, digits) for value in values]
     if not any(isinstance(value, int | float) for value in values):
         return texts, False

@@ -74,7 +74,14 @@ def _wrapped(text: str, width: int) -> list[str]:
 def _facts(facts: Facts, width: int) -> Iterator[Styled]:
     yield from _lines(Text(facts.title, "title"), width) if facts.title else ()
     pairs = [
-        (label, cell_text(value, is_p_value(label), digits=5 if label in ("AIC", "BIC") else 4))
+        (
+            label,
+            cell_text(
+                value,
+                is_p_value(label),
+                digits=5 if label in ("AIC", "BIC", "log likelihood", "deviance") else 4,
+            ),
+        )
         for label, value in facts.values.items()
     ]
     for across in range(4, 0, -1):

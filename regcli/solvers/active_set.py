@@ -59,7 +59,10 @@ class ActiveSet:
         raise DataError("The L1 solver did not settle. Try a larger --lambda, or --solver gd.")
 
     def _step(self, slope: Array, l1: Array, signs: Array) -> bool:
-        """Move to the best point with these signs, dropping those that reach zero. True if it moved freely."""
+        """Move to the best point with these signs, dropping those that reach zero.
+
+        True if it moved freely.
+        """
         w, whole = self._w, True
         residual = slope - l1 * signs
         while len(active := self._active):

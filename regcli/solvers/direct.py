@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one
+from regcli.compute.arrays import Array, or_one, triangle_of
 from regcli.stats.summary import Summary
 
 # A column is dependent when less than this share of its length lies outside the earlier columns' span.
@@ -72,10 +72,10 @@ def by_qr(summary: Summary, ridge: float = 0.0, noise: Array | None = None) -> F
     """`noise` is the length of the rounding error that each column had when it was read."""
     root, lengths = _unit_root(summary, ridge)
     tolerance = _DEPENDENT if summary.factored else _DEPENDENT_IN_CROSS_PRODUCTS
-    kept = root[:, :-1].any(axis=0)
+    kept = np.asarray(root[:, :-1].any(axis=0))
     while True:
         rank = int(kept.sum())
-        triangle = np.linalg.qr(root[:, np.r_[kept, True]], mode="r")
+        triangle = triangle_of(root[:, np.r_[kept, True]])
         pivots = np.abs(triangle.diagonal()[:rank])
         if len(pivots) < rank or (pivots <= tolerance).any():
             found = _independent(root[:, :-1][:, kept], 2 * tolerance)

@@ -147,7 +147,9 @@ def _epochs(
     history = [first.value]
     for epoch in count():
         step = rate / (1 + epoch) ** 0.5 if settings.policy == "decay" else rate
-        walk = Walk(objective, examples.family, position.reshape(-1, width).T, step, random, settings.batch_size)
+        walk = Walk(
+            objective, examples.family, position.reshape(-1, width).T, step, random, settings.batch_size
+        )
         for window in examples.windows():
             sweep(walk, window)
         last = objective.at(walk.w.T.ravel())

@@ -115,7 +115,7 @@ def spearman(columns: Array) -> Dependence:
 
 def _pairwise(columns: Array, measure: Callable[[Array, Array], tuple[float, float]]) -> Dependence:
     present = ~np.isnan(columns) if columns.dtype.kind == "f" else columns >= 0
-    complete = present.all(axis=1)
+    complete = np.asarray(present.all(axis=1))
     pairs = list(combinations_with_replacement(range(len(columns)), 2))
 
     def one(pair: tuple[int, int]) -> tuple[float, float, int]:

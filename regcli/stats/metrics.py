@@ -16,7 +16,10 @@ CLASS_METRICS = ("log_loss", "accuracy", "auc")
 HIGHER_IS_BETTER = ("r2", "accuracy", "auc")
 LOSS_BEHIND = {
     **dict.fromkeys(("rmse", "mse", "r2"), "squared"),
-    "mae": "absolute", "log_loss": "log", "auc": "log", "accuracy": "wrong",
+    "mae": "absolute",
+    "log_loss": "log",
+    "auc": "log",
+    "accuracy": "wrong",
 }
 AUC_ROWS = 4_000_000
 """The AUC needs every row's score at once, so past this it is null."""

@@ -29,9 +29,9 @@ class Sweep:
         self._swept[column] ^= True
 
     def move_to(self, wanted: Array) -> None:
-        for column in np.flatnonzero(self._swept & ~wanted):
+        for column in np.flatnonzero(self._swept & ~wanted).tolist():
             self._pivot(column)
-        for column in np.flatnonzero(wanted & ~self._swept):
+        for column in np.flatnonzero(wanted & ~self._swept).tolist():
             if self._matrix[column, column] > _DEPENDENT:
                 self._pivot(column)
         self._wanted = wanted
@@ -59,7 +59,7 @@ class Sweep:
 
 
 def every_subset(summary: Summary, groups: Sequence[Array]) -> tuple[Array, Array]:
-    """The SSE and rank of each subset of the groups of columns. Bit i of a position says whether group i is in.
+    """The SSE and rank of each subset of the groups of columns, at the position whose bits name them.
 
     Each group doubles a stack of matrices and then leaves it, so the matrices shrink as the stack grows.
     """

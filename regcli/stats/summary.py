@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one
+from regcli.compute.arrays import Array, or_one, triangle_of
 
 Keys = tuple[Hashable, ...]
 
@@ -34,7 +34,10 @@ class Summary:
     """The mean is origin + offset, kept apart so that huge means, such as timestamps', cost no digits."""
     matrix: Array
     factored: bool = False
-    """Whether `matrix` is a root R of the cross-products RᵀR. That is slower, but loses half as many digits."""
+    """Whether `matrix` is a root R of the cross-products RᵀR.
+
+    That is slower, but loses half as many digits.
+    """
 
     @staticmethod
     def of(
@@ -57,7 +60,7 @@ class Summary:
             columns -= offset[:, None]
         scaled = columns if weights is None else columns * np.sqrt(weights)
         if factored:
-            matrix = np.linalg.qr(scaled.T, mode="r")
+            matrix = triangle_of(scaled.T)
         else:
             matrix = scaled @ scaled.T
             if weights is None:
@@ -76,7 +79,7 @@ class Summary:
         gap = (other.origin - self.origin) + (other.offset - self.offset)
         between = gap * np.sqrt(self.weight * other.weight / weight)
         if self.factored:
-            matrix = np.linalg.qr(np.vstack([self.matrix, other.matrix, between]), mode="r")
+            matrix = triangle_of(np.vstack([self.matrix, other.matrix, between]))
         else:
             matrix = np.outer(between, between)
             matrix += self.matrix
@@ -131,7 +134,7 @@ class Summary:
     def squares(self) -> Array:
         """Each column's centred sum of squares."""
         squares = np.square(self.matrix).sum(axis=0) if self.factored else self.matrix.diagonal()
-        return np.maximum(squares, 0.0)
+        return np.asarray(np.maximum(squares, 0.0))
 
     @property
     def deviation(self) -> Array:
@@ -140,7 +143,7 @@ class Summary:
     @cached_property
     def correlation(self) -> Array:
         norms = or_one(np.sqrt(self.squares))
-        return self.cross / np.outer(norms, norms)
+        return np.asarray(self.cross / np.outer(norms, norms))
 
     def sse(self, coefficients: Array) -> Array:
         """The sum of squared errors for each column of coefficients, whose first row is the intercept."""
@@ -160,7 +163,7 @@ def _with_indicators(
 ) -> tuple[Array, Array]:
     """Extend cross-products by counting levels, rather than multiplying columns of mostly zeros."""
     edges = np.cumsum([0, *(size for _, size in categories)])
-    spans = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+    spans = [slice(start, stop) for start, stop in pairwise(edges)]
     levels = edges[-1]
     matrix = np.zeros((levels + len(cross),) * 2)
     weighted = columns if weights is None else columns * weights

@@ -23,7 +23,7 @@ def data_notices(training: Training, shuffles: bool) -> list[Notice]:
         if variable.levels is None and not variable.expression
     ]
     values = sample.columns(numeric)
-    complete = ~np.isnan(values).any(axis=1)
+    complete = ~np.isnan(values.sum(axis=1))
     numeric, values = [name for name, whole in zip(numeric, complete, strict=True) if whole], values[complete]
     notices = [*_sentinels(training), *_level_notices(training), *_leak(training, numeric, values)]
     if len(sample) < 20:
@@ -82,7 +82,7 @@ def _sentinels(training: Training) -> Iterator[Notice]:
         & (profile.sentinels < profile.count)
         & ((profile.high > 1) | (profile.low < -1))
     )
-    positions = [i for i in np.flatnonzero(suspect) if profile.names[i] in training.roles.columns]
+    positions = [i for i in np.flatnonzero(suspect).tolist() if profile.names[i] in training.roles.columns]
     if positions:
         parts = [
             f"{quoted(profile.names[i])} holds {profile.low[i]:g} ({profile.sentinels[i]:,.0f} times)"
@@ -100,9 +100,13 @@ def _level_notices(training: Training) -> Iterator[Notice]:
     for name, levels in profile.levels.items():
         spellings = defaultdict(list)
         for level in sorted(levels):
-            spellings[level.casefold()].append(level)
+            spellings[level.casefold().rstrip(".,;")].append(level)
         if twins := next((group for group in spellings.values() if len(group) > 1), None):
-            message = f"In {quoted(name)}, {' and '.join(map(quoted, twins[:3]))} differ only by case, and count as separate levels."
+            message = (
+                f"In {quoted(name)}, "
+                f"{' and '.join(map(quoted, twins[:3]))} differ only by case or a final stop, "
+                "and count as separate levels."
+            )
             yield Notice("label-case", message)
         if len(levels) == 1 and name in roles.features:
             yield Notice("constant", f"{quoted(name)} has one level, so it explains nothing.")
@@ -114,7 +118,9 @@ def _level_notices(training: Training) -> Iterator[Notice]:
 
 
 def _leak(training: Training, names: list[str], values: Array) -> Iterator[Notice]:
-    """A few features that give the target exactly, or one that all but copies it, among others that do not."""
+    """A few features that give the target exactly, or one that all but copies it, among others that
+    do not.
+    """
     roles, sample = training.roles, training.profile.sample
     y, count = sample[roles.target.name], len(sample)
     if count < 20 or len(roles.features) < 2 or np.ptp(y) == 0:

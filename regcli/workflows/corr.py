@@ -77,7 +77,8 @@ def corr(data: Data, target: str | None = None, **options: object) -> Result:
         notices.append(
             Notice(
                 "constant",
-                f"{listed(map(quoted, constant))} {'is' if len(constant) == 1 else 'are'} constant, and can relate to nothing.",
+                f"{listed(map(quoted, constant))} {'is' if len(constant) == 1 else 'are'} constant, "
+                "and can relate to nothing.",
             )
         )
     if redundant:
@@ -145,7 +146,8 @@ def _columns(table: InputTable, spec: Spec, target: str | None) -> tuple[list[Co
     columns = [column for column in columns if column.name not in text]
     if not 2 <= len(columns) <= limits.TERMS:
         raise DataError(
-            f"corr takes 2 to {limits.TERMS:,} columns, and the rows of {table.name} give {len(columns):,}. Choose some with -x."
+            f"corr takes 2 to {limits.TERMS:,} columns, "
+            f"and the rows of {table.name} give {len(columns):,}. Choose some with -x."
         )
     return columns, notices
 
@@ -161,7 +163,8 @@ def _numbers(block: Block, columns: Sequence[Column], numbering: dict[str, int] 
                 known = {label: numbering.setdefault(label, len(numbering) + 2) for label in labels} | known
             elif stray := [label for label in block.labels(column.name) if label not in known]:
                 raise DataError(
-                    f"{quoted(stray[0])} in column {quoted(column.name)} is neither true nor false. Mend it, or use --method mi."
+                    f"{quoted(stray[0])} in column {quoted(column.name)} is neither true nor false. "
+                    "Mend it, or use --method mi."
                 )
             row[:] = np.array([*(known.get(label, np.nan) for label in labels), np.nan])[
                 np.fmax(row, -1).astype(np.intp)

@@ -114,7 +114,8 @@ def _complexity(spec: Spec) -> tuple[float, ...]:
 def _compare(
     training: Training, specs: list[Spec], named: bool, notices: list[Notice]
 ) -> tuple[list[_Entry], list[Json]]:
-    entries, skipped, failure = [], [], None
+    entries, failure = [], None
+    skipped: list[Json] = []
     for spec in progress.track(specs, "Comparing models"):
         if not named and not _suits_values(training, spec):
             continue
@@ -179,7 +180,8 @@ def _dominance_notices(errors: Errors, metric: str) -> list[Notice]:
     return [
         Notice(
             "dominated",
-            f"{lines} {shares[count - 1]:.0%} of the winner's squared error. Check for mistakes, or use --metric mae.",
+            f"{lines} {shares[count - 1]:.0%} of the winner's squared error. Check for mistakes, "
+            "or use --metric mae.",
         )
     ]
 
@@ -253,7 +255,7 @@ def _plots(entries: list[_Entry], best: _Entry, metric: str) -> list[Plot]:
                 if other.fields["params"] | {name: 0} == params | {name: 0}
             )
             if len(line) > 1 and not found:
-                series = [plots.line(*zip(*line, strict=True))]
+                series = [plots.line([x for x, _ in line], [y for _, y in line])]
                 found = [
                     plots.error_plot(
                         f"{data.spec.method}: held-out error by {name}",

@@ -134,7 +134,10 @@ def _findings(data: Dataset, found: Json) -> Iterator[str]:
         high := [name for name, vif in found["vif"].items() if vif > 10 and name in alone]
     ):
         remedy = "--method ridge" if linear else "--penalty ridge" if method_of(spec).family else "fewer -x"
-        yield f"Other terms nearly determine {listed(map(quoted, high), 4)} (VIF over 10), so the estimates are unsteady: use {remedy}, or --exclude one."
+        yield (
+            f"Other terms nearly determine {listed(map(quoted, high), 4)} (VIF over 10), "
+            f"so the estimates are unsteady: use {remedy}, or --exclude one."
+        )
     watson = found["durbin_watson"]
     if (
         watson is not None
@@ -142,7 +145,10 @@ def _findings(data: Dataset, found: Json) -> Iterator[str]:
         and spec.se != "hac"
         and not spec.cluster
     ):
-        yield "Neighbouring rows have related errors, so the standard errors mislead: use --se hac, or --cluster if the rows come in groups."
+        yield (
+            "Neighbouring rows have related errors, so the standard errors mislead: use --se hac, "
+            "or --cluster if the rows come in groups."
+        )
     if (
         (test := found["breusch_pagan"])
         and test["p_value"] < _SURE
@@ -154,10 +160,15 @@ def _findings(data: Dataset, found: Json) -> Iterator[str]:
         if test["skewness"] > 0.5 and data.design.target.low > 0 and not data.design.log_target:
             yield "The errors are skewed to the right, so prediction intervals are off: try --log-target."
         elif abs(test["skewness"]) > 0.5 or test["kurtosis"] > 4:
-            yield "The errors have heavier tails than a normal law, so outliers sway the fit: try --method huber."
+            yield (
+                "The errors have heavier tails than a normal law, so outliers sway the fit: "
+                "try --method huber."
+            )
     if strong := [str(row["line"]) for row in found["influential"] if row["cooks_distance"] > 0.5]:
         remedy = ", or use --method huber" if linear else ""
-        yield f"The fit leans on line {listed(strong)} (Cook's distance over 0.5): check for a mistake{remedy}."
+        yield (
+            f"The fit leans on line {listed(strong)} (Cook's distance over 0.5): check for a mistake{remedy}."
+        )
 
 
 def _codes(data: Dataset, solution: Coefficients) -> Iterator[str]:
@@ -185,4 +196,7 @@ def _codes(data: Dataset, solution: Coefficients) -> Iterator[str]:
         if gain > 0.05 and chi_squared_p(len(block) * gain, len(levels) - 2) < 0.001:
             found.append(variable.name)
     if found:
-        yield f"{listed(map(quoted, found))} fit{'s' * (len(found) == 1)} much better as labels than as numbers: add --categorical {shell_list(found)}"
+        yield (
+            f"{listed(map(quoted, found))} fit{'s' * (len(found) == 1)} much better as labels than as "
+            f"numbers: add --categorical {shell_list(found)}"
+        )

@@ -45,7 +45,10 @@ def export(predictors: Predictors, form: str) -> str:
 
 
 class _Language(ABC):
-    """Users' text reaches the code only as a quoted literal. A gap or an unseen level spreads to the result."""
+    """Users' text reaches the code only as a quoted literal.
+
+    A gap or an unseen level spreads to the result.
+    """
 
     @abstractmethod
     def number(self, column: Column) -> str: ...
@@ -72,7 +75,7 @@ class _Language(ABC):
         parts = [self._expression(design, part) for part in rest]
         if head in OPERATORS and head not in "^/":
             return f"({parts[0]} {head} {parts[1]})"
-        return self.call({"^": "power", "/": "divide"}.get(head, head), *parts)
+        return self.call({"^": "power", "/": "divide"}.get(head) or head, *parts)
 
     def _value(self, design: Design, variable: Variable) -> str:
         value = self._expression(design, variable.expression or ["column", variable.name])
@@ -161,7 +164,8 @@ class _Sql(_Language):
 
     def program(self, scores: Sequence[str], classes: Sequence[str], exponential: bool) -> str:
         if not classes:
-            return f"SELECT data.*,\n  {'EXP' * exponential}{f'({scores[0]})' if exponential else scores[0]} AS prediction\nFROM data;\n"
+            value = f"EXP({scores[0]})" if exponential else scores[0]
+            return f"SELECT data.*,\n  {value} AS prediction\nFROM data;\n"
         names = [f"regcli_score_{number}" for number in range(len(classes))]
         inner = ",\n  ".join(f"{score} AS {name}" for score, name in zip(scores, names, strict=True))
         best = self.first_of(
@@ -176,7 +180,7 @@ class _Sql(_Language):
         return f"SELECT scored.*,\n  {outer}\nFROM (SELECT data.*,\n  {inner}\nFROM data) AS scored;\n"
 
 
-_PYTHON_HELPERS = '''"""A fitted model. predict(row) takes a dict of cells, and returns None if it cannot predict."""
+_PYTHON_HELPERS = '''"""A fitted model. predict(row) takes a dict of cells; None is no prediction."""
 
 import math
 from datetime import UTC, datetime
@@ -238,7 +242,8 @@ class _Python(_Language):
     def first_of(self, tests: Sequence[str], values: Sequence[str], otherwise: str | None = None) -> str:
         if otherwise:
             return f"({values[0]} if {tests[0]} else {otherwise})"
-        return f"first_of({', '.join(f'({test}, lambda: {value})' for test, value in zip(tests, values, strict=True))})"
+        cases = (f"({test}, lambda: {value})" for test, value in zip(tests, values, strict=True))
+        return f"first_of({', '.join(cases)})"
 
     def sum(self, parts: Sequence[str]) -> str:
         return "sum([\n" + "".join(f"        {part},\n" for part in parts) + "    ])"
@@ -246,7 +251,10 @@ class _Python(_Language):
     def program(self, scores: Sequence[str], classes: Sequence[str], exponential: bool) -> str:
         if not classes:
             value = self.call("exp", scores[0]) if exponential else scores[0]
-            return f"{_PYTHON_HELPERS}\n\ndef predict(row):\n    value = {value}\n    return value if math.isfinite(value) else None\n"
+            return (
+                f"{_PYTHON_HELPERS}\n\ndef predict(row):\n    value = {value}\n"
+                "    return value if math.isfinite(value) else None\n"
+            )
         entries = "".join(
             f"    scores[{label!a}] = {score}\n" for label, score in zip(classes, scores, strict=True)
         )

@@ -24,7 +24,10 @@ from regcli.workflows.result import plain
 from regcli.workflows.tuning import Tuning, params_of, tune
 from regcli.workflows.validation import despite_separation, held_out_residuals
 
-METRICS = "sse mse rmse mae r2 adj_r2 sigma f_statistic f_p_value log_likelihood aic bic deviance dispersion accuracy log_loss auc"
+METRICS = (
+    "sse mse rmse mae r2 adj_r2 sigma f_statistic f_p_value log_likelihood aic bic deviance dispersion "
+    "accuracy log_loss auc"
+)
 _CURVE_POINTS = 200
 
 

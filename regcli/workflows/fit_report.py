@@ -1,6 +1,7 @@
 """A fit's report, built from its JSON fields, so that a saved model shows the same."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from regcli.core.registry import METHODS
 from regcli.core.report import Either, Facts, Json, Notice, Plot, Report, Section, Table, Text
@@ -155,11 +156,17 @@ def _about(fields: Json) -> Iterator[str]:
         yield f"Chose {' and '.join(_SYMBOLS.get(name, name) for name in tuning['tuned'])} by {tuning['by']}."
     if fields["classes"] and method.family and fields["coefficients"] and not scaled:
         first, second = fields["classes"][:2]
-        yield f"Coefficients are log odds of {second if len(fields['classes']) == 2 else 'each class'} against {first}."
+        yield (
+            f"Coefficients are log odds of {second if len(fields['classes']) == 2 else 'each class'} "
+            f"against {first}."
+        )
     if fields["standard_errors"]:
         yield f"Standard errors: {fields['standard_errors']}."
     if run := fields["convergence"]:
-        outcome = f"{fields['solver']} {'converged in' if run['converged'] else 'stopped after'} {counted(run['iterations'], 'iteration')}"
+        outcome = (
+            f"Solver {fields['solver']} {'converged in' if run['converged'] else 'stopped after'} "
+            f"{counted(run['iterations'], 'iteration')}"
+        )
         if run["best_iteration"] is not None:
             outcome += f" and kept iteration {run['best_iteration']:,}, the best on rows it held out"
         gap = max(run["final_loss"] - run["optimum"], 0)
@@ -219,7 +226,7 @@ def _group_sections(fields: Json) -> Iterator[Section]:
     summary, terms = (
         list(dict.fromkeys(key for record in records for key in record[part])) for part in (0, 1)
     )
-    rows = [
+    rows: list[list[Any]] = [
         [g["group"], *map(a.get, summary), *map(b.get, terms)]
         for g, (a, b) in zip(fields["groups"], records, strict=True)
     ]

@@ -104,7 +104,10 @@ class Model(Reported):
             file.write(content)
 
     def __repr__(self) -> str:
-        return f"<regcli.Model: {self.fields['method']} of {self.fields['target']!r} on {self.fields['n']:,} rows>"
+        return (
+            "<regcli.Model: "
+            f"{self.fields['method']} of {self.fields['target']!r} on {self.fields['n']:,} rows>"
+        )
 
 
 @quiet

@@ -71,7 +71,9 @@ def fit_plot(data: Dataset, predictor: Predictor) -> Plot:
     predicted = predictor.predict(block).values
     if target.levels:
         y, shown = data.design.response(block), [1] if data.classes == 2 else range(min(data.classes, 6))
-        series = [_roc(predicted[label], y == label, target.levels[label]) for label in shown]
+        series = [
+            _roc(predicted[label], y == label, target.levels[label] * (data.classes > 2)) for label in shown
+        ]
         return Plot("ROC curve", "false positive rate", "true positive rate", series)
     return agreement_plot(block[target.name], predicted[0], target.name)
 

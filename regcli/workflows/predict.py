@@ -89,7 +89,8 @@ class Predicting:
             for reader in table.readers:
                 if extra := [name for name in reader.positions if not find_name(name, kept)]:
                     raise UsageError(
-                        f"{reader.name} has {listed(map(quoted, extra))}, unlike {first.name}. Choose columns with --keep."
+                        f"{reader.name} has {listed(map(quoted, extra))}, unlike {first.name}. "
+                        "Choose columns with --keep."
                     )
         header = (
             list(first.header) if kept is None else [first.header[first.positions[name]] for name in kept]
@@ -151,7 +152,8 @@ def _typed_rows(predictors: Predictors, spec: Spec) -> Any:
             starts = [m for m in re.finditer("=", rest) if find_name(rest[: m.start()], allowed)]
             if "=" not in rest:
                 raise UsageError(
-                    f"--at takes name=value pairs, such as --at {names[0] if names else 'x'}=1, not {quoted(text)}."
+                    f"--at takes name=value pairs, such as --at {names[0] if names else 'x'}=1, "
+                    f"not {quoted(text)}."
                 )
             name = match_name(rest[: starts[0].start()] if starts else rest.partition("=")[0], allowed)
             rest = rest[starts[0].end() :]

@@ -23,7 +23,10 @@ from regcli.stats.inference import conformal_margin, critical_value
 @dataclass
 class Predicted:
     values: Array
-    """A row of predictions, then any lower and upper ends; or a row for each class. NaN where there is none."""
+    """A row of predictions, then any lower and upper ends; or a row for each class.
+
+    NaN where there is none.
+    """
     tally: dict[str, Any] = field(default_factory=dict)
 
 
@@ -53,12 +56,18 @@ class Predictor:
         if interval == "confidence":
             if isinstance(self.solution, Coefficients) and self.solution.spread is not None:
                 return None
-            return "Confidence intervals need standard errors, and this model has none. Use --interval prediction."
+            return (
+                "Confidence intervals need standard errors, and this model has none. "
+                "Use --interval prediction."
+            )
         count = 0 if self.residuals is None else len(self.residuals)
         if self.is_exact or (count + 1) * level <= count + 1e-9:
             return None
         needed = math.ceil(level / (1 - level) - 1e-9)
-        return f"A {level:.0%} interval needs {needed:,} held-out rows, and this model has {count:,}. Lower --level."
+        return (
+            f"A {level:.0%} interval needs {needed:,} held-out rows, and this model has {count:,}. "
+            "Lower --level."
+        )
 
     def predict(self, block: Block, interval: str | None = None, level: float = 0.95) -> Predicted:
         design = self.design
@@ -102,7 +111,7 @@ class Predictor:
     def _apply(self, block: Block, interval: str | None, level: float) -> Array:
         x = self.design.matrix(block)
         # Distances and kernels cannot take a value whose square overflows.
-        wild = ~(np.abs(x) < 1e150).all(axis=1) if not isinstance(self.solution, Coefficients) else []
+        wild: Any = ~(np.abs(x) < 1e150).all(axis=1) if not isinstance(self.solution, Coefficients) else []
         x[wild] = 0
         values = np.atleast_2d(self.solution.predict(x))
         if interval:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def quiet(function: F) -> F:
     """Overflow and 0/0 become null figures or clear errors, so numpy need not warn of them."""
-    return cast(F, np.errstate(all="ignore")(function))
+    return np.errstate(all="ignore")(function)
 
 
 def plain(value: Any) -> Any:

@@ -119,7 +119,8 @@ def forward(data: Dataset) -> Iterator[Features]:
 def backward(data: Dataset) -> Iterator[Features]:
     if data.width + 2 >= data.count:
         raise DataError(
-            f"A backward search starts from all {data.width:,} terms, too many for {data.count:,} rows. Use --strategy forward."
+            f"A backward search starts from all {data.width:,} terms, "
+            f"too many for {data.count:,} rows. Use --strategy forward."
         )
     scorer, chosen = Scorer(data), tuple(data.design.variables)
     yield chosen
@@ -135,7 +136,8 @@ def best_subset(data: Dataset) -> Iterator[Features]:
     most = MOST_EXHAUSTIVE if swept else MOST_EXHAUSTIVE_BY_REFITTING
     if len(names) > most:
         raise DataError(
-            f"best-subset takes at most {most} columns with this model, and there are {len(names)}. Choose some with -x, or use --strategy forward."
+            f"best-subset takes at most {most} columns with this model, and there are {len(names)}. "
+            "Choose some with -x, or use --strategy forward."
         )
     yield ()
     if not swept:

@@ -164,7 +164,8 @@ def _steps(data: Dataset, search: Iterator[_Step], criterion: str) -> list[_Step
 def _best(steps: list[_Step], spec: Spec, criterion: str) -> _Step:
     if spec.top and len(steps[-1].features) != spec.top:
         raise DataError(
-            f"The {spec.strategy} search found only {counted(len(steps[-1].features), 'usable column')}. Lower --top."
+            f"The {spec.strategy} search found only "
+            f"{counted(len(steps[-1].features), 'usable column')}. Lower --top."
         )
     if spec.top or spec.threshold is not None:
         return steps[-1]
@@ -185,7 +186,10 @@ def _redundancy_notices(scores: dict[str, float], reached: Features) -> list[Not
         if scores and reached
         else []
     )
-    message = f"Passed over {listed(map(quoted, passed))}, for a correlation of {REDUNDANT} or more with a stronger feature."
+    message = (
+        f"Passed over {listed(map(quoted, passed))}, "
+        f"for a correlation of {REDUNDANT} or more with a stronger feature."
+    )
     return [Notice("redundant", message)] if passed else []
 
 
@@ -216,7 +220,8 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
     table = Table(["size", "step", *(metric if name == "score" else name for name in figures)], rows)
     sections: list[Section] = [
         Text(
-            f"{fields['strategy']} selection for {fields['target']} ({counted(fields['n'], 'row')}), by {how}",
+            f"{fields['strategy']} selection for {fields['target']} ({counted(fields['n'], 'row')}), "
+            f"by {how}",
             "title",
         ),
         Text(

@@ -60,7 +60,8 @@ class Start:
             return UsageError(f"{method.name} needs the target itself on the formula's left.")
         takers = [name for name, other in METHODS.items() if self.suits(other) and name != "mean"]
         return DataError(
-            f"{target} holds labels, and {method.name} needs numbers. Use --method {listed(takers)}, or another -y."
+            f"{target} holds labels, and {method.name} needs numbers. Use --method {listed(takers)}, "
+            "or another -y."
         )
 
     def specs(self, defaults: Sequence[str] = ()) -> list[Spec]:
@@ -89,7 +90,8 @@ def for_classes(training: Training, spec: Spec) -> Spec:
         return replace(spec, method="logistic" if len(classes) == 2 else "softmax")
     if method_of(spec).target == "two classes" and len(classes) > 2:
         raise DataError(
-            f"{spec.method} needs two classes, and {quoted(name)} has {len(classes)}: {listed(sorted(classes), 5)}. "
+            f"{spec.method} needs two classes, and {quoted(name)} has {len(classes)}: "
+            f"{listed(sorted(classes), 5)}. "
             "Use --method softmax."
         )
     return spec

@@ -63,7 +63,9 @@ def describe_split(split: Split, folds: int) -> str:
         "column": f"the {folds} folds in {split.group[0] if split.group else ''}",
         "loo": f"leaving out one {split.group[0] if split.group else 'row'} at a time",
         "time": f"{folds} expanding windows in the order{order or ' of the rows'}",
-        "holdout": f"holding out {'the last' if split.ordered else 'a random'} {split.share:.0%}{order}{within}",
+        "holdout": (
+            f"holding out {'the last' if split.ordered else 'a random'} {split.share:.0%}{order}{within}"
+        ),
     }[split.kind]
 
 
@@ -99,11 +101,11 @@ def _held_out_losses(path: Path, test: Dataset, loss: str) -> Array:
     """The weighted sum of losses at each point of the grid, then the sum of the weights."""
     logged, classes = test.design.log_target, bool(test.classes)
     if isinstance(path, CoefficientPath) and loss == "squared" and not logged:
-        return np.r_[test.summary.sse(path.values), test.summary.weight]
+        return np.append(test.summary.sse(path.values), test.summary.weight)
 
     def sums(batch: Batch) -> Array:
         predictions, y = (np.exp(path(batch.x)), np.exp(batch.y)) if logged else (path(batch.x), batch.y)
         weights = batch.weigh(np.ones(len(y)))
-        return np.r_[row_losses(loss, predictions, y, classes) @ weights, weights.sum()]
+        return np.append(row_losses(loss, predictions, y, classes) @ weights, weights.sum())
 
     return test.reduce(lambda batch: total(sums(batch[rows]) for rows in slices(len(batch), 4096)))

@@ -33,7 +33,10 @@ def sklearn(module, estimator, then="print(m.coef_)", scaled=False, before=READ)
 
 
 def statsmodels(expression, drop="y"):
-    return f"{READ}import numpy as np, statsmodels.api as sm\nX = sm.add_constant(d.drop(columns={drop.split()}))\nprint({expression})"
+    return (
+        f"{READ}import numpy as np, statsmodels.api as sm\n"
+        f"X = sm.add_constant(d.drop(columns={drop.split()}))\nprint({expression})"
+    )
 
 
 OLS = sklearn("linear_model", "LinearRegression()")
@@ -50,7 +53,8 @@ CROSS_VALIDATE = READ + (
 SWEEP = READ + (
     "import numpy as np\nx, y = d.x0.to_numpy(), y.to_numpy()\nfold = np.random.permutation(len(y)) % 5\n"
     "for degree in range(1, 13):\n for f in range(5):\n  out = fold == f\n"
-    "  p = np.polynomial.Polynomial.fit(x[~out], y[~out], degree)\n  print(np.mean((p(x[out]) - y[out]) ** 2))"
+    "  p = np.polynomial.Polynomial.fit(x[~out], y[~out], degree)\n"
+    "  print(np.mean((p(x[out]) - y[out]) ** 2))"
 )
 FORWARD = sklearn(
     "feature_selection",
@@ -58,9 +62,13 @@ FORWARD = sklearn(
     "print(m.get_support())",
     before=READ + "from sklearn.linear_model import LinearRegression\n",
 )
-KERNEL_REG = READ + HELD_OUT + (
-    "from statsmodels.nonparametric.kernel_regression import KernelReg\n"
-    "print(((KernelReg(y, X, 'cc', bw=0.3 * X.std()).fit(Xt)[0] - yt) ** 2).mean())"
+KERNEL_REG = (
+    READ
+    + HELD_OUT
+    + (
+        "from statsmodels.nonparametric.kernel_regression import KernelReg\n"
+        "print(((KernelReg(y, X, 'cc', bw=0.3 * X.std()).fit(Xt)[0] - yt) ** 2).mean())"
+    )
 )
 DIAGNOSE = statsmodels("0") + (
     "\nfrom statsmodels.stats import diagnostic, stattools\nf = sm.OLS(y, X).fit()\n"
@@ -69,85 +77,238 @@ DIAGNOSE = statsmodels("0") + (
     "f.get_influence().cooks_distance[0].argmax())"
 )
 SCORE = "print(m.score(Xt, yt))"
-PREDICT = READ + "import numpy as np\nd.assign(prediction=X.to_numpy() @ np.ones(20) / 3).to_csv('/dev/stdout', index=False)"
+PREDICT = READ + (
+    "import numpy as np\nd.assign(prediction=X.to_numpy() @ np.ones(20) / 3).to_csv('/dev/stdout', "
+    "index=False)"
+)
 R_PREDICT = FREAD + "d[, prediction := as.matrix(d[, 1:20]) %*% rep(1 / 3, 20)]; fwrite(d, '')"
 FORMULA = "y ~ x0*x1 + I(x2**2) + x3 + C(trade)"
 M = 1_000_000
 
-# fmt: off
 TARGETS = [
     Job("fit, table and plot", "linear", 600, 9, "fit DATA", OLS, lead=2),
-    Job("fit, with inference", "linear", 2 * M, 20, "fit DATA --json", OLS, FREAD + "summary(lm(y ~ ., d))", 2),
-    Job("fit, ridge", "linear", 2 * M, 20, "fit DATA --method ridge --lambda 0.5 --json",
-        sklearn("linear_model", "Ridge(0.5)"), lead=2),
+    Job(
+        "fit, with inference", "linear", 2 * M, 20, "fit DATA --json", OLS, FREAD + "summary(lm(y ~ ., d))", 2
+    ),
+    Job(
+        "fit, ridge",
+        "linear",
+        2 * M,
+        20,
+        "fit DATA --method ridge --lambda 0.5 --json",
+        sklearn("linear_model", "Ridge(0.5)"),
+        lead=2,
+    ),
     Job("fit, wide", "linear", 20_000, 500, "fit DATA --json", OLS, lead=2),
     Job("fit, text columns", "text", 500_000, 5, "fit DATA --json", ONE_HOT, lead=2),
     Job("predict", "linear", 500_000, 20, "predict MODEL DATA", PREDICT, R_PREDICT, 1.5),
-    Job("cv, one ridge", "linear", 2 * M, 20, "cv DATA --k 5 --method ridge --lambda 0.5 --json",
-        CROSS_VALIDATE, lead=3),
-    Job("lasso, tuned", "linear", 20_000, 500, "fit DATA --method lasso --json",
-        sklearn("linear_model", "LassoCV()"), lead=2.5),
+    Job(
+        "cv, one ridge",
+        "linear",
+        2 * M,
+        20,
+        "cv DATA --k 5 --method ridge --lambda 0.5 --json",
+        CROSS_VALIDATE,
+        lead=3,
+    ),
+    Job(
+        "lasso, tuned",
+        "linear",
+        20_000,
+        500,
+        "fit DATA --method lasso --json",
+        sklearn("linear_model", "LassoCV()"),
+        lead=2.5,
+    ),
     Job("poly-sweep", "curved", M, 1, "poly-sweep DATA --max-degree 12 --json", SWEEP, lead=8),
-    Job("corr", "linear", 20_000, 500, "corr DATA --json", READ + "print(d.corr())", FREAD + "dim(cor(d))", 3),
+    Job(
+        "corr", "linear", 20_000, 500, "corr DATA --json", READ + "print(d.corr())", FREAD + "dim(cor(d))", 3
+    ),
     Job("select", "linear", 50_000, 40, "select DATA --top 5 --json", FORWARD, lead=6),
-    Job("sgd, 5 epochs", "linear", M, 20, "fit DATA --solver sgd --max-iter 5 --tol 0 --json",
-        sklearn("linear_model", "SGDRegressor(max_iter=5, tol=None)"), lead=1.5),
-    Job("logistic", "classes", M, 20, "fit DATA --method logistic --json",
-        sklearn("linear_model", "LogisticRegression(C=float('inf'))"), lead=1.5),
-    Job("knn", "curved", 300_000, 4, "fit DATA --method knn --neighbors 10 --test TEST --json",
-        sklearn("neighbors", "KNeighborsRegressor(10)", SCORE, True, READ + HELD_OUT), lead=1.5, test_rows=100_000),
-    Job("lwlr", "curved", 20_000, 2, "fit DATA --method lwlr --tau 0.3 --test TEST --json", KERNEL_REG,
-        lead=3, test_rows=7000),
-    Job("kernel-ridge", "curved", 6000, 6, "fit DATA --method kernel-ridge --lambda 0.5 --gamma 0.2 --test TEST --json",
+    Job(
+        "sgd, 5 epochs",
+        "linear",
+        M,
+        20,
+        "fit DATA --solver sgd --max-iter 5 --tol 0 --json",
+        sklearn("linear_model", "SGDRegressor(max_iter=5, tol=None)"),
+        lead=1.5,
+    ),
+    Job(
+        "logistic",
+        "classes",
+        M,
+        20,
+        "fit DATA --method logistic --json",
+        sklearn("linear_model", "LogisticRegression(C=float('inf'))"),
+        lead=1.5,
+    ),
+    Job(
+        "knn",
+        "curved",
+        300_000,
+        4,
+        "fit DATA --method knn --neighbors 10 --test TEST --json",
+        sklearn("neighbors", "KNeighborsRegressor(10)", SCORE, True, READ + HELD_OUT),
+        lead=1.5,
+        test_rows=100_000,
+    ),
+    Job(
+        "lwlr",
+        "curved",
+        20_000,
+        2,
+        "fit DATA --method lwlr --tau 0.3 --test TEST --json",
+        KERNEL_REG,
+        lead=3,
+        test_rows=7000,
+    ),
+    Job(
+        "kernel-ridge",
+        "curved",
+        6000,
+        6,
+        "fit DATA --method kernel-ridge --lambda 0.5 --gamma 0.2 --test TEST --json",
         sklearn("kernel_ridge", "KernelRidge(0.5, kernel='rbf', gamma=0.2)", SCORE, True, READ + HELD_OUT),
-        lead=2, test_rows=2000),
+        lead=2,
+        test_rows=2000,
+    ),
 ]
 
 ANALYSIS = [
-    Job("weights", "grouped", M, 10, "fit DATA --weights w --exclude g --json",
-        statsmodels("sm.WLS(y, X, d.w).fit().bse", "y g w")),
-    *(Job(f"se {se}", "linear", M, 20, f"fit DATA --se {se} --json", statsmodels(f"sm.OLS(y, X).fit({how}).bse"))
-      for se, how in [("hc1", "cov_type='HC1'"), ("hc3", "cov_type='HC3'"),
-                      ("hac", "cov_type='HAC', cov_kwds={'maxlags': 30}")]),
-    Job("cluster", "grouped", M, 10, "fit DATA --cluster g --exclude w --json",
-        statsmodels("sm.OLS(y, X).fit(cov_type='cluster', cov_kwds={'groups': d.g}).bse", "y g w")),
+    Job(
+        "weights",
+        "grouped",
+        M,
+        10,
+        "fit DATA --weights w --exclude g --json",
+        statsmodels("sm.WLS(y, X, d.w).fit().bse", "y g w"),
+    ),
+    *(
+        Job(
+            f"se {se}",
+            "linear",
+            M,
+            20,
+            f"fit DATA --se {se} --json",
+            statsmodels(f"sm.OLS(y, X).fit({how}).bse"),
+        )
+        for se, how in [
+            ("hc1", "cov_type='HC1'"),
+            ("hc3", "cov_type='HC3'"),
+            ("hac", "cov_type='HAC', cov_kwds={'maxlags': 30}"),
+        ]
+    ),
+    Job(
+        "cluster",
+        "grouped",
+        M,
+        10,
+        "fit DATA --cluster g --exclude w --json",
+        statsmodels("sm.OLS(y, X).fit(cov_type='cluster', cov_kwds={'groups': d.g}).bse", "y g w"),
+    ),
     Job("diagnose", "linear", M, 20, "fit DATA --diagnose --json", DIAGNOSE),
     Job("huber", "linear", M, 20, "fit DATA --method huber --json", statsmodels("sm.RLM(y, X).fit().bse")),
-    Job("quantile", "linear", M, 20, "fit DATA --method quantile --json", statsmodels("sm.QuantReg(y, X).fit().bse")),
-    Job("poisson", "counts", M, 20, "fit DATA --method poisson --json",
-        statsmodels("sm.Poisson(y, X).fit(disp=0).bse")),
-    Job("gamma", "positive", M, 20, "fit DATA --method gamma --json",
-        statsmodels("sm.GLM(y, X, sm.families.Gamma(sm.families.links.Log())).fit().bse")),
-    Job("softmax", "three classes", M, 20, "fit DATA -y y --json", statsmodels("sm.MNLogit(y, X).fit(disp=0).bse")),
-    Job("formula", "text", M, 5, f"fit DATA --formula '{FORMULA}' --json",
-        f"{READ}import statsmodels.formula.api as smf\nprint(smf.ols('{FORMULA}', d).fit().bse)"),
-    Job("by, 200 groups", "grouped", M, 10, "fit DATA --by g --exclude w --json",
-        statsmodels("[sm.OLS(y[part.index], part).fit().bse for _, part in X.groupby(d.g)]", "y g w")),
-    Job("score", "linear", M, 20, "score MODEL DATA --json",
-        READ + "import numpy as np\nprint(np.mean((X.to_numpy() @ np.ones(20) - y) ** 2))"),
+    Job(
+        "quantile",
+        "linear",
+        M,
+        20,
+        "fit DATA --method quantile --json",
+        statsmodels("sm.QuantReg(y, X).fit().bse"),
+    ),
+    Job(
+        "poisson",
+        "counts",
+        M,
+        20,
+        "fit DATA --method poisson --json",
+        statsmodels("sm.Poisson(y, X).fit(disp=0).bse"),
+    ),
+    Job(
+        "gamma",
+        "positive",
+        M,
+        20,
+        "fit DATA --method gamma --json",
+        statsmodels("sm.GLM(y, X, sm.families.Gamma(sm.families.links.Log())).fit().bse"),
+    ),
+    Job(
+        "softmax",
+        "three classes",
+        M,
+        20,
+        "fit DATA -y y --json",
+        statsmodels("sm.MNLogit(y, X).fit(disp=0).bse"),
+    ),
+    Job(
+        "formula",
+        "text",
+        M,
+        5,
+        f"fit DATA --formula '{FORMULA}' --json",
+        f"{READ}import statsmodels.formula.api as smf\nprint(smf.ols('{FORMULA}', d).fit().bse)",
+    ),
+    Job(
+        "by, 200 groups",
+        "grouped",
+        M,
+        10,
+        "fit DATA --by g --exclude w --json",
+        statsmodels("[sm.OLS(y[part.index], part).fit().bse for _, part in X.groupby(d.g)]", "y g w"),
+    ),
+    Job(
+        "score",
+        "linear",
+        M,
+        20,
+        "score MODEL DATA --json",
+        READ + "import numpy as np\nprint(np.mean((X.to_numpy() @ np.ones(20) - y) ** 2))",
+    ),
 ]
 
 SHAPES = [
     Job("fit, from a pipe", "linear", 2 * M, 20, "fit --json < <(cat DATA)", OLS),
-    Job("fit, gaps", "gaps", M, 20, "fit DATA --json",
-        sklearn("linear_model", "LinearRegression()", before=READ.replace("')", "').dropna()", 1))),
+    Job(
+        "fit, gaps",
+        "gaps",
+        M,
+        20,
+        "fit DATA --json",
+        sklearn("linear_model", "LinearRegression()", before=READ.replace("')", "').dropna()", 1)),
+    ),
     Job("fit, quoted cells", "quoted", 500_000, 5, "fit DATA --json", ONE_HOT),
     Job("fit, 2,000 columns", "linear", 10_000, 2000, "fit DATA --json", OLS),
     Job("cv, leaderboard", "curved", 2000, 5, "cv DATA --json"),
-    *(Job(f"solver {solver}", "linear", M, 20, f"fit DATA --solver {solver} --json")
-      for solver in ("qr", "svd", "gd", "minibatch", "ssag", "newton", "lbfgs", "cg")),
-    *(Job(f"corr, {measure}", "linear", 100_000, 20, f"corr DATA --method {measure} --json",
-          READ + f"print(d.corr('{measure}'))" if measure != "mi" else "") for measure in ("spearman", "kendall", "mi")),
+    *(
+        Job(f"solver {solver}", "linear", M, 20, f"fit DATA --solver {solver} --json")
+        for solver in ("qr", "svd", "gd", "minibatch", "ssag", "newton", "lbfgs", "cg")
+    ),
+    *(
+        Job(
+            f"corr, {measure}",
+            "linear",
+            100_000,
+            20,
+            f"corr DATA --method {measure} --json",
+            READ + f"print(d.corr('{measure}'))" if measure != "mi" else "",
+        )
+        for measure in ("spearman", "kendall", "mi")
+    ),
 ]
 
 MEMORY = [
     Job(f"{name}, {rows // M}M rows, {source}", "linear", rows, 20, command.replace("DATA", data))
-    for name, command in [("fit", "fit DATA --json"), ("cv", "cv DATA --method ridge --json"),
-                          ("poly-sweep", "poly-sweep DATA --max-degree 2 --json"), ("corr", "corr DATA --json"),
-                          ("select", "select DATA --json"), ("predict", "predict MODEL DATA")]
+    for name, command in [
+        ("fit", "fit DATA --json"),
+        ("cv", "cv DATA --method ridge --json"),
+        ("poly-sweep", "poly-sweep DATA --max-degree 2 --json"),
+        ("corr", "corr DATA --json"),
+        ("select", "select DATA --json"),
+        ("predict", "predict MODEL DATA"),
+    ]
     for rows in (2 * M, 10 * M)
     for source, data in (("file", "DATA"), ("pipe", "< <(cat DATA)"))
 ]
-# fmt: on
 
 SUITES = {"targets": TARGETS, "analysis": ANALYSIS, "shapes": SHAPES, "memory": MEMORY}

@@ -64,7 +64,10 @@ def main():
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "regcli-benchmark")
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True)
-    print("| Job | Rows × features | regcli | Memory | Fastest peer | Lead | Aim |\n|---|---|--:|--:|--:|--:|--:|")
+    print(
+        "| Job | Rows × features | regcli | Memory | Fastest peer | Lead | Aim |\n"
+        "|---|---|--:|--:|--:|--:|--:|"
+    )
     for job in (job for job in SUITES[options.suite] if options.k in job.name):
         commands = contenders(job, options.folder)
         rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(options.runs)]

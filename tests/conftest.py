@@ -1,0 +1,115 @@
+import contextlib
+import io
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from regcli.cli.main import run
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "sample_data"
+os.environ["REGCLI_DEBUG"] = "1"  # a fault in regcli must fail a test, not pass for a clear error
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+    @property
+    def frame(self):
+        assert self.code == 0, self.err
+        return pd.read_csv(io.StringIO(self.out), skip_blank_lines=False)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def invoke(*arguments, stdin=b""):
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            code = run(list(map(str, arguments)))
+        return Outcome(code, out.buffer.getvalue().decode(), err.getvalue())
+
+    return invoke
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Sets the sizes that usually take megabytes to reach."""
+
+    def shrink(block=700, sample=1500):
+        monkeypatch.setattr("regcli.files.chunks.BLOCK_BYTES", block)
+        monkeypatch.setattr("regcli.files.chunks.TAIL_BYTES", 300)
+        monkeypatch.setattr("regcli.files.text_reader.SAMPLE_BYTES", sample)
+        monkeypatch.setattr("regcli.data.rows.MEMORY_BYTES", 4000)
+        monkeypatch.setattr("regcli.data.rows.SPECULATIVE_BYTES", 2000)
+
+    return shrink
+
+
+def make_table(rows=150, seed=0):
+    """Unlike scales, a correlation, a category, and a target of every kind."""
+    random = np.random.default_rng(seed)
+    a, noise = random.normal(size=(2, rows))
+    b, c = 500 + 80 * (0.6 * a + random.normal(size=rows)), random.uniform(0, 0.02, rows)
+    g = random.choice(["p", "q", "r"], rows)
+    signal = 0.8 * a - 0.004 * (b - 500) + 30 * c + 0.6 * (g == "q")
+    return pd.DataFrame({"a": a, "b": b, "c": c, "g": g}).assign(
+        w=random.uniform(0.5, 3, rows),
+        site=random.integers(12, size=rows),
+        y=10 + signal + noise * (0.5 + 0.2 * np.abs(a)),
+        count=random.poisson(np.exp(1 + 0.5 * signal) * random.gamma(4, 1 / 4, rows)),
+        size=random.gamma(6, np.exp(0.4 * signal)),
+        event=np.where(signal + random.logistic(size=rows) > 0.5, "yes", "no"),
+        kind=np.array(["hi", "lo", "mid"])[np.digitize(signal + random.logistic(size=rows), [0, 1.2])],
+    )
+
+
+@pytest.fixture
+def table():
+    return make_table()
+
+
+FEATURES = "a,b,g,c"
+FORMULA = "a + b + g + c"
+TARGET_OF = {
+    "number": "y",
+    "any": "y",
+    "count": "count",
+    "positive": "size",
+    "two classes": "event",
+    "classes": "kind",
+}
+
+
+def matrix(frame):
+    return np.column_stack([frame.a, frame.b, frame.g == "q", frame.g == "r", frame.c]).astype(float)
+
+
+def with_constant(frame):
+    return np.column_stack([np.ones(len(frame)), matrix(frame)])
+
+
+def column(model, name):
+    return model.coefficients[name].to_numpy(dtype=float)
+
+
+def codes(result):
+    return [notice.code for notice in result.notices]

@@ -1,0 +1,49 @@
+"""Adds any missing fixture of the current format version. Fixtures that exist are never written again."""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import regcli
+from regcli.core.registry import METHODS
+from regcli.files.model_file import VERSION
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent))
+from conftest import TARGET_OF, make_table  # noqa: E402
+
+
+def rows(count, seed):
+    table = make_table(count, seed)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(table["count"] * 7 + table.site, "D")
+    return table.assign(day=days.dt.strftime("%Y-%m-%d"), flag=table.w > 2).round(4)
+
+
+KINDS = {
+    name: {"target": TARGET_OF[m.target], "features": "a,g", "method": name} for name, m in METHODS.items()
+}
+KINDS |= {
+    "ols_formula": {
+        "formula": "log(y) ~ poly(a, 2) + log(b) * flag + C(site) + day",
+        "weights": "w",
+        "se": "hc1",
+    },
+    "ols_by": {"target": "y", "features": "a,b", "by": "g", "missing": "impute", "diagnose": True},
+    "ols_solvers": {"target": "y", "features": "a", "solver": "gd,newton", "test_size": 0.2},
+    "knn_classes": {"target": "kind", "features": "a,b", "method": "knn"},
+    "softmax_ridge": {"target": "kind", "features": "a,b", "penalty": "ridge", "lambda_": 1},
+    "knn_packed": {"target": "y", "features": "site,a", "categorical": "site", "method": "knn", "rows": 400},
+}
+
+if __name__ == "__main__":
+    if not (HERE / "rows.csv").exists():
+        rows(6, 1).to_csv(HERE / "rows.csv", index=False)
+    for name, options in KINDS.items():
+        path = HERE / f"v{VERSION}" / f"{name}.json"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            model = regcli.fit(rows(options.pop("rows", 60), 0), **options)
+            model.save(path)
+            interval = {} if model["classes"] else {"interval": "prediction", "level": 0.8}
+            model.predict(HERE / "rows.csv", **interval).to_csv(path.with_suffix(".csv"), index=False)

@@ -1,0 +1,64 @@
+"""Exports are run, and compared with predict."""
+
+import sqlite3
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import make_table
+from numpy.testing import assert_allclose
+
+import regcli
+
+NAMES = {"a": 'say "a"; --', "b": "it's {b}\\", "g": "größe %s"}
+CASES = [
+    ("y", {"degree": 2}),
+    ("y", {"method": "lasso", "lambda_": 0.1, "missing": "impute"}),
+    ("size", {"log_target": True, "categorical": "site"}),
+    ("count", {"method": "poisson"}),
+    ("event", {}),
+    ("kind", {"penalty": "ridge", "lambda_": 1}),
+    ("y", {"by": "event"}),
+    (None, {"formula": f"y ~ log(`{NAMES['b']}`) * `{NAMES['g']}` + I(site / w) + day"}),
+]
+
+
+def awkward(rows, seed):
+    frame = make_table(rows, seed)
+    frame["g"] = frame.g.map({"p": "o'neil", "q": "'); DROP TABLE data; --", "r": 'r"\\'})
+    frame["day"] = (
+        pd.Timestamp("2024-01-01") + pd.to_timedelta(frame["count"] * 3 + frame.index, "D")
+    ).astype(str)
+    frame["flag"] = frame.w > 2
+    frame.loc[3, "a"] = frame.loc[4, "g"] = None
+    return frame.rename(columns=NAMES)
+
+
+@pytest.mark.parametrize(("target", "options"), CASES)
+def test_sql_and_python_predict_the_same(target, options):
+    features = [*NAMES.values(), "site", "day", "flag"] if target else None
+    model, new = regcli.fit(awkward(200, 0), target, features=features, **options), awkward(30, 1)
+    new.loc[5, NAMES["g"]] = "unseen"
+    expected = model.predict(new)
+    with sqlite3.connect(":memory:") as database:
+        new.to_sql("data", database)
+        from_sql = pd.read_sql(model.export("sql"), database)[expected.columns]
+    pd.testing.assert_frame_equal(from_sql, expected, check_dtype=False, rtol=1e-9)
+    module = {}
+    exec(model.export("python"), module)
+    from_python = pd.Series([module["predict"](row) for row in new.to_dict("records")], name="prediction")
+    pd.testing.assert_series_equal(from_python, expected.prediction, check_dtype=False, rtol=1e-9)
+
+
+@pytest.mark.parametrize("origin", [0, 300, 1.7e9])
+def test_the_equation_has_enough_digits(origin):
+    x = origin + np.arange(20.0)
+    frame = pd.DataFrame({"x": x, "y": np.sin(x / 4)})
+    model = regcli.fit(frame, degree=4)
+    right = model.export("equation").partition("=")[2].replace("^", "**")
+    assert_allclose(eval(right.strip(), {"x": x}), model.predict(frame).prediction, atol=1e-6)
+
+
+def test_a_model_of_rows_has_no_export(table):
+    with pytest.raises(regcli.UsageError, match="stores rows"):
+        regcli.fit(table, "y", features="a", method="knn").export("sql")

@@ -1,0 +1,125 @@
+"""corr and select against pandas, scipy and searches written out in full."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from conftest import codes, column, make_table
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import regcli
+
+NUMBERS = ["a", "b", "site", "y"]
+
+
+@pytest.fixture
+def gappy(table):
+    frame = table[NUMBERS].assign(b=table.b + 1e9)
+    return frame.mask(np.random.default_rng(1).random(frame.shape) < [0.1, 0.2, 0, 0])
+
+
+@pytest.mark.parametrize("method", ["pearson", "spearman", "kendall", "covariance", "distance"])
+def test_each_pair_uses_its_complete_rows(gappy, method, small_blocks, tmp_path):
+    small_blocks()
+    gappy.to_csv(tmp_path / "d.csv", index=False)
+    centred = gappy - gappy.median()
+    expected = (
+        centred.cov()
+        if method == "covariance"
+        else 1 - centred.corr()
+        if method == "distance"
+        else centred.corr(method)
+    )
+    assert_allclose(regcli.corr(tmp_path / "d.csv", method=method)["matrix"], expected, atol=1e-11)
+
+
+@pytest.mark.parametrize(("method", "test"), [("pearson", stats.pearsonr), ("spearman", stats.spearmanr)])
+def test_ranking_and_p_values(gappy, method, test):
+    first = regcli.corr(gappy, "y", method=method)["ranking"][0]
+    pair = gappy[["a", "y"]].dropna()
+    assert (first["column"], first["n"]) == ("a", len(pair))
+    assert first["p_value"] == pytest.approx(test(pair.a, pair.y).pvalue, rel=1e-8, abs=0)
+
+
+def test_constant_and_redundant_columns_are_named(table):
+    result = regcli.corr(table[NUMBERS].assign(flat=0.1, twin=2 * table.a))
+    assert (result["constant"], result["redundant"]) == (["flat"], [["a", "twin"]])
+    assert result["matrix"][4] == [None] * 6
+
+
+def test_mutual_information():
+    random = np.random.default_rng(0)
+    x, idle = random.normal(size=(2, 20_000))
+    y = 0.6 * x + 0.8 * random.normal(size=len(x))
+    frame = pd.DataFrame(
+        {"y": y, "idle": idle.round(), "sign": np.where(x > 0, "up", "down"), "bent": x**2, "x": x}
+    )
+    found = {entry["column"]: entry["value"] for entry in regcli.corr(frame, "x", method="mi")["ranking"]}
+    assert found["y"] == pytest.approx(-np.log(1 - 0.36) / 2, abs=0.015)
+    assert found["sign"] == pytest.approx(np.log(2), abs=0.04)
+    assert found["idle"] < 0.002 and found["bent"] > 1.5
+    assert regcli.corr(frame[::-1], method="mi")["matrix"] == regcli.corr(frame, method="mi")["matrix"]
+
+
+COLUMNS = ["a", "b", "c", "g", "w", "site"]
+
+
+def bic(table, names, fit=smf.ols, target="y"):
+    return fit(f"{target} ~ {' + '.join(['1', *names])}", table).fit().bic
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_searches_by_bic(seed):
+    table = make_table(60, seed)
+
+    def selected(strategy):
+        return set(
+            regcli.select(table, "y", features=COLUMNS, strategy=strategy, criterion="bic")["selected"]
+        )
+
+    def stepwise(current, moves):
+        while (options := moves(current)) and bic(
+            table, best := min(options, key=lambda s: bic(table, s))
+        ) < bic(table, current):
+            current = best
+        return current
+
+    everything = [set(names) for size in range(7) for names in combinations(COLUMNS, size)]
+    assert selected("best-subset") == min(everything, key=lambda names: bic(table, names))
+    assert selected("forward") == stepwise(set(), lambda s: [s | {name} for name in set(COLUMNS) - s])
+    assert selected("backward") == stepwise(set(COLUMNS), lambda s: [s - {name} for name in s])
+
+
+@pytest.mark.parametrize("strategy", ["filter", "forward", "backward", "best-subset", "lasso"])
+@pytest.mark.parametrize(
+    ("target", "method"), [("y", None), ("event", None), ("count", "poisson"), ("y", "ridge")]
+)
+def test_every_strategy_finds_the_signal(strategy, target, method):
+    table = make_table(900)
+    result = regcli.select(table, target, features="w,a,g,site", method=method, strategy=strategy, top=2)
+    assert set(result["selected"]) == {"a", "g"}
+    assert len(result.model.coefficients) == 4
+
+
+def test_a_filter_drops_one_of_a_redundant_pair_and_mi_sees_a_curve(table):
+    frame = table[["a", "w", "c"]].assign(twin=table.a + table.c, y=table.y + 3 * (table.w - 1.75) ** 2)
+    result = regcli.select(frame, strategy="filter", filter_by="mi", top=2)
+    assert "w" in result["selected"] and len({"a", "twin"} & set(result["selected"])) == 1
+    assert "redundant" in codes(regcli.select(frame, strategy="filter", threshold=0))
+
+
+def test_the_saved_model_regains_rows_lost_to_unchosen_columns(table):
+    table.loc[:9, "w"] = np.nan
+    result = regcli.select(table, "y", features="a,w", top=1)
+    assert (result["n"], result.model["n"]) == (140, 150)
+    assert_allclose(
+        column(result.model, "estimate"), column(regcli.fit(table, "y", features="a"), "estimate")
+    )
+
+
+def test_best_subset_states_its_limit():
+    with pytest.raises(regcli.DataError, match="at most 20 columns"):
+        regcli.select(pd.DataFrame(np.random.default_rng(0).normal(size=(50, 23))), strategy="best-subset")
