@@ -60,6 +60,8 @@ def test_users_text_stays_text(cli):
         (["fit", HOUSES, "--lambda", 1], "ridge"),
         (["fit", HOUSES, "--method", "ridge", "--lambda", "nan"], "must be a number"),
         (["fit", HOUSES, "--lamda", 1], "--lambda"),
+        (["fit", HOUSES, "--split", "holdout"], "--test-size"),
+        (["select", HOUSES, "--criterion", "aic", "--rule", "1se"], "--criterion cv"),
         (["fit", HOUSES, "--max-iter", 5], "--solver gd"),
         (["fit", HOUSES, "-o", "nowhere/m.json"], "folder"),
         (["fit", "absent.csv"], "absent.csv"),

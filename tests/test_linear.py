@@ -156,3 +156,16 @@ def test_counted_categories_equal_dense_ones():
     peer = sm.WLS(frame.y, x.astype(float), frame.w).fit()
     assert model["solver"] == "normal"
     assert_allclose(model.coefficients[["estimate", "std_error"]], np.column_stack([peer.params, peer.bse]))
+
+
+@pytest.mark.parametrize(("method", "peer"), PENALISED)
+def test_weighted_penalties(table, method, peer):
+    options = {"method": method, "lambda_": peer.alpha, "weights": "w", "no_standardize": True}
+    model = regcli.fit(table, "y", features=FEATURES, **options)
+    assert_allclose(column(model, "estimate")[1:], peer.fit(matrix(table), table.y, table.w).coef_, atol=1e-9)
+
+
+def test_a_factor_merges_with_cross_products():
+    x = np.random.default_rng(0).normal(size=(2, 20))
+    merged = Summary.of((0, 1), x[:, :8].copy(), factored=True) + Summary.of((0, 1), x[:, 8:].copy())
+    assert_allclose(merged.cross, 19 * np.cov(x))

@@ -9,7 +9,7 @@ from regcli.core.registry import METHODS
 from regcli.core.spec import flag_of
 from regcli.render import formats
 
-EVERYWHERE = {"by": "half", "test_size": 0.2, "missing": "impute", "categorical": "third", "group": "site"}
+EVERYWHERE = {"by": "half", "test_size": 0.2, "missing": "impute", "categorical": "third"}
 SPECIFIC = {
     "degree": 2,
     "log_target": True,

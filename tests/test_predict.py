@@ -43,6 +43,12 @@ def test_short_rows_blank_lines_and_chosen_columns(predict):
     assert predict("x,note\n1\n\n2,b\n") == [["x", "note", "prediction"], ["1", "", "3.0"], ["2", "b", "5.0"]]
     assert predict("x\n1\n\n2\n", "--bare") == [["prediction"], ["3.0"], [""], ["5.0"]]
     assert predict("a;X;b\nk;0,5;l\n", "--keep", "b,a") == [["b", "a", "prediction"], ["l", "k", "2.0"]]
+    assert predict("x\n\n1\n", "--bare") == [["prediction"], [""], ["3.0"]]
+    assert predict('x,z\n1,"a\rb, c, d"\n2, lead\n')[1:] == [
+        ["1", "a\rb, c, d", "3.0"],
+        ["2", " lead", "5.0"],
+    ]
+    assert len(predict("z,x\n" + "a,1\n" * 200 + "http://a,\n" * 8000)) == 8201
     assert predict("x\n") == [["x", "prediction"]]
 
 

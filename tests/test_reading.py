@@ -120,6 +120,9 @@ ROWS = "1,2.5\n2,3\n4,7\n5,9\n9,20\n"
     [
         f"sep=;\nx;y\n{ROWS.replace(',', ';')}",
         f"# x,y\n{ROWS}",
+        f"Sales, 2020\nx,y\n{ROWS}",
+        f"Station,Oslo\nYear,2020\nx,y\n{ROWS}",
+        f"x,y\nmetres per second,kilograms per hour\n{ROWS}",
         f"x,y\nkg,m/s\n{ROWS}",
         f"Source,Census\nYear:,2020\n\nx,y\n{ROWS}",
         f"x,y\n{ROWS}21,41.5\n",
@@ -152,6 +155,18 @@ def test_layouts(text, tmp_path):
         ("c,y\n#1,1\n#2,2\n#3,3\n", {"c": ["#1", "#2", "#3"]}),
         ("x;y\n(1 200,5);−3\n12,00 €;–4\n", {"x": [-1200.5, 12], "y": [-3, -4]}),
         ("g,y\n\uff41,\uff11.5\na,2.5-\n", {"g": ["a", "a"], "y": [1.5, -2.5]}),
+        ("id,y\n#8,1\n#9,2\na,3\nb,4\nc,5\n", {"y": [1, 2, 3, 4, 5]}),
+        ("g,y\na,1\nb,5\na,7\nMedian,5\nStd Dev,3\n", {"y": [1, 5, 7]}),
+        ("g,y\na,1\nb,5\na,7\nMin,1\nMax,7\n", {"y": [1, 5, 7]}),
+        ("g,y\nAl,1\nBo,2\nMax,3\nJuan de la Cruz,\n10:30,\nCy\n", {"y": [1, 2, 3, None, None, None]}),
+        ("g,x,y\na,1,2\nb,3,4\nTotal loss,4,6\na,5,9\nTotal loss,9,30\nb,7,8\n", {"x": [1, 3, 4, 5, 9, 7]}),
+        ("x,y\n1,2\n2,4\n3,6\n4,8\n10,20\n", {"x": [1, 2, 3, 4, 10]}),
+        (",x,y\n,1,2\n,2,5\n,Source: me,\n", {"x": [1, 2]}),
+        ("d,y\n1/13/62,1\n1/14/70,2\n", {"d": [-2910, 13]}),
+        ("d,y\n01.1970,1\n12.1970,2\n", {"d": [0, 334]}),
+        ("d,y\nJan-70,1\nFeb-70,2\n", {"d": [0, 31]}),
+        ("d,y\n1 Jan 1970,1\n2 Jan 1970,1\n1 Sept 1970,2\n", {"d": [0, 1, 243]}),
+        ("d,y\n1970-01-02 12:00:00 UTC,1\n1970-01-03 00:00:00 UTC,2\n", {"d": [1.5, 2]}),
         ("b,y\nTRUE,1\nfalse,2\nTrue,3\n", {"b": ["TRUE", "FALSE", "TRUE"]}),
         ("g,y\n é ,1\ne\u0301,2\n-,3\nNA,4\n", {"g": ["é", "é", "-", None]}),
         ("x,y\n.,1\n-,2\n***,3\nnULL,4\n#DIV/0!,5\n1,6\n", {"x": [None] * 5 + [1]}),
@@ -191,6 +206,14 @@ LONG = "".join(f"{i % 7},{i % 5}\n" for i in range(900))
     [
         (b"", ["no rows"]),
         (b"x,y\n", ["row"]),
+        ("d,y\n21-03-10,1\n21-03-14,2\n21-03-15,3\n", ["%y-%m-%d"]),
+        ("d,y\n1/13/45,1\n1/13/55,2\n1/13/60,3\n", ["century"]),
+        ("d,y\n2020-01-01,1\n2020-01-05,2\n2020,3\n2020-01-09,3\n", ["line 4", "date"]),
+        ('g,x,y\n"a,1,2\nb,2,4\nd 5",4,8\ne,5,9\ne,6,13\nb,7,14\nb,1,1\n', ["line 2", "stray quote"]),
+        ("g,x,y\na,<0.5,<0.1\nb,2,5\na,3,6\nb,4,9\n", ["line 2", "<0."]),
+        ("x,y\n" + LONG.replace("\n", ",\n") + "1,234,5\n", ["line 902", "no name"]),
+        (f"x,y\n{LONG}50%,3\n", ["line 902", "mixes units"]),
+        (f"x;y\n{LONG.replace(',', ';')}1.200;3\n", ["line 902", "--decimal"]),
         (f"dose,y\n{LONG}oops,3\n", ["line 902", "dose", "oops"]),
         (f'n,dose,y\n"a\nb",1,2\n{LONG.replace(",", ",1,")}c,about 4,3\n', ["line 904", "about 4"]),
         (f"x,y\n{LONG}1,2,3\n{LONG}", ["line 902", "3 cells"]),
@@ -216,6 +239,23 @@ def test_refusals_name_the_cause(cli, small_blocks, text, words):
     small_blocks()
     outcome = cli("fit", *["--exclude", "n"] * (text[:1] == "n"), stdin=text)
     assert outcome.code == 1 and all(word in outcome.err for word in words), outcome.err
+
+
+@pytest.mark.parametrize(("last", "count"), [("a;1,5", 901), ("Average;3", 900), ("Total of all;2700", 900)])
+def test_the_end_of_a_long_file(small_blocks, tmp_path, last, count):
+    small_blocks()
+    (tmp_path / "d.csv").write_text("g;x\n" + "a;1\nb;2\nc;6\n" * 300 + last)
+    found = read(tmp_path / "d.csv")["x"]
+    assert (len(found), found[-1]) == (count, 1.5 if count == 901 else 6)
+
+
+def test_typed_cells_keep_their_values(tmp_path):
+    frame = pd.DataFrame({"t": ["1,5", "2,5", "1,5"], "x": [1.125, 2.375, 3.625], "y": [9, 19, 29]})
+    frame.to_excel(tmp_path / "d.xlsx", index=False)
+    frame.assign(t=[[1], [2], [1]]).set_index("x").to_parquet(tmp_path / "d.parquet")
+    for name, options in (("d.xlsx", {}), ("d.xlsx", {"decimal": ","}), ("d.parquet", {})):
+        assert column(regcli.fit(tmp_path / name, "y", features="x", **options), "estimate")[1] == 8
+    assert regcli.fit(tmp_path / "d.parquet", "y", features="t")["n"] == 3
 
 
 def test_options_settle_what_is_unclear(tmp_path):

@@ -123,3 +123,18 @@ def test_the_saved_model_regains_rows_lost_to_unchosen_columns(table):
 def test_best_subset_states_its_limit():
     with pytest.raises(regcli.DataError, match="at most 20 columns"):
         regcli.select(pd.DataFrame(np.random.default_rng(0).normal(size=(50, 23))), strategy="best-subset")
+
+
+def test_awkward_searches(table):
+    assert regcli.select(table, "event", features="a,w", no_intercept=True)["selected"][0] == "a"
+    assert regcli.select(table.assign(event=table.index == 3), "event", features="a,w")["steps"]
+    table["twin"], table.loc[:5, "b"] = np.where(table.index == 0, "r", table.g), np.nan
+    assert regcli.select(table, "y", features="a,b,g,twin", missing="impute")["selected"][0] == "a"
+
+
+def test_the_printed_command_makes_the_saved_model(cli, table):
+    table.assign(event=table.a > 0)[["a", "b", "event"]].to_csv("d.csv", index=False)
+    found = cli("select", "d.csv", "-y", "event", "--json", "-o", "m.json").json
+    assert found["notices"][0]["code"] == "separation"
+    assert cli(*found["command"].split()[1:], "-o", "again.json").code == 0
+    assert_allclose(*(column(regcli.load(name), "estimate") for name in ("m.json", "again.json")))

@@ -199,3 +199,28 @@ def test_a_sweep_of_several_features(folded):
     )
     few = regcli.poly_sweep(folded.assign(a=folded.a.round().clip(-1, 1)), "y", features="a", max_degree=3)
     assert few.table.verdict[2] == "undetermined"
+
+
+def test_rows_of_one_moment_stay_together():
+    random, period = np.random.default_rng(0), np.repeat(np.arange(7), 23)
+    frame = pd.DataFrame({"t": period, "y": 10 * (period % 2) + random.normal(size=len(period))})
+    assert regcli.cv(frame, features="t", order_by="t", method="knn", neighbors=3)["best"]["rmse"] > 8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_among_exact_fits_the_simplest_wins(seed):
+    x, idle = np.random.default_rng(seed).normal(size=(2, 30))
+    assert regcli.poly_sweep(pd.DataFrame({"x": x, "y": 1 + x + 3 * x**2}))["best"]["degree"] == 2
+    line = pd.DataFrame({"x": x, "idle": idle, "y": 1 + 3 * x})
+    assert regcli.select(line)["selected"] == ["x"]
+    assert regcli.cv(line, method="ols,huber,quantile")["results"][0]["method"] == "ols"
+    assert "exact" in regcli.fit(line, diagnose=True)["diagnostics"]["findings"][0]
+
+
+def test_solvers_in_cv_are_told_apart_and_say_when_they_stop_short(table):
+    result = regcli.cv(table, "y", features=FEATURES, method="ols,gd", max_iter=1)
+    assert list(result.table.solver) == ["auto", "gd"] and "not-converged" in codes(result)
+
+
+def test_the_baseline_ranks_no_rows(table):
+    assert regcli.cv(table[:15], "event", features="a", method="mean")["best"]["auc"] == 0.5

@@ -35,6 +35,9 @@ class Group(_AsTyped, TyperGroup):
 
 
 class Command(_AsTyped, TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*(typed for typed, _ in panels(self).get("Arguments", [])), "[OPTIONS]"]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         for title, rows in panels(self).items():
             with formatter.section(title):

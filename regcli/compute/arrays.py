@@ -55,6 +55,14 @@ def triangle_of(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def invert_upper(triangle: Array) -> Array:
+    if len(triangle) < 64:  # too small to repay loading scipy
+        return np.linalg.inv(triangle)
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(triangle)[0])
+
+
 def or_one(scale: ArrayLike) -> Array:
     """A divisor that leaves constant columns alone."""
     return np.where(np.asarray(scale) > 0, scale, 1.0)

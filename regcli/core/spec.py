@@ -23,6 +23,7 @@ from regcli.core.values import (
 FITTING = ("fit", "cv", "poly-sweep", "select")
 ANALYSING = (*FITTING, "corr")
 READING = (*ANALYSING, "predict", "score")
+FOLD_OPTIONS = ("split", "k", "fold_column", "group", "order_by")
 MEASURES = ("pearson", "spearman", "kendall", "covariance", "distance", "mi")
 
 

@@ -177,7 +177,9 @@ class Partition:
             k = min(split.k, count - 1)
             size = count // (k + 1)
             sizes = [count - held, held] if split.kind == "holdout" else [count - k * size, *[size] * k]
-            return splits.in_order(sizes, rows.column(*split.order) if split.order else None)
+            labels = splits.in_order(sizes, rows.column(*split.order) if split.order else None)
+            # Rows of a single moment have no order to respect but the file's.
+            return labels if labels.any() else splits.in_order(sizes, None)
         classes = rows.column(*split.classes) if split.classes else None
         if split.kind == "holdout":
             return splits.held_out(count, held, split.seed, classes)

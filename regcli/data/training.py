@@ -196,7 +196,7 @@ def _adopt(training: Training, summaries: dict[int, Summary], parts: int) -> Non
 
 def _too_few(count: int, tally: dict[str, Any]) -> DataError:
     return DataError(
-        f"Only {count:,} of {count + tally['dropped']:,} rows have no gaps. "
+        f"{f'Only {count:,}' if count else 'None'} of {count + tally['dropped']:,} rows have no gaps. "
         f"Most gaps are in {worst_gaps(tally)}. "
         "Leave those out with --exclude, or use --missing impute."
     )
@@ -243,6 +243,13 @@ def _check_labels(roles: Roles, profile: Profile, spec: Spec) -> None:
     """A column that starts with words and goes on with numbers must not pass for categories."""
     for name in roles.features:
         levels = profile.levels.get(name, {})
+        if subtotal := next(
+            (level for level in levels if level.lower().endswith(" total") and level[:-6] in levels), None
+        ):
+            raise DataError(
+                f"The rows where {quoted(name)} is {quoted(subtotal)} look like subtotals. "
+                "Delete or rename them."
+            )
         words = [level for level in levels if not is_number(level) and level != MISSING_LEVEL]
         if len(levels) > 20 and 0 < len(words) <= 3 and name not in roles.declared_labels:
             raise DataError(

@@ -226,11 +226,21 @@ class Design:
         levels = [key_of.get((factor,), factor) for factor in self._level_numbers]
         return (*levels, *(key_of[term] for term in self.dense_terms), self.keys[-1])
 
+    def _counting_pays(self, rows: int) -> bool:
+        """Counting costs a pass for each pair of columns, so for many small categories a product is
+        faster.
+        """
+        categories = len(self._places)
+        passes = categories * (categories / 2 + len(self.dense_terms) + 1)
+        seconds = rows * (1e-9 * len(self.terms) + 1e-11 * len(self.terms) ** 2)
+        few = len(self.terms) <= 500  # the dense matrix of a run of rows must stay small
+        return categories > 0 and (not few or passes * (5e-6 + 2e-9 * rows) < seconds)
+
     def summary(self, block: Block, factored: bool = False) -> Summary:
         """Its columns come in any order, and may be more than the terms: select `keys` once all are
         merged.
         """
-        counted = not factored and len(self.dense_terms) < len(self.terms)
+        counted = not factored and self._counting_pays(len(block))
         columns = self._columns(block, self.dense_terms if counted else self.terms)
         columns[-1] = self.response(block)
         if not counted:

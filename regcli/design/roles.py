@@ -18,7 +18,8 @@ Monomial = tuple[tuple[str, int], ...]
 
 _LABEL_ROLES = ("by", "cluster", "strata", "group", "fold_column")
 _INDEX_NAME = re.compile(
-    r"id|index|idx|#|no\.|obs|row[._ ]?(names?|id|num(ber)?|no|index)?|unnamed: ?\d+|\.\.\.1"
+    r"id|index|idx|#|no\.|obs|row[._ ]?(names?|id|num(ber)?|no|index)?|unnamed: "
+    r"?\d+|\.\.\.1|__index_level_0__"
 )
 
 
@@ -240,8 +241,7 @@ def _check(roles: Roles, spec: Spec) -> None:
             f"The weights in {quoted(roles.steering['weights'].name)} must be numbers, not labels."
         )
     if not roles.features and roles.formula_terms is None and spec.method != "mean":
-        raise DataError(
-            f"There is no usable column to explain {name} with. Name one with -x, or check --sep."
-        )
+        why = roles.notices[0].message if roles.notices else "Check --sep."
+        raise DataError(f"There is no usable column to explain {name} with. {why}")
     if not roles.features and not roles.intercept:
         raise UsageError("The model has no terms and no intercept. Add one or the other.")

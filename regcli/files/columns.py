@@ -12,8 +12,8 @@ import pandas as pd
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.text import quoted
-from regcli.files.dates import ISO, formats_of, looks_like_date
-from regcli.files.numbers import CURRENCY, are_plain, decimal_of, is_number, parse_numbers
+from regcli.files.dates import ISO, formats_of, looks_like_date, parse_dates
+from regcli.files.numbers import are_plain, decimal_of, is_number, parse_numbers, units_in
 
 Kind = Literal["number", "date", "label", "code", "boolean", "empty"]
 """A code is a number used as a label, so that 1 and 1.0 are one level."""
@@ -66,8 +66,10 @@ class Column:
     name: str
     kind: Kind
     decimal: str = "."
-    grouped: bool = True
-    """Whether the other of '.' and ',' is known to be a thousands mark."""
+    settled: bool = True
+    """Whether the decimal mark is known, rather than not yet seen."""
+    unit: str = ""
+    """The currency or percent sign, if any."""
     plain: bool = True
     date_format: str = ""
     spellings: tuple[str, ...] = ()
@@ -99,6 +101,8 @@ def kind_of(cells: Sequence[str], conventions: Conventions) -> Kind:
     counts = Counter(values)
     if {value.lower() for value in counts} <= {"true", "false"}:
         return "boolean"
+    if _are_months(list(counts)):
+        return "date"
     words = [value for value in counts if not is_number(value)]
     word_cells = sum(counts[word] for word in words)
     many_words = len(words) > 10 and word_cells > len(values) / 10
@@ -106,6 +110,12 @@ def kind_of(cells: Sequence[str], conventions: Conventions) -> Kind:
         return "number"
     dates = sum(counts[word] for word in words if looks_like_date(word))
     return "date" if 2 * dates > len(values) and formats_of(values) else "label"
+
+
+def _are_months(values: Sequence[str]) -> bool:
+    """01.2020 is a month; no number is written with that zero."""
+    months = all(re.fullmatch(r"(0[1-9]|1[012])\.(19|20)\d\d", value) for value in values)
+    return months and any(value.startswith("0") for value in values)
 
 
 def _has_format(values: Sequence[str], date_format: str) -> bool:
@@ -121,6 +131,7 @@ def describe(name: str, cells: Sequence[str], conventions: Conventions, like: Co
     decimal = conventions.decimal or conventions.hinted_decimal
     usual = decimal == "." or (decimal is None and conventions.sep == ",")
     simple = usual and not conventions.date_format and not conventions.marks.given
+    simple = simple and not _are_months(cells[:24])
     if simple and (like is None or like.kind == "number") and any(cells) and are_plain(cells, "."):
         return Column(name, "number")
     kind = like.kind if like else kind_of(cells, conventions)
@@ -149,27 +160,26 @@ def _number_column(name: str, values: list[str], conventions: Conventions, like:
             )
         decimal = "," if example else None
     mark = decimal or "."
-    plain = are_plain(values, mark)
+    plain, unit = are_plain(values, mark), ""
     if not plain:
-        _check_units(name, values, mark)
-    return Column(name, "number", mark, decimal is not None or conventions.sep == ",", plain)
-
-
-def _check_units(name: str, values: list[str], decimal: str) -> None:
-    numbers = parse_numbers(values, decimal)
-    unit = re.compile(f"%|{CURRENCY}")
-    examples = {}
-    for value, number in zip(values, numbers.tolist(), strict=True):
-        if not np.isnan(number):
-            found = unit.search(value)
-            examples[found[0] if found else "share" if 0 < abs(number) < 1 else ""] = value
-    units = [mark for mark in examples if mark and (mark != "share" or "%" in examples)]
-    if len(units) > 1:
-        first, second = (quoted(examples[mark]) for mark in units[:2])
-        raise DataError(
-            f"Column {quoted(name)} mixes units, as in {first} and {second}. "
-            "Convert it to one unit, or leave it out with --exclude."
+        numbers = parse_numbers(values, mark)
+        units = units_in(
+            [value for value, number in zip(values, numbers, strict=True) if not np.isnan(number)]
         )
+        shares = any(
+            "%" not in value and 0 < abs(number) < 1 for value, number in zip(values, numbers, strict=True)
+        )
+        units |= {"plain shares"} if shares and "%" in units else set()
+        units |= {like.unit} if units and like and like.unit else set()
+        if len(units) > 1:
+            raise DataError(mixed_units(name, units))
+        unit = "".join(units)
+    return Column(name, "number", mark, decimal is not None or conventions.sep == ",", unit, plain)
+
+
+def mixed_units(name: str, units: set[str]) -> str:
+    kinds = " and ".join(unit or "plain numbers" for unit in sorted(units))
+    return f"Column {quoted(name)} mixes units: {kinds}. Convert it to one, or leave it out with --exclude."
 
 
 def _date_column(name: str, values: list[str], conventions: Conventions, like: Column | None) -> Column:
@@ -182,5 +192,13 @@ def _date_column(name: str, values: list[str], conventions: Conventions, like: C
         raise AmbiguousError(
             f"In column {quoted(name)}, dates such as {quoted(values[0])} could be day-first or month-first. "
             f"Say which: {options}."
+        )
+    if (
+        formats
+        and "%y" in formats[0]
+        and np.ptp(np.nan_to_num(parse_dates(values, formats[0]), nan=11_000)) > 29_000
+    ):
+        raise DataError(
+            f"The two-digit years in column {quoted(name)} leave the century unclear. Write all four."
         )
     return Column(name, "date", date_format=formats[0] if formats else given or ISO)

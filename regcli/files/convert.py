@@ -11,9 +11,9 @@ from regcli.compute.arrays import Array
 from regcli.core.errors import DataError
 from regcli.core.text import is_plain_number, narrowed, quoted, tidy
 from regcli.files.block import Block, Levels
-from regcli.files.columns import Column, Marks
+from regcli.files.columns import Column, Marks, mixed_units
 from regcli.files.dates import days_of, parse_dates
-from regcli.files.numbers import is_number, parse_numbers
+from regcli.files.numbers import is_number, parse_either, parse_numbers, units_in
 
 
 def to_block(
@@ -57,11 +57,18 @@ def to_block(
     return block
 
 
+def _distinct(series: "pd.Series[Any]") -> tuple[Array, Any]:
+    try:
+        return pd.factorize(series)
+    except TypeError:  # cells that are lists or dicts count by their text
+        return pd.factorize(series.map(str, na_action="ignore"))
+
+
 def _labels(series: "pd.Series[Any]", column: Column, marks: Marks) -> tuple[Array, Levels]:
     if isinstance(series.dtype, pd.CategoricalDtype):
         codes, cells = series.cat.codes.to_numpy(), series.cat.categories
     else:
-        codes, cells = pd.factorize(series)
+        codes, cells = _distinct(series)
     numbering: dict[str, int] = {}
     numeric = column.kind != "label"
     renumbered = [
@@ -97,13 +104,20 @@ def _numbers(series: "pd.Series[Any]", column: Column, marks: Marks, block: Bloc
         return series.to_numpy(dtype=float, na_value=np.nan)
     if series.dtype.kind == "M" and column.kind == "date":
         return days_of(series)
-    codes, distinct = pd.factorize(series)
+    codes, distinct = _distinct(series)
     cells = [str(cell).strip() for cell in distinct.tolist()]
     if column.kind == "date":
         values = parse_dates(cells, column.date_format)
     else:
-        values = parse_numbers(cells, column.decimal, column.grouped)
-    for position in range(len(cells)) if marks.given else np.flatnonzero(np.isnan(values)):
+        values = parse_numbers(cells, column.decimal) if column.settled else parse_either(cells)
+        units = units_in(cells) - {column.unit}
+        if units and (column.unit or "%" in units or len(units) > 1):
+            for position in np.flatnonzero(~np.isnan(values)).tolist():
+                if unit := units_in([cells[position]]) & units:
+                    raise block.error(
+                        int((codes == position).argmax()), mixed_units(column.name, unit | {column.unit})
+                    )
+    for position in range(len(cells)) if marks.given else np.flatnonzero(np.isnan(values)).tolist():
         if marks.is_missing(cells[position], numeric=True):
             values[position] = np.nan
         elif np.isnan(values[position]):
@@ -116,12 +130,11 @@ def _bad_cell(cell: str, column: Column, block: Block, row: int) -> DataError:
     if column.kind == "date":
         wanted, ways = "a date like the others", f"{gap}, or give --date-format"
     elif is_number(cell):
-        wanted, ways = (
-            f"a number with '{column.decimal}' as its decimal mark",
-            "or name the mark with --decimal",
-        )
+        mark = f"'{column.decimal}' as its" if column.settled else "a clear"
+        wanted, ways = f"a number with {mark} decimal mark", "or name the mark with --decimal"
     else:
-        wanted, ways = "a number", f"{gap}, or fit labels with --categorical {name}"
+        wanted, ways = "a number", f"{gap}, or train with --categorical {name}"
+    above = " If the line is above the table, give --skip-rows." * bool(row < 3 and block.lines[row] < 30)
     return block.error(
-        row, f"{quoted(cell)} in column {quoted(column.name)} is not {wanted}. Mend it, {ways}."
+        row, f"{quoted(cell)} in column {quoted(column.name)} is not {wanted}. Mend it, {ways}.{above}"
     )

@@ -9,6 +9,7 @@ import pandas as pd
 from regcli.compute.arrays import Array
 
 ISO = "ISO8601"
+_CENTURY, _YEAR_2050 = 36_525, 29_220
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOOKS_LIKE_DATE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{2,4}|\d{4}([-/.])\d\d?\2\d|(?:19|20)\d\d[-/](?:0\d|1[012])|\d\d?/(?:19|20)\d\d"
@@ -17,11 +18,35 @@ _LOOKS_LIKE_DATE = re.compile(
     r"(?:(?:,? |T)\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S.%f", ", %H:%M", ", %I:%M:%S %p")
+_TIMES = (
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %I:%M %p",
+    " %I:%M%p",
+    " %H:%M:%S UTC",
+    " %I:%M:%S %p",
+    " %H:%M:%S.%f",
+    ", %H:%M",
+    ", %I:%M:%S %p",
+)
 _NAMED = ("%d %b %Y", "%b %d, %Y", "%b %d %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y")
-_NAMED_MONTHS = ("%b %Y", "%b-%Y", "%A, %b %d, %Y", "%A, %d %b %Y")
+_NAMED_MONTHS = ("%b %Y", "%b-%Y", "%b-%y", "%A, %b %d, %Y", "%A, %d %b %Y")
 _NUMERIC = (
-    *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y/%m", "%m/%Y", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y"),
+    *(
+        ISO,
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%Y/%m",
+        "%m/%Y",
+        "%m.%Y",
+        "%Y-%m-%d",
+        "%y-%m-%d",
+        "%m.%d.%Y",
+        "%Y年%m月%d日",
+        "%d.%m.%Y",
+        "%d.%m.%y",
+    ),
     *(
         f"{order}{year}".replace("/", mark)
         for year in ("%Y", "%y")
@@ -44,17 +69,22 @@ def days_of(moments: "pd.Series[pd.Timestamp] | pd.DatetimeIndex") -> Array:
 
 def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     """NaN where a cell is not a date. A time of day may follow, and ISO dates are always understood."""
-    texts = np.asarray(cells, dtype=object)
+    texts = np.array(
+        [re.sub(r"\bSept\b", "Sep", cell) for cell in cells] if "%b" in date_format else cells, dtype=object
+    )
     days = np.full(len(texts), np.nan)
     timed = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
     left = np.arange(len(texts))
     for form in (date_format, *(date_format + time for time in _TIMES[1:] if not timed), ISO):
         days[left] = days_of(pd.to_datetime(texts[left], format=form, errors="coerce", utc=True))
+        if "%y" in form:  # two-digit years run from 1950 to 2049
+            days[left] -= _CENTURY * (days[left] >= _YEAR_2050)
         left = left[np.isnan(days[left])]
         left = left[[any(map(str.isdigit, text)) for text in texts[left]]] if len(left) else left
         if not len(left):
             break
-    days[np.isin(texts, ("now", "today"))] = np.nan  # pandas reads these words in any format
+    if date_format != "%Y":  # pandas takes "now", "today" and a bare year for dates
+        days[[len(text) < 6 and not looks_like_date(text) for text in texts]] = np.nan
     return days
 
 
@@ -77,4 +107,5 @@ def formats_of(cells: Sequence[str]) -> list[str]:
     best = {
         days.tobytes(): form for form, days in reversed(readings.items()) if np.isnan(days).sum() == fewest
     }
-    return sorted(best.values())
+    found = sorted(best.values())
+    return ["%d.%m.%Y"] if "%d.%m.%Y" in found else found  # with dots, the day comes first if it can

@@ -24,12 +24,17 @@ class Record(NamedTuple):
     cells: list[str]
 
     @property
+    def end(self) -> int:
+        """The number of lines up to its end."""
+        return self.line + 1 + sum(len(re.findall(r"\r\n|\r|\n", cell)) for cell in self.cells)
+
+    @property
     def filled(self) -> list[str]:
         return [cell for cell in map(str.strip, self.cells) if cell]
 
     @property
     def is_comment(self) -> bool:
-        return bool(self.cells) and re.match(r"#(?!N/A|[A-Z/0]+[!?])|//", self.cells[0]) is not None
+        return bool(self.cells) and re.match(r"#(?!\d|N/A|[A-Z/0]+[!?])|//", self.cells[0]) is not None
 
 
 @dataclass(frozen=True)

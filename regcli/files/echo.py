@@ -50,14 +50,14 @@ def with_columns(parsed: Parsed, places: list[int] | None, columns: list[Array])
     tails = texts[0] if len(texts) == 1 else list(map(b",".join, zip(*texts, strict=True)))
     if places == []:
         return b"\n".join([*(tail or b'""' for tail in tails), b""])  # a blank line would read as no row
-    if places or parsed.verbatim is None:
+    template = b"" if places else parsed.verbatim or b""
+    if b"\r" in template:
+        template = template.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not template or (b'"' in template and template.count(b"\n") != len(tails)):
         lines = _Lines()
         csv.writer(lines).writerows([*cells, ""] for cells in kept_cells(parsed, places))
         return b"".join(b"%b%b\n" % (line.encode(), tail) for line, tail in zip(lines, tails, strict=True))
     # Each line end becomes a slot for the new cells, so that the rows are never split apart.
-    template = parsed.verbatim
-    if b"\r" in template:
-        template = template.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"%" in template:
         template = template.replace(b"%", b"%%")
     return template.replace(b"\n", b",%b\n") % tuple(tails)

@@ -88,17 +88,17 @@ def frame_reader(frame: pd.DataFrame, spec: Spec, name: str = "the DataFrame") -
 
 def parquet_reader(path: str, spec: Spec) -> FrameReader:
     parquet = import_extra("pyarrow.parquet", "parquet", "Reading Parquet")
-    damaged, location = (
-        import_extra("pyarrow", "parquet", "Reading Parquet").ArrowException,
-        os.path.abspath(path),
-    )
+    arrow, location = import_extra("pyarrow", "parquet", "Reading Parquet"), os.path.abspath(path)
+    nullable = {arrow.int64(): pd.Int64Dtype(), arrow.int32(): pd.Int32Dtype()}  # gaps must not make floats
 
     def frames(size: int) -> Iterator[pd.DataFrame]:
         try:
             with parquet.ParquetFile(location) as file:
                 for batch in file.iter_batches(size):
-                    yield batch.to_pandas(date_as_object=False)
-        except damaged as error:
+                    yield batch.to_pandas(
+                        date_as_object=False, ignore_metadata=True, types_mapper=nullable.get
+                    )
+        except arrow.ArrowException as error:
             raise DataError(f"{path} is damaged, or is not a Parquet file: {error}") from None
 
     next(frames(1), None)

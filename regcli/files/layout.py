@@ -12,7 +12,11 @@ from regcli.files.dialect import GAPS, ONE_COLUMN, SPACES, Dialect, Record
 from regcli.files.numbers import is_number
 
 _PROBE_ROWS = 120
-_UNIT = re.compile(r"[(\[].*[)\]]|.{0,14}")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*(?:[/%°$€£¥²³µ]| per ).*|[kcmn]?[gmlsw]|k?wh|[hk]?pa|[hk]|ft|in|lbs?|mi|mph|min|sec|ppm"
+    r"|(?:year|month|day|hour|minute|second|unit|dollar|euro|metre|meter|tonne|thousand|million)s?|usd|eur|gbp",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -39,9 +43,9 @@ def find_layout(text: str, spec: Spec, marks: Marks) -> Layout | None:
     first_line = spec.skip_rows if spec.skip_rows is not None else int(bool(declared))
     given = spec.sep or (declared[1] if declared and declared[1].isascii() else None)
     options = [given] if given else [sep for sep in ("\t", ";", "|", ",", SPACES, GAPS) if sep in text]
-    readings = []
+    readings, unquoted = [], re.sub('"[^"]*"', '""', text)
     for sep in options if given else [*options, ONE_COLUMN]:
-        padded = sep not in (SPACES, GAPS) and text.count(sep + " ") > text.count(sep) / 2
+        padded = sep not in (SPACES, GAPS) and unquoted.count(sep + " ") > unquoted.count(sep) / 2
         dialect = Dialect(sep, padded, newline)
         records = _probe(dialect, text, first_line)
         if records and (layout := _lay_out(dialect, records, spec, marks)):
@@ -102,9 +106,10 @@ def _lay_out(dialect: Dialect, records: list[Record], spec: Spec, marks: Marks) 
         header = _commented_header(records, first, usual, shape)
     following = [row for row in rows if row.line > header.line] if header else rows[top:]
     skipped = {"line above the table": sum(record.line < (header or first).line for record in records)}
+    above = header
     if header and len(following) > 1 and shape.is_units(following[0]):
-        following, skipped["units row"] = following[1:], 1
-    start = following[0].line if following else 1 << 60
+        above, following, skipped["units row"] = following[0], following[1:], 1
+    start = above.end if above else first.line
     names = _padded_header(header.cells, following, usual, dialect) if header else None
     preamble = [record for record in records if record.line < start]
     return Layout(dialect, len(names) if names else usual, names, start, numeric, preamble, skipped)
@@ -195,20 +200,33 @@ class _Shape:
             return False
         if len(self.marks.present(row.cells, False)) < len(best.filled) or row.cells == best.cells:
             return False
-        apart = row.line > previous.line + 1 + sum(cell.count("\n") for cell in previous.cells)
-        if apart:
+        if row.line > previous.end:
             return not all(name.startswith(("(", "[")) for name in names)
-        return len(row.filled) > len(best.filled) and previous is best and not self.is_units(row)
+        partial = sum(not is_value(name) for name in self._under_numbers(previous)) < len(names)
+        return (
+            partial and self.is_header(previous) and not any(map(is_value, names)) and not _are_units(names)
+        )
 
     def is_units(self, row: Record) -> bool:
         words = self._under_numbers(row)
-        if not words or any(map(is_value, words)) or not all(map(_UNIT.fullmatch, words)):
+        if (
+            not words
+            or any(map(is_value, words))
+            or 3 * len(words) < len(self.numeric)
+            or len(self.filled) < 2
+        ):
             return False
-        if 3 * len(words) < len(self.numeric) or len(self.marks.present(row.cells, False)) < len(row.filled):
+        labels = [
+            (i, cell.strip()) for i, cell in enumerate(row.cells[: len(self.filled)]) if i not in self.numeric
+        ]
+        if any(label in self.filled[i] for i, label in labels):  # a level makes it a row of data
             return False
-        labels = [cell.strip() for i, cell in enumerate(row.cells) if i not in self.numeric]
-        unit_like = all(re.fullmatch(r"[(\[].*[)\]]|-?|(?i:units?|text)", label) for label in labels)
-        return len(words) > 1 or (unit_like and len(self.filled) > 1)
+        short = all(re.fullmatch(r"(?!none|inf)[^\d<>]{1,14}", word, re.IGNORECASE) for word in words)
+        return _are_units(words) or (short and len(set(words)) > 1)
+
+
+def _are_units(words: list[str]) -> bool:
+    return 2 * sum(_UNIT.fullmatch(word[:200]) is not None for word in words) > len(words)
 
 
 def _is_period(cell: str) -> bool:

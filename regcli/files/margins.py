@@ -1,129 +1,157 @@
-"""Rows that sit among a table's data but are not data: totals and footnotes."""
+"""Rows that sit among a table's data but are not data: totals and footnotes.
+
+A word alone is weak evidence ("Total loss", "Max"), so most rules also want the figures to bear it out.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from regcli.compute.arrays import Array
 from regcli.files.columns import Marks
 from regcli.files.dialect import Record
 from regcli.files.layout import Layout, is_value
-from regcli.files.numbers import parse_numbers
+from regcli.files.numbers import decimal_of, parse_numbers
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|(?:ins)?gesamt|totaal|totale|summa|suma|итого|合计|总计|合計"
+_SURE = r"mean|median|count|sd|std\.?|st(?:d|andard)?\.? ?dev(?:iation)?\.?|variance"
 SAYS_TOTAL = re.compile(rf"\b(?:{_TOTAL})\b", re.IGNORECASE)
-_IS_TOTAL = re.compile(rf"(?:{_TOTAL})(?: ?\(.*\))? ?:?", re.IGNORECASE)
-_IS_STATISTIC = re.compile(
-    r"(?:average|avg|mean|median|overall|all|min|max|count|std|sd)\.?:?", re.IGNORECASE
-)
-_IS_NOTE = re.compile(r"(?:sources?|notes?|footnotes?)\b|[*†©#]|.*[:：]\s*\S", re.IGNORECASE)
+_IS_SUMMARY = re.compile(rf"(?:{_TOTAL}|{_SURE})(?: ?\(.*\))? ?:?", re.IGNORECASE)
+_MAY_BE_SUMMARY = re.compile(r"(average|avg\.?|overall|all)|min(?:imum)?|max(?:imum)?", re.IGNORECASE)
+_IS_NOTE = re.compile(r"(?:sources?|notes?|footnotes?)(?: \d+)? ?[:：]|[*†©]+ ?\w", re.IGNORECASE)
+_LONGEST_FOOTER = 40
 
 
-def _labels(row: Record) -> list[str]:
-    return [cell for cell in row.filled if not is_value(cell)]
+@dataclass(frozen=True)
+class Margins:
+    layout: Layout
+    marks: Marks
+    sample: Sequence[Record]
+    whole: bool
+    """Whether the sample holds every row."""
 
+    def subtotal_columns(self) -> set[int]:
+        """Where the word "total" marks rows that add up others. All such rows must, or it is just a level."""
+        rows, layout = [row for row in self.sample if row.filled], self.layout
+        places = {0, *(set(range(layout.width)) - set(layout.numeric))}
+        texts = {(i, row.cells[i]) for row in rows for i in places if i < len(row.cells)}
+        worded = {(i, text) for i, text in texts if not text[-1:].isdigit() or " " in text}
+        columns = {i for i, text in worded if SAYS_TOTAL.search(text)}
+        if not columns:
+            return set()
+        marked = [position for position, row in enumerate(rows) if says_total(row, columns)]
+        edges = [-1, *marked, len(rows)]
+        others, proven = [row for row in rows if not says_total(row, columns)], False
+        for before, here, after in zip(edges[:20], edges[1:], edges[2:], strict=False):
+            spans = rows[before + 1 : here], rows[here + 1 : after], others
+            span = next((span for span in spans if self._matches(rows[here], span, np.sum)), None)
+            if span is None and (self.whole or after < len(rows)):
+                return set()
+            proven |= span is not None and len(span) > 1 and len(span) * len(layout.numeric) > 2
+        return columns if proven else set()
 
-def _sums_up(row: Record, others: Sequence[Record], layout: Layout, labelled: bool) -> bool:
-    """Whether a row's figures are the others' sums or, under a fitting label, their means."""
-    if len(others) < (2 if labelled else 4):
-        return False
-    matches = misses = 0
-    for column in layout.numeric:
-        cells = [record.cells[column] if column < len(record.cells) else "" for record in (row, *others)]
-        if not is_value(cells[0]):
-            continue
-        if any(_is_sum(cells, decimal, labelled) for decimal in ".,"):
-            matches += 1
-        elif not labelled:
-            return False
-        else:
-            misses += 1
-    return matches >= max(misses, 1) if labelled else matches >= 2
+    def footer(self, tail: Sequence[Record]) -> tuple[int, dict[str, int]]:
+        """How many of the last records are data, and what the others are."""
+        start = len(tail)
+        while start > max(len(tail) - _LONGEST_FOOTER, 0) and self._could_be_footer(tail[start - 1]):
+            start -= 1
+        start -= start > 0 and self._is_bare_total(tail[start - 1])
+        body = [row for row in (*self.sample, *tail) if start == len(tail) or row.line < tail[start].line]
+        known = {cell.strip() for row in body for cell in row.cells[:3]} if start < len(tail) else set()
+        for end in range(start, len(tail)):
+            if tail[end].filled and self._opens_footer(tail, end, known):
+                rows = [row for row in tail[end:] if row.filled]
+                totals = sum(
+                    any(map(is_value, self._figures(row))) and not _IS_NOTE.match(row.filled[0])
+                    for row in rows
+                )
+                return _before_blanks(tail, end, True), {"totals row": totals, "footnote": len(rows) - totals}
+        return _before_blanks(tail, len(tail), False), {}
 
+    def _figures(self, row: Record) -> list[str]:
+        return self.marks.present([row.cells[i] for i in self.layout.numeric if i < len(row.cells)], True)
 
-def _is_sum(cells: list[str], decimal: str, or_mean: bool) -> bool:
-    if not or_mean and decimal == "," and "," not in "".join(cells):
-        return False
-    numbers = parse_numbers(cells, decimal)
-    stated, parts = numbers[0], numbers[1:][~np.isnan(numbers[1:])]
-    if np.count_nonzero(parts) < 2 or not stated:
-        return False
-    places = len(found[1]) if (found := re.search(rf"[{decimal}]([0-9]+)", cells[0])) else 0
-    rounding = min(10.0**-places * len(parts) ** 0.5, abs(stated) * (1e-2 if or_mean else 1e-4))
-    targets = [parts.sum(), parts.mean()] if or_mean else [parts.sum()]
-    return any(abs(stated - target) <= rounding + 1e-9 * abs(stated) for target in targets)
+    def _label(self, row: Record) -> str:
+        return next((cell for cell in self.marks.present(row.cells, True) if not is_value(cell)), "")
 
+    def _could_be_footer(self, row: Record) -> bool:
+        if not row.filled or self.layout.width == 1:
+            return not row.filled
+        label = self._label(row)
+        if not any(map(is_value, self._figures(row))):
+            return label == row.filled[0]
+        patterns = SAYS_TOTAL.search, _IS_SUMMARY.fullmatch, _MAY_BE_SUMMARY.fullmatch, _IS_NOTE.match
+        return any(pattern(label) for pattern in patterns)
 
-def has_subtotals(rows: Sequence[Record], layout: Layout) -> bool:
-    """Whether rows that say "total" add up the rows above or below them, rather than name a level."""
-    places = {0, *(set(range(layout.width)) - set(layout.numeric))}
-    texts = {row.cells[i] for row in rows for i in places if i < len(row.cells)}
-    if not SAYS_TOTAL.search("\n".join(text for text in texts if not text[-1:].isdigit() or " " in text)):
-        return False
-    marked = [i for i, row in enumerate(rows) if SAYS_TOTAL.search("\n".join(row.cells))]
-    edges = [-1, *marked, len(rows)]
-    return any(
-        _sums_up(rows[here], rows[before + 1 : here], layout, labelled=True)
-        or _sums_up(rows[here], rows[here + 1 : after], layout, labelled=True)
-        for before, here, after in zip(edges[:4], edges[1:], edges[2:], strict=False)
-    )
-
-
-def _is_footnote(row: Record, after_gap: bool, layout: Layout, marks: Marks) -> bool:
-    cells = [row.cells[i] for i in layout.numeric if i < len(row.cells)]
-    figures = marks.present(cells, numeric=True)
-    first = row.cells[0].strip()
-    if layout.width == 1 or not first or is_value(first) or marks.is_missing(first, numeric=True):
-        return False
-    if any(map(is_value, figures)):
-        # A note may hold a separator and a year: "Source: Census, 2020".
-        return re.match(r"(?i)(?:sources?|notes?) ?[:：]", first) is not None
-    if not layout.numeric:
-        return len(row.cells) < layout.width and bool(after_gap or _IS_NOTE.match(first))
-    alone = len(row.filled) == 1 and (
-        len(row.cells) < layout.width or 0 in layout.numeric or first.count(" ") > 2
-    )
-    return bool(alone or after_gap or _IS_NOTE.match(first))
-
-
-def footer(
-    tail: Sequence[Record], sample: Sequence[Record], whole: bool, layout: Layout, marks: Marks
-) -> tuple[int, dict[str, int]]:
-    """How many of the last records are data, and what the others are.
-
-    `sample` holds the first rows of the table or, if `whole`, all of them.
-    """
-    end, skipped = len(tail), {"totals row": 0, "footnote": 0}
-    known = {cell.strip() for row in sample[:-3] for cell in row.cells[:3]}
-    for position in reversed(range(len(tail))):
-        row = tail[position]
-        if not row.filled:
-            # Empty rows with separators are left for the parser, unless a footer stands above them.
-            end = position if len(row.cells) <= 1 and end == position + 1 else end
-            continue
-        after_gap = position > 1 and not tail[position - 1].filled and bool(tail[position - 2].cells)
-        above = [other for other in sample if other.line < row.line and other.filled] if whole else []
-        if _is_footnote(row, after_gap, layout, marks):
-            skipped["footnote"] += 1
-        elif layout.width > 1 and _is_totals(row, above, known, after_gap, layout):
-            skipped["totals row"] += 1
-        else:
-            break
-        end = position
-    return end, skipped
-
-
-def _is_totals(row: Record, above: list[Record], known: set[str], after_gap: bool, layout: Layout) -> bool:
-    label = next(iter(_labels(row)), "")
-    labelled = bool(SAYS_TOTAL.search(label) or _IS_STATISTIC.fullmatch(label))
-    if labelled and label not in known:
-        under_numbers = any(row.cells[i].strip() == label for i in layout.numeric if i < len(row.cells))
-        if _IS_TOTAL.fullmatch(label) or under_numbers or after_gap:
+    def _opens_footer(self, tail: Sequence[Record], position: int, known: set[str]) -> bool:
+        row, label = tail[position], self._label(tail[position])
+        if self._is_bare_total(row):
             return True
-    while (
-        labelled
-        and above
-        and any(SAYS_TOTAL.search(w) or _IS_STATISTIC.fullmatch(w) for w in _labels(above[-1]))
-    ):
-        above = above[:-1]
-    return _sums_up(row, above, layout, labelled)
+        if not self._could_be_footer(row) or label in known:
+            return False
+        after_gap = position > 1 and not tail[position - 1].filled and bool(tail[position - 2].filled)
+        if label in self._figures(row) or _IS_NOTE.match(label) or (after_gap and self.layout.numeric):
+            return True
+        if not any(map(is_value, self._figures(row))):
+            return len(row.cells) < self.layout.width and (
+                after_gap or bool(re.search(r"[:：]\D| .* ", label))
+            )
+        if _IS_SUMMARY.fullmatch(label):
+            return True
+        doubtful = _MAY_BE_SUMMARY.fullmatch(label)
+        later = [other for other in tail[position + 1 :] if any(map(is_value, self._figures(other)))]
+        if doubtful and any(self._label(other) != label for other in later):
+            return True  # one of several, as in Min and Max
+        if doubtful and not doubtful[1]:
+            return False
+        if not self.whole:
+            return bool(doubtful) or self._matches(row, self.sample, None)
+        above = [other for other in self.sample if other.line < row.line and other.filled]
+        return len(above) > 1 and any(self._matches(row, above, rule) for rule in (np.sum, np.mean))
+
+    def _is_bare_total(self, row: Record) -> bool:
+        """With no telling label, every figure must be a sum, in two columns that are not multiples."""
+        above = [other for other in self.sample if other.line < row.line] if self.whole else []
+        shapes = set()
+        for stated, parts, rounding in self._columns(row, above) if len(above) >= 4 else ():
+            if abs(stated - parts.sum()) > min(rounding, 1e-4 * abs(stated)) + 1e-9 * abs(stated):
+                return False
+            shapes |= (
+                {(parts / stated).round(6).tobytes()} if stated and np.count_nonzero(parts) > 1 else set()
+            )
+        return len(shapes) >= 2
+
+    def _matches(self, row: Record, others: Sequence[Record], rule: Callable[[Array], Any] | None) -> bool:
+        """Whether most figures follow from the others' by a rule or, with none, dwarf them."""
+        found = [
+            abs(stated) > 5 * np.abs(parts).max()
+            if rule is None
+            else abs(stated - rule(parts)) <= min(rounding, 1e-2 * abs(stated)) + 1e-9 * abs(stated)
+            for stated, parts, rounding in self._columns(row, others)
+        ]
+        return any(found) and 2 * sum(found) >= len(found)
+
+    def _columns(self, row: Record, others: Sequence[Record]) -> Iterator[tuple[float, Array, float]]:
+        """Each of a row's figures, with the others' in that column, and the room to allow for rounding."""
+        for column in self.layout.numeric:
+            cells = [record.cells[column] if column < len(record.cells) else "" for record in (row, *others)]
+            decimal = decimal_of(cells[:200]) or "."
+            numbers = parse_numbers(cells, decimal)
+            parts = numbers[1:][~np.isnan(numbers[1:])]
+            if len(parts) and not np.isnan(numbers[0]):
+                places = len(found[1]) if (found := re.search(rf"[{decimal}]([0-9]+)", cells[0])) else 0
+                yield numbers[0], parts, 10.0**-places * len(parts) ** 0.5
+
+
+def says_total(row: Record, columns: set[int]) -> bool:
+    return any(i < len(row.cells) and SAYS_TOTAL.search(row.cells[i]) for i in columns)
+
+
+def _before_blanks(tail: Sequence[Record], end: int, separators_too: bool) -> int:
+    """Empty rows with separators are rows to `predict`, unless they only set a footer apart."""
+    while end and not tail[end - 1].filled and (separators_too or len(tail[end - 1].cells) <= 1):
+        end -= 1
+    return end

@@ -11,7 +11,7 @@ from regcli.core.text import narrowed
 
 _SYMBOLS = "$€£¥₹₩₽₺₪₫₱฿￥"
 _CODES = r"(?:US|[RAC])\$|USD|EUR|GBP|CHF|kr\.?|zł|Kč"
-CURRENCY = f"(?:[{_SYMBOLS}]|{_CODES})"
+_CURRENCY = f"(?:[{_SYMBOLS}]|{_CODES})"
 _BLANKS = " \u00a0\u202f\u2009"
 _GROUP_MARKS = f"{_BLANKS}'’"
 
@@ -25,14 +25,14 @@ def _plain(decimal: str) -> str:
     return rf"[-+]?+(?:[0-9]++(?:{point}[0-9]*+)?+|{point}[0-9]++)(?:[eE][-+]?[0-9]++)?+"
 
 
-def _written(decimal: str, grouped: bool) -> str:
+def _written(decimal: str) -> str:
     point, space = re.escape(decimal), f"[{_BLANKS}]*+"
-    mark = f"[{_GROUP_MARKS}{_other(decimal) * grouped}]"
+    mark = f"[{_GROUP_MARKS}{_other(decimal)}]"
     whole = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})++(?![0-9])|[0-9]++"
-    if grouped and decimal == ".":
+    if decimal == ".":
         whole += r"|[1-9][0-9]?(?:,[0-9]{2}(?![0-9]))++,[0-9]{3}"  # lakhs and crores
     size = rf"(?:(?:{whole})(?:{point}[0-9]*+)?+|{point}[0-9]++)(?:[eE][-+]?[0-9]++)?+"
-    before, after, sign = f"{CURRENCY}{space}", f"(?:{space}(?:%|{CURRENCY}))?", "[-+−–]"
+    before, after, sign = f"{_CURRENCY}{space}", f"(?:{space}(?:%|{_CURRENCY}))?", "[-+−–]"
     prefix = f"{sign}?(?:{space}{before})?|{before}{sign}"
     return rf"(?:{prefix}){size}{after}|{size}-|(?:{before})?\((?:{before})?{size}{after}\)"
 
@@ -43,8 +43,8 @@ def _all_plain(decimal: str) -> re.Pattern[str]:
 
 
 @cache
-def _not_a_number(decimal: str, grouped: bool) -> re.Pattern[str]:
-    return re.compile(rf"^(?!(?:{_written(decimal, grouped)})$).*$", re.MULTILINE)
+def _not_a_number(decimal: str) -> re.Pattern[str]:
+    return re.compile(rf"^(?!(?:{_written(decimal)})$).*$", re.MULTILINE)
 
 
 def are_plain(cells: Sequence[str], decimal: str) -> bool:
@@ -55,25 +55,25 @@ def are_plain(cells: Sequence[str], decimal: str) -> bool:
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
     cell = narrowed(cell.strip())
-    if not any(map(str.isdigit, cell)) or "\n" in cell:
+    if len(cell) > 400 or not any(map(str.isdigit, cell)) or "\n" in cell:
         return False
     if are_plain([cell], "."):
         return True
     # Most labels fail this test, which spares compiling the full patterns.
-    if not re.fullmatch(r"\W*(?:US|[RAC]\$|USD|EUR|GBP|CHF|kr|zł|Kč)?\W*[0-9].*", cell):
+    if not re.fullmatch(r"\W*+(?:US|[RAC]\$|USD|EUR|GBP|CHF|kr|zł|Kč)?\W*+[0-9].*", cell):
         return False
-    return any(not _not_a_number(mark, True).match(cell) for mark in ".,")
+    return any(not _not_a_number(mark).match(cell) for mark in ".,")
 
 
-def parse_numbers(cells: Sequence[str], decimal: str, grouped: bool = True) -> Array:
-    """NaN where a cell is not a number. Unless `grouped`, the other decimal mark is not a thousands mark."""
+def parse_numbers(cells: Sequence[str], decimal: str) -> Array:
+    """NaN where a cell is not a number."""
     if not len(cells):
         return np.empty(0)
     # One pass over one string is several times faster than a call for each cell.
     text = "\n".join(map(str.strip, cells))
     if text.count("\n") >= len(cells):
         text = "\n".join(cell.strip().replace("\n", "/") for cell in cells)
-    text = _not_a_number(decimal, grouped).sub("nan", narrowed(text))
+    text = _not_a_number(decimal).sub("nan", narrowed(text))
     if "-\n" in text or text.endswith("-"):
         text = re.sub("(?m)^(.*)-$", r"-\1", text)
     if any(letter in text for letter in "URACGkzK"):
@@ -83,6 +83,20 @@ def parse_numbers(cells: Sequence[str], decimal: str, grouped: bool = True) -> A
     for mark in "(−–":
         text = text.replace(mark, "-")
     return np.array(text.replace(",", ".").split("\n"), dtype=float)
+
+
+def parse_either(cells: Sequence[str]) -> Array:
+    """With each cell's own decimal mark. NaN also where that could be a thousands mark."""
+    point, comma = (parse_numbers(cells, mark) for mark in ".,")
+    return np.where(np.isnan(point) | (point == comma), comma, np.where(np.isnan(comma), point, np.nan))
+
+
+def units_in(cells: Sequence[str]) -> set[str]:
+    text = "\n".join(cells)
+    found = {symbol for symbol in f"%{_SYMBOLS}" if symbol in text}
+    return found | set(
+        re.findall("USD|EUR|GBP|CHF|kr|zł|Kč", text) if any(c in text for c in "UEGCkzK") else ()
+    )
 
 
 def decimal_of(cells: Sequence[str]) -> str | None:

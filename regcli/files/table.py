@@ -52,8 +52,9 @@ def _open(item: object, spec: Spec) -> Reader:
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
         from regcli.files.excel import sheet_as_csv
 
-        content, notes = sheet_as_csv(path, spec.sheet)
-        reader = TextReader(Source(path, content=content), replace(spec, sep=","))
+        decimal = spec.decimal or "."  # never inferred, since a sheet's real numbers are written with it
+        content, notes = sheet_as_csv(path, spec.sheet, decimal)
+        reader = TextReader(Source(path, content=content), replace(spec, sep=",", decimal=decimal))
         reader.notes = [*notes, *reader.notes]
         return reader
     if spec.sheet:

@@ -17,13 +17,15 @@ from regcli.compute.parallel import combine
 from regcli.core import limits
 from regcli.core.errors import DataError, row_error
 from regcli.core.spec import Spec
-from regcli.files import chunks, margins
+from regcli.core.text import quoted
+from regcli.files import chunks
 from regcli.files.block import Block
 from regcli.files.chunks import Chunk, decode, offset_of_line
 from regcli.files.columns import Column, Conventions, Marks, describe
 from regcli.files.convert import to_block
 from regcli.files.dialect import GAPS, ONE_COLUMN, Dialect, Record
 from regcli.files.layout import find_layout, is_value
+from regcli.files.margins import Margins, says_total
 from regcli.files.numbers import decimal_of
 from regcli.files.reader import Parsed, Reader
 from regcli.files.source import Source, encoding_error
@@ -55,14 +57,16 @@ class TextReader(Reader):
             chunks.check_quotes(head[start:], self.dialect, self.name, layout.start + 1)
         records = self.dialect.records(head[start:].decode())
         self._rows = [Record(line + layout.start, cells) for line, cells in records]
-        self._subtotals = margins.has_subtotals(self._rows, layout)
+        self._margins = Margins(layout, self.marks, self._rows, self.whole)
+        self._subtotals = self._margins.subtotal_columns()
         self._preamble = {_identity(record) for record in layout.preamble}
         self._preamble_starts = {identity[0] for identity in self._preamble}
         self._sample = self._sample_columns()
         self.header = layout.header or [f"V{position + 1}" for position in range(layout.width)]
         if layout.header is None and not spec.no_header:
-            self.notes = ["the first row looks like data, so the columns are called V1, V2, ..."]
+            self.notes = ["the first row looks like data, so the columns are called V1, V2 and so on"]
         self._name_columns(lambda position: not any(map(str.strip, self._sample[position])))
+        self._nameless = sorted(set(range(layout.width)) - set(self.positions.values()))
         hint = spec.decimal or self._hinted_decimal()
         self.conventions = Conventions(self.marks, spec.decimal, spec.date_format, hint, self.dialect.sep)
 
@@ -84,9 +88,7 @@ class TextReader(Reader):
 
     def _sample_columns(self) -> list[Sequence[str]]:
         rows = self._rows
-        rows = (
-            rows[: margins.footer(rows, rows, True, self.layout, self.marks)[0]] if self.whole else rows[:-1]
-        )
+        rows = rows[: self._margins.footer(rows)[0]] if self.whole else rows[:-1]
         data = [row.cells for row in rows if self._reason_to_skip(row) is None]
         columns: list[Sequence[str]] = list(zip_longest(*data, fillvalue=""))
         return columns + [()] * (self.layout.width - len(columns))
@@ -122,7 +124,7 @@ class TextReader(Reader):
         lines = chunk.line_count - tail.count(self.dialect.newline)
         before = chunk.first_line - 1 + lines
         records = [Record(before + line, cells) for line, cells in self.dialect.records(tail.decode())]
-        rows, skipped = margins.footer(records, self._rows, self.whole, self.layout, self.marks)
+        rows, skipped = self._margins.footer(records)
         if rows == len(records):
             return chunk
         data = chunk.data[: start + offset_of_line(tail, records[rows].line - before)]
@@ -150,6 +152,8 @@ class TextReader(Reader):
                 return None
             block = self._block(frame, wanted, chunk.first_line + np.arange(len(frame)), chunk.skipped)
         except (ValueError, DataError):
+            return None
+        if not all(_blank(frame[position]).all() for position in self._nameless):
             return None
         short = _blank(frame[width - 1])
         if short.any():
@@ -183,13 +187,31 @@ class TextReader(Reader):
                 advice = "Mark gaps with NA" if len(cells) < width else "Quote cells that hold the separator"
                 problem = f"this row has {len(cells)} cells, and the table has {width} columns."
                 raise row_error(self.name, line, f"{problem} {advice}, or check --sep and --skip-rows.")
+            if stray := [cells[i] for i in self._nameless if i < len(cells) and cells[i].strip()]:
+                problem = (
+                    f"{quoted(stray[0])} is in a column with no name. Quote cells that hold the separator."
+                )
+                raise row_error(self.name, line, problem)
             rows.append(cells)
             lines.append(line)
         rows = self._padded(rows)
+        for row in np.flatnonzero(np.diff([*lines, chunk.first_line + chunk.line_count]) > 1).tolist():
+            if self._has_swallowed_rows(rows[row]):
+                raise row_error(self.name, lines[row], "a stray quote joins this row to the next. Remove it.")
         text = io.StringIO()
         csv.writer(text, delimiter="\t").writerows(rows)
         frame = self._frame(text.getvalue().encode(), Dialect("\t"), wanted)
         return Parsed(self._block(frame, wanted, np.array(lines, dtype=np.int64), skipped), lambda: rows)
+
+    def _has_swallowed_rows(self, cells: list[str]) -> bool:
+        """Whether a record of several lines would, without its quotes, be so many full rows of figures."""
+        sep, layout = self.dialect.sep, self.layout
+        lines = sep.join(cells).splitlines()
+        if len(lines) < 2 or any(line.count(sep) != layout.width - 1 for line in lines):
+            return False
+        return bool(layout.numeric) and all(
+            is_value(line.split(sep)[i]) for line in lines for i in layout.numeric
+        )
 
     def _padded(self, rows: list[list[str]]) -> list[list[str]]:
         width = self.layout.width
@@ -205,17 +227,21 @@ class TextReader(Reader):
         if first.startswith("#") and record.is_comment:
             figures = [is_value(cells[i]) for i in self.layout.numeric if i < len(cells)]
             spaced = first.startswith(("# ", "##")) or first == "#"
-            if spaced and (len(cells) != self.layout.width or not all(figures)):
+            if len(cells) == 1 < self.layout.width or (
+                spaced and (len(cells) != self.layout.width or not all(figures))
+            ):
                 return "comment"
-        return "totals row" if self._subtotals and margins.SAYS_TOTAL.search("\n".join(cells)) else None
+        return "totals row" if self._subtotals and says_total(record, self._subtotals) else None
 
     def _frame(self, data: bytes, dialect: Dialect, wanted: dict[int, Column]) -> pd.DataFrame:
-        decimal = self.conventions.hinted_decimal or "."
+        decimal, dotted = self.conventions.hinted_decimal or ".", b"." in data
         dtypes: dict[int, Any] = dict.fromkeys(
             range(self.layout.width), "S1"
         )  # the cheapest way to ignore one
         for position, column in wanted.items():
             native = column.kind == "number" and column.plain and column.decimal == decimal
+            # Where semicolons separate and no mark has shown itself, 1.200 must not pass for 1.2.
+            native &= column.settled or self.dialect.sep != ";" or not dotted
             dtypes[position] = np.float64 if native else "category" if column.is_label else object
         numbers = [position for position, dtype in dtypes.items() if dtype is np.float64]
         # A first row of full width stops pandas from taking an overlong row's first cell as an index.

@@ -66,23 +66,29 @@ def _restated(design: Design, summary: Summary, centred: bool) -> Array:
     return matrix
 
 
-def penalty_weights(spec: Spec, strength: float, count: int) -> tuple[float, float]:
-    """The L1 and L2 weights on the scale of the mean loss D/2n."""
+def penalty_weights(spec: Spec, strength: float, summary: Summary) -> tuple[float, float]:
+    """The L1 and L2 weights on the scale of the mean loss D/2n.
+
+    The lasso and the elastic net take the rows' weights to average 1, as glmnet and scikit-learn do.
+    """
     share = {"lasso": 1.0, "elastic-net": spec.l1_ratio}.get(penalty_of(spec) or "")
-    return (0.0, strength / count) if share is None else (strength * share, strength * (1 - share))
+    if share is None:
+        return 0.0, strength / summary.count
+    strength *= summary.weight / summary.count
+    return strength * share, strength * (1 - share)
 
 
-def penalty_grid(
-    spec: Spec, steepest: float, curvature: float, count: int, width: int, points: int
-) -> list[float]:
+def penalty_grid(spec: Spec, steepest: float, curvature: float, summary: Summary, points: int) -> list[float]:
     """From the strongest useful penalty down. `steepest` is the loss's largest slope at the null model."""
-    if penalty_of(spec) == "ridge" or not penalty_weights(spec, 1, 1)[0]:
-        values = np.geomspace(1e3, 1e-6, points) * curvature * (count if penalty_of(spec) == "ridge" else 1)
+    (l1, l2), tall = penalty_weights(spec, 1, summary), summary.count >= len(summary.keys)
+    if not l1:
+        values = np.geomspace(1e3, 1e-6, points) * curvature / l2
     else:
-        top = (steepest or 1) / penalty_weights(spec, 1, count)[0]
-        # The L2 part does not scale with the target, so the grid must reach down to where it too is slight.
-        bottom = top * (1e-4 if count > width else 1e-2)
-        if penalty_weights(spec, 1, count)[1] and count > width:
-            bottom = min(bottom, 1e-4 * curvature)
+        top = (steepest or 1) / l1
+        bottom = top * (1e-4 if tall else 1e-2)
+        if (
+            l2 and tall
+        ):  # the L2 part does not scale with the target, so the grid must reach where it is slight
+            bottom = min(bottom, 1e-4 * curvature / (l1 + l2))
         values = np.geomspace(1.01 * top, bottom, points)
     return [float(f"{value:.3g}") for value in values]  # short enough to type

@@ -34,6 +34,7 @@ def descend(
     if solver.stochastic:
         objective = replace(objective, examples=Examples(family, _windows(data, basis)))
         most, tol = max(50, min(50_000, 20_000_000 // data.count)), 1e-4
+        most = most if spec.command == "fit" else min(most, 2_000)  # validation makes dozens of fits
     else:
         most, tol = 200 if solver.name == "newton" else 100_000 if data.is_cheap else 2_000, 1e-12
     tol = tol if spec.tol is None else spec.tol

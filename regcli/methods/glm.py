@@ -87,7 +87,7 @@ class Generalised(Estimator):
         data = self.data
         charged = np.r_[self.spec.penalize_intercept, np.ones(data.width)][self._coordinates.free(self._kept)]
         charged = np.tile(charged, self.outputs)
-        l1, l2 = penalty_weights(self.spec, strength, data.count)
+        l1, l2 = penalty_weights(self.spec, strength, data.summary)
         # A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
         trace = 1e-10 * (charged == 0) * bool(self.spec.penalty)
         return Objective(self._loss(data.reduce, data.count), l1 * charged, l2 * charged + trace)
@@ -173,7 +173,7 @@ class Generalised(Estimator):
             point.hessian.diagonal()[charged],
         )
         values = penalty_grid(
-            self.spec, steepest, curvature.mean() if curvature.any() else 1, data.count, data.width, 19
+            self.spec, steepest, curvature.mean() if curvature.any() else 1, data.summary, 19
         )
         return [{"lambda_": value} for value in values]
 

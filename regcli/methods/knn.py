@@ -12,7 +12,7 @@ from regcli.compute.parallel import ordered_map
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.spec import Spec
-from regcli.methods.base import Fit, Params, Path
+from regcli.methods.base import Params, Path
 from regcli.methods.local import LocalEstimator, Points, weighted_lines
 
 _NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
@@ -149,15 +149,12 @@ class Neighbours(LocalEstimator):
     def is_cheap_to_score(self) -> bool:
         return self.data.count * self._query_seconds(self.spec.neighbors or 1) < 0.1
 
-    def explain(self) -> Fit:
-        if (self.spec.neighbors or 0) > self.data.count:
-            raise DataError(
-                f"--neighbors {self.spec.neighbors} is more than the {self.data.count:,} rows. Lower it."
-            )
-        return super().explain()
-
     def solve(self) -> NearestRows:
         spec, classes = self.spec, self.data.classes
+        if (spec.neighbors or 0) > self.data.count:
+            raise DataError(
+                f"--neighbors {spec.neighbors} is more than the {self.data.count:,} training rows. Lower it."
+            )
         if classes and spec.aggregate in ("linear", "lwlr"):
             raise UsageError("For classes, neighbours vote: use --aggregate mean or distance.")
         rows = self.placed(self.data.arrays())

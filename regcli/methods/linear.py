@@ -67,7 +67,7 @@ class Linear(Estimator):
         problem, count = self._problem(self._coordinates(self.data.summary)), self.data.count
         steepest = np.abs(problem.cross[:-1, -1]).max(initial=0) / count
         curvature = problem.squares[:-1].mean() / count if self.data.width else 1
-        values = penalty_grid(self.spec, steepest, curvature or 1, count, self.data.width, 60)
+        values = penalty_grid(self.spec, steepest, curvature or 1, self.data.summary, 60)
         return [{"lambda_": value} for value in values]
 
     def path(self, grid: Sequence[Params]) -> Path:
@@ -158,7 +158,10 @@ class Linear(Estimator):
 
     def _shrunk(self, problem: Summary, strengths: Sequence[float]) -> Array:
         count, size = self.data.count, len(problem.keys) - 1
-        weights = np.array([penalty_weights(self.spec, strength, count) for strength in strengths]) * count
+        weights = (
+            np.array([penalty_weights(self.spec, strength, self.data.summary) for strength in strengths])
+            * count
+        )
         if not weights[:, 0].any():
             return direct.ridge_path(problem, weights[:, 1])
         solver = ActiveSet(problem.cross[:-1, :-1], problem.cross[:-1, -1])
@@ -167,7 +170,7 @@ class Linear(Estimator):
     def _penalised(self, condition: float) -> tuple[Array, Array, str]:
         """The values for the design, the same in the penalty's coordinates, and the solver used."""
         data, strength = self.data, self.spec.lambda_ or 0.0
-        l1, l2 = penalty_weights(self.spec, strength, data.count)
+        l1, l2 = penalty_weights(self.spec, strength, data.summary)
         solver = self.spec.solver if self.spec.solver in ("qr", "normal", "svd") else "auto"
         coordinates = self._coordinates(data.factored_summary if solver in ("qr", "svd") else data.summary)
         if l1:
@@ -208,7 +211,7 @@ class Linear(Estimator):
             best = np.linalg.solve(coordinates.basis[np.ix_(free, free)], exact.values[free])
         basis = coordinates.basis[:, free]
         charged = np.r_[spec.penalize_intercept, np.ones(data.width)][free]
-        l1, l2 = penalty_weights(spec, spec.lambda_ or 0.0, data.count)
+        l1, l2 = penalty_weights(spec, spec.lambda_ or 0.0, data.summary)
         objective = Objective(SquaredLoss(data.summary, basis, best), l1 * charged, l2 * charged).knowing(
             best
         )

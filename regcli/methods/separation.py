@@ -30,7 +30,7 @@ def _separating_columns(data: Dataset) -> list[str]:
     ]
     categories = [name for name, variable in design.variables.items() if variable.levels]
     members = np.array([[owner == name for name in categories] for owner in owners], dtype=float).reshape(
-        len(owners), -1
+        len(owners), len(categories)
     )
 
     def ranges(batch: Batch) -> list[Array]:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,24 +12,50 @@ from regcli.core.report import Plot
 from regcli.core.text import printable
 
 _HEIGHT = 17
+_EPOCH = date(1970, 1, 1)
 _COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
 _MARKS = "*+ox#@"
 
 
-def _ticks(low: float, high: float, most: int, log: bool, whole: bool) -> list[float]:
-    """Round values in the range. On a log axis the range is of exponents."""
-    rough = max((high - low) / most, 1 if whole or (log and high - low > 2) else 0)
+def _ticks(low: float, high: float, most: int, least_step: float = 0) -> list[float]:
+    """Round values in the range."""
+    rough = max((high - low) / most, least_step)
     magnitude = 10 ** math.floor(math.log10(rough))
     step = next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough)
-    ticks = [
-        number * step for number in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
-    ]
+    ticks = [n * step for n in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
     return ticks if len(ticks) > 1 else [low, high]
 
 
+def _log_ticks(low: float, high: float, most: int) -> list[float]:
+    """The range and the ticks are exponents."""
+    if high - low > 2:
+        return _ticks(low, high, most, 1)
+    steps = (
+        decade + math.log10(size)
+        for decade in range(math.floor(low), math.ceil(high) + 1)
+        for size in (1, 2, 5)
+    )
+    ticks = [tick for tick in steps if low - 1e-9 <= tick <= high + 1e-9]
+    return ticks if len(ticks) > 1 else [low, high]
+
+
+def _date_ticks(low: float, high: float, most: int) -> list[float]:
+    """The starts of months or years, if the range has several."""
+    if high - low < 90:
+        return _ticks(low, high, most, 1)
+    spans = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 12_000, 120_000)
+    step = next(months for months in spans if 30.5 * months * most >= high - low)
+    first, last = (_EPOCH + timedelta(days=end) for end in (low, high))
+    starts = (
+        date(m // 12, m % 12 + 1, 1) for m in range(12 * first.year, 12 * last.year + 12) if m % step == 0
+    )
+    return [float((start - _EPOCH).days) for start in starts if first <= start <= last] or [low, high]
+
+
 def _labels(ticks: list[float], log: bool, dates: bool) -> list[str]:
-    if dates and -700_000 < ticks[0] < ticks[-1] < 2_900_000:
-        return [str(date(1970, 1, 1) + timedelta(days=tick)) for tick in ticks]
+    if dates:
+        shown = 10 if ticks[-1] - ticks[0] >= 1 else 19
+        return [str(datetime(1970, 1, 1) + timedelta(days=tick))[:shown] for tick in ticks]
     values = [10**tick for tick in ticks] if log else ticks
     for digits in range(3 if log else 6, 18):
         labels = [f"{value + 0.0:.{digits}g}" for value in values]
@@ -87,11 +113,12 @@ def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
         low, high = min(values), max(values)
         if high - low <= 1e-12 * max(abs(low), abs(high), 1e-280):
             low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
-        dates = plot.dates and not axis
-        whole = not log and high - low > 1 and all(float(value).is_integer() for value in values)
-        ticks = _ticks(
-            low, high, 6 if axis else width // (16 if dates or high > 1e5 else 9), log, whole or dates
-        )
+        dates = plot.dates and not axis and -700_000 < low < high < 2_900_000
+        most = 6 if axis else max(2, width // (14 if dates or high > 1e5 else 9))
+        if log or dates:
+            ticks = _log_ticks(low, high, most) if log else _date_ticks(low, high, most)
+        else:
+            ticks = _ticks(low, high, most, high - low > 1 and all(float(v).is_integer() for v in values))
         # Positions go to plotext as shares of the range, since it holds them in single precision.
         figure.ruler(axis).lim(0, 1).ticks(
             [(tick - low) / (high - low) for tick in ticks], _labels(ticks, log, dates)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one
+from regcli.compute.arrays import Array, invert_upper, or_one
 from regcli.core.errors import DataError
 
 _TOLERANCE = 1e-11
@@ -92,12 +92,12 @@ class ActiveSet:
         shared = rows[:, old] @ inverse.T
         own = rows[:, new] - shared @ shared.T + np.diag(self._ridge[new] + self._damping)
         try:
-            corner = np.linalg.inv(np.linalg.cholesky(own))
+            corner = invert_upper(np.linalg.cholesky(own).T).T
         except np.linalg.LinAlgError:
             self._damping *= 100
             self._active = old[:0]
             self._append(np.r_[old, new])
             return
         self._inverse[size : size + len(new), :size] = -corner @ (shared @ inverse)
-        self._inverse[size : size + len(new), size : size + len(new)] = np.tril(corner)
+        self._inverse[size : size + len(new), size : size + len(new)] = corner
         self._active = np.r_[old, new]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one, triangle_of
+from regcli.compute.arrays import Array, invert_upper, or_one, triangle_of
 from regcli.stats.summary import Summary
 
 # A column is dependent when less than this share of its length lies outside the earlier columns' span.
@@ -57,7 +57,7 @@ def _independent(columns: Array, tolerance: float) -> Array:
 
 def _from_triangle(triangle: Array, projected: Array | None, kept: Array, lengths: Array) -> Factorised:
     """`triangle` is the upper factor of the kept unit columns."""
-    unit_inverse = np.linalg.inv(triangle)
+    unit_inverse = invert_upper(triangle)
     inverse = np.zeros((len(kept), len(triangle)))
     inverse[kept] = unit_inverse / lengths[:-1][kept, None]
     probe = np.ones(len(triangle))

@@ -1,6 +1,7 @@
 """The frame of every iterative solver: record each point, and decide when to stop."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -41,6 +42,7 @@ class Run:
     """At the start, and after each iteration."""
     validation_loss: list[float] = field(default_factory=list)
     best_iteration: int | None = None
+    seconds: float = 0.0
 
     @property
     def iterations(self) -> int:
@@ -62,7 +64,7 @@ def iterate(
     validate: Callable[[Array], float] | None = None,
 ) -> Run:
     """Converged means near the optimal loss where that is known, and else that the position has settled."""
-    first = objective.at(start)
+    began, first = time.perf_counter(), objective.at(start)
     run = Run(start, first.value, loss=[first.value])
     best = first
     if validate:
@@ -96,6 +98,7 @@ def iterate(
         run.converged = objective.optimum is not None and is_near(first)
         if len(start):
             algorithm(objective, start, settings, proceed)
+    run.seconds = time.perf_counter() - began
     if validate:
         run.converged = objective.optimum is not None and is_near(best)
         run.x, run.value = best.w, best.value

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
 from regcli.compute.arrays import Array
 from regcli.solvers.iteration import Algorithm, Proceed, Settings
@@ -11,8 +12,6 @@ from regcli.solvers.objective import Objective, Point
 
 def _from_scipy(method: Any, **options: float) -> Algorithm:
     def algorithm(objective: Objective, start: Array, settings: Settings, proceed: Proceed) -> None:
-        from scipy.optimize import minimize
-
         # scipy's first step has length 1, which is far off when the target is in millions.
         first = objective.at(start, 1)
         bend = first.gradient @ objective.curvature(start) @ first.gradient

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 
 from regcli.compute.arrays import Array, Batch, slices
 from regcli.compute.parallel import ordered_map
@@ -58,8 +59,6 @@ def _by_row(walk: Walk, window: Batch) -> None:
 
     So a run of single steps is one triangular system: linear for squared loss, and else solved by iterating.
     """
-    from scipy.linalg.blas import dtrsv
-
     order = walk.random.permutation(len(window))
     whole = len(window) // RUN * RUN
     parts = [order[:whole][part].reshape(-1, RUN) for part in slices(whole, 128 * RUN)]

@@ -155,9 +155,9 @@ def standard_error(folds: Sequence[Errors], metric: str) -> float:
     return error / (pooled.variance or math.nan) if metric == "r2" else error
 
 
-def choose(losses: Sequence[float], errors: Sequence[float], rule: str) -> int:
-    """The winner among candidates listed simplest first. Near-exact ties go to the simpler."""
+def choose(losses: Sequence[float], errors: Sequence[float], rule: str, negligible: float = 0.0) -> int:
+    """The winner among candidates listed simplest first. Ties to within rounding go to the simpler."""
     values = np.nan_to_num(np.array(losses, dtype=float), nan=np.inf, posinf=np.inf)
     best = int(values.argmin())
     slack = errors[best] if rule == "1se" and math.isfinite(errors[best]) else 0.0
-    return int(np.argmax(values <= values[best] + max(slack, 1e-10 * abs(values[best]))))
+    return int(np.argmax(values <= values[best] + max(slack, negligible, 1e-10 * abs(values[best]))))

@@ -54,10 +54,11 @@ def held_out(count: int, held: int, seed: int, classes: Array | None = None) -> 
 
 def in_order(sizes: list[int], times: Array | None) -> Array:
     """Consecutive parts of the given sizes, in the order of `times` or else of the rows."""
-    labels = np.repeat(_smallest(np.arange(len(sizes)), len(sizes)), sizes)
-    if times is not None and (times[1:] < times[:-1]).any():
-        labels[np.argsort(times, kind="stable")] = labels.copy()
-    return labels
+    if times is None:
+        return np.repeat(_smallest(np.arange(len(sizes)), len(sizes)), sizes)
+    # Rows of one moment stay together, or the training rows would hold the very period that is tested.
+    firsts = np.sort(times)[np.cumsum(sizes)[:-1]]
+    return _smallest(np.searchsorted(np.unique(firsts[firsts > times.min()]), times, "right"), len(sizes))
 
 
 def grouped(groups: Array, shares: Array, seed: int) -> Array:

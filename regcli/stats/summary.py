@@ -78,15 +78,16 @@ class Summary:
         weight = self.weight + other.weight
         gap = (other.origin - self.origin) + (other.offset - self.offset)
         between = gap * np.sqrt(self.weight * other.weight / weight)
-        if self.factored:
+        factored = self.factored and other.factored
+        if factored:
             matrix = triangle_of(np.vstack([self.matrix, other.matrix, between]))
         else:
             matrix = np.outer(between, between)
-            matrix += self.matrix
-            matrix += other.matrix
+            matrix += self.cross
+            matrix += other.cross
         offset = self.offset + gap * (other.weight / weight)
         count, log_weights = self.count + other.count, self.log_weights + other.log_weights
-        return Summary(self.keys, count, weight, log_weights, self.origin, offset, matrix, self.factored)
+        return Summary(self.keys, count, weight, log_weights, self.origin, offset, matrix, factored)
 
     def select(self, keys: Keys) -> "Summary":
         """These columns, in this order. An unknown key is a level that never occurred: a column of zeros."""

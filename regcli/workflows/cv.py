@@ -8,11 +8,11 @@ import numpy as np
 from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
-from regcli.core.registry import METHODS, method_of, penalty_of
+from regcli.core.registry import METHODS, is_iterative, method_of, penalty_of
 from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text
 from regcli.core.request import command_line, parse_request
-from regcli.core.spec import Spec
-from regcli.core.text import counted, listed
+from regcli.core.spec import FOLD_OPTIONS, Spec
+from regcli.core.text import counted, listed, shell_list
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
 from regcli.files.table import Data, paths_of
@@ -32,6 +32,7 @@ from regcli.workflows.validation import (
     fold_count,
     has_closed_form,
     metric_of,
+    negligible,
     scores_of,
 )
 
@@ -59,12 +60,27 @@ def cv(data: Data, target: str | None = None, **options: object) -> Result:
     ]
     training, specs = start.read(specs, need_of(summarised or specs, folds=True))
     notices = [*training.notices, *data_notices(training, shuffles=True)]
+    if (
+        not start.named
+        and not start.roles.classifies
+        and set(training.profile.sample[start.roles.target.name]) == {0, 1}
+    ):
+        notices.append(
+            Notice(
+                "two-values",
+                f"To compare classifiers, add --categorical {shell_list([start.roles.target.name])}",
+            )
+        )
     entries, skipped = _compare(training, sorted(specs, key=_complexity), bool(start.named), notices)
     metric = metric_of(entries[0].tuning.data)
     losses = [as_loss(entry.fields[metric], metric) for entry in entries]
-    best = entries[choose(losses, [entry.fields["std_error"] for entry in entries], spec.rule)]
+    errors = [entry.fields["std_error"] for entry in entries]
+    slack = negligible(entries[0].tuning.data, metric)
+    best = entries[choose(losses, errors, spec.rule, slack)]
     winner, split = best.tuning.data, training.whole.split
-    ranked = [entries[position].fields for position in np.argsort(losses, kind="stable")]
+    ranked = [
+        entries[position].fields for position in np.argsort(np.fmax(losses, slack or -np.inf), kind="stable")
+    ]
     notices += _dominance_notices(total(best.folds), metric)
     sources, count = paths_of(data), fold_count(winner)
     fields = {
@@ -99,10 +115,7 @@ def reproducing(data: Dataset) -> Spec:
         spec,
         target=None if spec.formula else roles.target.name,
         exclude=spec.exclude if spec.features else (*spec.exclude, *unused),
-        **{
-            name: getattr(Spec, name)
-            for name in ("split", "k", "test_size", "fold_column", "group", "order_by", "metric", "rule")
-        },
+        **{name: getattr(Spec, name) for name in (*FOLD_OPTIONS, "test_size", "metric", "rule")},
     )
 
 
@@ -124,7 +137,7 @@ def _compare(
             if not named and (seconds := _cost(data)) > _BUDGET_SECONDS:
                 skipped.append({"method": spec.method, "reason": "too costly", "seconds": round(seconds)})
                 continue
-            entry, noticed = despite_separation(data, _evaluate)
+            entry, noticed = despite_separation(data, _evaluate, folds=True)
         except (DataError, UsageError) as error:
             if len(specs) == 1 or (named and isinstance(error, UsageError)):
                 raise
@@ -133,6 +146,11 @@ def _compare(
             continue
         entries.append(entry)
         notices += noticed
+        if is_iterative(spec):  # the fit to all the rows shows whether the solver gets there
+            stopped = estimator_for(entry.tuning.data).explain().notices
+            notices += [
+                Notice(n.code, f"{spec.solver}: {n.message}") for n in stopped if n.code == "not-converged"
+            ]
     if not entries:
         raise failure or DataError("No method suits this target.")
     return entries, skipped
@@ -160,10 +178,16 @@ def _evaluate(data: Dataset) -> _Entry:
     folds = cross_validate(data)
     tuning = tune(data.refolded() if fold_count(data) > 50 else data)
     tuned = [name.rstrip("_") for name in tuning.names]
-    fields = {"method": data.spec.method, "params": params_of(tuning.data.spec), "tuned": tuned}
-    return _Entry(
-        replace(tuning, data=data.using(tuning.data.spec)), folds, fields | scores_of(folds, metric_of(data))
-    )
+    fields: Json = {
+        "method": data.spec.method,
+        "solver": data.spec.solver,
+        "params": params_of(tuning.data.spec),
+        "tuned": tuned,
+    }
+    fields |= scores_of(folds, metric_of(data))
+    if data.classes and data.spec.method == "mean":
+        fields["auc"] = 0.5  # it ranks no rows; pooled, the folds' different constants would seem to
+    return _Entry(replace(tuning, data=data.using(tuning.data.spec)), folds, fields)
 
 
 def _dominance_notices(errors: Errors, metric: str) -> list[Notice]:
@@ -206,7 +230,7 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
         )
 
     rows = [
-        [result["method"], label(result), result[metric], result["std_error"], *map(result.get, others)]
+        [_name(result), label(result), result[metric], result["std_error"], *map(result.get, others)]
         for result in results
     ]
     sections: list[Section] = [
@@ -219,7 +243,7 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
         ),
         *map(Text, _remarks(fields)),
         Text(
-            f"Best{' within one standard error' * (fields['rule'] == '1se')}: {best['method']}. To fit it:",
+            f"Best{' within one standard error' * (fields['rule'] == '1se')}: {_name(best)}. To fit it:",
             "result",
         ),
         Text(best["command"], "code"),
@@ -228,6 +252,10 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
     figures = [name for name in results[0] if name not in ("method", "params", "tuned")]
     table = Table.of([result["params"] | result for result in results], ["method", *params, *figures])
     return Report(fields, table, sections, notices)
+
+
+def _name(result: Json) -> str:
+    return f"{result['method']} by {result['solver']}".removesuffix(" by auto")
 
 
 def _remarks(fields: Json) -> Iterator[str]:

@@ -34,6 +34,13 @@ def diagnose(data: Dataset, solution: Coefficients) -> Json:
     centred = least_squares(replace(data, design=replace(data.design, intercept=True)))
     found = _collinearity(data, centred) | dict.fromkeys(("durbin_watson", "breusch_pagan", "jarque_bera"))
     found["influential"] = []
+    if (
+        solution.family == "gaussian"
+        and data.summary.sse(solution.values)[0] <= 1e-14 * data.summary.squares[-1]
+    ):
+        return found | {
+            "findings": ["The fit is exact, so there are no errors to check.", *_findings(data, found)]
+        }
     if solution.values.shape[1] == 1:  # with more classes there is no single residual
         found |= _residual_checks(data, solution, centred)
     return found | {"findings": [*_findings(data, found), *_codes(data, solution)]}

@@ -37,6 +37,8 @@ class Final:
     predictor: Predictor
     fields: Json
     notices: list[Notice]
+    seconds: float | None
+    """The solver's own, if it iterated. Kept out of the fields, which must repeat exactly."""
 
     def plots(self) -> list[Plot]:
         spec, solution = self.data.spec, self.predictor.solution
@@ -96,7 +98,13 @@ def fit_finally(data: Dataset, forgiving: bool) -> Final:
         except DataError:  # too few rows to hold any out: the model then has no intervals
             return None
 
-    return Final(data, Predictor(design, fit.solution, calibrate), fields, [*notices, *fit.notices])
+    return Final(
+        data,
+        Predictor(design, fit.solution, calibrate),
+        fields,
+        [*notices, *fit.notices],
+        fit.run.seconds or None if fit.run else None,
+    )
 
 
 def _explain(data: Dataset) -> tuple[Tuning, Fit]:

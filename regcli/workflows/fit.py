@@ -1,6 +1,5 @@
 """Fit one model: to all the rows or to each group, with one solver or a race of several."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import method_of
 from regcli.core.report import Json, Notice, Plot
 from regcli.core.request import parse_request, settings
-from regcli.core.spec import Spec
+from regcli.core.spec import FOLD_OPTIONS, Spec, flag_of
 from regcli.core.text import listed, quoted
 from regcli.data.dataset import Dataset
 from regcli.data.rows import Rows, grouped_rows
@@ -45,6 +44,7 @@ def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     specs = start.specs()
     if len(specs) > 1 and spec.by:
         raise UsageError("Solvers are compared on one fit. Name one --solver, or drop --by.")
+    _check_validation_options(specs[0])
     training, specs = start.read(specs, need_of(specs, folds=saving and specs[0].method != "ols"))
     splits = bool(spec.test_size or method_of(specs[0]).estimator().tunable(specs[0]))
     notices = [*training.notices, *data_notices(training, splits)]
@@ -59,6 +59,20 @@ def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     if held_out or spec.test is not None:
         _add_test_metrics(model, held_out, how, spec)
     return model
+
+
+def _check_validation_options(spec: Spec) -> None:
+    method = method_of(spec)
+    # A classifier that regcli chose may yet need a tuned penalty.
+    tunes = method.estimator().tunable(spec) or ("class" in method.target and "method" not in spec.given)
+    calibrates = method.name != "ols" and "class" not in method.target
+    unused = set() if tunes else {"metric", "rule"}
+    unused |= set() if tunes or calibrates or spec.test_size or spec.early_stop else set(FOLD_OPTIONS)
+    if name := min(spec.given & unused, default=None):
+        raise UsageError(
+            f"{flag_of(name)} applies to tuning and holding out, and this fit does neither. "
+            "Add --test-size, or use regcli cv."
+        )
 
 
 def _fit(training: Training, spec: Spec) -> Final:
@@ -91,13 +105,12 @@ def _add_test_metrics(model: Model, held_out: Rows | None, how: str, spec: Spec)
 
 
 def _race(training: Training, specs: list[Spec], notices: list[Notice], sources: list[str]) -> Model:
-    """The model is that of the first solver to converge, or else of the one with the least loss."""
+    """The model is that of an exact solver, or else of the one with the least loss."""
     finals: list[Final] = []
     runs = []
     for spec in specs:
         if finals:  # tuned once, so that all solve the same problem
             spec = replace(spec, lambda_=finals[0].data.spec.lambda_, penalty=finals[0].data.spec.penalty)
-        began = time.perf_counter()
         run: Json = {
             "solver": spec.solver,
             "converged": True,
@@ -107,11 +120,11 @@ def _race(training: Training, specs: list[Spec], notices: list[Notice], sources:
         }
         try:
             finals.append(final := _fit(training, spec))
-            run |= plain(final.fields["convergence"] or {})
+            run |= plain(final.fields["convergence"] or {}) | {"seconds": final.seconds}
         except DivergenceError as error:
             run["converged"] = False
             notices.append(Notice("diverged", f"{spec.solver}: {error}"))
-        runs.append(run | {"seconds": time.perf_counter() - began})
+        runs.append({"seconds": None} | run)
     if not finals:
         raise DataError(notices[-1].message)
     optimum = next((run["optimum"] for run in runs if run["loss"]), None)
@@ -123,7 +136,7 @@ def _race(training: Training, specs: list[Spec], notices: list[Notice], sources:
 
     def shortfall(final: Final) -> float:
         convergence = final.fields["convergence"]
-        return convergence["final_loss"] if convergence and not convergence["converged"] else -np.inf
+        return convergence["final_loss"] if convergence else -np.inf
 
     winner = min(finals, key=shortfall)
     winner.fields |= {"solvers": runs, "tuning": finals[0].fields["tuning"]}

@@ -33,6 +33,7 @@ from regcli.workflows.validation import (
     despite_separation,
     errors_on,
     fold_count,
+    negligible,
     scores_of,
 )
 
@@ -67,6 +68,8 @@ def poly_sweep(data: Data, target: str | None = None, **options: object) -> Resu
     notices = [*training.notices, *data_notices(training, shuffles=spec.test is None)]
     test = None if spec.test is None else InputTable(spec.test, spec).readers
     datasets = [Dataset.of(training, item) for item in specs]
+    if not spec.degrees and not spec.max_degree and numeric > 1:
+        datasets = datasets[:2] + list(filter(_is_worth_trying, datasets[2:]))
     count = 1 if test else fold_count(datasets[-1])
     _ = datasets[-1].summary  # the highest degree's summaries serve all the lower ones
     results, fits = [], []
@@ -79,7 +82,7 @@ def poly_sweep(data: Data, target: str | None = None, **options: object) -> Resu
         }
         try:
             _check_determined(dataset)
-            fit, noticed = despite_separation(dataset, lambda data: _evaluate(data, test))
+            fit, noticed = despite_separation(dataset, lambda data: _evaluate(data, test), folds=not test)
             fits.append(replace(fit, fields=row, notices=[*fit.notices, *noticed]))
             row |= fit.fields
         except TooFewRowsError:
@@ -91,7 +94,9 @@ def poly_sweep(data: Data, target: str | None = None, **options: object) -> Resu
         )
     metric = spec.metric or ("log_loss" if training.roles.classifies else "mse")
     losses = [as_loss(fit.fields[f"test_{metric}"], metric) for fit in fits]
-    best = fits[choose(losses, [fit.fields["std_error"] for fit in fits], spec.rule)]
+    best = fits[
+        choose(losses, [fit.fields["std_error"] for fit in fits], spec.rule, negligible(datasets[0], metric))
+    ]
     for fit in fits:
         fit.fields["verdict"] = (
             "best"
@@ -124,6 +129,14 @@ def _degrees(spec: Spec, numeric: int) -> list[int]:
         if math.comb(numeric + degree, degree) <= _DEFAULT_TERMS
     ]
     return sorted(set(spec.degrees)) or list(range(1, (spec.max_degree or max(2, len(fitting))) + 1))
+
+
+def _is_worth_trying(data: Dataset) -> bool:
+    """With several features the terms multiply fast, and fits that cannot win are the slowest."""
+    coefficients = data.width * max(data.classes - 1, 1)
+    return coefficients <= min(
+        data.count / 4, _DEFAULT_TERMS if data.spec.method in ("ols", "ridge") else 100
+    )
 
 
 def _check_determined(data: Dataset) -> None:

@@ -20,7 +20,7 @@ from regcli.files.reader import Parsed, fresh_name
 from regcli.files.table import Data, Scan, Table, skipped_notices
 from regcli.stats.metrics import likeliest
 from regcli.workflows.applying import Predictors, failure_notices, range_notices
-from regcli.workflows.result import plain
+from regcli.workflows.result import plain, quiet
 
 T = TypeVar("T")
 
@@ -68,6 +68,7 @@ class Predicting:
         """`present` gets each run of rows with its new columns, in which NaN or None is no prediction."""
         predictors, spec = self._predictors, self._spec
 
+        @quiet
         def work(parsed: Parsed) -> tuple[T, dict[str, Any]]:
             predicted = predictors.predict(parsed.block, spec.interval, spec.level)
             columns = list(np.where(np.isinf(predicted.values), np.nan, predicted.values))

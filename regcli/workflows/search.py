@@ -29,9 +29,9 @@ MOST_EXHAUSTIVE_BY_REFITTING = 10
 
 
 def on_features(data: Dataset, features: Features) -> Dataset:
-    """A model by distances has nothing to go on without features, so there the baseline stands in."""
-    restricted = data.restricted(features)
-    bare = not restricted.width and (method_of(data.spec).local or method_of(data.spec).penalty)
+    """Where a method would have nothing left to fit, the baseline stands in."""
+    restricted, method = data.restricted(features), method_of(data.spec)
+    bare = not restricted.width and bool(method.local or method.penalty or not data.design.intercept)
     return restricted.using(replace(data.spec, method="mean", solver="auto")) if bare else restricted
 
 
@@ -90,6 +90,8 @@ class Scorer:
 
     def _refit(self, features: Features) -> float:
         data = on_features(self.data, features)
+        if not data.width and not data.design.intercept:
+            return math.inf
         if not method_of(self.data.spec).family:
             tuning, metric = tune(data), metric_of(data)
             return (

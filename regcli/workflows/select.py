@@ -9,7 +9,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import method_of, penalty_of
 from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text
 from regcli.core.request import command_line, parse_request
-from regcli.core.spec import Spec
+from regcli.core.spec import FOLD_OPTIONS, Spec, flag_of
 from regcli.core.text import counted, listed, quoted
 from regcli.data.dataset import Dataset
 from regcli.files.table import Data, paths_of
@@ -25,8 +25,16 @@ from regcli.workflows.model import Model
 from regcli.workflows.result import Result, plain, quiet
 from regcli.workflows.search import STRATEGIES, Features, Scorer, filter_scores, on_features
 from regcli.workflows.start import Start, need_of
-from regcli.workflows.tuning import describe_split
-from regcli.workflows.validation import as_loss, errors_on, fitted, metric_of, scores_of
+from regcli.workflows.tuning import describe_split, tune
+from regcli.workflows.validation import (
+    as_loss,
+    despite_separation,
+    errors_on,
+    fitted,
+    metric_of,
+    negligible,
+    scores_of,
+)
 
 _PATIENCE = 8
 """A growing search ends after this many sizes without a better score."""
@@ -53,13 +61,23 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
     steps = _steps(
         dataset, _by_validation(dataset) if spec.criterion == "cv" else _by_criterion(dataset), criterion
     )
-    best = _best(steps, spec, criterion)
+    best = _best(steps, dataset, criterion)
     scores = filter_scores(dataset) if spec.strategy == "filter" else {}
     notices += _redundancy_notices(scores, steps[-1].features)
     columns = list(
         dict.fromkeys(name for feature in best.features for name in dataset.design.variables[feature].columns)
     )
-    winner, sources = on_features(dataset, best.features), paths_of(data)
+    (winner, noticed), sources = (
+        despite_separation(on_features(dataset, best.features), _settled),
+        paths_of(data),
+    )
+    notices += noticed
+    if spec.criterion != "cv" and dataset.width > dataset.count / 3:
+        message = (
+            f"With so many columns for {dataset.count:,} rows, {criterion.upper()} keeps noise. "
+            "Use --criterion cv."
+        )
+        notices.append(Notice("few-rows", message))
     final = replace(reproducing(winner), features=tuple(columns), exclude=())
     fields = {
         "strategy": spec.strategy,
@@ -84,19 +102,30 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
         if training.dropped and columns and not spec.formula:  # gaps in the other columns no longer matter
             again = Start(replace(spec, features=tuple(columns)), {}, start.table.readers)
             rows, _ = again.read([spec], "rows")
-            chosen, noticed = Dataset.of(rows, spec), rows.notices
+            chosen, noticed = Dataset.of(rows, winner.spec), rows.notices
         return fit_finally(chosen, forgiving=True).model(noticed, sources)
 
     return Result(_report(plain(fields), how, steps.index(best), notices), refit)
 
 
+def _settled(data: Dataset) -> Dataset:
+    """With its options tuned, so that the printed command and the saved model agree."""
+    tuned = tune(data).data
+    fitted(tuned)  # separation shows only in a fit
+    return tuned
+
+
 def _check(spec: Spec, available: int) -> None:
     if spec.strategy != "filter" and (name := min(spec.given & {"filter_by", "threshold"}, default=None)):
-        raise UsageError(f"--{name.replace('_', '-')} applies to --strategy filter.")
+        raise UsageError(f"{flag_of(name)} applies to --strategy filter.")
     if spec.criterion != "cv" and (not method_of(spec).family or penalty_of(spec)):
         raise UsageError(
             f"--criterion {spec.criterion} needs a likelihood and no penalty. Use --criterion cv."
         )
+    if spec.criterion != "cv" and (
+        name := min(spec.given & {*FOLD_OPTIONS, "metric", "rule", "test_size"}, default=None)
+    ):
+        raise UsageError(f"{flag_of(name)} applies to --criterion cv.")
     if (spec.top or 0) > available:
         raise UsageError(f"--top {spec.top} is more than the {counted(available, 'feature')}. Lower it.")
     if spec.scheduler and spec.filter_by == "mi":
@@ -155,13 +184,15 @@ def _steps(data: Dataset, search: Iterator[_Step], criterion: str) -> list[_Step
             advance(1)
             losses = [as_loss(item.score, criterion) for item in steps]
             if len(step.features) == spec.top or (
-                not spec.top and len(steps) - 1 - choose(losses, losses, "min") >= patience
+                not spec.top
+                and len(steps) - 1 - choose(losses, losses, "min", negligible(data, criterion)) >= patience
             ):
                 break
     return steps
 
 
-def _best(steps: list[_Step], spec: Spec, criterion: str) -> _Step:
+def _best(steps: list[_Step], data: Dataset, criterion: str) -> _Step:
+    spec = data.spec
     if spec.top and len(steps[-1].features) != spec.top:
         raise DataError(
             f"The {spec.strategy} search found only "
@@ -170,13 +201,11 @@ def _best(steps: list[_Step], spec: Spec, criterion: str) -> _Step:
     if spec.top or spec.threshold is not None:
         return steps[-1]
     ordered = sorted(steps, key=lambda step: len(step.features))
-    return ordered[
-        choose(
-            [as_loss(step.score, criterion) for step in ordered],
-            [step.std_error for step in ordered],
-            spec.rule,
-        )
-    ]
+    losses, errors = (
+        [as_loss(step.score, criterion) for step in ordered],
+        [step.std_error for step in ordered],
+    )
+    return ordered[choose(losses, errors, spec.rule, negligible(data, criterion))]
 
 
 def _redundancy_notices(scores: dict[str, float], reached: Features) -> list[Notice]:

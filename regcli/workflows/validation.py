@@ -33,6 +33,12 @@ def as_loss(value: float, metric: str) -> float:
     return -value if metric in HIGHER_IS_BETTER else value
 
 
+def negligible(data: Dataset, metric: str) -> float:
+    """A difference in a metric that rounding alone could make, between fits that are both exact."""
+    size = 1e-9 * (data.design.target.high - data.design.target.low)
+    return {"rmse": size, "mae": size, "mse": size**2}.get(metric, 0.0)
+
+
 def fitted(data: Dataset) -> Solution:
     """The whole procedure, tuning included."""
     return estimator_for(tune(data).data).solve()
@@ -107,13 +113,18 @@ def scores_of(folds: list[Errors], metric: str) -> Json:
     return metrics | {"std_error": standard_error(folds, metric)}
 
 
-def despite_separation(data: Dataset, work: Callable[[Dataset], T]) -> tuple[T, list[Notice]]:
+def despite_separation(
+    data: Dataset, work: Callable[[Dataset], T], folds: bool = False
+) -> tuple[T, list[Notice]]:
     """Where there is no finite optimum, do the work with a tuned ridge penalty instead."""
     try:
         return work(data), []
     except SeparationError as error:
+        if data.spec.penalty:
+            raise
         spec = replace(data.spec, penalty="ridge", lambda_=None)
         cause = str(error).rpartition(" Add --penalty")[0]
+        cause = f"In at least one fold, {cause[0].lower()}{cause[1:]}" if folds else cause
         notice = Notice("separation", f"{cause} Used {spec.method} with --penalty ridge, tuned, instead.")
         return work(data.using(spec)), [notice]
 
