@@ -1,5 +1,8 @@
 """Least squares and its penalties against statsmodels, scikit-learn and the textbook."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,3 +172,19 @@ def test_a_factor_merges_with_cross_products():
     x = np.random.default_rng(0).normal(size=(2, 20))
     merged = Summary.of((0, 1), x[:, :8].copy(), factored=True) + Summary.of((0, 1), x[:, 8:].copy())
     assert_allclose(merged.cross, 19 * np.cov(x))
+
+
+def test_blocks_are_freed_without_the_garbage_collector():
+    frame = make_table(20_000)
+    gc.collect()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        model = regcli.fit(frame, "y", features=FEATURES, degree=3, solver="qr", se="hc1")
+        held = tracemalloc.get_traced_memory()[0]
+        gc.collect()
+        assert held - tracemalloc.get_traced_memory()[0] < 500_000
+        assert model["n"] == len(frame)
+    finally:
+        tracemalloc.stop()
+        gc.enable()

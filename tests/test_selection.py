@@ -138,3 +138,10 @@ def test_the_printed_command_makes_the_saved_model(cli, table):
     assert found["notices"][0]["code"] == "separation"
     assert cli(*found["command"].split()[1:], "-o", "again.json").code == 0
     assert_allclose(*(column(regcli.load(name), "estimate") for name in ("m.json", "again.json")))
+
+
+def test_a_twin_column_adds_nothing_and_leaves_first(table):
+    frame = table[["a", "b", "c", "y"]].assign(twin=table.a * 2)
+    for strategy in ("forward", "backward", "best-subset"):
+        chosen = regcli.select(frame, "y", strategy=strategy, criterion="aic", top=3)["selected"]
+        assert len({"a", "twin"} & set(chosen)) == 1

@@ -56,11 +56,15 @@ def triangle_of(matrix: Array) -> Array:
 
 
 def invert_upper(triangle: Array) -> Array:
-    if len(triangle) < 64:  # too small to repay loading scipy
+    """By halves. scipy has a routine, but its BLAS threads and numpy's fight when calls alternate."""
+    half = len(triangle) // 2
+    if half < 16:
         return np.linalg.inv(triangle)
-    from scipy.linalg.lapack import dtrtri
-
-    return np.asarray(dtrtri(triangle)[0])
+    inverse = np.zeros_like(triangle)
+    first = inverse[:half, :half] = invert_upper(triangle[:half, :half])
+    second = inverse[half:, half:] = invert_upper(triangle[half:, half:])
+    inverse[:half, half:] = -first @ triangle[:half, half:] @ second
+    return inverse
 
 
 def or_one(scale: ArrayLike) -> Array:

@@ -1,6 +1,7 @@
 """Ordered work on all cores. numpy and pandas release the GIL, so threads are enough."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +29,7 @@ class _SingleThreadedBlas:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.users = 0
+        self.users = self.modules = 0
         self.controller: Any = None
         self.limit: Any = None
 
@@ -37,8 +38,9 @@ class _SingleThreadedBlas:
         from threadpoolctl import ThreadpoolController
 
         with self.lock:
-            self.controller = self.controller or ThreadpoolController()
             if not self.users:
+                if self.modules != len(sys.modules):  # a new import may have brought another BLAS
+                    self.controller, self.modules = ThreadpoolController(), len(sys.modules)
                 self.limit = self.controller.limit(limits=1)
             self.users += 1
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import product
 from math import comb, prod
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 
 from regcli.compute import extended
 from regcli.compute.arrays import Array, Batch
+from regcli.core import limits
 from regcli.core.report import Json
 from regcli.design.variables import Variable
 from regcli.files.block import Block
@@ -40,6 +41,11 @@ def lowered(term: Term, name: str) -> Term:
     """The term with one power of a variable taken out."""
     factors = (factor._replace(power=factor.power - (factor.name == name)) for factor in term)
     return tuple(factor for factor in factors if factor.power)
+
+
+@lru_cache(maxsize=limits.TERMS)
+def _last_factor_apart(term: Term) -> tuple[Term, Term]:
+    return lowered(term, term[-1].name), (term[-1]._replace(power=1),)
 
 
 def shiftable(terms: Collection[Term], intercept: bool) -> set[str]:
@@ -163,23 +169,27 @@ class Design:
             return values
         codes, result = self._codes(block), np.zeros((len(terms) + 1, len(block)))
         made: dict[Term, Array] = {(Factor(name),): row for name, row in zip(names, values, strict=False)}
-
-        def column(term: Term) -> Array:
-            if term not in made:
-                last = term[-1]
-                if len(term) == 1 and last.level is not None:
-                    return np.asarray(codes[last.name] == self._level_numbers[last])
-                return np.asarray(column(lowered(term, last.name)) * column((last._replace(power=1),)))
-            return made[term]
-
-        for position, term in enumerate(terms):
-            if len(term) > 1 or term[0].level is None:
-                result[position] = column(term)
-                made[term] = result[position]
+        for row, term in zip(result, terms, strict=False):
+            if term in made:
+                row[:] = made[term]
+            elif len(term) > 1 or term[0].level is None:
+                rest, last = _last_factor_apart(term)
+                made[term] = np.multiply(
+                    self._column(rest, made, codes), self._column(last, made, codes), out=row
+                )
         if terms is self.terms:
             for name, places in self._places.items():
                 result[places[codes[name]], np.arange(len(block))] = 1
         return result
+
+    def _column(self, term: Term, made: Mapping[Term, Array], codes: Mapping[str, Array]) -> Array:
+        """Each power is one product away from a term already made."""
+        if term in made:
+            return made[term]
+        if len(term) == 1 and term[0].level is not None:
+            return np.asarray(codes[term[0].name] == self._level_numbers[term[0]])
+        rest, last = _last_factor_apart(term)
+        return np.asarray(self._column(rest, made, codes) * self._column(last, made, codes))
 
     def matrix(self, block: Block) -> Array:
         """A column for each term, without the intercept."""
@@ -195,10 +205,10 @@ class Design:
         def column(factor: Factor) -> extended.Pair:
             if factor.level is not None:
                 return (codes[factor.name] == self._level_numbers[factor]) * 1.0, zeros
-            if factor not in made:
-                made[factor] = extended.multiply(
-                    column(Factor(factor.name, factor.power - 1)), made[Factor(factor.name)]
-                )
+            for power in range(2, factor.power + 1):
+                if Factor(factor.name, power) not in made:
+                    lower, first = made[Factor(factor.name, power - 1)], made[Factor(factor.name)]
+                    made[Factor(factor.name, power)] = extended.multiply(lower, first)
             return made[factor]
 
         pairs = [(zeros + 1, zeros), *(reduce(extended.multiply, map(column, term)) for term in self.terms)]

@@ -71,6 +71,7 @@ class Column:
     unit: str = ""
     """The currency or percent sign, if any."""
     plain: bool = True
+    """Whether pandas' own conversion serves: simple numbers, or labels that repeat."""
     date_format: str = ""
     spellings: tuple[str, ...] = ()
     """How a boolean's false and true are spelt."""

@@ -75,7 +75,13 @@ def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     days = np.full(len(texts), np.nan)
     timed = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
     left = np.arange(len(texts))
-    for form in (date_format, *(date_format + time for time in _TIMES[1:] if not timed), ISO):
+    forms = [date_format, *(date_format + time for time in _TIMES[1:] if not timed), ISO]
+    if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
+        probes = texts[::100][:9]
+        forms.sort(
+            key=lambda form: -len(pd.to_datetime(probes, format=form, errors="coerce", utc=True).dropna())
+        )
+    for form in forms:
         days[left] = days_of(pd.to_datetime(texts[left], format=form, errors="coerce", utc=True))
         if "%y" in form:  # two-digit years run from 1950 to 2049
             days[left] -= _CENTURY * (days[left] >= _YEAR_2050)
@@ -91,9 +97,11 @@ def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
 def formats_of(cells: Sequence[str]) -> list[str]:
     """The formats that read the most cells. More than one means that they disagree, and either could be."""
     distinct = list(dict.fromkeys(cells))
-    if not np.isnan(parse_dates(distinct, ISO)).any():
-        return [ISO]
+    if len(distinct) > 2000:  # the times of day tell nothing about the order of the rest
+        distinct = list({cell[:10]: cell for cell in distinct}.values())
     probes = distinct[:: max(1, len(distinct) // 12)]
+    if not any(np.isnan(parse_dates(part, ISO)).any() for part in (probes, distinct)):
+        return [ISO]
     forms = _WORDED if re.search(_MONTH, " ".join(probes), re.IGNORECASE) else _NUMERIC
     marks = set("".join(probes))
     likely = [

@@ -120,13 +120,13 @@ class Table:
 
     def _look_further(self, names: list[str]) -> None:
         found: dict[str, list[str]] = {name: [] for name in names}
-        scan = Scan(self.readers, [Column(name, "label") for name in names])
+        scan = Scan(self.readers, [Column(name, "label", plain=False) for name in names])
         with closing(scan.map(lambda parsed: parsed.block)) as blocks:
             for block in blocks:
                 for name, cells in list(found.items()):
                     labels, codes = block.levels[name].names, block[name]
                     if isinstance(self._known[name], AmbiguousError):
-                        cells[:] = [*cells[:100], *labels]
+                        cells[:] = [*cells[:100], *{label[:10]: label for label in labels}.values()]
                         settled = self._decide(name, cells)
                     else:
                         room = _ENOUGH_CELLS - len(cells)

@@ -242,7 +242,9 @@ class TextReader(Reader):
             native = column.kind == "number" and column.plain and column.decimal == decimal
             # Where semicolons separate and no mark has shown itself, 1.200 must not pass for 1.2.
             native &= column.settled or self.dialect.sep != ";" or not dotted
-            dtypes[position] = np.float64 if native else "category" if column.is_label else object
+            dtypes[position] = (
+                np.float64 if native else "category" if column.is_label and column.plain else object
+            )
         numbers = [position for position, dtype in dtypes.items() if dtype is np.float64]
         # A first row of full width stops pandas from taking an overlong row's first cell as an index.
         guard = dialect.sep.join("0" if dtype is np.float64 else '""' for dtype in dtypes.values())

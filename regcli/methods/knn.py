@@ -17,6 +17,7 @@ from regcli.methods.local import LocalEstimator, Points, weighted_lines
 
 _NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 _TREE_DIMENSIONS = 10
+_BUNDLE = 32
 _TIE = 1e-9
 """Distances this close, relatively, differ only by the rounding of standardisation."""
 
@@ -53,22 +54,17 @@ class NearestRows(Points):
                 part.reshape(len(queries), count) for part in self._tree.query(queries, count, p=norm)
             )
         if self.distance == "euclidean":
-            rough = queries @ (-2 * self.points.T)
-            rough += self._squares
+            rough = -np.column_stack([queries, np.ones(len(queries))]) @ self.lifted
         else:
             from scipy.spatial.distance import cdist
 
             rough = cdist(queries, self.points, "cityblock" if norm == 1 else "chebyshev")
-        found = np.argpartition(rough, count - 1, axis=1)[:, :count]
+        found = _least(rough, count)
         # The products only shortlist; ties are judged on exact distances.
         offsets = self.points[found] - queries[:, None, :]
         distances = np.linalg.norm(offsets, norm, axis=2) if queries.shape[1] else np.zeros(found.shape)
         order = distances.argsort(axis=1)
         return np.take_along_axis(distances, order, 1), np.take_along_axis(found, order, 1)
-
-    @cached_property
-    def _squares(self) -> Array:
-        return np.asarray(np.square(self.points).sum(axis=1))
 
     def predict_each(self, x: Array, sizes: Sequence[int]) -> Array:
         queries, stored = self.placed(x), len(self.points)
@@ -93,7 +89,7 @@ class NearestRows(Points):
         while len(pending):
             cost = count * (queries.shape[1] + 1) + (stored if self._tree is None else 0)
             parts = [
-                pending[part] for part in slices(len(pending), max(16 * (cost < 1 << 20), (1 << 19) // cost))
+                pending[part] for part in slices(len(pending), max(32 * (cost < 1 << 19), (1 << 19) // cost))
             ]
             left = zip(progress.track(parts, "Finding neighbours"), ordered_map(settle, parts), strict=True)
             pending, count = np.concatenate([rows for _, rows in left]), min(4 * count, stored)
@@ -178,6 +174,18 @@ class Neighbours(LocalEstimator):
     def path(self, grid: Sequence[Params]) -> Path:
         solution = self.solve()
         return lambda x: solution.predict_each(x, [point["neighbors"] for point in grid])
+
+
+def _least(values: Array, count: int) -> Array:
+    """The positions of each row's least values. They lie in the bundles whose minima are least."""
+    bundles = values.shape[1] // _BUNDLE
+    if bundles < 4 * count:
+        return np.argpartition(values, count - 1, axis=1)[:, :count]
+    minima = values[:, : bundles * _BUNDLE].reshape(len(values), _BUNDLE, bundles).min(axis=1)
+    members = (_least(minima, count)[:, :, None] + bundles * np.arange(_BUNDLE)).reshape(len(values), -1)
+    members = np.hstack([members, np.tile(np.arange(bundles * _BUNDLE, values.shape[1]), (len(values), 1))])
+    order = np.argpartition(np.take_along_axis(values, members, 1), count - 1, axis=1)[:, :count]
+    return np.take_along_axis(members, order, 1)
 
 
 def _distinct(x: Array) -> tuple[Array, Array]:

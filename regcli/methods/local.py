@@ -18,6 +18,11 @@ class Points(Solution):
     unit: Array
     points: Array
 
+    @cached_property
+    def lifted(self) -> Array:
+        """[query 1] times this is −d²/2, but for the query's own term, which is the same for every row."""
+        return np.vstack([self.points.T, -np.square(self.points).sum(axis=1) / 2])
+
     def placed(self, x: Array) -> Array:
         return np.asarray((x - self.centre) / self.unit)
 

@@ -15,6 +15,12 @@ from regcli.methods.local import LocalEstimator, Points, line_at_origin, weighte
 _MOST_MOMENT_CELLS = 1 << 25
 _LEAST_LOG_WEIGHT = -80.0
 """Smaller weights change nothing, and exponentials that underflow are slow."""
+_RUN, _TILE = 32, 2048
+
+
+def _exponential(logs: Array) -> Array:
+    """In place."""
+    return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG_WEIGHT, out=logs), out=logs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,41 +45,52 @@ class WeightedRows(Points):
         moments = np.column_stack([np.ones(len(z)), z, z[:, first] * z[:, second]])
         return moments if self.weights is None else moments * self.weights[:, None]
 
+    @cached_property
+    def _spread(self) -> float:
+        return float(self.points.var(axis=0).sum())
+
     def predict_each(self, x: Array, taus: Sequence[float]) -> Array:
-        queries, moments = self.placed(x), self._moments
-        # −d²/2 without the query's own term, which the weights' normalisation cancels.
-        lifted = np.vstack([self.points.T, -np.square(self.points).sum(axis=1) / 2])
-        run = 1 if moments is None else max(4, (1 << 17) // len(self.y), moments.shape[1] // 8)
-
-        def predict_part(part: slice) -> Array:
-            found: list[list[Array]] = [[] for _ in taus]
-            chosen = queries[part]
-            for rows in slices(len(chosen), run):
-                closeness = np.column_stack([chosen[rows], np.ones(len(chosen[rows]))]) @ lifted
-                closeness -= closeness.max(
-                    axis=1, keepdims=True
-                )  # the nearest row has weight 1, so none is lost
-                weights = closeness if len(taus) == 1 else np.empty_like(closeness)
-                for results, tau in zip(found, taus, strict=True):
-                    np.multiply(closeness, min(1 / tau / tau, 1e300), out=weights)
-                    np.exp(np.maximum(weights, _LEAST_LOG_WEIGHT, out=weights), out=weights)
-                    results.append(
-                        self._directly(chosen[rows], weights) if moments is None else weights @ moments
-                    )
-            joined = [np.concatenate(results) for results in found]
-            return np.array(joined if moments is None else [self._from_sums(chosen, sums) for sums in joined])
-
-        parts = slices(
-            len(queries), max(run, min(1024, (1 << 23) // len(self.y), (1 << 20) // lifted.shape[0] ** 2))
-        )
-        done = ordered_map(predict_part, parts)
+        queries, sharpness = self.placed(x), np.minimum(np.maximum(1 / np.square(taus), 1e-300), 1e300)
+        predict = self._one_by_one if self._moments is None else self._by_moments
+        size = min(1024, (1 << 23) // len(self.y), (1 << 20) // len(self.lifted) ** 2)
+        parts = slices(len(queries), max(size, 1 if self._moments is None else _RUN))
+        done = ordered_map(lambda part: predict(queries[part], sharpness), parts)
         return np.hstack(
             [part for _, part in zip(progress.track(parts, "Fitting local lines"), done, strict=True)]
         )
 
-    def _directly(self, queries: Array, weights: Array) -> Array:
-        weights = weights if self.weights is None else weights * self.weights
-        return weighted_lines(self.points - queries[:, None, :], self.y[None], weights)
+    def _one_by_one(self, queries: Array, sharpness: Array) -> Array:
+        lines = []
+        for query in queries:
+            closeness = np.append(query, 1) @ self.lifted
+            weights = _exponential(np.outer(sharpness, closeness - closeness.max()))
+            weights *= 1 if self.weights is None else self.weights
+            lines.append(
+                [weighted_lines((self.points - query)[None], self.y[None], row[None])[0] for row in weights]
+            )
+        return np.array(lines).T
+
+    def _by_moments(self, queries: Array, sharpness: Array) -> Array:
+        """In tiles that stay in the cache.
+
+        Weights are relative to the nearest row so far, so none is lost.
+        """
+        assert self._moments is not None
+        lifted = np.column_stack([queries, np.ones(len(queries))])
+        sums = np.zeros((len(sharpness), len(queries), self._moments.shape[1]))
+        nearest = np.full((len(queries), 1), -np.inf)
+        for rows in slices(len(self.y), _TILE):
+            for run in slices(len(queries), max(_RUN, _RUN * _TILE // len(self.y))):
+                closeness = lifted[run] @ self.lifted[:, rows]
+                best = np.maximum(nearest[run], closeness.max(axis=1, keepdims=True))
+                sums[:, run] *= np.exp(sharpness[:, None, None] * (nearest[run] - best))
+                closeness -= best
+                nearest[run], scratch = best, np.empty_like(closeness)
+                for total, factor in zip(sums, sharpness, strict=True):
+                    total[run] += (
+                        _exponential(np.multiply(closeness, factor, out=scratch)) @ self._moments[rows]
+                    )
+        return np.array([self._from_sums(queries, total) for total in sums])
 
     def _from_sums(self, queries: Array, sums: Array) -> Array:
         size = queries.shape[1] + 1
@@ -81,7 +98,7 @@ class WeightedRows(Points):
         mean, products = sums[:, :size], np.empty((len(sums), size, size))
         first, second = np.triu_indices(size)
         products[:, first, second] = products[:, second, first] = sums[:, size:]
-        noise = 1e-11 * np.einsum("qii->q", products[:, :-1, :-1]) + 1e-22 * self.points.var(axis=0).sum()
+        noise = 1e-11 * np.einsum("qii->q", products[:, :-1, :-1]) + 1e-22 * self._spread
         products -= mean[:, :, None] * mean[:, None, :]
         lines = line_at_origin(
             mean[:, :-1] - queries, mean[:, -1], products[:, :-1, :-1], products[:, :-1, -1], noise

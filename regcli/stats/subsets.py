@@ -36,18 +36,19 @@ class Sweep:
                 self._pivot(column)
         self._wanted = wanted
 
+    def toggles(self, columns: Array) -> tuple[Array, Array]:
+        """The SSE and the rank after adding or taking out each single column. NaN if it takes more to say."""
+        matrix, swept = self._matrix, self._swept[columns]
+        pivots, rank = matrix[columns, columns], self._swept.sum()
+        moves = swept | (pivots > _DEPENDENT)
+        shares = matrix[-1, -1] - matrix[columns, -1] ** 2 / np.where(moves, pivots, np.inf)
+        # A dependent column could take the place of one that leaves.
+        shares[self._wanted[columns] & (rank < self._wanted.sum())] = np.nan
+        return np.maximum(shares, 1e-13) * self._total, rank + moves * np.where(swept, -1, 1)
+
     def score(self, wanted: Array) -> tuple[float, int]:
-        """The SSE and the rank of a set that only adds to the current one, or only takes from it."""
+        """The SSE and the rank of any set."""
         matrix, rank = self._matrix, int(self._swept.sum())
-        changed = np.flatnonzero(wanted ^ self._wanted)
-        if len(changed) == 1 and (wanted[changed[0]] or rank == self._wanted.sum()):
-            column = changed[0]
-            pivot = matrix[column, column]
-            if wanted[column] and pivot <= _DEPENDENT:
-                return self._sse(matrix[-1, -1]), rank
-            return self._sse(matrix[-1, -1] - matrix[column, -1] ** 2 / pivot), rank + (
-                1 if wanted[column] else -1
-            )
         # Only the columns that could change are needed, so a small copy of the sweep does the work.
         involved = np.flatnonzero(wanted ^ self._swept)
         trial = Sweep(matrix[np.ix_(*2 * [np.r_[involved, -1]])], self._total, self._swept[involved])

@@ -1,6 +1,7 @@
 """Each strategy as a sequence of feature sets, one of each size, found from training rows alone."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -35,6 +36,10 @@ def on_features(data: Dataset, features: Features) -> Dataset:
     return restricted.using(replace(data.spec, method="mean", solver="auto")) if bare else restricted
 
 
+def toggled(features: Features, name: str) -> Features:
+    return tuple(other for other in features if other != name) if name in features else (*features, name)
+
+
 class Scorer:
     """An information criterion for sets of features, or held-out error where there is no likelihood."""
 
@@ -42,26 +47,21 @@ class Scorer:
         self.data, self.criterion = data, "bic" if data.spec.criterion == "bic" else "aic"
         method, design = method_of(data.spec), data.design
         self.by_squares = not method.local and method.family in (None, "gaussian") and not data.classes
-        self._uses = {
-            name: np.array([any(f.name == name for f in term) for term in design.terms], bool)
-            for name in design.variables
-        }
+        self._needs = [{factor.name for factor in term} for term in design.terms]
         self.additive = all(len(term) == 1 for term in design.terms)
+        uses = Counter(name for names in self._needs for name in names)
+        self._only_term = {
+            term[0].name: position
+            for position, term in enumerate(design.terms)
+            if len(term) == 1 == uses[term[0].name]
+        }
         if self.by_squares:
             self.summary = data.summary if design.intercept else data.summary.uncentred()
             self._sweep = Sweep(self.summary.correlation, self.summary.squares[-1])
 
     def terms(self, features: Sequence[str]) -> Array:
-        if self.additive:
-            return np.asarray(
-                sum((self._uses[name] for name in features), np.zeros(self.data.width, dtype=bool))
-            )
-        return np.asarray(
-            ~sum(
-                (uses for name, uses in self._uses.items() if name not in features),
-                np.zeros(self.data.width, dtype=bool),
-            )
-        )
+        wanted = set(features)
+        return np.array([names <= wanted for names in self._needs], dtype=bool)
 
     def of_squares(self, sse: Array, ranks: Array) -> Array:
         count, size = self.data.count, ranks + self.data.design.intercept
@@ -71,22 +71,27 @@ class Scorer:
             size < count - 1, inference.criteria(likelihood, size + 1, count)[self.criterion], np.inf
         )
 
-    def scores(self, near: Features, candidates: Sequence[Features]) -> Array:
-        """Each candidate adds to `near`, or takes from it."""
+    def score(self, features: Features) -> float:
         if not self.by_squares:
-            return np.array(
-                [self._refit(features) for features in progress.track(candidates, "Trying features")]
-            )
-        current = self.terms(near)
-        self._sweep.move_to(current)
+            return self._refit(features)
+        return float(self.of_squares(*map(np.array, self._sweep.score(self.terms(features)))))
 
-        def terms(features: Features) -> Array:
-            if self.additive and len(features) == len(near) + 1:
-                return np.asarray(current | self._uses[features[-1]])
-            return self.terms(features)
+    def move_to(self, features: Features) -> None:
+        """Sets near these are then the quickest to score."""
+        if self.by_squares:
+            self._sweep.move_to(self.terms(features))
 
-        sse, ranks = np.array([self._sweep.score(terms(features)) for features in candidates]).T
-        return self.of_squares(sse, ranks)
+    def toggles(self, current: Features, names: Sequence[str]) -> Array:
+        """The score after adding each of `names` to the current features, or taking it out."""
+        scores = np.full(len(names), np.nan)
+        self.move_to(current)
+        single = [position for position, name in enumerate(names) if name in self._only_term]
+        if self.by_squares and single:
+            columns = np.array([self._only_term[names[position]] for position in single])
+            scores[single] = self.of_squares(*self._sweep.toggles(columns))
+        for position in progress.track(np.flatnonzero(np.isnan(scores)).tolist(), "Trying features"):
+            scores[position] = self.score(toggled(current, names[position]))
+        return scores
 
     def _refit(self, features: Features) -> float:
         data = on_features(self.data, features)
@@ -111,11 +116,9 @@ class Scorer:
 def forward(data: Dataset) -> Iterator[Features]:
     scorer, chosen = Scorer(data), Features()
     yield chosen
-    while candidates := [(*chosen, name) for name in data.design.variables if name not in chosen]:
-        scores = scorer.scores(chosen, candidates)
-        if not (scores < np.inf).any():
-            return
-        yield (chosen := candidates[np.nanargmin(scores)])
+    names = list(data.design.variables)
+    while names and (scores := scorer.toggles(chosen, names)).min() < np.inf:
+        yield (chosen := (*chosen, names.pop(scores.argmin())))
 
 
 def backward(data: Dataset) -> Iterator[Features]:
@@ -126,10 +129,11 @@ def backward(data: Dataset) -> Iterator[Features]:
         )
     scorer, chosen = Scorer(data), tuple(data.design.variables)
     yield chosen
-    while candidates := [chosen[:i] + chosen[i + 1 :] for i in range(len(chosen))]:
-        yield (
-            chosen := candidates[np.nanargmin(scorer.scores(chosen, candidates)) if len(chosen) > 1 else 0]
-        )
+    while chosen:
+        scores = scorer.toggles(chosen, chosen)
+        # As in R's step(), a column that the others make up for leaves first.
+        idle = np.flatnonzero(np.abs(scores - scorer.score(chosen)) < 1e-8) if scorer.by_squares else []
+        yield (chosen := toggled(chosen, chosen[idle[-1] if len(idle) else scores.argmin()]))
 
 
 def best_subset(data: Dataset) -> Iterator[Features]:
@@ -144,8 +148,7 @@ def best_subset(data: Dataset) -> Iterator[Features]:
     yield ()
     if not swept:
         for size in range(1, len(names) + 1):
-            candidates = list(combinations(names, size))
-            yield candidates[np.argmin(scorer.scores((), candidates))]
+            yield min(progress.track(list(combinations(names, size)), "Trying subsets"), key=scorer.score)
         return
     widest = sorted(names, key=lambda name: -scorer.terms([name]).sum())  # wide groups leave the stack early
     groups = [np.flatnonzero(scorer.terms([name])) for name in widest]

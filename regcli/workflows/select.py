@@ -40,7 +40,7 @@ _PATIENCE = 8
 """A growing search ends after this many sizes without a better score."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Step:
     features: Features
     score: float
@@ -135,7 +135,8 @@ def _check(spec: Spec, available: int) -> None:
 def _by_criterion(data: Dataset) -> Iterator[_Step]:
     scorer = Scorer(data)
     for features in STRATEGIES[data.spec.strategy](data):
-        yield _Step(features, float(scorer.scores(features, [features])[0]))
+        scorer.move_to(features)
+        yield _Step(features, scorer.score(features))
 
 
 def _by_validation(data: Dataset) -> Iterator[_Step]:
@@ -182,11 +183,8 @@ def _steps(data: Dataset, search: Iterator[_Step], criterion: str) -> list[_Step
         for step in search:
             steps.append(step)
             advance(1)
-            losses = [as_loss(item.score, criterion) for item in steps]
-            if len(step.features) == spec.top or (
-                not spec.top
-                and len(steps) - 1 - choose(losses, losses, "min", negligible(data, criterion)) >= patience
-            ):
+            since_best = len(steps) - 1 - steps.index(_best_scoring(steps, data, criterion, "min"))
+            if len(step.features) == spec.top or (not spec.top and since_best >= patience):
                 break
     return steps
 
@@ -200,12 +198,16 @@ def _best(steps: list[_Step], data: Dataset, criterion: str) -> _Step:
         )
     if spec.top or spec.threshold is not None:
         return steps[-1]
+    return _best_scoring(steps, data, criterion, spec.rule)
+
+
+def _best_scoring(steps: list[_Step], data: Dataset, criterion: str, rule: str) -> _Step:
     ordered = sorted(steps, key=lambda step: len(step.features))
     losses, errors = (
         [as_loss(step.score, criterion) for step in ordered],
         [step.std_error for step in ordered],
     )
-    return ordered[choose(losses, errors, spec.rule, negligible(data, criterion))]
+    return ordered[choose(losses, errors, rule, negligible(data, criterion))]
 
 
 def _redundancy_notices(scores: dict[str, float], reached: Features) -> list[Notice]:
