@@ -5,7 +5,6 @@ import os
 from regcli.core.errors import DataError
 
 TERMS = 5_000
-LEVELS = 5_000
 DEGREE = 50
 CLASSES = 100
 GROUPS = 10_000

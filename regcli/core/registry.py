@@ -61,11 +61,11 @@ _LOCAL = "no_standardize log_target weights"
 # fmt: off
 METHODS = {method.name: method for method in (
     Method("mean", "baseline.Mean", "the mean, or the classes' shares", "weights log_target", "any"),
-    Method("lasso", "linear.Linear", "SSE/2n + λ‖β‖₁", _SHRUNK, family="gaussian", penalty="lasso"),
-    Method("elastic-net", "linear.Linear", "SSE/2n + λ(ρ‖β‖₁ + (1−ρ)‖β‖²/2)", f"{_SHRUNK} l1_ratio",
+    Method("lasso", "penalised.Penalised", "SSE/2n + λ‖β‖₁", _SHRUNK, family="gaussian", penalty="lasso"),
+    Method("elastic-net", "penalised.Penalised", "SSE/2n + λ(ρ‖β‖₁ + (1−ρ)‖β‖²/2)", f"{_SHRUNK} l1_ratio",
            family="gaussian", penalty="elastic-net"),
-    Method("ridge", "linear.Linear", "SSE + λ‖β‖²", _SHRUNK, family="gaussian", penalty="ridge"),
-    Method("ols", "linear.Linear", "SSE", f"{_LINEAR} {_ERRORS}", family="gaussian"),
+    Method("ridge", "penalised.Penalised", "SSE + λ‖β‖²", _SHRUNK, family="gaussian", penalty="ridge"),
+    Method("ols", "ols.Ordinary", "SSE", f"{_LINEAR} {_ERRORS}", family="gaussian"),
     Method("logistic", "glm.Generalised", "binomial deviance", _GLM, "two classes", "binomial"),
     Method("softmax", "glm.Generalised", "multinomial deviance", _GLM, "classes", "multinomial"),
     Method("poisson", "glm.Generalised", "Poisson deviance, log link", _GLM, "count", "poisson"),

@@ -1,15 +1,15 @@
 """Which column is the target, which are features, and which only steer the fit."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.spec import Spec
 from regcli.core.text import listed, match_name, match_names, quoted
 from regcli.design.expression import Expression, columns_in, spelt
+from regcli.design.usable import usable_columns
 from regcli.design.variables import Variable
 from regcli.files.columns import Column
 from regcli.files.table import Table
@@ -17,10 +17,6 @@ from regcli.files.table import Table
 Monomial = tuple[tuple[str, int], ...]
 
 _LABEL_ROLES = ("by", "cluster", "strata", "group", "fold_column")
-_INDEX_NAME = re.compile(
-    r"id|index|idx|#|no\.|obs|row[._ ]?(names?|id|num(ber)?|no|index)?|unnamed: "
-    r"?\d+|\.\.\.1|__index_level_0__"
-)
 
 
 @dataclass
@@ -59,45 +55,6 @@ def as_labels(column: Column) -> Column:
     if column.is_label:
         return column
     return replace(column, kind="code" if column.kind == "number" else "label", date_format="")
-
-
-def usable_columns(
-    table: Table, names: Sequence[str], forced: Sequence[str]
-) -> tuple[list[str], list[Notice]]:
-    """Leave out row indexes, free text and empty columns, which nobody means to use."""
-    left_out: dict[str, list[str]] = {"a row index": [], "free text": [], "empty": []}
-    kept: list[str] = []
-    for name, column in zip(names, table.columns(names, as_labels=forced), strict=True):
-        reason = None if name in forced else _reason_to_leave_out(table, column)
-        (left_out[reason] if reason else kept).append(name)
-    parts = [f"{listed(map(quoted, found), 5)} ({reason})" for reason, found in left_out.items() if found]
-    return kept, [
-        Notice("left-out", f"Left out {' and '.join(parts)}. Name a column in -x to use it.")
-    ] if parts else []
-
-
-def _reason_to_leave_out(table: Table, column: Column) -> str | None:
-    name = column.name
-    if column.kind == "empty":
-        return "empty"
-    index_name = _INDEX_NAME.fullmatch(name.lower()) or (
-        name in table.first.unnamed and name == table.names[0]
-    )
-    if column.kind != "label" and not index_name:
-        return None
-    cells = table.first.conventions.marks.present(table.cells(name), numeric=False)
-    distinct = len(set(cells))
-    if column.kind == "label":
-        mostly_distinct = distinct > max(len(cells) / 2, 10) or distinct == len(cells) > 2
-        return "free text" if mostly_distinct else None
-    whole = all(re.fullmatch(r"[\d,]+(\.0+)?", cell) for cell in cells)
-    # Files joined by `cat` each count from the start again.
-    return "a row index" if whole and (distinct == len(cells) or _counts_up(cells)) else None
-
-
-def _counts_up(cells: Sequence[str]) -> bool:
-    values = [float(cell.replace(",", "") or 0) for cell in cells]
-    return sum(b == a + 1 for a, b in pairwise(values)) > 0.9 * len(values)
 
 
 def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
@@ -243,5 +200,7 @@ def _check(roles: Roles, spec: Spec) -> None:
     if not roles.features and roles.formula_terms is None and spec.method != "mean":
         why = roles.notices[0].message if roles.notices else "Check --sep."
         raise DataError(f"There is no usable column to explain {name} with. {why}")
+    if spec.penalize_intercept and not roles.intercept:
+        raise UsageError("--penalize-intercept needs an intercept, and the formula has none.")
     if not roles.features and not roles.intercept:
         raise UsageError("The model has no terms and no intercept. Add one or the other.")

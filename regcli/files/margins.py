@@ -1,4 +1,4 @@
-"""Rows that sit among a table's data but are not data: totals and footnotes.
+"""Rows that sit among a table's data but are not data: totals, footnotes, comments and repeated headers.
 
 A word alone is weak evidence ("Total loss", "Max"), so most rules also want the figures to bear it out.
 """
@@ -6,6 +6,7 @@ A word alone is weak evidence ("Total loss", "Max"), so most rules also want the
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,12 @@ from regcli.files.numbers import decimal_of, parse_numbers
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|(?:ins)?gesamt|totaal|totale|summa|suma|итого|合计|总计|合計"
 _SURE = r"mean|median|count|sd|std\.?|st(?:d|andard)?\.? ?dev(?:iation)?\.?|variance"
-SAYS_TOTAL = re.compile(rf"\b(?:{_TOTAL})\b", re.IGNORECASE)
+_SAYS_TOTAL = re.compile(rf"\b(?:{_TOTAL})\b", re.IGNORECASE)
 _IS_SUMMARY = re.compile(rf"(?:{_TOTAL}|{_SURE})(?: ?\(.*\))? ?:?", re.IGNORECASE)
 _MAY_BE_SUMMARY = re.compile(r"(average|avg\.?|overall|all)|min(?:imum)?|max(?:imum)?", re.IGNORECASE)
 _IS_NOTE = re.compile(r"(?:sources?|notes?|footnotes?)(?: \d+)? ?[:：]|[*†©]+ ?\w", re.IGNORECASE)
 _LONGEST_FOOTER = 40
+_DECORATION = '\ufeff "'
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,41 @@ class Margins:
     whole: bool
     """Whether the sample holds every row."""
 
+    @cached_property
+    def _preamble(self) -> dict[str, set[tuple[str, ...]]]:
+        """The header and what stands above it, by first cell."""
+        identities = [_identity(record) for record in self.layout.preamble]
+        return {first: {other for other in identities if other[0] == first} for first, *_ in identities}
+
+    def reason_to_skip(self, record: Record) -> str | None:
+        cells = record.cells
+        first = cells[0] if cells else ""
+        if not first.strip() and not record.filled:
+            return "empty row"
+        if (alike := self._preamble.get(first.strip(_DECORATION))) and _identity(record) in alike:
+            return "repeated header"
+        if first.startswith("#") and record.is_comment:
+            figures = [is_value(cells[i]) for i in self.layout.numeric if i < len(cells)]
+            spaced = first.startswith(("# ", "##")) or first == "#"
+            if len(cells) == 1 < self.layout.width or (
+                spaced and (len(cells) != self.layout.width or not all(figures))
+            ):
+                return "comment"
+        return "totals row" if self.subtotal_columns and _says_total(record, self.subtotal_columns) else None
+
+    @cached_property
     def subtotal_columns(self) -> set[int]:
         """Where the word "total" marks rows that add up others. All such rows must, or it is just a level."""
         rows, layout = [row for row in self.sample if row.filled], self.layout
         places = {0, *(set(range(layout.width)) - set(layout.numeric))}
         texts = {(i, row.cells[i]) for row in rows for i in places if i < len(row.cells)}
         worded = {(i, text) for i, text in texts if not text[-1:].isdigit() or " " in text}
-        columns = {i for i, text in worded if SAYS_TOTAL.search(text)}
+        columns = {i for i, text in worded if _SAYS_TOTAL.search(text)}
         if not columns:
             return set()
-        marked = [position for position, row in enumerate(rows) if says_total(row, columns)]
+        marked = [position for position, row in enumerate(rows) if _says_total(row, columns)]
         edges = [-1, *marked, len(rows)]
-        others, proven = [row for row in rows if not says_total(row, columns)], False
+        others, proven = [row for row in rows if not _says_total(row, columns)], False
         for before, here, after in zip(edges[:20], edges[1:], edges[2:], strict=False):
             spans = rows[before + 1 : here], rows[here + 1 : after], others
             span = next((span for span in spans if self._matches(rows[here], span, np.sum)), None)
@@ -83,7 +108,7 @@ class Margins:
         label = self._label(row)
         if not any(map(is_value, self._figures(row))):
             return label == row.filled[0]
-        patterns = SAYS_TOTAL.search, _IS_SUMMARY.fullmatch, _MAY_BE_SUMMARY.fullmatch, _IS_NOTE.match
+        patterns = _SAYS_TOTAL.search, _IS_SUMMARY.fullmatch, _MAY_BE_SUMMARY.fullmatch, _IS_NOTE.match
         return any(pattern(label) for pattern in patterns)
 
     def _opens_footer(self, tail: Sequence[Record], position: int, known: set[str]) -> bool:
@@ -146,8 +171,13 @@ class Margins:
                 yield numbers[0], parts, 10.0**-places * len(parts) ** 0.5
 
 
-def says_total(row: Record, columns: set[int]) -> bool:
-    return any(i < len(row.cells) and SAYS_TOTAL.search(row.cells[i]) for i in columns)
+def _identity(record: Record) -> tuple[str, ...]:
+    """What a record has in common with its repeats, which `cat` may start with a byte-order mark."""
+    return tuple("\0".join(cell.strip(_DECORATION) for cell in record.cells).rstrip("\0").split("\0"))
+
+
+def _says_total(row: Record, columns: set[int]) -> bool:
+    return any(i < len(row.cells) and _SAYS_TOTAL.search(row.cells[i]) for i in columns)
 
 
 def _before_blanks(tail: Sequence[Record], end: int, separators_too: bool) -> int:

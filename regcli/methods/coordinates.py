@@ -34,6 +34,11 @@ class Coordinates:
         self._shift, self._scale = shift, scale
         self.summary = summary.rescaled(np.r_[shift, 0], np.r_[scale, 1])
 
+    @cached_property
+    def problem(self) -> Summary:
+        """The summary to solve: centring takes a free intercept out."""
+        return self.summary if self.intercept else self.summary.uncentred()
+
     def to_design(self, values: Array) -> Array:
         """Columns of an intercept and coefficients of z, as the same for x."""
         slopes = values[1:] / self._scale[:, None]

@@ -58,4 +58,4 @@ def refine(data: Dataset, values: Array, inverse: Array, condition: float) -> tu
             break
     # Undoing the shifts cancels many digits, so it is done in exact arithmetic.
     exact = np.array([Fraction(high) + Fraction(low) for high, low in zip(*pair, strict=True)], dtype=object)
-    return pair[0], data.design.in_plain_terms(exact, Fraction).astype(float), sse
+    return pair[0], data.design.in_plain_terms(exact, Fraction).astype(float)[:, None], sse

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -134,6 +134,3 @@ class Objective:
         """The Hessian that default steps are derived from."""
         hessian: Array = self.at(self.optimum.w if self.optimum else start, 2).hessian
         return hessian
-
-    def knowing(self, optimum: Array) -> "Objective":
-        return replace(self, optimum=self.at(optimum))

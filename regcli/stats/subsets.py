@@ -65,7 +65,7 @@ def every_subset(summary: Summary, groups: Sequence[Array]) -> tuple[Array, Arra
     Each group doubles a stack of matrices and then leaves it, so the matrices shrink as the stack grows.
     """
     order = np.r_[np.concatenate(groups), -1]
-    stack, ranks = summary.correlation[np.ix_(order, order)][None], np.zeros(1, dtype=np.int16)
+    stack, ranks = summary.correlation[np.ix_(order, order)][None], np.zeros(1)
     for group in groups:
         taken, gained = stack, ranks.copy()
         for _ in group:
@@ -73,5 +73,7 @@ def every_subset(summary: Summary, groups: Sequence[Array]) -> tuple[Array, Arra
             gained += pivots > _DEPENDENT
             scaled = taken[:, 1:, 0] / np.where(pivots > _DEPENDENT, pivots, np.inf)[:, None]
             taken = taken[:, 1:, 1:] - scaled[:, :, None] * taken[:, None, 0, 1:]
-        stack, ranks = np.concatenate([stack[:, len(group) :, len(group) :], taken]), np.r_[ranks, gained]
+        gained[gained == ranks] = np.inf  # a group that adds nothing makes no subset of its own
+        stack = np.concatenate([stack[:, len(group) :, len(group) :], taken])
+        ranks = np.r_[ranks, gained]
     return np.maximum(stack[:, 0, 0], 1e-13) * summary.squares[-1], ranks

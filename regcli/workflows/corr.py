@@ -15,7 +15,8 @@ from regcli.core.spec import Spec
 from regcli.core.text import counted, listed, match_name, match_names, quoted
 from regcli.data.rows import Rows
 from regcli.data.training import open_rows
-from regcli.design.roles import as_labels, usable_columns
+from regcli.design.roles import as_labels
+from regcli.design.usable import usable_columns
 from regcli.files.block import Block
 from regcli.files.columns import Column
 from regcli.files.table import Data, skipped_notices

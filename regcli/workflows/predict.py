@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from regcli.core.spec import Spec
 from regcli.core.text import find_name, listed, match_name, match_names, quoted, spreadsheet_text
 from regcli.files import echo
 from regcli.files.frame_reader import frame_reader
-from regcli.files.reader import Parsed, fresh_name
+from regcli.files.reader import Parsed, Reader, fresh_name
 from regcli.files.table import Data, Scan, Table, skipped_notices
 from regcli.stats.metrics import likeliest
 from regcli.workflows.applying import Predictors, failure_notices, range_notices
@@ -143,35 +144,35 @@ class Predicting:
         return Report(fields, table, [table], notices)
 
 
-def _typed_rows(predictors: Predictors, spec: Spec) -> Any:
+def _typed_rows(predictors: Predictors, spec: Spec) -> Reader:
     names = [column.name for column in predictors.columns()]
-    allowed, rows = [*names, *filter(None, [predictors.design.weights])], []
-    for text in spec.at:
-        row, rest = {}, text
-        while rest:
-            # Names and values may hold commas and equals signs, so a pair starts only at a known name.
-            starts = [m for m in re.finditer("=", rest) if find_name(rest[: m.start()], allowed)]
-            if "=" not in rest:
-                raise UsageError(
-                    f"--at takes name=value pairs, such as --at {names[0] if names else 'x'}=1, "
-                    f"not {quoted(text)}."
-                )
-            name = match_name(rest[: starts[0].start()] if starts else rest.partition("=")[0], allowed)
-            rest = rest[starts[0].end() :]
-            following = re.search(r",(?![0-9]+(?:\.[0-9]+)?,)(?=[^=]*=)", rest) if "=" in rest else None
-            known = (
-                m
-                for m in re.finditer(",", rest)
-                if find_name(rest[m.end() :].partition("=")[0], allowed) and "=" in rest[m.end() :]
-            )
-            cut = next(known, following)
-            row[name], rest = (rest[: cut.start()], rest[cut.end() :]) if cut else (rest, "")
+    rows = [_pairs(text, [*names, *filter(None, [predictors.design.weights])]) for text in spec.at]
+    for text, row in zip(spec.at, rows, strict=True):
         if lacking := [name for name in names if name not in row]:
             raise UsageError(
                 f"--at {quoted(text)} lacks {listed(map(quoted, lacking))}. Give every feature a value."
             )
-        rows.append(row)
     return frame_reader(pd.DataFrame(rows, dtype=object), spec, "--at")
+
+
+def _pairs(text: str, names: list[str]) -> dict[str, str]:
+    """Names and values may hold commas and equals signs, so a pair starts only at a known name."""
+    if "=" not in text:
+        raise UsageError(f"--at takes name=value pairs, such as --at x=1,z=2, not {quoted(text)}.")
+    starts = [0, *(comma.end() for comma in re.finditer(",", text))]
+    found: list[tuple[int, int, str]] = []
+    for start, equals in product(starts, re.finditer("=", text)):
+        fresh = start < equals.start() and (not found or start >= found[-1][1])
+        if fresh and (name := find_name(text[start : equals.start()], names)):
+            found.append((start, equals.end(), name))
+    if not found or found[0][0]:
+        match_name(text.partition("=")[0], names)
+    ends = [start - 1 for start, _, _ in found[1:]] + [len(text)]
+    row = {name: text[value:end] for (_, value, name), end in zip(found, ends, strict=True)}
+    for value in row.values():
+        if unknown := re.search(r",([^,=]+)=", value):
+            match_name(unknown[1], names)
+    return row
 
 
 def predictions_frame(predictors: Predictors, data: Data, spec: Spec) -> pd.DataFrame:

@@ -14,9 +14,8 @@ from regcli.core import limits, progress
 from regcli.core.errors import DataError
 from regcli.core.registry import method_of
 from regcli.data.dataset import Dataset
-from regcli.methods.coefficients import CoefficientPath
 from regcli.methods.glm import Generalised
-from regcli.methods.linear import Linear
+from regcli.methods.penalised import Penalised
 from regcli.methods.separation import SeparationError
 from regcli.stats import dependence, inference
 from regcli.stats.subsets import Sweep, every_subset
@@ -93,6 +92,10 @@ class Scorer:
             scores[position] = self.score(toggled(current, names[position]))
         return scores
 
+    def unchanged(self, current: Features, scores: Array) -> Array:
+        """Which toggles change nothing, because the other columns make up for that one."""
+        return np.asarray(np.abs(scores - (self.score(current) if self.by_squares else np.nan)) < 1e-8)
+
     def _refit(self, features: Features) -> float:
         data = on_features(self.data, features)
         if not data.width and not data.design.intercept:
@@ -117,7 +120,11 @@ def forward(data: Dataset) -> Iterator[Features]:
     scorer, chosen = Scorer(data), Features()
     yield chosen
     names = list(data.design.variables)
-    while names and (scores := scorer.toggles(chosen, names)).min() < np.inf:
+    while names:
+        scores = scorer.toggles(chosen, names)
+        scores[scorer.unchanged(chosen, scores)] = np.inf
+        if scores.min() == np.inf:
+            return
         yield (chosen := (*chosen, names.pop(scores.argmin())))
 
 
@@ -132,7 +139,7 @@ def backward(data: Dataset) -> Iterator[Features]:
     while chosen:
         scores = scorer.toggles(chosen, chosen)
         # As in R's step(), a column that the others make up for leaves first.
-        idle = np.flatnonzero(np.abs(scores - scorer.score(chosen)) < 1e-8) if scorer.by_squares else []
+        idle = np.flatnonzero(scorer.unchanged(chosen, scores))
         yield (chosen := toggled(chosen, chosen[idle[-1] if len(idle) else scores.argmin()]))
 
 
@@ -163,6 +170,8 @@ def best_subset(data: Dataset) -> Iterator[Features]:
     for size in range(1, len(names) + 1):
         members = np.flatnonzero(sizes == size)
         best = members[scores[members].argmin()]
+        if scores[best] == np.inf:
+            return
         yield tuple(name for name in names if best >> widest.index(name) & 1)
 
 
@@ -176,10 +185,8 @@ def lasso(data: Dataset) -> Iterator[Features]:
             [np.abs(solution.values).sum(axis=1) for solution in estimator.solutions(estimator.grid())]
         ).T
     else:
-        linear = Linear(data.using(replace(data.spec, method="lasso", solver="auto")))
-        path = linear.path(linear.grid())
-        assert isinstance(path, CoefficientPath)
-        values = np.abs(path.values)
+        linear = Penalised(data.using(replace(data.spec, method="lasso", solver="auto")))
+        values = np.abs(linear.path(linear.grid()).values)
     sizes = values[1:] * data.summary.deviation[:-1, None]
     active = sizes > 1e-10 * sizes.max(initial=0)
     entry = active.argmax(axis=1)

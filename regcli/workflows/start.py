@@ -8,7 +8,8 @@ from regcli.core.registry import METHODS, Method, method_of
 from regcli.core.request import Lists, candidates, with_method
 from regcli.core.spec import Spec
 from regcli.core.text import listed, quoted
-from regcli.data.training import Need, Training, read_training
+from regcli.data.first_pass import Need
+from regcli.data.training import Training, read_training
 from regcli.design.roles import assign_roles
 from regcli.files.table import Data, Table
 from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS

@@ -1,0 +1,93 @@
+"""Ridge, lasso and elastic net."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.core.registry import SOLVERS, is_iterative
+from regcli.methods.base import Fit, Params, Solution
+from regcli.methods.coefficients import CoefficientPath, Coefficients, estimates_table
+from regcli.methods.coordinates import Coordinates, penalty_grid, penalty_weights
+from regcli.methods.least_squares import COMPARED_CONDITION, REPORTED_CONDITION
+from regcli.methods.squares import SquaredError, line_of
+from regcli.solvers import direct
+from regcli.solvers.active_set import ActiveSet
+from regcli.stats.summary import Summary
+
+
+class Penalised(SquaredError):
+    def seconds(self) -> float:
+        return 1e-9 * self.data.width**3
+
+    def solve(self) -> Solution:
+        return self._fit(COMPARED_CONDITION).solution
+
+    def explain(self) -> Fit:
+        fit, data = self._fit(REPORTED_CONDITION), self.data
+        assert isinstance(fit.solution, Coefficients)
+        fit.metrics = self._metrics(fit.solution)
+        fit.coefficients = estimates_table(
+            data.design, fit.solution, np.ones(data.width, bool), self.spec.level
+        )
+        return fit
+
+    def grid(self) -> list[Params]:
+        problem, count = self._problem(self._coordinates(self.data.summary)), self.data.count
+        steepest = np.abs(problem.cross[:-1, -1]).max(initial=0) / count
+        curvature = problem.squares[:-1].mean() / count if self.data.width else 1
+        values = penalty_grid(self.spec, steepest, curvature or 1, self.data.summary, 60)
+        return [{"lambda_": value} for value in values]
+
+    def path(self, grid: Sequence[Params]) -> CoefficientPath:
+        coordinates = self._coordinates(self.data.summary)
+        slopes = self._shrunk(self._problem(coordinates), [point["lambda_"] for point in grid])
+        return CoefficientPath(coordinates.to_design(self._completed(coordinates, slopes)))
+
+    def _fit(self, condition: float) -> Fit:
+        if is_iterative(self.spec):
+            return self._iterate()
+        coordinates, values, solver = self._exact(condition)
+        return Fit(line_of(coordinates.to_design(values)), solver)
+
+    def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
+        return coordinates.free(), self._exact(COMPARED_CONDITION)[1][coordinates.free(), 0]
+
+    def _exact(self, condition: float) -> tuple[Coordinates, Array, str]:
+        """The coordinates, a column of values in them, and the solver used."""
+        data, strength = self.data, self.spec.lambda_ or 0.0
+        l1, l2 = penalty_weights(self.spec, strength, data.summary)
+        asked = self.spec.solver if self.spec.solver in ("qr", "normal", "svd") else None
+        for solver in [asked] if asked else ["cd"] if l1 else ["normal", "qr"]:
+            coordinates = self._coordinates(
+                data.factored_summary if solver in ("qr", "svd") else data.summary
+            )
+            if solver == "cd":
+                slopes = self._shrunk(self._problem(coordinates), [strength])
+                break
+            found = SOLVERS[solver].load()(self._problem(coordinates), l2 * data.count)
+            slopes = found.coefficients[:, None]
+            if found.condition <= condition:
+                break
+        return coordinates, self._completed(coordinates, slopes), solver
+
+    def _problem(self, coordinates: Coordinates) -> Summary:
+        """A penalised intercept becomes a term like the others."""
+        return coordinates.summary.with_ones() if self.spec.penalize_intercept else coordinates.problem
+
+    def _completed(self, coordinates: Coordinates, slopes: Array) -> Array:
+        """With the intercept, if centring took it out."""
+        if self.spec.penalize_intercept:
+            return slopes
+        mean = coordinates.summary.mean * coordinates.intercept
+        return np.vstack([mean[-1] - mean[:-1] @ slopes, slopes])
+
+    def _shrunk(self, problem: Summary, strengths: Sequence[float]) -> Array:
+        summary, ones = self.data.summary, np.ones(len(problem.keys) - 1)
+        weights = summary.count * np.array(
+            [penalty_weights(self.spec, value, summary) for value in strengths]
+        )
+        if not weights[:, 0].any():
+            return direct.ridge_path(problem, weights[:, 1])
+        solver = ActiveSet(problem.cross[:-1, :-1], problem.cross[:-1, -1])
+        return np.column_stack([solver.solve(l1 * ones, l2 * ones) for l1, l2 in weights])
