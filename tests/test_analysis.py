@@ -1,5 +1,7 @@
 """Robust inference, diagnostics, formulas and groups against statsmodels."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -187,3 +189,31 @@ def test_score(table):
     assert (result["n"], "not-predicted" in codes(result)) == (39, True)
     assert result["metrics"]["mae"] == pytest.approx(errors.abs().mean())
     assert result["metrics"]["correlation"] == pytest.approx((errors + new.y).corr(new.y))
+
+
+def test_a_plain_formula_takes_a_degree(table):
+    swept = regcli.poly_sweep(table, formula="log(y) ~ log(b)", degrees=[2]).model
+    assert swept.metrics["sse"] == pytest.approx(
+        regcli.fit(table, formula="log(y) ~ poly(log(b), 2)").metrics["sse"]
+    )
+    with pytest.raises(regcli.UsageError, match="plain sum"):
+        regcli.fit(table, formula="y ~ a*b", degree=2)
+
+
+def test_a_forward_search_finds_an_interaction_without_main_effects(table):
+    assert set(regcli.select(table, formula="y ~ site + a:g")["selected"]) >= {"a", "g"}
+    with pytest.raises(regcli.UsageError):
+        regcli.select(table, formula="y ~ 1", strategy="best-subset")
+
+
+def test_python_values_keep_their_kinds(table):
+    frame = pd.DataFrame({0: pd.to_timedelta(table.a, "D"), 1: table.event == "yes", 2: table.site % 2 * 5})
+    model = pickle.loads(pickle.dumps(regcli.fit(frame, np.int64(1), features=[0])))
+    assert_allclose(
+        column(model, "estimate"), column(regcli.fit(table, "event", features="a"), "estimate"), 1e-6
+    )
+    assert (model.predict(frame).prediction == frame[1]).mean() == pytest.approx(model.metrics["accuracy"])
+    assert set(regcli.fit(frame, 2, features=[0], method="logistic").predict(frame).prediction) <= {0, 5}
+    assert model.predict(frame[:0]).shape == (0, 3)
+    with pytest.raises(regcli.DataError, match="no rows"):
+        regcli.fit(frame[:0][[0, 2]])

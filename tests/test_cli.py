@@ -141,3 +141,10 @@ def test_an_ascii_terminal_gets_ascii():
         [*PROGRAM, "fit", HOUSES, "-m", "ridge"], env=environment, capture_output=True, check=True
     )
     assert done.stdout.isascii() and b"lambda" in done.stdout and b"\\" not in done.stdout
+
+
+def test_closed_streams_still_save_the_model(tmp_path):
+    subprocess.run(
+        ["bash", "-c", '"$@" >&- 2>&-', "-", *PROGRAM, "fit", HOUSES, "-o", tmp_path / "m.json"], check=True
+    )
+    assert regcli.load(tmp_path / "m.json")["n"] == 391

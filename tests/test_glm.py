@@ -132,3 +132,14 @@ def test_spilled_rows_and_a_warm_start_give_the_same_fit(monkeypatch):
     assert_allclose(
         column(regcli.fit(table, "event", features=FEATURES, degree=2), "estimate"), expected, 1e-6
     )
+
+
+def test_nearly_dependent_powers(table):
+    table["t"] = 20_000 + table.index % 40
+    model = regcli.fit(
+        table, "count", features="t", degree=3, no_intercept=True, method="poisson", se="classical"
+    )
+    x = np.column_stack([table.t * ((table.t - 20_020) / 20) ** power / 2e4 for power in range(3)])
+    peer = sm.GLM(table["count"], x, sm.families.Poisson()).fit()
+    assert model.metrics["deviance"] == pytest.approx(peer.deviance)
+    assert model["coefficients"][2]["statistic"] == pytest.approx(peer.tvalues.iloc[2], 1e-4)

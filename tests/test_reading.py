@@ -120,6 +120,7 @@ ROWS = "1,2.5\n2,3\n4,7\n5,9\n9,20\n"
     [
         f"sep=;\nx;y\n{ROWS.replace(',', ';')}",
         f"# x,y\n{ROWS}",
+        f"x,y\n,$\n{ROWS}",
         f"Sales, 2020\nx,y\n{ROWS}",
         f"Station,Oslo\nYear,2020\nx,y\n{ROWS}",
         f"x,y\nmetres per second,kilograms per hour\n{ROWS}",
@@ -156,7 +157,7 @@ def test_layouts(text, tmp_path):
         ("x;y\n(1 200,5);−3\n12,00 €;–4\n", {"x": [-1200.5, 12], "y": [-3, -4]}),
         ("g,y\n\uff41,\uff11.5\na,2.5-\n", {"g": ["a", "a"], "y": [1.5, -2.5]}),
         ("id,y\n#8,1\n#9,2\na,3\nb,4\nc,5\n", {"y": [1, 2, 3, 4, 5]}),
-        ("g,y\na,1\nb,5\na,7\nMedian,5\nStd Dev,3\n", {"y": [1, 5, 7]}),
+        ("g,y\na,1\nb,5\na,7\nMedian,5\nStd Dev,3.06\n", {"y": [1, 5, 7]}),
         ("g,y\na,1\nb,5\na,7\nMin,1\nMax,7\n", {"y": [1, 5, 7]}),
         ("g,y\nAl,1\nBo,2\nMax,3\nJuan de la Cruz,\n10:30,\nCy\n", {"y": [1, 2, 3, None, None, None]}),
         ("g,x,y\na,1,2\nb,3,4\nTotal loss,4,6\na,5,9\nTotal loss,9,30\nb,7,8\n", {"x": [1, 3, 4, 5, 9, 7]}),
@@ -167,6 +168,19 @@ def test_layouts(text, tmp_path):
         ("d,y\nJan-70,1\nFeb-70,2\n", {"d": [0, 31]}),
         ("d,y\n1 Jan 1970,1\n2 Jan 1970,1\n1 Sept 1970,2\n", {"d": [0, 1, 243]}),
         ("d,y\n1970-01-02 12:00:00 UTC,1\n1970-01-03 00:00:00 UTC,2\n", {"d": [1.5, 2]}),
+        ("x,state\n1,ND\n2,IA\n3,NE\n1,SD\n", {"x": [1, 2, 3, 1]}),
+        ("case,x\nmin,1\nmean,2\nmax,4\n", {"x": [1, 2, 4]}),
+        ("x,remark\n1,ok\n2,Note: again\n", {"x": [1, 2]}),
+        ("d,f,y\nNo,0,31\nPart,1,45\nNo,0,52\nTotal loss,1,28\nPart,0,39\n", {"f": [0, 1, 0, 1, 0]}),
+        ("x,y\n1,2\n1,1\n2,1\n1,3\n5,7\n", {"x": [1, 1, 2, 1, 5]}),
+        ("s,400,450,500\na,.1,.2,.3\nb,.2,.3,.1\n", {"450": [0.2, 0.3]}),
+        ("c,2019,2020\nA,1850,1900\nB,1990,2010\n", {"2020": [1900, 2010]}),
+        (",0,1\n0,5,2\n1,3,7\n", {"1": [2, 7]}),
+        ("Name:,Age:\na,1\nb,2\n", {"Age:": [1, 2]}),
+        ("a,b\nmV,degC\n1,2\n2,4\n", {"b": [2, 4]}),
+        ("s,y\n2010-11,1\n2012-13,2\n2009-10,2\n", {"s": ["2010-11", "2012-13", "2009-10"]}),
+        ("d,y\n1 Jan 1970,1\n1 Feb 1970,2\n1 March 1970,4\n1 April 1970,7\n", {"d": [0, 31, 59, 90]}),
+        ('d,y\n"Fri, 02 Jan 1970",1\n"Sat, 03 Jan 1970",2\n', {"d": [1, 2]}),
         ("b,y\nTRUE,1\nfalse,2\nTrue,3\n", {"b": ["TRUE", "FALSE", "TRUE"]}),
         ("g,y\n é ,1\ne\u0301,2\n-,3\nNA,4\n", {"g": ["é", "é", "-", None]}),
         ("x,y\n.,1\n-,2\n***,3\nnULL,4\n#DIV/0!,5\n1,6\n", {"x": [None] * 5 + [1]}),
@@ -206,6 +220,9 @@ LONG = "".join(f"{i % 7},{i % 5}\n" for i in range(900))
     [
         (b"", ["no rows"]),
         (b"x,y\n", ["row"]),
+        (f"x,y\n{LONG}five,ten\n", ["line 902"]),
+        (f"x,y\n{LONG}five\n", ["line 902", "five"]),
+        (f"Station,Oslo\nx,y\n{ROWS}", ["--skip-rows"]),
         ("d,y\n21-03-10,1\n21-03-14,2\n21-03-15,3\n", ["%y-%m-%d"]),
         ("d,y\n1/13/45,1\n1/13/55,2\n1/13/60,3\n", ["century"]),
         ("d,y\n2020-01-01,1\n2020-01-05,2\n2020,3\n2020-01-09,3\n", ["line 4", "date"]),
@@ -247,6 +264,17 @@ def test_the_end_of_a_long_file(small_blocks, tmp_path, last, count):
     (tmp_path / "d.csv").write_text("g;x\n" + "a;1\nb;2\nc;6\n" * 300 + last)
     found = read(tmp_path / "d.csv")["x"]
     assert (len(found), found[-1]) == (count, 1.5 if count == 901 else 6)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_clean_tables_with_suggestive_labels_lose_no_row(seed, small_blocks, tmp_path):
+    random = np.random.default_rng(seed)
+    small_blocks(sample=int(random.choice([400, 10**5])))
+    labels = ["Average", "Mean", "All", "Total loss", "None", "Max", "SD", "Good"]
+    table = pd.DataFrame({"flag": random.integers(2, size=90), "n": random.integers(9, size=90)})
+    table.insert(int(random.integers(3)), "g", random.choice(labels, 90))
+    table.to_csv(tmp_path / "d.csv", index=False)
+    assert read(tmp_path / "d.csv") == table.to_dict("list")
 
 
 def test_typed_cells_keep_their_values(tmp_path):

@@ -19,7 +19,7 @@ LISTS = {"cv": ("method", "degree", *TUNABLE), "fit": ("solver",)}
 _SOLVER_OPTIONS = {name for solver in SOLVERS.values() for name in solver.options.split()}
 _SPECIFIC = {name for method in METHODS.values() for name in method.options.split()} | _SOLVER_OPTIONS
 _CONFLICTS = {
-    "formula": "target features degree",
+    "formula": "target features",
     "test": "test_size",
     "fold_column": "split group order_by k",
     "group": "order_by",

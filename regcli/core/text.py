@@ -14,7 +14,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def tidy(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip())
+    return unicodedata.normalize("NFC", label.strip().strip("\0\ufeff\u200b"))
 
 
 def narrowed(text: str) -> str:
@@ -74,7 +74,7 @@ def find_name(name: str, names: Sequence[str]) -> str | None:
         return name
 
     def loose(text: str) -> str:
-        return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().removeprefix("# ").split())
 
     wanted = loose(name)
     matches = [other for other in names if loose(other) == wanted]

@@ -5,6 +5,7 @@ Each raises ValueError with what the value must be.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 Parser = Callable[[Any], Any]
@@ -15,7 +16,7 @@ def same(value: Any) -> Any:
 
 
 def text(value: Any) -> str:
-    if not isinstance(value, str | int):
+    if not isinstance(value, str | Integral):
         raise ValueError("text")
     return str(value)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from regcli.core.errors import UsageError
 from regcli.core.registry import method_of
 from regcli.core.report import Notice
 from regcli.core.spec import Spec
@@ -92,6 +93,10 @@ def read_training(table: Table, roles: Roles, specs: list[Spec], need: first_pas
     """`specs` are the models to be fitted. They differ in method and degree, not in their columns."""
     spec = specs[0]
     degree = max((item.degree or 1 for item in specs if not method_of(item).local), default=1)
+    if degree > 1 and roles.formula_terms is not None:
+        raise UsageError(
+            "A formula with powers or interactions fixes its own degree. Write it as a plain sum."
+        )
     check_size(roles, degree, {})
     asked = {method_of(item).target: method_of(item).name for item in specs if "method" in item.given}
     cleaner = Cleaner(roles, spec.missing, asked)

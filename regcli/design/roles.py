@@ -59,6 +59,12 @@ def as_labels(column: Column) -> Column:
 
 def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
     names = table.names
+    if (
+        len(table.readers) == 1
+        and table.first.whole
+        and not any(table.first.sample(name) for name in names[:1])
+    ):
+        raise DataError(f"{table.name} has a header and no rows.")
     steering = {
         option: match_name(getattr(spec, option), names)
         for option in ("weights", "order_by", *_LABEL_ROLES)
@@ -112,7 +118,9 @@ def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
     roles.target = variable(target)
     terms = [[(variable(expression), power) for expression, power in term] for term in products]
     roles.features = {item.name: item for term in terms for item, _ in term}
-    roles.formula_terms = _monomials(terms) if spec.formula else None
+    # A plain sum of variables is no different from a list of features, so it can take --degree.
+    plain = bool(terms) and all(len(term) == 1 == term[0][1] for term in terms)
+    roles.formula_terms = _monomials(terms) if spec.formula and not plain else None
     for option, name in steering.items():
         roles.steering[option] = _variable(
             ["C", ["column", name]] if option in _LABEL_ROLES else ["column", name], roles.columns

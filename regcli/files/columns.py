@@ -104,6 +104,11 @@ def kind_of(cells: Sequence[str], conventions: Conventions) -> Kind:
         return "boolean"
     if _are_months(list(counts)):
         return "date"
+    if (
+        all(re.fullmatch(r"\d{4}[-/]\d\d", v) and int(v[5:]) == (int(v[:4]) + 1) % 100 for v in counts)
+        and len(counts) > 1
+    ):
+        return "label"  # seasons, such as 2011-12
     words = [value for value in counts if not is_number(value)]
     word_cells = sum(counts[word] for word in words)
     many_words = len(words) > 10 and word_cells > len(values) / 10

@@ -102,6 +102,8 @@ def number_label(value: float) -> str:
 def _numbers(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block) -> Array:
     if series.dtype.kind in "fiub" and column.kind == "number":
         return series.to_numpy(dtype=float, na_value=np.nan)
+    if series.dtype.kind == "m" and column.kind == "number":
+        return np.asarray(series.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan) / 86_400)
     if series.dtype.kind == "M" and column.kind == "date":
         return days_of(series)
     codes, distinct = _distinct(series)
@@ -128,7 +130,10 @@ def _numbers(series: "pd.Series[Any]", column: Column, marks: Marks, block: Bloc
 def _bad_cell(cell: str, column: Column, block: Block, row: int) -> DataError:
     name, gap = shlex.quote(column.name), f"mark it as a gap with --na {shlex.quote(cell[:60])}"
     if column.kind == "date":
-        wanted, ways = "a date like the others", f"{gap}, or give --date-format"
+        wanted, ways = (
+            "a date like the others",
+            f"{gap}, give --date-format, or train with --categorical {name}",
+        )
     elif is_number(cell):
         mark = f"'{column.decimal}' as its" if column.settled else "a clear"
         wanted, ways = f"a number with {mark} decimal mark", "or name the mark with --decimal"

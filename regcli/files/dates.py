@@ -14,7 +14,8 @@ _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOOKS_LIKE_DATE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{2,4}|\d{4}([-/.])\d\d?\2\d|(?:19|20)\d\d[-/](?:0\d|1[012])|\d\d?/(?:19|20)\d\d"
     rf"|\d{{4}}年\d\d?月\d\d?日"
-    rf"|(?:[a-z]+day, )?(?:\d\d?[-/ ]?{_MONTH}[-/, ]*|{_MONTH}(?: \d\d?,?)?[- ])\d{{2,4}})"
+    rf"|\d{{4}}-{_MONTH}|(?:[a-z]{{3,9}}, )?(?:\d\d?[-/ ]?{_MONTH}[-/, ]*|{_MONTH}\.?(?: "
+    rf"\d\d?,?)?[- ])\d{{2,4}})"
     r"(?:(?:,? |T)\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
@@ -54,7 +55,7 @@ _NUMERIC = (
         for mark in "/-"
     ),
 )
-_WORDED = tuple(form.replace("%b", month) for form in (*_NAMED, *_NAMED_MONTHS) for month in ("%b", "%B"))
+_WORDED = (*_NAMED, *_NAMED_MONTHS, "%a, %d %b %Y", "%Y-%b", "%b. %d, %Y")
 
 
 def looks_like_date(cell: str) -> bool:
@@ -75,7 +76,8 @@ def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     days = np.full(len(texts), np.nan)
     timed = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
     left = np.arange(len(texts))
-    forms = [date_format, *(date_format + time for time in _TIMES[1:] if not timed), ISO]
+    forms = [date_format, *(date_format + time for time in _TIMES[1:] if not timed)]
+    forms += [*(form.replace("%b", "%B") for form in forms if "%b" in form), ISO]  # months spelt in full
     if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
         probes = texts[::100][:9]
         forms.sort(

@@ -46,7 +46,7 @@ class FrameReader(Reader):
         dtype = self._dtypes[self.positions[name]]
         if like is None and isinstance(dtype, pd.CategoricalDtype):
             return Column(name, "code" if dtype.categories.dtype.kind in "fiu" else "label")
-        if dtype.kind in "fiu" and (like.kind == "number" if like else not self.conventions.date_format):
+        if dtype.kind in "fium" and (like.kind == "number" if like else not self.conventions.date_format):
             empty = like is None and cells is None and self._is_blank(name)
             return Column(name, "empty" if empty or (cells is not None and not cells) else "number")
         if dtype.kind == "M" and (like is None or like.kind == "date"):
@@ -55,7 +55,8 @@ class FrameReader(Reader):
 
     def _is_blank(self, name: str) -> bool:
         position = self.positions[name]
-        return bool(pd.isna(self._head.iat[0, position]) and self._head.iloc[:, position].isna().all())
+        starts_blank = not len(self._head) or pd.isna(self._head.iat[0, position])
+        return bool(starts_blank and self._head.iloc[:, position].isna().all())
 
     def chunks(self, again: bool) -> Iterator[tuple[tuple[pd.DataFrame, int], int]]:
         start = 0
@@ -81,7 +82,7 @@ def frame_reader(frame: pd.DataFrame, spec: Spec, name: str = "the DataFrame") -
     frame = frame.copy(deep=False)  # copy-on-write then shields the rows from the caller's later edits
 
     def frames(size: int) -> Iterator[pd.DataFrame]:
-        return (frame.iloc[rows] for rows in slices(len(frame), size))
+        return (frame.iloc[rows] for rows in slices(max(len(frame), 1), size))
 
     return FrameReader(name, frames, len(frame), spec)
 

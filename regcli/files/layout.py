@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 
 from regcli.core.spec import Spec
 from regcli.files.columns import Marks
@@ -14,6 +14,7 @@ from regcli.files.numbers import is_number
 _PROBE_ROWS = 120
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*(?:[/%°$€£¥²³µ]| per ).*|[kcmn]?[gmlsw]|k?wh|[hk]?pa|[hk]|ft|in|lbs?|mi|mph|min|sec|ppm"
+    r"|[mk]?v|ma|deg ?[cf]?|[km]?hz|k?j|k?cal|db|m?mol|ha|count|pcs|rpm|bpm|mmhg|yrs?|hrs?|000s|percent|pct"
     r"|(?:year|month|day|hour|minute|second|unit|dollar|euro|metre|meter|tonne|thousand|million)s?|usd|eur|gbp",
     re.IGNORECASE,
 )
@@ -43,8 +44,11 @@ def find_layout(text: str, spec: Spec, marks: Marks) -> Layout | None:
     first_line = spec.skip_rows if spec.skip_rows is not None else int(bool(declared))
     given = spec.sep or (declared[1] if declared and declared[1].isascii() else None)
     options = [given] if given else [sep for sep in ("\t", ";", "|", ",", SPACES, GAPS) if sep in text]
-    readings, unquoted = [], re.sub('"[^"]*"', '""', text)
+    readings: list[tuple[float, Layout]] = []
+    unquoted = re.sub('"[^"]*"', '""', text)
     for sep in options if given else [*options, ONE_COLUMN]:
+        if sep in (SPACES, GAPS, ONE_COLUMN) and any(score >= 1.9 for score, _ in readings):
+            break
         padded = sep not in (SPACES, GAPS) and unquoted.count(sep + " ") > unquoted.count(sep) / 2
         dialect = Dialect(sep, padded, newline)
         records = _probe(dialect, text, first_line)
@@ -52,8 +56,6 @@ def find_layout(text: str, spec: Spec, marks: Marks) -> Layout | None:
             readings.append((_resemblance(layout, records), layout))
             if readings[-1][0] >= 2.25 and sep != ",":  # a clear table; commas may yet be decimal marks
                 break
-        if sep == "," and readings and max(score for score, _ in readings) >= 2:
-            break
     return max(readings, key=lambda reading: reading[0])[1] if readings else None
 
 
@@ -101,7 +103,7 @@ def _lay_out(dialect: Dialect, records: list[Record], spec: Spec, marks: Marks) 
     shape = _Shape(marks, numeric, filled)
     top = 0 if spec.skip_rows is not None else shape.first_row(rows)
     first = records[0] if spec.skip_rows is not None else rows[top]
-    header = None if spec.no_header or not shape.is_header(first) else first
+    header = None if spec.no_header or (spec.skip_rows is None and not shape.is_header(first)) else first
     if header is None and not spec.no_header and spec.skip_rows is None:
         header = _commented_header(records, first, usual, shape)
     following = [row for row in rows if row.line > header.line] if header else rows[top:]
@@ -151,7 +153,11 @@ class _Shape:
 
     def _is_full(self, row: Record) -> bool:
         used = sum(map(bool, self.filled))
-        if row.cells[0].strip().endswith((":", "：")) and len(row.filled) < 3:
+        if (
+            row.cells[0].strip().endswith((":", "："))
+            and len(row.filled) < 3
+            and not row.filled[-1].endswith(":")
+        ):
             return False
         if len(self.filled) == 2 and len(row.cells) == 2 and row.cells[1].strip():
             return True
@@ -159,7 +165,7 @@ class _Shape:
 
     def is_header(self, row: Record) -> bool:
         cells = [cell.strip() for cell in row.cells]
-        if not self.numeric or cells == [str(i) for i in range(max(3, len(self.filled)))]:
+        if not self.numeric or self._counts_across(cells):
             return True
         values = self._under_numbers(row)
         if not all(map(is_value, values)) or (
@@ -173,6 +179,21 @@ class _Shape:
             and all(_is_period(cells[i]) for i in named)
             and not all(_is_period(cell) for i in named for cell in self.filled[i][:9])
         )
+
+    def _counts_across(self, cells: list[str]) -> bool:
+        """Evenly spaced whole numbers name columns, as in 0,1,2 or sample,400,450,500."""
+        places = [i for i in self.numeric if i < len(cells) and cells[i]]
+        if len(places) < 2 or not all(
+            cells[i].isascii() and cells[i].isdigit() and len(cells[i]) < 9 for i in places
+        ):
+            return False
+        values = [int(cells[i]) for i in places]
+        steps = {b - a for a, b in pairwise(values)}
+        unlike = not any(self.filled[i][0].isdigit() for i in places)
+        led = places[0] > 0 and cells[0] not in self.filled[0]
+        plain = values[:2] == [0, 1] and (unlike or not cells[0] or len(values) > 3)
+        named = led and ((_is_period(cells[places[0]]) and steps <= {1, -1}) or (len(values) > 2 and unlike))
+        return len(steps) == 1 and 0 not in steps and (plain or named)
 
     def first_row(self, rows: list[Record]) -> int:
         """The position of the header, or of the first row of data if there is no header."""
@@ -209,24 +230,18 @@ class _Shape:
 
     def is_units(self, row: Record) -> bool:
         words = self._under_numbers(row)
-        if (
-            not words
-            or any(map(is_value, words))
-            or 3 * len(words) < len(self.numeric)
-            or len(self.filled) < 2
-        ):
+        if not words or any(map(is_value, words)) or len(self.filled) < 2:
             return False
         labels = [
             (i, cell.strip()) for i, cell in enumerate(row.cells[: len(self.filled)]) if i not in self.numeric
         ]
         if any(label in self.filled[i] for i, label in labels):  # a level makes it a row of data
             return False
-        short = all(re.fullmatch(r"(?!none|inf)[^\d<>]{1,14}", word, re.IGNORECASE) for word in words)
-        return _are_units(words) or (short and len(set(words)) > 1)
+        return _are_units(words)
 
 
 def _are_units(words: list[str]) -> bool:
-    return 2 * sum(_UNIT.fullmatch(word[:200]) is not None for word in words) > len(words)
+    return 2 * sum(_UNIT.fullmatch(word[:200]) is not None for word in words) >= len(words)
 
 
 def _is_period(cell: str) -> bool:

@@ -17,12 +17,20 @@ from regcli.files.dialect import Record
 from regcli.files.layout import Layout, is_value
 from regcli.files.numbers import decimal_of, parse_numbers
 
-_TOTAL = r"(?:grand |sub-? ?)?totals?|sum|summe|(?:ins)?gesamt|totaal|totale|summa|suma|итого|合计|总计|合計"
-_SURE = r"mean|median|count|sd|std\.?|st(?:d|andard)?\.? ?dev(?:iation)?\.?|variance"
-_SAYS_TOTAL = re.compile(rf"\b(?:{_TOTAL})\b", re.IGNORECASE)
-_IS_SUMMARY = re.compile(rf"(?:{_TOTAL}|{_SURE})(?: ?\(.*\))? ?:?", re.IGNORECASE)
-_MAY_BE_SUMMARY = re.compile(r"(average|avg\.?|overall|all)|min(?:imum)?|max(?:imum)?", re.IGNORECASE)
-_IS_NOTE = re.compile(r"(?:sources?|notes?|footnotes?)(?: \d+)? ?[:：]|[*†©]+ ?\w", re.IGNORECASE)
+_TOTAL = r"(?:grand |sub-? ?)?totals?|(?:ins)?gesamt|totaal|totale|итого|合计|总计|合計"
+_SAYS_TOTAL = re.compile(rf"\b(?:{_TOTAL}|sum|summe|summa|suma)\b", re.IGNORECASE)
+_IS_TOTAL = re.compile(rf"(?:{_TOTAL})(?: ?\(.*\))? ?:?", re.IGNORECASE)
+_STATISTICS: dict[str, Callable[[Array], Any]] = {
+    "mean|average|avg|overall|all": np.mean,
+    "median": np.median,
+    "sd|std|st(d|andard)?[. ]*dev(iation)?": lambda values: np.std(values, ddof=min(1, len(values) - 1)),
+    "variance": lambda values: np.var(values, ddof=min(1, len(values) - 1)),
+    "count": len,
+    "min(imum)?": np.min,
+    "max(imum)?": np.max,
+}
+_IS_NOTE = re.compile(r"(?:sources?|notes?|footnotes?)(?: \d+)? ?[:：]", re.IGNORECASE)
+_IS_PROSE = re.compile(r"[*†©]+ ?\w|.*[:：]\D|\S+ \S+ \S|.{24}")
 _LONGEST_FOOTER = 40
 _DECORATION = '\ufeff "'
 
@@ -84,10 +92,8 @@ class Margins:
         while start > max(len(tail) - _LONGEST_FOOTER, 0) and self._could_be_footer(tail[start - 1]):
             start -= 1
         start -= start > 0 and self._is_bare_total(tail[start - 1])
-        body = [row for row in (*self.sample, *tail) if start == len(tail) or row.line < tail[start].line]
-        known = {cell.strip() for row in body for cell in row.cells[:3]} if start < len(tail) else set()
         for end in range(start, len(tail)):
-            if tail[end].filled and self._opens_footer(tail, end, known):
+            if tail[end].filled and self._opens_footer(tail, end):
                 rows = [row for row in tail[end:] if row.filled]
                 totals = sum(
                     any(map(is_value, self._figures(row))) and not _IS_NOTE.match(row.filled[0])
@@ -99,43 +105,44 @@ class Margins:
     def _figures(self, row: Record) -> list[str]:
         return self.marks.present([row.cells[i] for i in self.layout.numeric if i < len(row.cells)], True)
 
-    def _label(self, row: Record) -> str:
-        return next((cell for cell in self.marks.present(row.cells, True) if not is_value(cell)), "")
-
     def _could_be_footer(self, row: Record) -> bool:
         if not row.filled or self.layout.width == 1:
             return not row.filled
-        label = self._label(row)
+        first = row.filled[0]
         if not any(map(is_value, self._figures(row))):
-            return label == row.filled[0]
-        patterns = _SAYS_TOTAL.search, _IS_SUMMARY.fullmatch, _MAY_BE_SUMMARY.fullmatch, _IS_NOTE.match
-        return any(pattern(label) for pattern in patterns)
+            return not is_value(first) and not self.marks.is_missing(first, numeric=True)
+        return bool(_statistic(first) or _IS_NOTE.match(first) or any(map(_SAYS_TOTAL.search, row.filled)))
 
-    def _opens_footer(self, tail: Sequence[Record], position: int, known: set[str]) -> bool:
-        row, label = tail[position], self._label(tail[position])
+    def _opens_footer(self, tail: Sequence[Record], position: int) -> bool:
+        row, label = tail[position], tail[position].filled[0]
         if self._is_bare_total(row):
             return True
-        if not self._could_be_footer(row) or label in known:
+        place = [cell.strip() for cell in row.cells].index(label)
+        # The sample's end may overlap the tail.
+        others = *self.sample[: 3 * len(self.sample) // 4], *tail[:position], *tail[position + 1 :]
+        peers = (other for other in others if other.line != row.line and place < len(other.cells))
+        if not self._could_be_footer(row) or (
+            not is_value(label) and any(o.cells[place].strip() == label for o in peers)
+        ):
             return False
         after_gap = position > 1 and not tail[position - 1].filled and bool(tail[position - 2].filled)
-        if label in self._figures(row) or _IS_NOTE.match(label) or (after_gap and self.layout.numeric):
+        misplaced = place in self.layout.numeric and label in self._figures(row) and not is_value(label)
+        if _IS_NOTE.match(label) or (after_gap and self.layout.numeric):
             return True
         if not any(map(is_value, self._figures(row))):
-            return len(row.cells) < self.layout.width and (
-                after_gap or bool(re.search(r"[:：]\D| .* ", label))
-            )
-        if _IS_SUMMARY.fullmatch(label):
-            return True
-        doubtful = _MAY_BE_SUMMARY.fullmatch(label)
-        later = [other for other in tail[position + 1 :] if any(map(is_value, self._figures(other)))]
-        if doubtful and any(self._label(other) != label for other in later):
-            return True  # one of several, as in Min and Max
-        if doubtful and not doubtful[1]:
-            return False
-        if not self.whole:
-            return bool(doubtful) or self._matches(row, self.sample, None)
+            short = len(row.cells) < self.layout.width
+            return (short and after_gap) or ((short or misplaced) and bool(_IS_PROSE.match(label)))
         above = [other for other in self.sample if other.line < row.line and other.filled]
-        return len(above) > 1 and any(self._matches(row, above, rule) for rule in (np.sum, np.mean))
+        alone = len(self.marks.present(row.cells, True)) == len(self._figures(row)) + (not misplaced)
+        if len(above) > 1 and alone and (_IS_TOTAL.fullmatch(label) or misplaced):
+            return True
+        if rule := _statistic(label):
+            if self.whole:
+                return len(above) > 2 and self._matches(row, above, rule, telling=False, share=1)
+            return len(label) > 3 or any(
+                _statistic(other.filled[0]) for other in tail[position + 1 :] if other.filled
+            )
+        return len(above) > 1 and self._matches(row, above, np.sum if self.whole else None)
 
     def _is_bare_total(self, row: Record) -> bool:
         """With no telling label, every figure must be a sum, in two columns that are not multiples."""
@@ -144,20 +151,29 @@ class Margins:
         for stated, parts, rounding in self._columns(row, above) if len(above) >= 4 else ():
             if abs(stated - parts.sum()) > min(rounding, 1e-4 * abs(stated)) + 1e-9 * abs(stated):
                 return False
-            shapes |= (
-                {(parts / stated).round(6).tobytes()} if stated and np.count_nonzero(parts) > 1 else set()
-            )
+            if _is_telling(stated) and np.count_nonzero(parts) > 1:
+                shapes.add((parts / stated).round(6).tobytes())
         return len(shapes) >= 2
 
-    def _matches(self, row: Record, others: Sequence[Record], rule: Callable[[Array], Any] | None) -> bool:
-        """Whether most figures follow from the others' by a rule or, with none, dwarf them."""
-        found = [
-            abs(stated) > 5 * np.abs(parts).max()
-            if rule is None
-            else abs(stated - rule(parts)) <= min(rounding, 1e-2 * abs(stated)) + 1e-9 * abs(stated)
-            for stated, parts, rounding in self._columns(row, others)
-        ]
-        return any(found) and 2 * sum(found) >= len(found)
+    def _matches(
+        self,
+        row: Record,
+        others: Sequence[Record],
+        rule: Callable[[Array], Any] | None,
+        telling: bool = True,
+        share: float = 0.5,
+    ) -> bool:
+        """Whether a share of the figures follow from the others' by a rule or, with none, dwarf them."""
+        found, told = [], not telling
+        for stated, parts, rounding in self._columns(row, others):
+            if rule is None:
+                found.append(abs(stated) > 5 * np.abs(parts).max())
+            else:
+                found.append(
+                    abs(stated - rule(parts)) <= min(rounding, 0.05 * abs(stated)) + 1e-9 * abs(stated)
+                )
+            told |= found[-1] and _is_telling(stated)
+        return told and any(found) and sum(found) >= share * len(found)
 
     def _columns(self, row: Record, others: Sequence[Record]) -> Iterator[tuple[float, Array, float]]:
         """Each of a row's figures, with the others' in that column, and the room to allow for rounding."""
@@ -168,7 +184,19 @@ class Margins:
             parts = numbers[1:][~np.isnan(numbers[1:])]
             if len(parts) and not np.isnan(numbers[0]):
                 places = len(found[1]) if (found := re.search(rf"[{decimal}]([0-9]+)", cells[0])) else 0
-                yield numbers[0], parts, 10.0**-places * len(parts) ** 0.5
+                yield numbers[0], parts, 10.0**-places * len(parts) ** 0.5 / 2
+
+
+def _statistic(label: str) -> Callable[[Array], Any] | None:
+    named = (
+        rule for words, rule in _STATISTICS.items() if re.fullmatch(f"({words})[.:]*", label, re.IGNORECASE)
+    )
+    return next(named, None)
+
+
+def _is_telling(figure: float) -> bool:
+    """Small whole numbers add up by chance too often to be evidence."""
+    return abs(figure) >= 10 or figure != round(figure)
 
 
 def _identity(record: Record) -> tuple[str, ...]:

@@ -77,6 +77,10 @@ def read(path: str) -> Json:
             data += more
     if len(data) > limits.MODEL_BYTES:
         raise damaged(name, f"it is over {limits.MODEL_BYTES >> 30} GB")
+    return decode(data, name)
+
+
+def decode(data: bytes, name: str) -> Json:
     try:
         document = json.loads(data)
         if not isinstance(document, dict) or document.get("format") != FORMAT:

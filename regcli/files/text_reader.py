@@ -48,7 +48,10 @@ class TextReader(Reader):
         self._sample = self._sample_columns(margins)
         self.header = layout.header or [f"V{position + 1}" for position in range(layout.width)]
         if layout.header is None and not spec.no_header:
-            self.notes = ["the first row looks like data, so the columns are called V1, V2 and so on"]
+            self.notes = [
+                "the first row looks like data, so the columns are called V1, V2 and so on; "
+                "--skip-rows 0 makes it the header"
+            ]
         self._name_columns(lambda position: not any(map(str.strip, self._sample[position])))
         hint = spec.decimal or self._hinted_decimal()
         self.conventions = Conventions(self.marks, spec.decimal, spec.date_format, hint, self.dialect.sep)

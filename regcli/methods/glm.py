@@ -74,14 +74,27 @@ class Generalised(Estimator):
         return self._rank.factorised.kept if self._rank else np.ones(self.data.width, dtype=bool)
 
     @cached_property
-    def _basis(self) -> Array:
-        basis = self._coordinates.basis[:, self._coordinates.free(self._kept)]
-        if self._rank and self._rank.factorised.condition > 1e6 and not is_iterative(self.spec):
-            return np.asarray(self._rank.inverse * math.sqrt(self.data.summary.weight))  # orthogonal terms
-        return basis
+    def _is_orthogonalised(self) -> bool:
+        ill_conditioned = self._rank is not None and self._rank.factorised.condition > 1e6
+        return ill_conditioned and not is_iterative(self.spec)
 
-    def _loss(self, reduce: Callable[..., Any], count: int) -> DevianceLoss:
-        return DevianceLoss(reduce, count, self.family, self._basis)
+    @cached_property
+    def _basis(self) -> Array:
+        if self._rank and self._is_orthogonalised:
+            return np.asarray(self._rank.inverse * math.sqrt(self.data.summary.weight))
+        return self._coordinates.basis[:, self._coordinates.free(self._kept)]
+
+    def _loss(self, reduce: Callable[..., Any], count: int, expected: bool = False) -> DevianceLoss:
+        basis = self._basis
+        if not self._is_orthogonalised:
+            return DevianceLoss(reduce, count, self.family, basis, expected)
+
+        def transformed(function: Callable[[Batch], Any]) -> Any:
+            """Products of nearly dependent terms would lose every digit, so the rows change basis first."""
+            return reduce(lambda batch: function(replace(batch, x=batch.x @ basis[1:] + basis[0])))
+
+        identity = np.eye(basis.shape[1] + 1)[:, 1:]
+        return DevianceLoss(transformed, count, self.family, identity, expected)
 
     def _objective(self, strength: float) -> Objective:
         data = self.data
@@ -247,16 +260,11 @@ class Generalised(Estimator):
             ),
         }
 
-    def inverse_information(self, solution: Coefficients, hessian: Array | None = None) -> Array:
+    def _inverse_information(self, best: Point) -> Array:
         """F, where F Fᵀ inverts Fisher's information about the values."""
-        basis = self._basis
-        if hessian is None:
-            w = np.linalg.lstsq(basis, solution.values)[0].T.ravel()
-            hessian = (
-                DevianceLoss(self.data.reduce, self.data.count, self.family, basis, expected=True)
-                .at(w, 2)
-                .hessian
-            )
+        basis, hessian = self._basis, best.hessian
+        if self.family.estimates_scale:  # its link is not canonical, so the Hessian is not the information
+            hessian = self._loss(self.data.reduce, self.data.count, expected=True).at(best.w, 2).hessian
         units = np.sqrt(hessian.diagonal())
         values, vectors = np.linalg.eigh(hessian / np.outer(units, units))
         root = vectors / np.sqrt(np.maximum(values, 1e-16) * self.data.count) / units[:, None]
@@ -264,7 +272,7 @@ class Generalised(Estimator):
 
     def _with_inference(self, solution: Coefficients, best: Point, fit: Fit) -> Coefficients:
         family, metrics = self.family, fit.metrics
-        inverse = self.inverse_information(solution, None if family.estimates_scale else best.hessian)
+        inverse = self._inverse_information(best)
         dispersion, freedom = (
             metrics["dispersion"],
             metrics["df_residual"] if family.estimates_scale else None,

@@ -12,6 +12,7 @@ from regcli.core.report import Json, Notice, Plot
 from regcli.core.request import settings
 from regcli.core.spec import Spec
 from regcli.data.dataset import Dataset
+from regcli.data.training import Training
 from regcli.design.design import shiftable
 from regcli.methods.base import Fit, estimator_for
 from regcli.methods.coefficients import Coefficients
@@ -152,3 +153,8 @@ def convergence_of(fit: Fit) -> Json | None:
         "final_loss": run.value,
         "optimum": fit.optimum,
     }
+
+
+def fit_as_asked(training: Training, spec: Spec) -> Final:
+    """A method that the user named is never swapped for a penalised one."""
+    return fit_finally(Dataset.of(training, spec), forgiving="method" not in spec.given and not spec.penalty)

@@ -1,33 +1,27 @@
-"""Fit one model: to all the rows or to each group, with one solver or a race of several."""
+"""Fit one model, and measure it on any held-out rows."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from regcli.compute.parallel import total
-from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import method_of
-from regcli.core.report import Json, Notice, Plot
-from regcli.core.request import parse_request, settings
+from regcli.core.request import parse_request
 from regcli.core.spec import FOLD_OPTIONS, Spec, flag_of
-from regcli.core.text import listed, quoted
-from regcli.data.dataset import Dataset
-from regcli.data.rows import Rows, grouped_rows
+from regcli.data.rows import Rows
 from regcli.data.subset import Partition
 from regcli.data.training import Training
 from regcli.files.table import Data, paths_of
-from regcli.solvers.iteration import DivergenceError
-from regcli.workflows import plots
-from regcli.workflows.applying import Predictors, failure_notices
+from regcli.workflows.applying import failure_notices
 from regcli.workflows.checks import data_notices
-from regcli.workflows.final import METRICS, Final, fit_finally
+from regcli.workflows.final import fit_as_asked
+from regcli.workflows.groups import by_group
 from regcli.workflows.model import Model
+from regcli.workflows.race import race
 from regcli.workflows.result import plain, quiet
 from regcli.workflows.score import errors_in, held_out_metrics
-from regcli.workflows.start import Start, for_classes, need_of
+from regcli.workflows.start import Start, need_of
 from regcli.workflows.tuning import describe_split
 
 
@@ -51,11 +45,11 @@ def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     sources = paths_of(data) + (paths_of(spec.test) if spec.test is not None else [])
     training, held_out, how = _hold_out(training, spec)
     if spec.by:
-        model = _by_group(training, specs[0], notices, sources)
+        model = by_group(training, specs[0], notices, sources)
     elif len(specs) > 1:
-        model = _race(training, specs, notices, sources)
+        model = race(training, specs, notices, sources)
     else:
-        model = _fit(training, specs[0]).model(notices, sources)
+        model = fit_as_asked(training, specs[0]).model(notices, sources)
     if held_out or spec.test is not None:
         _add_test_metrics(model, held_out, how, spec)
     return model
@@ -73,10 +67,6 @@ def _check_validation_options(spec: Spec) -> None:
             f"{flag_of(name)} applies to tuning and holding out, and this fit does neither. "
             "Add --test-size, or use regcli cv."
         )
-
-
-def _fit(training: Training, spec: Spec) -> Final:
-    return fit_finally(Dataset.of(training, spec), forgiving="method" not in spec.given and not spec.penalty)
 
 
 def _hold_out(training: Training, spec: Spec) -> tuple[Training, Rows | None, str]:
@@ -102,116 +92,3 @@ def _add_test_metrics(model: Model, held_out: Rows | None, how: str, spec: Spec)
         fields["test_metrics"] = errors and plain({"n": errors.count, **held_out_metrics(errors)})
     model.fields["held_out_by"] = how or None
     model.fields["notices"] += plain(notices)
-
-
-def _race(training: Training, specs: list[Spec], notices: list[Notice], sources: list[str]) -> Model:
-    """The model is that of an exact solver, or else of the one with the least loss."""
-    finals: list[Final] = []
-    runs = []
-    for spec in specs:
-        if finals:  # tuned once, so that all solve the same problem
-            spec = replace(spec, lambda_=finals[0].data.spec.lambda_, penalty=finals[0].data.spec.penalty)
-        run: Json = {
-            "solver": spec.solver,
-            "converged": True,
-            "iterations": None,
-            "final_loss": None,
-            "loss": None,
-        }
-        try:
-            finals.append(final := _fit(training, spec))
-            run |= plain(final.fields["convergence"] or {}) | {"seconds": final.seconds}
-        except DivergenceError as error:
-            run["converged"] = False
-            notices.append(Notice("diverged", f"{spec.solver}: {error}"))
-        runs.append({"seconds": None} | run)
-    if not finals:
-        raise DataError(notices[-1].message)
-    optimum = next((run["optimum"] for run in runs if run["loss"]), None)
-    for run in runs:
-        run["final_loss"] = optimum if run["converged"] and not run["loss"] else run["final_loss"]
-        run["gap"] = (
-            None if run["final_loss"] is None or optimum is None else max(run["final_loss"] - optimum, 0.0)
-        )
-
-    def shortfall(final: Final) -> float:
-        convergence = final.fields["convergence"]
-        return convergence["final_loss"] if convergence else -np.inf
-
-    winner = min(finals, key=shortfall)
-    winner.fields |= {"solvers": runs, "tuning": finals[0].fields["tuning"]}
-    return winner.model(notices, sources, None if optimum is None else lambda: [plots.race_plot(runs)])
-
-
-def _by_group(training: Training, spec: Spec, notices: list[Notice], sources: list[str]) -> Model:
-    variable = training.roles.steering["by"]
-    levels = (training.column(variable.name) or ("", ()))[1] or ()
-    finals: dict[str, Final] = {}
-    failed: list[Json] = []
-    for level, rows in zip(
-        progress.track(levels, "Fitting groups"),
-        grouped_rows(training.rows, variable.name, levels),
-        strict=True,
-    ):
-        group = training.of_rows(rows)
-        try:
-            if group.profile.count < 2:
-                raise DataError("One row cannot be fitted.")
-            for_classes(group, spec)
-            finals[level] = _fit(group, spec)
-        except DataError as error:
-            failed.append({"group": level, "n": group.profile.count, "reason": str(error)})
-    if failed:
-        names = listed(quoted(item["group"]) for item in failed)
-        message = (
-            f"Could not fit {variable.name} {names}. For {quoted(failed[0]['group'])}: {failed[0]['reason']}"
-        )
-        if not finals:
-            raise DataError(message)
-        notices.append(Notice("group-skipped", message))
-    inner = [
-        Notice(n.code, f"For {quoted(level)}: {n.message}")
-        for level, final in finals.items()
-        for n in final.notices
-    ]
-    notices += inner[:3] + [
-        Notice("groups", f"--json has {len(inner) - 3:,} more notices about single groups.")
-    ] * (len(inner) > 3)
-    groups = [
-        {"group": level, **final.fields, "n_dropped": None, "notices": final.notices}
-        for level, final in finals.items()
-    ]
-    fields = (
-        groups[0]
-        | dict.fromkeys(("convergence", "diagnostics", "confusion", "tuning"))
-        | {
-            "n": sum(group["n"] for group in groups),
-            "n_dropped": training.dropped,
-            "params": {
-                k: v for k, v in groups[0]["params"].items() if all(g["params"].get(k) == v for g in groups)
-            },
-            "coefficients": [],
-            "metrics": dict.fromkeys(METRICS.split()),
-            "by": variable.name,
-            "groups": groups,
-            "skipped_groups": failed,
-            "notices": notices,
-        }
-    )
-    del fields["group"]
-    by = training.roles.columns[variable.columns[0]], variable
-    predictors = Predictors({level: final.predictor for level, final in finals.items()}, by)
-
-    def drawn() -> list[Plot]:
-        data = Dataset.of(training, spec)
-        if plots.has_one_feature(data) and len(finals) <= 6:
-            return [plots.curves_over_data(data, predictors.groups, f"{fields['target']} by {variable.name}")]
-        block = training.profile.sample
-        name = data.design.target.name
-        return (
-            []
-            if data.classes
-            else [plots.agreement_plot(block[name], predictors.predict(block).values[0], name)]
-        )
-
-    return Model(predictors, plain(fields), settings(spec, "fit"), drawn, sources)

@@ -168,7 +168,10 @@ def _about(fields: Json) -> Iterator[str]:
             f"{counted(run['iterations'], 'iteration')}"
         )
         if run["best_iteration"] is not None:
-            outcome += f" and kept iteration {run['best_iteration']:,}, the best on rows it held out"
+            outcome += (
+                f" and kept iteration {run['best_iteration']:,}, "
+                "the best on the fifth of these rows that it held out"
+            )
         gap = max(run["final_loss"] - run["optimum"], 0)
         yield (
             f"{outcome}, at loss {run['final_loss']:.6g}, {gap:.2g} above the exact optimum."

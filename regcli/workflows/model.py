@@ -103,6 +103,10 @@ class Model(Reported):
         with replacing(os.fspath(path)) as file:
             file.write(content)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model goes to another process as its file does."""
+        return _from_bytes, (self.to_bytes(),)
+
     def __repr__(self) -> str:
         return (
             "<regcli.Model: "
@@ -113,8 +117,14 @@ class Model(Reported):
 @quiet
 def load(path: Path) -> Model:
     """Open a saved model; "-" is standard input."""
-    name = os.fspath(path)
-    saved = model_file.read(name)
+    return _from_json(model_file.read(os.fspath(path)), os.fspath(path))
+
+
+def _from_bytes(content: bytes) -> Model:
+    return _from_json(model_file.decode(content, "The pickle"), "The pickle")
+
+
+def _from_json(saved: Json, name: str) -> Model:
     try:
         solution_type = METHODS[saved["method"]].estimator().solution_type
         groups = {part["group"]: Predictor.from_json(part, solution_type) for part in saved["predictors"]}

@@ -55,10 +55,6 @@ def poly_sweep(data: Data, target: str | None = None, **options: object) -> Resu
     spec, lists = parse_request("poly-sweep", {"target": target, **options})
     start = Start(spec, lists, data)
     (spec,) = start.specs()
-    if spec.formula:
-        raise UsageError(
-            "A formula fixes its own powers. Give the columns with -y and -x, or compare formulas with cv."
-        )
     if reason := objection(spec, "no_intercept"):
         raise UsageError(reason.replace("--no-intercept", "poly-sweep"))
     numeric = sum(variable.levels is None for variable in start.roles.features.values())

@@ -14,8 +14,17 @@ from regcli.core.errors import UsageError
 from regcli.core.report import Notice, Report
 from regcli.core.report import Table as ReportTable
 from regcli.core.spec import Spec
-from regcli.core.text import find_name, listed, match_name, match_names, quoted, spreadsheet_text
+from regcli.core.text import (
+    find_name,
+    is_plain_number,
+    listed,
+    match_name,
+    match_names,
+    quoted,
+    spreadsheet_text,
+)
 from regcli.files import echo
+from regcli.files.columns import Column
 from regcli.files.frame_reader import frame_reader
 from regcli.files.reader import Parsed, Reader, fresh_name
 from regcli.files.table import Data, Scan, Table, skipped_notices
@@ -175,6 +184,12 @@ def _pairs(text: str, names: list[str]) -> dict[str, str]:
     return row
 
 
+def _as_value(label: str, column: Column) -> object:
+    if label in column.spellings:
+        return bool(column.spellings.index(label))
+    return pd.to_numeric(label) if is_plain_number(label) else label
+
+
 def predictions_frame(predictors: Predictors, data: Data, spec: Spec) -> pd.DataFrame:
     if refused := spec.given & {"at", "keep", "bare"}:
         raise UsageError(
@@ -184,5 +199,9 @@ def predictions_frame(predictors: Predictors, data: Data, spec: Spec) -> pd.Data
     parts = list(run.map(lambda parsed, columns: columns))
     columns = {name: np.concatenate([part[i] for part in parts]) for i, name in enumerate(run.names)}
     frame = pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
+    target = predictors.design.columns.get(predictors.design.target.name)
+    if target and target.kind in ("boolean", "code"):  # classes come back as the kind of value they were
+        values = {label: _as_value(label, target) for label in predictors.classes}
+        frame["prediction"] = frame["prediction"].map(values)
     frame.attrs["notices"] = plain(run.notices)
     return frame

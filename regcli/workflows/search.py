@@ -92,6 +92,12 @@ class Scorer:
             scores[position] = self.score(toggled(current, names[position]))
         return scores
 
+    def joint_moves(self, current: Features) -> list[Features]:
+        """Variables that a formula uses only in an interaction must be able to enter together."""
+        alone = {name for names in self._needs if len(names) == 1 for name in names}
+        lacking = (names - set(current) for names in self._needs if not names <= alone)
+        return list(dict.fromkeys(tuple(sorted(names)) for names in lacking if len(names) > 1))
+
     def unchanged(self, current: Features, scores: Array) -> Array:
         """Which toggles change nothing, because the other columns make up for that one."""
         return np.asarray(np.abs(scores - (self.score(current) if self.by_squares else np.nan)) < 1e-8)
@@ -119,13 +125,13 @@ class Scorer:
 def forward(data: Dataset) -> Iterator[Features]:
     scorer, chosen = Scorer(data), Features()
     yield chosen
-    names = list(data.design.variables)
-    while names:
-        scores = scorer.toggles(chosen, names)
+    while names := [name for name in data.design.variables if name not in chosen]:
+        joint = scorer.joint_moves(chosen)
+        scores = np.append(scorer.toggles(chosen, names), [scorer.score((*chosen, *move)) for move in joint])
         scores[scorer.unchanged(chosen, scores)] = np.inf
         if scores.min() == np.inf:
             return
-        yield (chosen := (*chosen, names.pop(scores.argmin())))
+        yield (chosen := (*chosen, *[*((name,) for name in names), *joint][scores.argmin()]))
 
 
 def backward(data: Dataset) -> Iterator[Features]:

@@ -126,6 +126,8 @@ def _check(spec: Spec, available: int) -> None:
         name := min(spec.given & {*FOLD_OPTIONS, "metric", "rule", "test_size"}, default=None)
     ):
         raise UsageError(f"{flag_of(name)} applies to --criterion cv.")
+    if not available:
+        raise UsageError("There are no features to choose among. Name some with -x or in the formula.")
     if (spec.top or 0) > available:
         raise UsageError(f"--top {spec.top} is more than the {counted(available, 'feature')}. Lower it.")
     if spec.scheduler and spec.filter_by == "mi":
@@ -234,7 +236,7 @@ def _step_fields(steps: list[_Step], filter_values: dict[str, float]) -> Iterato
 
 
 def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Report:
-    steps, metric, selected = fields["steps"], fields["metric"], fields["selected"]
+    steps, metric, selected = fields["steps"], fields["metric"], fields["steps"][winner]["features"]
     changes = [
         ", ".join([*(f"add {name}" for name in s["added"]), *(f"drop {name}" for name in s["removed"])])
         for s in steps
@@ -256,9 +258,7 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
             "title",
         ),
         Text(
-            f"Selected {len(selected)}: {', '.join(selected)}"
-            if selected
-            else "Selected none: no column beats the mean.",
+            f"Selected {len(selected)}: {', '.join(selected)}" if selected else "Selected none.",
             "result",
         ),
         replace(table, columns=[name.replace("_", " ") for name in table.columns], highlight=winner),
