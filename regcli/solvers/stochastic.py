@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dgemm, dgemv, dtrsv
 
 from regcli.compute.arrays import Array, Batch, slices
 from regcli.compute.parallel import ordered_map
@@ -14,7 +14,7 @@ from regcli.solvers.iteration import Proceed, Settings
 from regcli.solvers.objective import Objective
 from regcli.stats.families import Family, Gaussian
 
-RUN = 64
+RUN = 96
 """Rows whose single steps are found together."""
 _STRATA = 10
 
@@ -61,7 +61,7 @@ def _by_row(walk: Walk, window: Batch) -> None:
     """
     order = walk.random.permutation(len(window))
     whole = len(window) // RUN * RUN
-    parts = [order[:whole][part].reshape(-1, RUN) for part in slices(whole, 128 * RUN)]
+    parts = [order[:whole][part].reshape(-1, RUN) for part in slices(whole, 48 * RUN)]
     parts += [order[None, whole:]] * (whole < len(window))
 
     def prepare(runs: Array) -> tuple[Array, Array, Array, Array]:
@@ -70,14 +70,15 @@ def _by_row(walk: Walk, window: Batch) -> None:
         steps = np.multiply(x.transpose(0, 2, 1), rates, order="C")
         return x, window.y[runs], steps, x @ steps
 
-    squared, earlier = isinstance(walk.family, Gaussian), np.tri(RUN, k=-1)
-    for prepared in ordered_map(prepare, parts):
-        for x, y, step, effect in zip(*prepared, strict=True):
-            if squared:
-                scores = dtrsv(effect.T, y - x.dot(walk.w[:, 0]), 1, 0, 0, 1, 1, 1)[:, None]  # unit, lower
-            else:
-                scores = _settle(walk.family, y, (x @ walk.w).T, (effect * earlier[: len(y), : len(y)]).T).T
-            walk.move(step.dot(scores), len(y))
+    for xs, ys, steps, effects in ordered_map(prepare, parts):
+        if isinstance(walk.family, Gaussian):
+            # scipy's wrappers keep the GIL, so these tiny calls never queue behind the threads that prepare.
+            for x, y, step, effect in zip(xs.mT, ys, steps.mT, effects.mT, strict=True):
+                residuals = dgemv(-1, x, walk.w, 1, y, trans=1)
+                walk.move(dgemm(1, step, dtrsv(effect, residuals, trans=1, diag=1), trans_a=1), len(y))
+        else:
+            for x, y, step, effect in zip(xs, ys, steps, np.tril(effects, -1), strict=True):
+                walk.move(step @ _settle(walk.family, y, (x @ walk.w).T, effect.T).T, len(y))
 
 
 def _settle(family: Family, y: Array, eta: Array, effect: Array) -> Array:
