@@ -1,7 +1,7 @@
 """One or more inputs with the same columns, read as one table."""
 
 import os
-from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
@@ -159,19 +159,15 @@ class Scan:
         sizes = [reader.size for reader, _ in self.parts]
         size = None if None in sizes else sum(filter(None, sizes))
 
-        def work(job: tuple[Reader, dict[str, Column], Any]) -> R:
-            reader, columns, chunk = job
-            return function(reader.parse(chunk, columns, keep_empty))
+        def work(job: tuple[Reader, dict[str, Column], Any, int]) -> tuple[R, int]:
+            reader, columns, chunk, amount = job
+            return function(reader.parse(chunk, columns, keep_empty)), amount
 
+        jobs = ((reader, columns, *chunk) for reader, columns in self.parts for chunk in reader.chunks(again))
         with progress.task("Reading", size) as advance:
-
-            def jobs() -> Iterator[tuple[Reader, dict[str, Column], Any]]:
-                for reader, columns in self.parts:
-                    for chunk, amount in reader.chunks(again):
-                        yield reader, columns, chunk
-                        advance(amount)
-
-            yield from ordered_map(work, jobs())
+            for result, amount in ordered_map(work, jobs):
+                advance(amount)
+                yield result
 
 
 def _adapted(reader: Reader, columns: Sequence[Column]) -> dict[str, Column]:

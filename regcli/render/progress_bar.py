@@ -1,4 +1,4 @@
-"""One line on standard error that shows the outermost work under way, once it has taken a while."""
+"""One line on standard error that shows the outermost work that is moving, once it has taken a while."""
 
 import threading
 import time
@@ -58,8 +58,8 @@ class ProgressBar:
         while True:
             time.sleep(0.15)
             with self._lock:
-                task = next((task for task in self._tasks if task.total != 1), None)
-                if task and (elapsed := time.monotonic() - task.began) > _DELAY:
+                if self._tasks and (elapsed := time.monotonic() - self._tasks[0].began) > _DELAY:
+                    task = next((task for task in self._tasks if task.done), self._tasks[0])
                     share = min(task.done / task.total, 1) if task.total else None
                     bar = "" if share is None else f" [{'#' * round(_WIDTH * share):-<{_WIDTH}}] {share:.0%}"
                     print(f"\r{task.label}{bar} {elapsed:.0f} s\x1b[K", end="", file=self._stream, flush=True)
