@@ -1,6 +1,7 @@
 """Tests, intervals and likelihoods, counted as R counts them. Infinite degrees of freedom mean a z test."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -9,17 +10,20 @@ from regcli.core.report import Json
 
 
 def critical_value(level: float, freedom: float) -> float:
-    from scipy.special import ndtri, stdtrit
-
     tail = (1 - level) / 2
-    return float(-ndtri(tail) if math.isinf(freedom) else -stdtrit(freedom, tail))
+    if math.isinf(freedom):  # the standard library has the normal law, which spares loading scipy
+        return -NormalDist().inv_cdf(tail)
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(freedom, tail))
 
 
 def two_sided_p(statistic: Array, freedom: Array | float) -> Array:
-    from scipy.special import ndtr, stdtr
+    if np.all(np.isinf(freedom)):
+        return np.array([math.erfc(abs(z) / math.sqrt(2)) for z in statistic.tolist()])
+    from scipy.special import stdtr
 
-    below = -np.abs(statistic)
-    return np.asarray(2 * (ndtr(below) if np.all(np.isinf(freedom)) else stdtr(freedom, below)))
+    return np.asarray(2 * stdtr(freedom, -np.abs(statistic)))
 
 
 def chi_squared_p(statistic: float, freedom: float) -> float:

@@ -135,7 +135,10 @@ def area_under_curve(scores: Array, events: Array, weights: Array | None) -> flo
             np.r_[0, weights[~events][order].cumsum()],
             weights[events],
         )
-    beaten = below[np.searchsorted(others, hits, "left")] + below[np.searchsorted(others, hits, "right")]
+    left = np.searchsorted(others, hits)
+    right, tied = left.copy(), others[np.minimum(left, len(others) - 1)] == hits
+    right[tied] = np.searchsorted(others, hits[tied], "right")
+    beaten = below[left] + below[right]
     return float(np.average(beaten, weights=hit_weights) / (2 * below[-1]))
 
 
