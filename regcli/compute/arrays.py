@@ -1,7 +1,7 @@
 """The array type, and the rows that solvers and methods work on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,12 @@ class Batch:
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
         parts: list[Any] = [None if field[0] is None else np.concatenate(field) for field in fields]
         return Batch(*parts)
+
+    def in_basis(self, basis: Array) -> "Batch":
+        """With [1 x] @ basis in place of x."""
+        x = self.x @ basis[1:]
+        x += basis[0]
+        return replace(self, x=x)
 
     def weigh(self, values: Array) -> Array:
         """Multiply by the weights along the last axis."""

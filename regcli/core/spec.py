@@ -24,6 +24,7 @@ FITTING = ("fit", "cv", "poly-sweep", "select")
 ANALYSING = (*FITTING, "corr")
 READING = (*ANALYSING, "predict", "score")
 FOLD_OPTIONS = ("split", "k", "fold_column", "group", "order_by")
+VALIDATION_OPTIONS = (*FOLD_OPTIONS, "test_size", "metric", "rule")
 MEASURES = ("pearson", "spearman", "kendall", "covariance", "distance", "mi")
 
 

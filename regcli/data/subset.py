@@ -39,6 +39,11 @@ class Split:
         """Whether a row's fold follows from its position alone."""
         return self.kind == "kfold" and not self.group and not self.classes
 
+    @property
+    def single_rows(self) -> bool:
+        """Whether each fold holds out one row."""
+        return self.kind == "loo" and not self.group
+
     def inner(self) -> "Split":
         """For training rows that have too few folds left of their own."""
         group = None if self.kind == "column" and self.k < 6 else self.group
@@ -192,8 +197,7 @@ class Partition:
 
     def can_nest(self, parts: tuple[int, ...]) -> bool:
         """Whether these parts are enough to serve as the inner folds."""
-        single_rows = self.split.kind == "loo" and not self.split.group
-        return not single_rows and len(parts) >= (4 if self.split.ordered else 3)
+        return not self.split.single_rows and len(parts) >= (4 if self.split.ordered else 3)
 
     def folds(self, parts: tuple[int, ...]) -> tuple[int, Iterator[tuple[Subset, Subset]]]:
         sequential = self.split.ordered or self.split.kind == "holdout"

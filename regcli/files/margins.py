@@ -95,21 +95,21 @@ class Margins:
         for end in range(start, len(tail)):
             if tail[end].filled and self._opens_footer(tail, end):
                 rows = [row for row in tail[end:] if row.filled]
-                totals = sum(
-                    any(map(is_value, self._figures(row))) and not _IS_NOTE.match(row.filled[0])
-                    for row in rows
-                )
+                totals = sum(self._has_figures(row) and not _IS_NOTE.match(row.filled[0]) for row in rows)
                 return _before_blanks(tail, end, True), {"totals row": totals, "footnote": len(rows) - totals}
         return _before_blanks(tail, len(tail), False), {}
 
     def _figures(self, row: Record) -> list[str]:
         return self.marks.present([row.cells[i] for i in self.layout.numeric if i < len(row.cells)], True)
 
+    def _has_figures(self, row: Record) -> bool:
+        return any(map(is_value, self._figures(row)))
+
     def _could_be_footer(self, row: Record) -> bool:
         if not row.filled or self.layout.width == 1:
             return not row.filled
         first = row.filled[0]
-        if not any(map(is_value, self._figures(row))):
+        if not self._has_figures(row):
             return not is_value(first) and not self.marks.is_missing(first, numeric=True)
         return bool(_statistic(first) or _IS_NOTE.match(first) or any(map(_SAYS_TOTAL.search, row.filled)))
 
@@ -129,7 +129,7 @@ class Margins:
         misplaced = place in self.layout.numeric and label in self._figures(row) and not is_value(label)
         if _IS_NOTE.match(label) or (after_gap and self.layout.numeric):
             return True
-        if not any(map(is_value, self._figures(row))):
+        if not self._has_figures(row):
             short = len(row.cells) < self.layout.width
             return (short and after_gap) or ((short or misplaced) and bool(_IS_PROSE.match(label)))
         above = [other for other in self.sample if other.line < row.line and other.filled]

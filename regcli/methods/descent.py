@@ -58,16 +58,11 @@ def _windows(data: Dataset, basis: Array) -> Callable[[], Iterator[Batch]]:
     """Deal the rows out like cards, so that every window looks like the whole file, however it is sorted."""
     count = -(-data.cells // _WINDOW_CELLS)
 
-    def transformed(batch: Batch) -> Batch:
-        x = batch.x @ basis[1:]
-        x += basis[0]
-        return replace(batch, x=x)
-
     if count == 1:
         x, batcher = np.empty((data.count, basis.shape[1])), data.batcher()
 
         def place(block: Block) -> Batch:
-            batch = transformed(batcher(block))
+            batch = batcher(block).in_basis(basis)
             x[block.index[0] : block.index[-1] + 1] = batch.x
             return replace(batch, x=np.empty((len(batch), 0)))
 
@@ -75,7 +70,7 @@ def _windows(data: Dataset, basis: Array) -> Callable[[], Iterator[Batch]]:
         return lambda: iter([whole])
     store: Store[Batch] = Store(0)
     start = 0
-    for batch in data.map(transformed):
+    for batch in data.map(lambda rows: rows.in_basis(basis)):
         for window in range(count):
             store.append(batch[(window - start) % count :: count], 1)
         start += len(batch)

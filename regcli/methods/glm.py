@@ -91,7 +91,7 @@ class Generalised(Estimator):
 
         def transformed(function: Callable[[Batch], Any]) -> Any:
             """Products of nearly dependent terms would lose every digit, so the rows change basis first."""
-            return reduce(lambda batch: function(replace(batch, x=batch.x @ basis[1:] + basis[0])))
+            return reduce(lambda batch: function(batch.in_basis(basis)))
 
         identity = np.eye(basis.shape[1] + 1)[:, 1:]
         return DevianceLoss(transformed, count, self.family, identity, expected)

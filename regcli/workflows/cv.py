@@ -11,7 +11,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import METHODS, is_iterative, method_of, penalty_of
 from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text
 from regcli.core.request import command_line, parse_request
-from regcli.core.spec import FOLD_OPTIONS, Spec
+from regcli.core.spec import VALIDATION_OPTIONS, Spec
 from regcli.core.text import counted, listed, shell_list
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
@@ -115,7 +115,7 @@ def reproducing(data: Dataset) -> Spec:
         spec,
         target=None if spec.formula else roles.target.name,
         exclude=spec.exclude if spec.features else (*spec.exclude, *unused),
-        **{name: getattr(Spec, name) for name in (*FOLD_OPTIONS, "test_size", "metric", "rule")},
+        **{name: getattr(Spec, name) for name in VALIDATION_OPTIONS},
     )
 
 
@@ -165,7 +165,7 @@ def _suits_values(training: Training, spec: Spec) -> bool:
 
 
 def _cost(data: Dataset) -> float:
-    if data.subset.split.kind == "loo" and not data.subset.split.group and has_closed_form(data):
+    if data.subset.split.single_rows and has_closed_form(data):
         return 0.0
     estimator, count = estimator_for(data), fold_count(data)
     overhead = 0.03 if estimator.tunable(data.spec) else 0.001

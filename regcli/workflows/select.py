@@ -9,7 +9,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import method_of, penalty_of
 from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text
 from regcli.core.request import command_line, parse_request
-from regcli.core.spec import FOLD_OPTIONS, Spec, flag_of
+from regcli.core.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.core.text import counted, listed, quoted
 from regcli.data.dataset import Dataset
 from regcli.files.table import Data, paths_of
@@ -67,10 +67,8 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
     columns = list(
         dict.fromkeys(name for feature in best.features for name in dataset.design.variables[feature].columns)
     )
-    (winner, noticed), sources = (
-        despite_separation(on_features(dataset, best.features), _settled),
-        paths_of(data),
-    )
+    winner, noticed = despite_separation(on_features(dataset, best.features), _settled)
+    sources = paths_of(data)
     notices += noticed
     if spec.criterion != "cv" and dataset.width > dataset.count / 3:
         message = (
@@ -122,9 +120,7 @@ def _check(spec: Spec, available: int) -> None:
         raise UsageError(
             f"--criterion {spec.criterion} needs a likelihood and no penalty. Use --criterion cv."
         )
-    if spec.criterion != "cv" and (
-        name := min(spec.given & {*FOLD_OPTIONS, "metric", "rule", "test_size"}, default=None)
-    ):
+    if spec.criterion != "cv" and (name := min(spec.given & set(VALIDATION_OPTIONS), default=None)):
         raise UsageError(f"{flag_of(name)} applies to --criterion cv.")
     if not available:
         raise UsageError("There are no features to choose among. Name some with -x or in the formula.")

@@ -65,8 +65,7 @@ def errors_on(data: Dataset, solution: Solution, detail: bool = True) -> Errors:
 
 def cross_validate(data: Dataset) -> list[Errors]:
     """For each fold; or pooled as one, when each fold is a single row."""
-    split, spec = data.subset.split, data.spec
-    single_rows = split.kind == "loo" and not split.group
+    single_rows, spec = data.subset.split.single_rows, data.spec
     if single_rows and has_closed_form(data):
         return [_leave_one_out(data)]
     count, folds = data.folds()
@@ -148,5 +147,4 @@ def held_out_residuals(data: Dataset) -> Array:
 
 
 def fold_count(data: Dataset) -> int:
-    split = data.subset.split
-    return data.count if split.kind == "loo" and not split.group else data.folds()[0]
+    return data.count if data.subset.split.single_rows else data.folds()[0]
