@@ -148,3 +148,43 @@ def test_closed_streams_still_save_the_model(tmp_path):
         ["bash", "-c", '"$@" >&- 2>&-', "-", *PROGRAM, "fit", HOUSES, "-o", tmp_path / "m.json"], check=True
     )
     assert regcli.load(tmp_path / "m.json")["n"] == 391
+
+
+@pytest.mark.parametrize("closed", ["| true", "2>&1 | true"])
+@pytest.mark.parametrize("arguments", [["fit", HOUSES], ["corr", HOUSES, "--json"], ["fit", "--help"]])
+def test_a_reader_that_leaves_at_once_is_no_failure(arguments, closed):
+    script = f'set -o pipefail; "$@" {closed}'
+    assert subprocess.run(["bash", "-c", script, "-", *PROGRAM, *arguments]).returncode == 0
+
+
+@pytest.mark.parametrize("form", ["csv", "markdown"])
+def test_data_formats_are_utf8_whatever_the_locale(form):
+    environment = os.environ | {"PYTHONIOENCODING": "latin-1"}
+    text = "größe λ,y\n1,2\n2,4.1\n3,5.9\n".encode()
+    done = subprocess.run([*PROGRAM, "fit", "--format", form], input=text, env=environment, stdout=-1)
+    assert "größe λ" in done.stdout.decode()
+
+
+@pytest.mark.parametrize("name", ["p", "p of q"])
+def test_a_users_name_is_not_taken_for_a_p_value(cli, name):
+    text = f"g,{name},y\n" + "".join(f"{g},{x},{x % 2 - x}\n" for g in (name, "q") for x in range(9))
+    by_group = cli("fit", "--by", "g", "--no-plot", stdin=text).out
+    assert by_group.count("-1.000") == 2 and "<1e-16" not in by_group
+    assert cli("corr", stdin=text).out.count("<1e-16") == 0
+
+
+def test_named_choices_match_in_any_case(cli):
+    typed = [
+        "--method",
+        "Ridge",
+        "--lambda",
+        "AUTO",
+        "--solver",
+        "QR",
+        "--missing",
+        "Drop",
+        "--format",
+        "JSON",
+    ]
+    assert cli("fit", HOUSES, *typed).json == cli("fit", HOUSES, *map(str.lower, typed)).json
+    assert regcli.fit(HOUSES, se="HC3").export("SQL").startswith(("SELECT", "WITH"))

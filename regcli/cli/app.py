@@ -3,7 +3,6 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -119,8 +118,7 @@ def _callback(command: str, with_options: bool) -> Callable[..., None]:
         )
         arguments = {name: given.pop(name) or () for name in ("model", "data") if name in given}
         output.check([*(arguments.get("data") or ["-"]), *filter(None, [given.get("test")])])
-        with suppress(BrokenPipeError):  # here, since Typer would make it a failure
-            COMMANDS[command](**arguments, options=given, output=output)
+        COMMANDS[command](**arguments, options=given, output=output)
 
     parameters = list(_parameters(command)) if with_options else []
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

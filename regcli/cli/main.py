@@ -29,6 +29,10 @@ def run(arguments: list[str]) -> int:
         return _fail(f"{message.rstrip('.')}. See --help.", getattr(error, "exit_code", 2))
     except BrokenPipeError:
         return 0
+    except SystemExit as stop:  # Typer and rich both answer a closed pipe by exiting with 1
+        if isinstance(stop.__context__, BrokenPipeError):
+            return 0
+        raise
     except MemoryError:
         return _fail("Out of memory. Use fewer rows or columns, or a linear method.", 1)
     except OSError as error:

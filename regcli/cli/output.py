@@ -30,6 +30,7 @@ class Output:
     output: str | None = None
 
     def __post_init__(self) -> None:
+        self.format = self.format and self.format.lower()
         if self.format not in (None, *FORMATS):
             raise UsageError(f"--format must be one of {', '.join(FORMATS)}, not '{self.format}'.")
         if self.json and self.format not in (None, "json"):
@@ -101,10 +102,7 @@ class Output:
                 highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size().columns
             )
             show(report, console, not self.no_plot)
+            sys.stdout.flush()
         else:
-            sys.stdout.write(
-                {"json": formats.as_json, "csv": formats.as_csv, "markdown": formats.as_markdown}[
-                    self.format or ""
-                ](report)
-            )
-        sys.stdout.flush()
+            write = {"json": formats.as_json, "csv": formats.as_csv, "markdown": formats.as_markdown}
+            streams.write_data(write[self.format or ""](report).encode())

@@ -8,6 +8,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
+from contextlib import suppress
 
 from regcli.core import progress
 from regcli.core.report import Notice
@@ -63,7 +64,8 @@ def tell(kind: str, message: str) -> None:
         text = textwrap.fill(
             text, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
         )
-    print(text, file=sys.stderr)
+    with suppress(BrokenPipeError):  # the exit code must still tell success from failure
+        print(text, file=sys.stderr)
 
 
 def notify(notices: Iterable[Notice]) -> None:
@@ -72,7 +74,7 @@ def notify(notices: Iterable[Notice]) -> None:
 
 
 def write_data(data: bytes) -> None:
-    """As it is to a file or a pipe; to a terminal, with control characters spelt out."""
+    """UTF-8 text: as it is to a file or a pipe; to a terminal, with control characters spelt out."""
     if sys.stdout.isatty():
         sys.stdout.write(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), data.decode()))
     else:

@@ -7,6 +7,28 @@ from typing import Any, Literal
 Json = dict[str, Any]
 
 
+# A heading's type says how the figures under it are shown, so that a user's column named "p" is plain.
+class PValue(str):
+    """Shown to four decimals, or by its order of magnitude."""
+
+
+class Estimate(str):
+    """Shown to six digits."""
+
+
+class Ranked(str):
+    """Shown to five digits, since neighbours in a ranking often differ late."""
+
+
+class Share(str):
+    """Shown to four decimals."""
+
+
+def metric_heading(metric: str, label: str = "") -> str:
+    kind = Share if metric in ("r2", "adj_r2", "accuracy", "auc") else Ranked
+    return kind(label or metric)
+
+
 @dataclass(frozen=True)
 class Notice:
     code: str

@@ -12,6 +12,7 @@ from regcli.core.values import (
     encoding_name,
     flag,
     integer,
+    lower_case,
     number,
     or_auto,
     same,
@@ -97,7 +98,7 @@ class Spec:
     weights: str | None = columns(None, text, "COL", "Precision weights.")
     by: str | None = columns(None, text, "COL", "One fit for each value of this column.", ("fit",))
 
-    method: str | None = model(None, text, "NAME", "What to fit; see 'regcli methods'.", short="-m")
+    method: str | None = model(None, lower_case, "NAME", "What to fit; see 'regcli methods'.", short="-m")
     measure: str = model(
         "pearson",
         choice(MEASURES),
@@ -108,7 +109,7 @@ class Spec:
         name="method",
         choices=MEASURES,
     )
-    solver: str = model("auto", text, "NAME", "How to fit it. In fit, a list compares solvers.")
+    solver: str = model("auto", lower_case, "NAME", "How to fit it. In fit, a list compares solvers.")
     lambda_: float | None = model(None, or_auto(number(least=0)), "X|auto", "The penalty's strength.")
     penalty: str | None = model.choice(None, "ridge lasso elastic-net", "Penalise a generalised model")
     l1_ratio: float = model(0.5, number(least=0, most=1), "X", "The lasso's share of an elastic net.")

@@ -21,6 +21,10 @@ def text(value: Any) -> str:
     return str(value)
 
 
+def lower_case(value: Any) -> str:
+    return text(value).lower()
+
+
 def texts(value: Any) -> tuple[str, ...]:
     return tuple(map(str, [value] if isinstance(value, str) else items(value)))
 
@@ -42,14 +46,14 @@ def several(parse: Parser) -> Parser:
 
 
 def or_auto(parse: Parser) -> Parser:
-    return lambda value: None if value == "auto" else parse(value)
+    return lambda value: None if str(value).lower() == "auto" else parse(value)
 
 
 def choice(names: Sequence[str]) -> Parser:
     def parse(value: Any) -> str:
-        if value not in names:
+        if str(value).lower() not in names:
             raise ValueError("one of " + ", ".join(map(repr, names)))
-        return str(value)
+        return str(value).lower()
 
     return parse
 
@@ -87,7 +91,7 @@ def integer(least: int, most: float = math.inf) -> Parser:
 
 
 def character(value: Any) -> str:
-    result = {"tab": "\t", "\\t": "\t", "space": " "}.get(value, str(value))
+    result = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(value).lower(), str(value))
     if len(result) != 1 or not result.isascii() or result in '"\r\n\0':
         raise ValueError("one ASCII character, 'tab' or 'space'")
     return result

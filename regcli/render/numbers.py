@@ -3,25 +3,22 @@
 import math
 from collections.abc import Sequence
 
+from regcli.core.report import Estimate, PValue, Ranked, Share
 from regcli.core.text import printable
 
-_DIGITS = 4
+_DIGITS = {Estimate: 6, Ranked: 5}
+_USUAL_DIGITS = 4
 
 
-def is_p_value(label: str) -> bool:
-    return label == "p" or label.startswith("p of")
-
-
-def cell_text(
-    value: object, p_value: bool = False, decimals: int | None = None, digits: int = _DIGITS
-) -> str:
+def cell_text(heading: str, value: object, decimals: int | None = None) -> str:
+    digits = _DIGITS.get(type(heading), _USUAL_DIGITS)
     if value is None or isinstance(value, bool):
         return {None: "", True: "yes", False: "no"}[value]
     if isinstance(value, int):
         return f"{value:,}"
     if not isinstance(value, float):
         return printable(str(value))
-    if p_value:
+    if isinstance(heading, PValue):
         return "<1e-16" if value < 1e-16 else f"{value:.0e}" if value < 1e-4 else f"{value:.4f}"
     if decimals is not None:
         return f"{round(value, decimals) + 0.0:.{decimals}f}"
@@ -35,18 +32,15 @@ def cell_text(
     return f"{value:.{places}f}"
 
 
-def column_texts(label: str, values: Sequence[object], decimals: int | None) -> tuple[list[str], bool]:
+def column_texts(heading: str, values: Sequence[object], decimals: int | None) -> tuple[list[str], bool]:
     """The cells, and whether they are figures."""
-    digits = 6 if label in ("estimate", "prediction", "lower", "upper", "final_loss") else _DIGITS
     figures = [value for value in values if isinstance(value, float) and value]
-    if label in ("aic", "bic", "rmse", "mse", "test mse", "train mse") and len(set(figures)) > 1:
-        digits = 5  # neighbours in a ranking often differ late
-    if label in ("r2", "R²", "accuracy", "auc") and all(-10 < value < 0.9995 for value in figures):
+    if isinstance(heading, Share) and all(-10 < value < 0.9995 for value in figures):
         decimals = 4
-    texts = [cell_text(value, is_p_value(label), decimals, digits) for value in values]
+    texts = [cell_text(heading, value, decimals) for value in values]
     if not any(isinstance(value, int | float) for value in values):
         return texts, False
-    if is_p_value(label):
+    if isinstance(heading, PValue):
         return texts, True
     tails = [len(text) - text.index(".") if "." in text else 0 for text in texts]
     widest = max(tails)

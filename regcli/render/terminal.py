@@ -9,7 +9,7 @@ from rich.text import Text as Styled
 
 from regcli.core.report import Either, Facts, Report, Section, Table, Text
 from regcli.core.text import printable
-from regcli.render.numbers import cell_text, column_texts, is_p_value
+from regcli.render.numbers import cell_text, column_texts
 
 ACCENT = "cyan"
 _STYLES = {"plain": "", "title": "bold", "result": f"bold {ACCENT}", "code": ACCENT}
@@ -73,17 +73,7 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 def _facts(facts: Facts, width: int) -> Iterator[Styled]:
     yield from _lines(Text(facts.title, "title"), width) if facts.title else ()
-    pairs = [
-        (
-            label,
-            cell_text(
-                value,
-                is_p_value(label),
-                digits=5 if label in ("AIC", "BIC", "log likelihood", "deviance") else 4,
-            ),
-        )
-        for label, value in facts.values.items()
-    ]
+    pairs = [(label, cell_text(label, value)) for label, value in facts.values.items()]
     for across in range(4, 0, -1):
         columns = [pairs[start::across] for start in range(min(across, len(pairs)))]
         widths = [max(len(label) + len(text) + 2 for label, text in column) for column in columns]

@@ -9,7 +9,7 @@ import numpy as np
 from regcli.compute.arrays import Array
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
-from regcli.core.report import Either, Json, Notice, Report, Section, Table, Text
+from regcli.core.report import Either, Json, Notice, PValue, Report, Section, Table, Text
 from regcli.core.request import parse_request
 from regcli.core.spec import Spec
 from regcli.core.text import counted, listed, match_name, match_names, quoted
@@ -230,13 +230,15 @@ def _report(fields: Json, strength: Array, notices: list[Notice]) -> Report:
         ranks = [list(entry.values()) for entry in ranking[:_SHOWN_RANKS]]
         sections.append(
             Table(
-                ["column", measure, "p", "rows"], ranks, f"Against {fields['target']}, strongest first{cut}"
+                ["column", measure, PValue("p"), "rows"],
+                ranks,
+                f"Against {fields['target']}, strongest first{cut}",
             )
         )
     strongest = [
         [*pair["columns"], pair["value"], pair["p_value"], pair["n"]] for pair in fields["strongest"]
     ]
-    pairs = Table(["column", "with", measure, "p", "rows"], strongest, "Strongest pairs")
+    pairs = Table(["column", "with", measure, PValue("p"), "rows"], strongest, "Strongest pairs")
     if len(names) > 40:
         sections.append(pairs)
     else:

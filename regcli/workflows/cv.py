@@ -9,7 +9,7 @@ from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import METHODS, is_iterative, method_of, penalty_of
-from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text
+from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text, metric_heading
 from regcli.core.request import command_line, parse_request
 from regcli.core.spec import VALIDATION_OPTIONS, Spec
 from regcli.core.text import counted, listed, shell_list
@@ -236,7 +236,7 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
     sections: list[Section] = [
         Text(f"Held-out error for {fields['target']} ({counted(fields['n'], 'row')}), by {how}", "title"),
         Table(
-            ["method", "options", metric, "std error", *others],
+            ["method", "options", metric_heading(metric), "std error", *map(metric_heading, others)],
             rows,
             optional=[[name] for name in others],
             highlight=winner,

@@ -15,6 +15,7 @@ from regcli.workflows.equation import equations, shifted_values
 
 
 def export(predictors: Predictors, form: str) -> str:
+    form = form.lower()
     if form not in ("equation", "sql", "python"):
         raise UsageError(f"--as must be equation, sql or python, not {form!r}.")
     linear = {}

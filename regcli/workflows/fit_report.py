@@ -4,7 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from regcli.core.registry import METHODS
-from regcli.core.report import Either, Facts, Json, Notice, Plot, Report, Section, Table, Text
+from regcli.core.report import (
+    Either,
+    Estimate,
+    Facts,
+    Json,
+    Notice,
+    Plot,
+    PValue,
+    Ranked,
+    Report,
+    Section,
+    Share,
+    Table,
+    Text,
+)
 from regcli.core.text import counted, listed
 from regcli.methods.coefficients import INFERENCE, Coefficients
 from regcli.workflows.applying import Predictors
@@ -12,21 +26,21 @@ from regcli.workflows.equation import equations
 from regcli.workflows.predictor import Predictor
 
 _LABELS = {
-    "r2": "R²",
-    "adj_r2": "adjusted R²",
+    "r2": Share("R²"),
+    "adj_r2": Share("adjusted R²"),
     "rmse": "RMSE",
     "mae": "MAE",
     "sigma": "residual SD",
     "f_statistic": "F",
-    "f_p_value": "p of F",
-    "accuracy": "accuracy",
+    "f_p_value": PValue("p of F"),
+    "accuracy": Share("accuracy"),
     "log_loss": "log loss",
-    "auc": "AUC",
-    "deviance": "deviance",
+    "auc": Share("AUC"),
+    "deviance": Ranked("deviance"),
     "dispersion": "dispersion",
-    "log_likelihood": "log likelihood",
-    "aic": "AIC",
-    "bic": "BIC",
+    "log_likelihood": Ranked("log likelihood"),
+    "aic": Ranked("AIC"),
+    "bic": Ranked("BIC"),
     "correlation": "correlation",
 }
 _SYMBOLS = {
@@ -81,7 +95,8 @@ def fit_report(fields: Json, predictors: Predictors, plots: Callable[[], list[Pl
         table = Table.of(_main_rows(fields))
         if "solvers" in fields:
             table = Table.of(
-                fields["solvers"], ["solver", "converged", "iterations", "seconds", "final_loss", "gap"]
+                fields["solvers"],
+                ["solver", "converged", "iterations", "seconds", Estimate("final_loss"), "gap"],
             )
             sections += [table, Text(f"The fit by {fields['solver']}", "title")]
         sections += _sections(fields, predictors.groups[None])
@@ -132,11 +147,11 @@ def _coefficient_sections(fields: Json) -> Iterator[Section]:
     )
     rows = [row for row in rows if row["estimate"] != 0] if zeros else rows
     names = {"class": "class"} if rows and "class" in rows[0] else {}
-    names |= {"term": "term", "estimate": "estimate"}
+    names |= {"term": "term", "estimate": Estimate("estimate")}
     tail = (1 - fields["level"]) / 2
     ends = f"{100 * tail:.4g}%", f"{100 * (1 - tail):.4g}%"
     if any(row["std_error"] is not None for row in rows):
-        names |= dict(zip(INFERENCE, ("std error", "stat", "p", *ends), strict=True))
+        names |= dict(zip(INFERENCE, ("std error", "stat", PValue("p"), *ends), strict=True))
     cells = [
         ["dropped" if key == "estimate" and row[key] is None else row[key] for key in names] for row in rows
     ]
@@ -184,7 +199,9 @@ def _diagnostic_sections(found: Json) -> Iterator[Section]:
     facts = {"condition number": found["condition_number"], "Durbin-Watson": found["durbin_watson"]}
     for name, label in (("breusch_pagan", "Breusch-Pagan"), ("jarque_bera", "Jarque-Bera")):
         facts |= (
-            {label: found[name]["statistic"], f"p of {label}": found[name]["p_value"]} if found[name] else {}
+            {label: found[name]["statistic"], PValue(f"p of {label}"): found[name]["p_value"]}
+            if found[name]
+            else {}
         )
     yield Facts("Diagnostics", {label: value for label, value in facts.items() if value is not None})
     largest = sorted(found["vif"].items(), key=lambda item: -(item[1] or 0))

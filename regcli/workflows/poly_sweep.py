@@ -7,7 +7,7 @@ from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import penalty_of
-from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text
+from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text, metric_heading
 from regcli.core.request import command_line, objection, parse_request
 from regcli.core.spec import Spec
 from regcli.core.text import counted
@@ -167,6 +167,7 @@ def _report(fields: Json, how: str, notices: list[Notice]) -> Report:
     results, metric, best = fields["results"], fields["metric"], fields["best"]
     penalised = ["lambda"] if any("lambda" in row.get("params", {}) for row in results) else []
     columns = ["degree", "terms", *penalised, f"train_{metric}", f"test_{metric}", "std_error", "verdict"]
+    errors = [metric_heading(metric, f"{side} {metric.replace('_', ' ')}") for side in ("train", "test")]
     table = Table.of([row.get("params", {}) | row for row in results], columns)
     winner = [row["degree"] for row in results].index(best["degree"])
     sections: list[Section] = [
@@ -175,7 +176,7 @@ def _report(fields: Json, how: str, notices: list[Notice]) -> Report:
         ),
         replace(
             table,
-            columns=[name.replace("_", " ") for name in columns],
+            columns=["degree", "terms", *penalised, *errors, "std error", "verdict"],
             optional=[["terms"], ["std error"]],
             highlight=winner,
         ),

@@ -11,7 +11,7 @@ import pandas as pd
 from regcli.compute.arrays import Array
 from regcli.compute.parallel import combine
 from regcli.core.errors import UsageError
-from regcli.core.report import Notice, Report
+from regcli.core.report import Estimate, Notice, Report
 from regcli.core.report import Table as ReportTable
 from regcli.core.spec import Spec
 from regcli.core.text import (
@@ -145,7 +145,8 @@ class Predicting:
         keys: list[str] = []
         for name in header:
             keys.append(fresh_name(name, set(keys)))
-        table, notices = ReportTable(header, rows), self.notices
+        added = len(self.names)
+        table, notices = ReportTable([*header[:-added], *map(Estimate, header[-added:])], rows), self.notices
         fields = {
             "predictions": [dict(zip(keys, row, strict=True)) for row in rows],
             "notices": plain(notices),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import method_of, penalty_of
-from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text
+from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text, metric_heading
 from regcli.core.request import command_line, parse_request
 from regcli.core.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.core.text import counted, listed, quoted
@@ -247,6 +247,8 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
         for step, change in zip(steps, changes, strict=True)
     ]
     table = Table(["size", "step", *(metric if name == "score" else name for name in figures)], rows)
+    headings = {metric: metric_heading(metric, metric.replace("_", " "))}
+    columns = [headings.get(name) or name.replace("_", " ") for name in table.columns]
     sections: list[Section] = [
         Text(
             f"{fields['strategy']} selection for {fields['target']} ({counted(fields['n'], 'row')}), "
@@ -257,7 +259,7 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
             f"Selected {len(selected)}: {', '.join(selected)}" if selected else "Selected none.",
             "result",
         ),
-        replace(table, columns=[name.replace("_", " ") for name in table.columns], highlight=winner),
+        replace(table, columns=columns, highlight=winner),
     ]
     if fields["command"]:
         sections += [Text("To fit it:"), Text(fields["command"], "code")]
