@@ -20,7 +20,7 @@ def covariances(table):
         ({"se": "hc1"}, "HC1", {}),
         ({"se": "hc3"}, "HC3", {}),
         ({"se": "hac"}, "HAC", {"maxlags": 4}),
-        ({"cluster": "site"}, "cluster", {"groups": table.site}),
+        ({"cluster": "site", "se": "hc1"}, "cluster", {"groups": table.site}),
     ]
 
 
@@ -44,7 +44,7 @@ def test_robust_errors_of_generalised_models(table):
     for options, part in (
         ({"se": "hc1"}, scores * np.sqrt(150 / 144)),
         ({"se": "hc3"}, scores / (1 - hat)[:, None]),
-        ({"cluster": "site"}, sums.to_numpy() * np.sqrt(12 / 11)),
+        ({"cluster": "site", "se": "hc1"}, sums.to_numpy() * np.sqrt(12 / 11)),
     ):
         model = regcli.fit(table, "count", features=FEATURES, method="poisson", **options)
         assert_allclose(column(model, "std_error"), np.linalg.norm(part @ bread, axis=0), 1e-6)

@@ -39,7 +39,11 @@ def test_sql_and_python_predict_the_same(target, options):
     features = [*NAMES.values(), "site", "day", "flag"] if target else None
     model, new = regcli.fit(awkward(200, 0), target, features=features, **options), awkward(30, 1)
     new.loc[5, NAMES["g"]] = "unseen"
-    expected = model.predict(new)
+    assert_exports_agree(model, new)
+
+
+def assert_exports_agree(model, new, **reading):
+    expected = model.predict(new, **reading)
     with sqlite3.connect(":memory:") as database:
         new.to_sql("data", database)
         from_sql = pd.read_sql(model.export("sql"), database)[expected.columns]
@@ -48,6 +52,52 @@ def test_sql_and_python_predict_the_same(target, options):
     exec(model.export("python"), module)
     from_python = pd.Series([module["predict"](row) for row in new.to_dict("records")], name="prediction")
     pd.testing.assert_series_equal(from_python, expected.prediction, check_dtype=False, rtol=1e-9)
+
+
+@pytest.mark.parametrize("missing", [None, "impute"])
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["\uff21\uff11", "A1", "東京　本社", "a\u00a0b", "a b"], {}),
+        (["é", "e\u0301", "\u00a0pad\t", "pad", "\u3000x\u200b"], {}),
+        (["(missing)", "b", None, "c"], {}),
+        (
+            ["12345678901234567", "12345678901234568", "123456789012345678901", "0", "other"],
+            {"categorical": True},
+        ),
+        ([12345678901234567, 12345678901234568, 7], {"categorical": True}),
+        (["2024-01", "2024-02", "2025-11"], {}),
+        (
+            [
+                "2024-01-01T10:00+0530",
+                "2024-01-02 03:00:00-08",
+                "2024-01-03T04:00:00.5+01:00",
+                "2024-01-04T00:00Z",
+            ],
+            {},
+        ),
+    ],
+)
+def test_cells_and_names_as_they_are_typed(table, cells, options, missing):
+    name = " two\nlines é"
+    frame = pd.DataFrame({name: np.resize(np.array(cells, dtype=object), 150), "y": table.y})
+    model = regcli.fit(frame, categorical="two lines é" if options else None, missing=missing)
+    assert model.predict(frame.dropna()).notna().all(axis=None)
+    assert_exports_agree(model, frame)
+
+
+def test_exports_withhold_what_predict_withholds(table):
+    empty = (table.g == "p") & (table.event == "no")
+    assert_exports_agree(regcli.fit(table[~empty], formula="y ~ g * event + b + I(2 * b)"), table)
+    model = regcli.fit(table, formula="y ~ log(b) + g", missing="impute")
+    assert_exports_agree(model, pd.DataFrame({"b": [0, None, 400, 400], "g": ["p", "p", None, "new"]}))
+
+
+def test_a_word_among_numbers_is_not_zero_in_sql(table):
+    with sqlite3.connect(":memory:") as database:
+        pd.DataFrame({"a": ["NA", " 1.5", "0"]}).to_sql("data", database)
+        found = pd.read_sql(regcli.fit(table, "y", features="a").export("sql"), database)
+    assert list(found.prediction.isna()) == [True, False, False]
 
 
 @pytest.mark.parametrize("origin", [0, 300, 1.7e9])

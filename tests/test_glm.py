@@ -83,7 +83,7 @@ def test_penalties(table, target, penalty, share):
     assert_allclose(model.predict(table).iloc[:, 1:], peer.fit(x, table[target]).predict_proba(x), atol=1e-6)
 
 
-def test_separation_is_named_or_met_with_ridge(table):
+def test_separation_is_named_or_met_with_a_penalty(table):
     table["event"] = np.where(table.a > 0.2, "yes", "no")
     with pytest.raises(regcli.DataError, match=r"'a' separates.*--penalty ridge"):
         regcli.fit(table, "event", features=FEATURES, method="logistic")
@@ -91,8 +91,10 @@ def test_separation_is_named_or_met_with_ridge(table):
     assert "separation" in codes(chosen) and chosen.metrics["accuracy"] > 0.98
     assert (
         regcli.cv(table, "event", features=FEATURES, method="logistic")["best"]["params"]["penalty"]
-        == "ridge"
+        == "firth"
     )
+    assert regcli.fit(table, "event", features=FEATURES, solver="lbfgs").params["penalty"] == "ridge"
+    assert regcli.fit(table[:4], "event", features="a,b,c,w,y").params["penalty"] == "ridge"
     assert regcli.select(table, "event", features=FEATURES)["selected"][0] == "a"
     table["event"] = np.where(table.a + 100 * table.c > 1, "yes", "no")
     with pytest.raises(regcli.DataError, match="combination"):
@@ -105,7 +107,9 @@ def test_a_level_with_one_outcome_separates(level, rows):
     table = make_table(rows)
     table.loc[table.g == level, ["event", "count"]] = "no", 0
     for method, target in (("logistic", "event"), ("poisson", "count")):
-        with pytest.raises(regcli.DataError, match="'g' separates"):
+        with pytest.raises(
+            regcli.DataError, match=rf"'g\[{level}\]' \({(table.g == level).sum():,} rows, all"
+        ):
             regcli.fit(table, target, features=FEATURES, method=method)
 
 

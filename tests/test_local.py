@@ -70,9 +70,8 @@ def test_knn(table, new, distance, aggregate, weights, dimensions, monkeypatch):
     peer = KNeighborsRegressor(7, weights=weights, metric=distance).fit(x, table.y)
     assert_allclose(regcli.fit(table, "y", **options).predict(new).prediction, peer.predict(queries))
     voter = KNeighborsClassifier(7, weights=weights, metric=distance).fit(x, table.kind)
-    assert_allclose(
-        regcli.fit(table, "kind", **options).predict(new).iloc[:, 1:], voter.predict_proba(queries)
-    )
+    with_a_spare_vote = (7 * voter.predict_proba(queries) + 1 / 3) / 8
+    assert_allclose(regcli.fit(table, "kind", **options).predict(new).iloc[:, 1:], with_a_spare_vote)
 
 
 @pytest.mark.parametrize("aggregate", ["linear", "lwlr"])

@@ -22,6 +22,30 @@ def test_every_method_has_a_saved_model_of_this_version():
     assert {regcli.load(path)["method"] for path in MODELS.glob(f"v{VERSION}/*.json")} == set(METHODS)
 
 
+def assert_holds(shown, saved):
+    for name in saved.keys() - {"standard_errors", "groups"}:
+        assert shown[name] == saved[name]
+    for groups in zip(shown.get("groups", []), saved.get("groups", []), strict=True):
+        assert_holds(*groups)
+
+
+def test_format_1_keeps_its_own_rules_for_labels_and_names_its_errors():
+    row = pd.DataFrame({"a": 0, "g": ["q", "\uff51"]})
+    assert regcli.load(MODELS / "v1/ols.json").predict(row).prediction.nunique(dropna=False) == 1
+    assert list(regcli.load(MODELS / "v2/ols.json").predict(row).prediction.isna()) == [False, True]
+    filled = regcli.load(MODELS / "v1/ridge_impute.json").predict(row.assign(g=["q", "new"]))
+    assert list(filled.prediction.isna()) == [False, True]
+    kinds = {
+        "ols": "classical",
+        "poisson": "quasi-poisson",
+        "ridge": None,
+        "ols_cluster": "cluster",
+        "ols_hac": "hac",
+    }
+    assert {name: regcli.load(MODELS / f"v1/{name}.json")["standard_errors"] for name in kinds} == kinds
+    assert regcli.load(MODELS / "v1/ols_cluster.json")["clusters"] == 12
+
+
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_saved_models_open_whole(cli, path):
     expected = pd.read_csv(path.with_suffix(".csv"))
@@ -29,7 +53,7 @@ def test_saved_models_open_whole(cli, path):
     pd.testing.assert_frame_equal(
         cli("predict", path, MODELS / "rows.csv", "--bare", *interval).frame, expected, rtol=1e-9
     )
-    assert cli("show", path, "--json").json == json.loads(path.read_text())["report"]
+    assert_holds(cli("show", path, "--json").json, json.loads(path.read_text())["report"])
     assert path.stem.split("_")[0] in cli("show", path).out
 
 

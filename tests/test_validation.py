@@ -130,7 +130,7 @@ def test_nothing_beats_the_baseline_on_noise(seed):
 def test_groups_never_straddle_folds():
     random = np.random.default_rng(0)
     twins = pd.DataFrame({"x": random.normal(size=40), "person": range(40), "y": random.normal(size=40)})
-    frame = pd.concat([twins] * 4)
+    frame = pd.concat([twins.assign(x=twins.x + 1e-6 * visit) for visit in range(4)])
     assert regcli.cv(frame, features="x", method="knn", neighbors=1)["best"]["r2"] > 0.9
     for options in ({}, {"k": 2}, {"split": "holdout"}, {"split": "loo"}):
         assert regcli.cv(frame, method="knn", group="person", **options)["best"]["r2"] < 0.2
@@ -147,11 +147,9 @@ def test_a_level_missing_from_a_training_fold(table, split):
 def test_folds_are_balanced(seed):
     random = np.random.default_rng(seed)
     rows, k = int(random.integers(20, 300)), int(random.integers(2, 11))
-    cut, classes = rows // 3, random.integers(3, size=rows)
-    dealt = splits.dealt(0, rows, k, seed)
-    assert np.ptp(np.bincount(dealt)) <= 1
-    assert (np.r_[splits.dealt(0, cut, k, seed), splits.dealt(cut, rows, k, seed)] == dealt).all()
-    assert (dealt != splits.dealt(0, rows, k, seed + 1)).any()
+    classes, shuffled = random.integers(3, size=rows), splits.shuffled(rows, k, seed)
+    assert np.ptp(np.bincount(shuffled)) <= 1
+    assert (shuffled != splits.shuffled(rows, k, seed + 1)).any()
     stratified = splits.stratified(classes, k, seed)
     assert all(np.ptp(np.bincount(stratified[classes == c], minlength=k)) <= 1 for c in range(3))
 
@@ -220,7 +218,3 @@ def test_among_exact_fits_the_simplest_wins(seed):
 def test_solvers_in_cv_are_told_apart_and_say_when_they_stop_short(table):
     result = regcli.cv(table, "y", features=FEATURES, method="ols,gd", max_iter=1)
     assert list(result.table.solver) == ["auto", "gd"] and "not-converged" in codes(result)
-
-
-def test_the_baseline_ranks_no_rows(table):
-    assert regcli.cv(table[:15], "event", features="a", method="mean")["best"]["auc"] == 0.5

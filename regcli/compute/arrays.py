@@ -17,9 +17,12 @@ class Batch:
     x: Array
     y: Array
     weights: Array | None
+    """Each row's precision times its repeats."""
     lines: Array
+    repeats: Array | None = None
+    """How many observations each row stands for; None for one each."""
     groups: Array | None = None
-    """The number of each row's cluster or stratum."""
+    """The number of each row's cluster or stratum, or its moment in a time series."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -45,6 +48,20 @@ class Batch:
     def weigh(self, values: Array) -> Array:
         """Multiply by the weights along the last axis."""
         return values if self.weights is None else values * self.weights
+
+    def repeat(self, values: Array) -> Array:
+        """Multiply by the repeats along the last axis."""
+        return values if self.repeats is None else values * self.repeats
+
+    def once(self) -> "Batch":
+        """One observation of each row."""
+        if self.repeats is None:
+            return self
+        return replace(self, weights=self.weigh(1 / self.repeats), repeats=None)
+
+    @property
+    def observations(self) -> int:
+        return len(self) if self.repeats is None else int(self.repeats.sum())
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -25,6 +25,8 @@ class Method:
     penalty: str | None = None
     local: bool = False
     """Whether it works by distances, and so stores training rows."""
+    metric: str | None = None
+    """What it is judged by, where the usual metric would reward another aim than its own."""
 
     def estimator(self) -> Any:
         return _load("methods", self.implementation)
@@ -51,7 +53,7 @@ class Solver:
 _TERMS = "degree no_intercept weights"
 _LINEAR = f"{_TERMS} log_target no_standardize diagnose"
 _PENALTY = "lambda_ penalize_intercept"
-_ERRORS = "se cluster level"
+_ERRORS = "se cluster lags level"
 _SHRUNK = f"{_LINEAR} {_PENALTY}"
 _GLM = f"{_TERMS} no_standardize diagnose penalty l1_ratio {_PENALTY} {_ERRORS}"
 _ROBUST = f"{_TERMS} log_target diagnose {_ERRORS}"
@@ -71,7 +73,7 @@ METHODS = {method.name: method for method in (
     Method("poisson", "glm.Generalised", "Poisson deviance, log link", _GLM, "count", "poisson"),
     Method("gamma", "glm.Generalised", "gamma deviance, log link", _GLM, "positive", "gamma"),
     Method("huber", "robust.Huber", "Huber's loss, k = 1.345, MAD scale", _ROBUST),
-    Method("quantile", "robust.Quantile", "pinball loss", f"{_ROBUST} quantile"),
+    Method("quantile", "robust.Quantile", "pinball loss", f"{_ROBUST} quantile", metric="pinball"),
     Method("lwlr", "lwlr.LocalLines", "a line per query, weights exp(−d²/2τ²)", f"{_LOCAL} tau", local=True),
     Method("knn", "knn.Neighbours", "the nearest rows' mean, line or vote",
            f"{_LOCAL} neighbors distance aggregate tau", "any", local=True),
@@ -106,7 +108,8 @@ def method_of(spec: Spec) -> Method:
 
 
 def penalty_of(spec: Spec) -> str | None:
-    return method_of(spec).penalty or spec.penalty
+    """The penalty that has a strength. Firth's has none, and leaves the usual inference standing."""
+    return None if spec.penalty == "firth" else method_of(spec).penalty or spec.penalty
 
 
 def is_iterative(spec: Spec) -> bool:

@@ -23,7 +23,6 @@ _CONFLICTS = {
     "test": "test_size",
     "fold_column": "split group order_by k",
     "group": "order_by",
-    "cluster": "se",
     "bare": "keep",
     "degrees": "max_degree",
     "top": "threshold",
@@ -61,6 +60,14 @@ def _check_conflicts(spec: Spec) -> None:
     for name, splits in (("group", ("kfold", "holdout", "loo")), ("order_by", ("time", "holdout"))):
         if name in spec.given and spec.split not in (None, *splits):
             raise UsageError(f"{flag_of(name)} applies to --split {' or '.join(splits)}.")
+    if spec.cluster and spec.se in ("classical", "hac"):
+        raise UsageError("With --cluster, --se is hc1 for the usual errors or hc3 for the jackknife.")
+    if spec.lags is not None and spec.se != "hac":
+        raise UsageError("--lags applies only with --se hac.")
+    if spec.frequency and spec.se == "hac":
+        raise UsageError("--se hac needs a series, and the rows that --frequency counts have no order.")
+    if spec.metric == "auc" and spec.split == "loo" and not spec.group:
+        raise UsageError("One held-out row has no AUC. Use --split kfold, or another --metric.")
     if "k" in spec.given and spec.split in ("loo", "holdout"):
         raise UsageError("--k applies to --split kfold or time.")
     if spec.command != "fit" and spec.test_size and (spec.fold_column or spec.split not in (None, "holdout")):
@@ -92,9 +99,14 @@ def objection(spec: Spec, name: str) -> str | None:
         return f"{flag} does not apply to {method.name}. It applies to --method {', '.join(takers)}."
     needs = {}
     if method.family:
-        needs["lambda_"] = needs["penalize_intercept"] = penalty is not None, "with --penalty"
+        shrinking = "with --penalty ridge, lasso or elastic-net"
+        needs["lambda_"] = needs["penalize_intercept"] = penalty is not None, shrinking
+        needs["penalty"] = (
+            spec.penalty != "firth" or method.target != "positive",
+            "as ridge, lasso or elastic-net",
+        )
         needs["l1_ratio"] = penalty == "elastic-net", "with --penalty elastic-net"
-        needs["se"] = needs["cluster"] = needs["level"] = not penalty, "without a penalty"
+        needs["se"] = needs["cluster"] = needs["lags"] = needs["level"] = not penalty, "without a penalty"
     if "aggregate" in method.options:
         needs["tau"] = spec.aggregate == "lwlr", "with --aggregate lwlr"
     if "kernel" in method.options:
@@ -109,7 +121,7 @@ def _solver_objection(spec: Spec) -> str | None:
     if spec.solver not in ("auto", *SOLVERS):
         hint = suggestion(spec.solver, SOLVERS)
         raise UsageError(f"There is no solver {quoted(spec.solver)}.{hint} Use {', '.join(SOLVERS)} or auto.")
-    working = ["auto", *solvers_of(method_of(spec), penalty_of(spec))]
+    working = ["auto", *solvers_of(method_of(spec), method_of(spec).penalty or spec.penalty)]
     if spec.solver in working:
         return None
     model = f"{spec.method} with --penalty {spec.penalty}" if spec.penalty else spec.method

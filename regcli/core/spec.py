@@ -82,6 +82,8 @@ class Spec:
 
     command: str = "fit"
     given: frozenset[str] = frozenset()
+    judged_quantile: float | None = None
+    """Where the pinball loss is measured, if it is. Every candidate keeps it, unlike `quantile`."""
 
     target: str | None = columns(None, text, "COL", "The column to explain.", ANALYSING, short="-y")
     features: tuple[str, ...] = columns(
@@ -89,13 +91,16 @@ class Spec:
     )
     exclude: tuple[str, ...] = columns((), texts, "A,B", "Columns to leave out.", ANALYSING)
     categorical: tuple[str, ...] = columns((), texts, "A,B", "Treat these numbers as labels.", ANALYSING)
-    missing: str = columns.choice("drop", "drop impute error", "What to do about gaps")
+    missing: str | None = columns.choice(
+        None, "drop impute error", "In place of dropping up to half the rows for gaps", (*FITTING, "score")
+    )
     degree: int | None = columns(
         None, _degree, "D", "Add powers and cross terms up to D; in kernel-ridge, the kernel's.", _not_sweep
     )
     log_target: bool = columns.flag("Fit log(y); predictions come back in y's units.")
     formula: str | None = columns(None, text, "TEXT", "Wilkinson notation: 'log(y) ~ a*b + C(c)'.")
     weights: str | None = columns(None, text, "COL", "Precision weights.")
+    frequency: str | None = columns(None, text, "COL", "How many times each row occurred.")
     by: str | None = columns(None, text, "COL", "One fit for each value of this column.", ("fit",))
 
     method: str | None = model(None, lower_case, "NAME", "What to fit; see 'regcli methods'.", short="-m")
@@ -111,7 +116,7 @@ class Spec:
     )
     solver: str = model("auto", lower_case, "NAME", "How to fit it. In fit, a list compares solvers.")
     lambda_: float | None = model(None, or_auto(number(least=0)), "X|auto", "The penalty's strength.")
-    penalty: str | None = model.choice(None, "ridge lasso elastic-net", "Penalise a generalised model")
+    penalty: str | None = model.choice(None, "ridge lasso elastic-net firth", "Penalise a generalised model")
     l1_ratio: float = model(0.5, number(least=0, most=1), "X", "The lasso's share of an elastic net.")
     quantile: float = model(0.5, _share, "Q", "The quantile to fit.")
     no_standardize: bool = model.flag("Penalise, measure and step on the raw terms.")
@@ -140,6 +145,7 @@ class Spec:
 
     se: str | None = inference.choice(None, "classical hc1 hc3 hac", "The standard errors")
     cluster: str | None = inference(None, text, "COL", "Cluster the standard errors by this column.")
+    lags: int | None = inference(None, integer(0, limits.LAGS), "N", "How far back --se hac looks.")
     diagnose: bool = inference.flag("Check the assumptions, and list influential rows.")
     level: float = inference(0.95, _share, "P", "The coverage of intervals.", ("fit", "predict"))
 
@@ -149,8 +155,8 @@ class Spec:
     test_size: float | None = validation(None, _share, "P", "The share of rows to hold out.")
     fold_column: str | None = validation(None, text, "COL", "Take the folds from this column.")
     group: str | None = validation(None, text, "COL", "Keep rows with the same value in one fold.")
-    order_by: str | None = validation(None, text, "COL", "Split by time, in this column's order.")
-    metric: str | None = validation.choice(None, "rmse mse mae r2 log_loss accuracy auc", "Judge by")
+    order_by: str | None = validation(None, text, "COL", "The column that orders the rows in time.")
+    metric: str | None = validation.choice(None, "rmse mse mae r2 pinball log_loss accuracy auc", "Judge by")
     rule: str = validation.choice("min", "min 1se", "Take the best, or the simplest within one error")
     seed: int = validation(0, integer(0, 2**32), "N", "Fixes splits and stochastic solvers.")
 

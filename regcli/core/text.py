@@ -13,8 +13,19 @@ _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x3000: 0x2
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
+BLANKS = (
+    "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
+    "\u2009\u200a\u200b\u2028\u2029\u202f\u205f\u3000\ufeff"
+)
+"""What does not show at either end of a label. Exports strip the same."""
+
+
 def tidy(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip().strip("\0\ufeff\u200b"))
+    return unicodedata.normalize("NFC", label.strip(BLANKS + "\0"))
+
+
+def column_name(heading: str) -> str:
+    return " ".join(map(str.strip, tidy(heading).splitlines()))
 
 
 def narrowed(text: str) -> str:

@@ -16,7 +16,7 @@ from regcli.data.subset import Subset
 from regcli.data.training import Training
 from regcli.design.design import Design
 from regcli.files.block import Block
-from regcli.stats.summary import Summary
+from regcli.stats.summary import ROUNDING, Summary
 
 T = TypeVar("T")
 
@@ -51,6 +51,11 @@ class Dataset:
         return self.subset.count
 
     @property
+    def observations(self) -> int:
+        """The n of the statistics: a row counts as often as its frequency says."""
+        return self.summary.count if self.design.frequency else self.count
+
+    @property
     def width(self) -> int:
         return len(self.design.terms)
 
@@ -72,18 +77,27 @@ class Dataset:
     @cached_property
     def summary(self) -> Summary:
         """Cross-products, unless high powers call for a factor from the start."""
-        return self.subset.summary(self.design, factored=self.design.degree > 2 and self.width <= 300)
+        return self._summarise(factored=self.design.degree > 2 and self.width <= 300)
 
     @cached_property
     def factored_summary(self) -> Summary:
-        return self.subset.summary(self.design, factored=True)
+        return self._summarise(factored=True)
+
+    def _summarise(self, factored: bool) -> Summary:
+        """Standardising would blow rounding up into a feature, so columns that vary by no more are level."""
+        summary = self.subset.summary(self.design, factored)
+        sizes = np.abs(summary.mean) + np.r_[self.design.origins, 0]
+        constant = (summary.deviation <= ROUNDING * sizes) & (summary.deviation > 0)
+        return summary.levelled(constant) if constant.any() else summary
 
     def batcher(self) -> Callable[[Block], Batch]:
-        roles, design = self.training.roles, self.design
-        groups = self.training.column(roles.steered_by("cluster") or roles.steered_by("strata"))
-        if groups is None:
+        design, grouped_by = self.design, self.training.column(self.training.roles.grouping)
+        if grouped_by is None:
             return design.batch
-        return lambda block: replace(design.batch(block), groups=block.codes(groups[0], groups[1] or ()))
+        name, levels = grouped_by
+        return lambda block: replace(
+            design.batch(block), groups=block[name] if levels is None else block.codes(name, levels)
+        )
 
     @cached_property
     def _held(self) -> list[Batch] | None:
@@ -131,13 +145,11 @@ class Dataset:
         return self.subset.sample
 
     @cached_property
-    def imputed(self) -> list[str]:
-        """The numeric variables that have gaps to fill."""
+    def imputed(self) -> dict[str, int]:
+        """How many gaps there are to fill in each numeric variable that has any."""
         profile = self.training.profile
-        gappy = {
-            name for name, count in zip(profile.names, profile.present, strict=True) if count < profile.count
-        }
-        return [variable.name for variable in self.design.numeric if variable.name in gappy]
+        gaps = dict(zip(profile.names, (profile.observations - profile.present).tolist(), strict=True))
+        return {v.name: int(gaps[v.name]) for v in self.design.numeric if gaps[v.name]}
 
     def folds(self) -> tuple[int, Iterator[tuple["Dataset", "Dataset"]]]:
         """How many (training, held-out) pairs there are, and the pairs."""
@@ -147,11 +159,12 @@ class Dataset:
     def fold(self, train: Subset, test: Subset) -> tuple["Dataset", "Dataset"]:
         """Gaps on both sides are filled from the training side alone."""
         design = self.design
-        if design.impute and (names := self.imputed):
+        if design.impute and (names := list(self.imputed)):
+            frequency = design.frequency
 
             def sums(block: Block) -> Array:
-                values = block.columns(names)
-                return np.array([np.nansum(values, axis=1), np.count_nonzero(~np.isnan(values), axis=1)])
+                values, repeats = block.columns(names), block[frequency] if frequency else np.ones(len(block))
+                return np.asarray(np.array([np.nan_to_num(values), ~np.isnan(values)]) @ repeats)
 
             totals, counts = train.rows.reduce(sums)
             means = (totals / np.maximum(counts, 1)).tolist()

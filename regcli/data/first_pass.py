@@ -11,7 +11,7 @@ from regcli.data.subset import MOST_SUMMARISED_PARTS, Partition, Subset, summari
 from regcli.design.design import Design, Factor
 from regcli.design.roles import Roles
 from regcli.files.block import Block
-from regcli.stats.splits import dealt
+from regcli.stats.splits import scattered
 from regcli.stats.summary import Summary
 
 Need = Literal["summary", "fold summaries", "rows"]
@@ -20,7 +20,7 @@ Need = Literal["summary", "fold summaries", "rows"]
 def part_count(roles: Roles, spec: Spec, degree: int, need: Need) -> int:
     """How many summaries can be made while reading: none, one of all the rows, or one for each fold."""
     plain = degree == 1 and roles.formula_terms is None and spec.missing != "impute" and not roles.classifies
-    if need == "rows" or not plain or spec.by or spec.test_size:
+    if need == "rows" or not plain or spec.by or spec.test_size or spec.frequency or roles.watched_date:
         return 0
     if need == "summary":
         return 1
@@ -53,7 +53,9 @@ def summariser(roles: Roles, parts: int, seed: int) -> Callable[[Block], dict[in
         design = fixed or _raw_design(roles, {name: sorted(block.levels[name].names) for name in categories})
         if parts == 1:
             return {0: design.summary(block)}
-        return summarise_parts(design, block, dealt(block.index[0], block.index[-1] + 1, parts, seed), False)
+        return summarise_parts(
+            design, block, scattered(block.index[0], block.index[-1] + 1, parts, seed), False
+        )
 
     return summarise
 
@@ -70,6 +72,6 @@ def adopt(design: Design, whole: Subset, summaries: dict[int, Summary], parts: i
     }
     if parts == 1:
         whole.summaries.add(restated)
-    elif whole.split.is_dealt and whole.count >= parts:
+    elif whole.split.is_scattered(whole.count):
         whole.partition = Partition(whole, whole.split)
         whole.partition.summaries.add(restated)

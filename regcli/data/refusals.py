@@ -16,18 +16,26 @@ from regcli.design.variables import MISSING_LEVEL
 from regcli.files.numbers import is_number
 
 
-def too_few(count: int, tally: dict[str, Any]) -> DataError:
+def _too_few(count: int, tally: dict[str, Any], spec: Spec) -> DataError:
+    gaps = tally["gaps"]
+    worst = [name for name in sorted(gaps, key=gaps.get, reverse=True) if gaps[name] > count / 4]
+    exclude = f"--exclude {shell_list(worst)}" if 0 < len(worst) <= 8 else "--exclude"
+    accept = ", or fit the rest with --missing drop" if count > 1 and spec.missing is None else ""
     return DataError(
         f"{f'Only {count:,}' if count else 'None'} of {count + tally['dropped']:,} rows have no gaps. "
-        f"Most gaps are in {worst_gaps(tally)}. "
-        "Leave those out with --exclude, or use --missing impute."
+        f"Most gaps are in {worst_gaps(gaps)}. Leave columns out with {exclude}, "
+        f"{'' if accept else 'or '}fill the gaps with --missing impute{accept}."
     )
 
 
-def checked_rows(source: str, profile: Profile | None, tally: dict[str, Any], roles: Roles) -> Profile:
-    count = profile.count if profile else 0
-    if count < 2 and tally.get("dropped"):
-        raise too_few(count, tally)
+def checked_rows(
+    source: str, profile: Profile | None, tally: dict[str, Any], roles: Roles, spec: Spec
+) -> Profile:
+    count = profile.observations if profile else 0
+    if tally.get("dropped"):
+        _, lost_with_target = tally["lost targets"]
+        if count < 2 or (lost_with_target > count and spec.missing is None):
+            raise _too_few(count, tally, spec)
     if profile is None or count < 2:
         raise DataError(f"{source} has {counted(count, 'usable row')}, and a fit needs at least 2.")
     # In a long file, a totals row without a telling label shows as one row that is half of every column.

@@ -19,6 +19,7 @@ MEMORY_BYTES = 80 << 20
 """Rows that will be needed again stay in memory up to this, and go to a temporary file beyond."""
 SPECULATIVE_BYTES = 48 << 20
 """Rows that may not be needed again are kept only if they fit in this."""
+MOST_PIECES = 2000
 
 
 class Rows(ABC):
@@ -101,7 +102,7 @@ class Selection(Rows):
         return self._rows.reduce(self._on_selected(function), width)  # type: ignore[return-value]
 
 
-class _GroupRows(LocalRows):
+class _StoredRows(LocalRows):
     def __init__(self, store: Store[Block], positions: list[int]) -> None:
         self._store, self._positions = store, positions
 
@@ -138,4 +139,18 @@ def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
             positions[code].append(store.append(numbered(block, counts[code]), block.size))
             counts[code] += len(block)
 
-    return [_GroupRows(store, chosen) for chosen in positions]
+    return [_StoredRows(store, chosen) for chosen in positions]
+
+
+def in_pieces(rows: Rows, frequency: str) -> Rows:
+    """A short table of tallies, cut so that folds can share each tally: into single rows, if they are few."""
+    block = Block.join(list(rows.map(lambda block: block)))
+    tallies = block[frequency]
+    counts = np.ceil(tallies / max(1, tallies.sum() / MOST_PIECES)).astype(np.intp)
+    source = np.repeat(np.arange(len(block)), counts)
+    position = np.arange(len(source)) - (counts.cumsum() - counts)[source]
+    share, remainder = np.divmod(tallies[source], counts[source])
+    pieces = numbered(block.take(source), 0)
+    pieces[frequency][:] = share + (position < remainder)
+    store: Store[Block] = Store(MEMORY_BYTES)
+    return _StoredRows(store, [store.append(pieces, pieces.size)])

@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.compute.arrays import Array, slices
 from regcli.compute.parallel import total
 from regcli.core.errors import DataError
 from regcli.core.text import counted
+from regcli.data.copies import originals
 from regcli.data.rows import Rows
 from regcli.design.design import Design
 from regcli.files.block import Block
@@ -18,6 +19,8 @@ from regcli.stats import splits
 from regcli.stats.summary import Summary
 
 MOST_SUMMARISED_PARTS = 24
+_FEWEST_SCATTERED_ROWS = 2000
+"""From here, folds drawn row by row come out nearly equal."""
 Column = tuple[str, Sequence[str] | None]
 """A name, with its levels if it holds labels."""
 
@@ -33,16 +36,20 @@ class Split:
     order: Column | None = None
     group: Column | None = None
     classes: Column | None = None
+    copies: tuple[str, ...] = ()
+    """Rows that agree in these columns stay together."""
+    first_window: int = 0
+    """In time, the fewest rows to train on, unless that is over half of them."""
 
-    @property
-    def is_dealt(self) -> bool:
-        """Whether a row's fold follows from its position alone."""
-        return self.kind == "kfold" and not self.group and not self.classes
+    def is_scattered(self, count: int) -> bool:
+        """Whether a row's fold follows from its position alone, as the first pass needs."""
+        plain = self.kind == "kfold" and not (self.group or self.classes or self.copies)
+        return plain and count >= _FEWEST_SCATTERED_ROWS and self.k <= MOST_SUMMARISED_PARTS
 
     @property
     def single_rows(self) -> bool:
         """Whether each fold holds out one row."""
-        return self.kind == "loo" and not self.group
+        return self.kind == "loo" and not self.group and not self.copies
 
     def inner(self) -> "Split":
         """For training rows that have too few folds left of their own."""
@@ -165,7 +172,6 @@ class Partition:
 
     def _label(self, rows: Rows, count: int) -> Array:
         split = self.split
-        held = min(max(math.ceil(split.share * count - 1e-9), 1), count - 1)
         if split.group:
             groups = rows.column(*split.group)
             groups = (np.bincount(groups) > 0).cumsum().astype(groups.dtype)[groups] - 1
@@ -176,24 +182,36 @@ class Partition:
                 return np.asarray(groups)
             shares = [1 - split.share, split.share] if split.kind == "holdout" else [1] * min(split.k, found)
             return splits.grouped(groups, np.array(shares), split.seed)
-        if split.kind == "loo":
-            return np.arange(count)
         if split.ordered:
-            k = min(split.k, count - 1)
-            size = count // (k + 1)
+            k, held = min(split.k, count - 1), self._held_out(count)
+            size = max(1, min(count // (k + 1), (count - min(split.first_window, count // 2)) // k))
             sizes = [count - held, held] if split.kind == "holdout" else [count - k * size, *[size] * k]
             labels = splits.in_order(sizes, rows.column(*split.order) if split.order else None)
             # Rows of a single moment have no order to respect but the file's.
             return labels if labels.any() else splits.in_order(sizes, None)
         classes = rows.column(*split.classes) if split.classes else None
+        if split.copies:
+            distinct, which = np.unique(originals(rows, split.copies), return_inverse=True)
+            return np.asarray(
+                self._at_random(len(distinct), None if classes is None else classes[distinct])[which]
+            )
+        return self._at_random(count, classes)
+
+    def _held_out(self, count: int) -> int:
+        return min(max(math.ceil(self.split.share * count - 1e-9), 1), count - 1)
+
+    def _at_random(self, count: int, classes: Array | None) -> Array:
+        split, k = self.split, min(self.split.k, count)
+        if split.kind == "loo":
+            return np.arange(count)
         if split.kind == "holdout":
-            return splits.held_out(count, held, split.seed, classes)
+            return splits.held_out(count, self._held_out(count), split.seed, classes)
         if classes is not None:
-            return splits.stratified(classes, min(split.k, count), split.seed)
-        starts = range(0, count, 1 << 18)
-        return np.concatenate(
-            [splits.dealt(i, min(i + (1 << 18), count), min(split.k, count), split.seed) for i in starts]
-        )
+            return splits.stratified(classes, k, split.seed)
+        if not split.is_scattered(count):
+            return splits.shuffled(count, k, split.seed)
+        runs = slices(count, 1 << 18)
+        return np.concatenate([splits.scattered(*run.indices(count)[:2], k, split.seed) for run in runs])
 
     def can_nest(self, parts: tuple[int, ...]) -> bool:
         """Whether these parts are enough to serve as the inner folds."""

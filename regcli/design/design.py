@@ -68,6 +68,9 @@ class Design:
     intercept: bool = True
     impute: bool = False
     weights: str | None = None
+    frequency: str | None = None
+    accepts_new_levels: bool = False
+    """Whether a level that training never saw is predicted, with no effect of its own."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -99,6 +102,12 @@ class Design:
         """Each term's shift and scale, where it is a variable by itself; else 0 and 1."""
         plain = [self.variables[t[0].name] if len(t) == 1 == t[0].power else Variable("") for t in self.terms]
         return np.array([v.shift for v in plain]), np.array([v.scale for v in plain])
+
+    @cached_property
+    def origins(self) -> Array:
+        """For each term, how far its variables were shifted, in their own scales. Rounding grows with it."""
+        distances = {name: abs(v.shift) / v.scale for name, v in self.variables.items()}
+        return np.array([sum(distances[factor.name] for factor in term) for term in self.terms], dtype=float)
 
     def restricted(self, names: Collection[str]) -> "Design":
         terms = tuple(term for term in self.terms if all(factor.name in names for factor in term))
@@ -219,11 +228,21 @@ class Design:
             return block.codes(self.target.name, self.target.levels).astype(float)
         return np.log(block[self.target.name]) if self.log_target else block[self.target.name]
 
+    def precisions(self, block: Block) -> Array | None:
+        return block[self.weights] if self.weights and self.weights in block.positions else None
+
+    def repeats(self, block: Block) -> Array | None:
+        return block[self.frequency] if self.frequency and self.frequency in block.positions else None
+
     def row_weights(self, block: Block) -> Array | None:
-        return block[self.weights] if self.weights in block.positions and self.weights else None
+        precisions, repeats = self.precisions(block), self.repeats(block)
+        if precisions is None or repeats is None:
+            return repeats if precisions is None else precisions
+        return np.asarray(precisions * repeats)
 
     def batch(self, block: Block) -> Batch:
-        return Batch(self.matrix(block), self.response(block), self.row_weights(block), block.lines)
+        weights, repeats = self.row_weights(block), self.repeats(block)
+        return Batch(self.matrix(block), self.response(block), weights, block.lines, repeats)
 
     @cached_property
     def dense_terms(self) -> tuple[Term, ...]:
@@ -253,12 +272,13 @@ class Design:
         counted = not factored and self._counting_pays(len(block))
         columns = self._columns(block, self.dense_terms if counted else self.terms)
         columns[-1] = self.response(block)
+        weights, repeats = self.row_weights(block), self.repeats(block)
         if not counted:
-            return Summary.of(self.keys, columns, self.row_weights(block), factored=factored)
+            return Summary.of(self.keys, columns, weights, factored=factored, repeats=repeats)
         categories = [
             (codes, len(self.variables[name].levels or ())) for name, codes in self._codes(block).items()
         ]
-        return Summary.of(self._counted_keys, columns, self.row_weights(block), categories)
+        return Summary.of(self._counted_keys, columns, weights, categories, repeats=repeats)
 
     def substitution(self, lines: Mapping[str, tuple[Any, Any]]) -> Iterator[tuple[int, int, Any]]:
         """Put a·z + b in place of each variable z, and expand: (made term, original term, multiplier).
@@ -285,7 +305,8 @@ class Design:
         return result
 
     def to_json(self) -> Json:
-        used = [*self.feature_columns, *self.target.columns, *filter(None, [self.weights])]
+        used = [*self.feature_columns, *self.target.columns, *filter(None, [self.weights, self.frequency])]
+        plain = "log_target", "intercept", "impute", "weights", "frequency", "accepts_new_levels"
         return {
             "columns": [asdict(self.columns[name]) for name in dict.fromkeys(used)],
             "variables": [asdict(variable) for variable in self.variables.values()],
@@ -293,7 +314,7 @@ class Design:
                 [[f.name, f.power if f.level is None else f.level] for f in term] for term in self.terms
             ],
             "target": asdict(self.target),
-            **{name: getattr(self, name) for name in ("log_target", "intercept", "impute", "weights")},
+            **{name: getattr(self, name) for name in plain},
         }
 
     @staticmethod

@@ -14,6 +14,7 @@ from regcli.design.expression import FUNCTIONS, OPERATORS, Expression
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _ALLOWED = "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), log(), sqrt() and exp()."
+_TOKEN = re.compile(r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[\w.]+|\S")
 _NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
 
 
@@ -39,6 +40,7 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
     safe = _NAME.sub(lambda name: aliases[match_name(name[1] or name[2] or "", names)], text).replace(
         "^", "**"
     )
+    safe = _read_as_meant(safe)
     if re.search(r"\)\s*\*\*\s*(?:[4-9]|\d\d)", _without_calls(safe)) or _without_calls(safe).count("*") > 24:
         raise UsageError("The formula expands to too many terms. Use --degree, or fewer interactions.")
     reader = _FactorReader({alias: name for name, alias in aliases.items()})
@@ -67,6 +69,28 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
         cause = re.sub(r"\bc\d+\b", lambda alias: reader.names.get(alias[0], alias[0]), cause)
         raise UsageError(f"Cannot read the formula {quoted(text)}. {cause} {_ALLOWED}") from None
     return Formula(target, terms, ["1"] in right)
+
+
+def _read_as_meant(text: str) -> str:
+    """Mend or refuse what formulaic would quietly ignore: x^2, and a 0 or 1 within parentheses."""
+    pieces: list[str] = []
+    depth, tokens = 0, iter(_TOKEN.findall(text))
+    for token in tokens:
+        if token.endswith("(") and token != "(":  # a call is one variable
+            opened = 1
+            while opened and (inner := next(tokens, "")):
+                token, opened = f"{token} {inner}", opened + inner.count("(") - inner.count(")")
+        elif token == ")" and len(pieces) > 1 and pieces[-2] == "(" and pieces[-1][0].isalpha():
+            token, depth = pieces.pop(), depth - 1  # (x) is x
+            pieces.pop()
+        elif token in "()":
+            depth += 1 if token == "(" else -1
+        elif token.startswith("**") and pieces and pieces[-1][0].isalpha():
+            token = f"I({pieces.pop()}{token})"
+        elif token in ("0", "1") and depth:
+            raise UsageError("Write the 0, 1 or -1 that sets the intercept outside any parentheses.")
+        pieces.append(token)
+    return " ".join(pieces)
 
 
 def _without_calls(text: str) -> str:

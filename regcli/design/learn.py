@@ -1,7 +1,7 @@
 """From roles and a profile to a Design."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations_with_replacement, groupby, product
 
@@ -11,7 +11,12 @@ from regcli.core.text import quoted, sorted_levels
 from regcli.design.design import Design, Factor, Term, shiftable
 from regcli.design.profile import Profile
 from regcli.design.roles import Monomial, Roles
-from regcli.design.variables import Variable
+from regcli.design.variables import MISSING_LEVEL, Variable
+from regcli.stats.summary import ROUNDING
+
+
+class TooManyTermsError(DataError):
+    """The model would pass the limit on terms."""
 
 
 def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
@@ -32,7 +37,9 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
             )
         else:
             advice = f"{'Lower --degree, or choose' if degree > 1 else 'Choose'} fewer columns with -x."
-        raise DataError(f"The model would have {count:,} terms, and the limit is {limits.TERMS:,}. {advice}")
+        raise TooManyTermsError(
+            f"The model would have {count:,} terms, and the limit is {limits.TERMS:,}. {advice}"
+        )
 
 
 def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool, impute: bool) -> Design:
@@ -40,7 +47,7 @@ def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool,
     check_size(roles, degree, {name: len(levels) for name, levels in profile.levels.items()})
     position = {name: index for index, name in enumerate(profile.names)}
     variables = {
-        name: replace(variable, levels=tuple(sorted_levels(profile.levels[name])))
+        name: replace(variable, levels=_ordered(profile.levels[name], impute and name in roles.features))
         for name, variable in [*roles.features.items(), (roles.target.name, roles.target)]
         if variable.levels is not None
     }
@@ -53,8 +60,24 @@ def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool,
     target = variables[roles.target.name]
     target = target if roles.classifies else replace(target, shift=0.0, scale=1.0, fill=None)
     features = {name: variables[name] for name in roles.features}
-    weights = roles.steered_by("weights")
-    return Design(roles.columns, features, terms, target, roles.log_target, roles.intercept, impute, weights)
+    return Design(
+        roles.columns,
+        features,
+        terms,
+        target,
+        roles.log_target,
+        roles.intercept,
+        impute,
+        roles.steered_by("weights"),
+        roles.steered_by("frequency"),
+        accepts_new_levels=impute,
+    )
+
+
+def _ordered(levels: Collection[str], filled: bool) -> tuple[str, ...]:
+    """The level of filled gaps comes last, since it would make a poor reference."""
+    last = [MISSING_LEVEL] if filled and MISSING_LEVEL in levels else []
+    return *sorted_levels(level for level in levels if level not in last), *last
 
 
 def _measured(variable: Variable, profile: Profile, position: int, movable: bool, impute: bool) -> Variable:
@@ -69,9 +92,11 @@ def _measured(variable: Variable, profile: Profile, position: int, movable: bool
             f"{quoted(variable.name)} reaches {size:.3g}, too far from 1 to be squared. Rescale it."
         )
     mean = min(max(float(profile.sums[position] / profile.present[position]), low), high)
+    varies = high - low > 2 * ROUNDING * size
     # A power of two scales exactly, and a shift with few digits is subtracted from round values exactly.
-    scale = 2.0 ** (math.frexp((high - low) / 2 if movable else size)[1] - 1) if high > low else 1.0
-    shift = (round(mean / scale * 256) * scale / 256 if high > low else low) if movable else 0.0
+    reach = (high - low) / 2 if movable and varies else size
+    scale = 2.0 ** (math.frexp(reach)[1] - 1) if reach else 1.0
+    shift = (round(mean / scale * 256) * scale / 256 if varies else low) if movable else 0.0
     return Variable(
         variable.name, variable.expression, None, low, high, shift, scale, mean if impute else None
     )
@@ -89,10 +114,9 @@ def _monomials(roles: Roles, degree: int) -> list[Monomial]:
 def _expand(
     monomials: list[Monomial], categories: Mapping[str, Variable], intercept: bool, every_level: bool
 ) -> Iterator[Term]:
-    """R's rule: a category drops its first level only if the term without it is in the model."""
-    present: set[frozenset[tuple[str, int]]] = {frozenset(monomial) for monomial in monomials} | (
-        {frozenset()} if intercept else set()
-    )
+    """A category drops its first level only if the model already spans the term without it."""
+    present = {frozenset(monomial) for monomial in monomials}
+    has_constant = intercept
     for monomial in monomials:
         choices = []
         for name, power in monomial:
@@ -100,8 +124,11 @@ def _expand(
                 choices.append([Factor(name, power)])
                 continue
             rest = frozenset(monomial) - {(name, power)}
-            levels = (categories[name].levels or ())[int(rest in present and not every_level) :]
+            covered = rest in present if rest else has_constant
+            levels = (categories[name].levels or ())[1 if covered and not every_level else 0 :]
             choices.append([Factor(name, 1, level) for level in levels])
             if not rest:  # with all its levels, the first category stands in for the intercept
-                present.add(rest)
+                has_constant = True
+        # Summed over a category's levels, an interaction gives the term without that category.
+        present |= {frozenset(monomial) - {factor} for factor in monomial if factor[0] in categories}
         yield from product(*choices)

@@ -18,6 +18,8 @@ SENTINELS = (-1, -9, -99, -999, -9999, -99999, -0.99, -9.99, -99.9, -99.99, -999
 class Profile:
     names: Sequence[str]
     count: int
+    observations: int
+    """The rows, each as often as its frequency says. Sums and counts of values are of these."""
     low: Array
     high: Array
     sums: Array
@@ -34,12 +36,15 @@ class Profile:
         return _pruned(self.candidates, len(self.names))[0]
 
     @staticmethod
-    def of(block: Block, names: Sequence[str], categories: Sequence[str]) -> "Profile":
+    def of(block: Block, names: Sequence[str], categories: Sequence[str], frequency: str | None) -> "Profile":
         values, order = block.values, [block.positions[name] for name in names]
         sums, present = values.sum(axis=1), np.full(len(values), len(block))
         for position in np.flatnonzero(np.isnan(sums)):
             known = values[position][~np.isnan(values[position])]
             sums[position], present[position] = known.sum(), len(known)
+        repeats = block[frequency] if frequency else None
+        if repeats is not None:
+            sums, present = np.nan_to_num(values) @ repeats, ~np.isnan(values) @ repeats
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         sentinels = np.where(low < 0, np.nan, 0)
         for position in np.flatnonzero(np.isin(low, SENTINELS)):
@@ -47,17 +52,18 @@ class Profile:
             sentinels[position] = len(negative) if np.isin(negative, SENTINELS).all() else np.nan
         levels = {}
         for name in categories:
-            labels, counts = block.levels[name].names, np.bincount(block[name].astype(np.intp))
+            labels, counts = block.levels[name].names, np.bincount(block[name].astype(np.intp), repeats)
             seen = np.flatnonzero(counts)
             levels[name] = dict(
-                zip([labels[code] for code in seen.tolist()], counts[seen].tolist(), strict=True)
+                zip([labels[code] for code in seen.tolist()], counts[seen].astype(int).tolist(), strict=True)
             )
         priorities = scramble(block.index, seed=1)
         # A late row needs a low priority to stand any chance, so few have to be copied.
         chosen = np.flatnonzero(priorities * (block.index + 1.0) < 2.0**65 * _sample_size(len(names)))
         candidates = [(replace(block.take(chosen), index=chosen), priorities[chosen])]
         figures = low[order], high[order], sums[order], present[order], sentinels[order]
-        return Profile(names, len(block), *figures, levels, candidates)
+        observations = len(block) if repeats is None else int(repeats.sum())
+        return Profile(names, len(block), observations, *figures, levels, candidates)
 
     def __add__(self, other: "Profile") -> "Profile":
         later = [(replace(rows, index=rows.index + self.count), order) for rows, order in other.candidates]
@@ -67,6 +73,7 @@ class Profile:
         return Profile(
             self.names,
             self.count + other.count,
+            self.observations + other.observations,
             np.fmin(self.low, other.low),
             np.fmax(self.high, other.high),
             self.sums + other.sums,

@@ -16,6 +16,7 @@ from regcli.files.table import Table
 
 Monomial = tuple[tuple[str, int], ...]
 
+_NUMBER_ROLES = ("weights", "frequency", "order_by")
 _LABEL_ROLES = ("by", "cluster", "strata", "group", "fold_column")
 
 
@@ -31,6 +32,8 @@ class Roles:
     steering: dict[str, Variable] = field(default_factory=dict)
     """By the option that names each."""
     declared_labels: Collection[str] = ()
+    watched_date: str | None = None
+    """A column that is read only to see whether the rows are in its order. Its gaps drop no row."""
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -41,6 +44,15 @@ class Roles:
     def variables(self) -> list[Variable]:
         every = [*self.features.values(), self.target, *self.steering.values()]
         return list({variable.name: variable for variable in every}.values())
+
+    @property
+    def modelled(self) -> tuple[str, ...]:
+        return *self.features, self.target.name
+
+    @property
+    def grouping(self) -> str | None:
+        """The column that ties rows together for the standard errors or the solver."""
+        return self.steered_by("cluster") or self.steered_by("lags") or self.steered_by("strata")
 
     def steered_by(self, option: str) -> str | None:
         return self.steering[option].name if option in self.steering else None
@@ -67,7 +79,7 @@ def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
         raise DataError(f"{table.name} has a header and no rows.")
     steering = {
         option: match_name(getattr(spec, option), names)
-        for option in ("weights", "order_by", *_LABEL_ROLES)
+        for option in (*_NUMBER_ROLES, *_LABEL_ROLES)
         if getattr(spec, option)
     }
     features, excluded, categorical = (
@@ -98,7 +110,7 @@ def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
         categorical = [*categorical, target[1]]
     used = [target, *(expression for term in products for expression, _ in term)]
     numeric = {name for item in used if item[0] != "C" for name in columns_in(item)} - set(categorical)
-    numeric |= {steering[option] for option in ("weights", "order_by") if option in steering}
+    numeric |= {steering[option] for option in _NUMBER_ROLES if option in steering}
     labelled = {*categorical, *(item[1][1] for item in used if item[0] == "C")}
     labelled |= {steering[option] for option in _LABEL_ROLES if option in steering}
     roles.declared_labels = labelled
@@ -201,10 +213,13 @@ def _check(roles: Roles, spec: Spec) -> None:
         raise DataError(
             f"{name} holds labels, so it has no logarithm. Drop --log-target, or choose another -y."
         )
-    if "weights" in roles.steering and roles.steering["weights"].levels is not None:
-        raise DataError(
-            f"The weights in {quoted(roles.steering['weights'].name)} must be numbers, not labels."
-        )
+    for option in ("weights", "frequency"):
+        if option in roles.steering and roles.steering[option].levels is not None:
+            raise DataError(
+                f"--{option} needs numbers, and {quoted(roles.steering[option].name)} holds labels."
+            )
+    if roles.steered_by("frequency") in roles.modelled:
+        raise UsageError("The column that --frequency names counts rows, so the model cannot use it too.")
     if not roles.features and roles.formula_terms is None and spec.method != "mean":
         why = roles.notices[0].message if roles.notices else "Check --sep."
         raise DataError(f"There is no usable column to explain {name} with. {why}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from regcli.core import limits
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
 from regcli.files.columns import Column
@@ -21,13 +22,21 @@ def usable_columns(
     """Leave out row indexes, free text and empty columns, which nobody means to use."""
     left_out: dict[str, list[str]] = {"a row index": [], "free text": [], "empty": []}
     kept: list[str] = []
-    for name, column in zip(names, table.columns(names, as_labels=forced), strict=True):
+    columns = table.columns(names, as_labels=forced)
+    labels = [column.name for column in columns if column.kind == "label" and column.name not in forced]
+    # A column that passes for a category here is checked again, at no cost, once it has been read.
+    table.count_labels([name for name in labels if is_free_text(*table.variety(name))])
+    for name, column in zip(names, columns, strict=True):
         reason = None if name in forced else _reason_to_leave_out(table, column)
         (left_out[reason] if reason else kept).append(name)
     parts = [f"{listed(map(quoted, found), 5)} ({reason})" for reason, found in left_out.items() if found]
     return kept, [
         Notice("left-out", f"Left out {' and '.join(parts)}. Name a column in -x to use it.")
     ] if parts else []
+
+
+def is_free_text(distinct: int, count: int) -> bool:
+    return distinct > max(count / 2, 10) or distinct == count > 2 or distinct > limits.LABELS
 
 
 def _reason_to_leave_out(table: Table, column: Column) -> str | None:
@@ -37,13 +46,12 @@ def _reason_to_leave_out(table: Table, column: Column) -> str | None:
     index_name = _INDEX_NAME.fullmatch(name.lower()) or (
         name in table.first.unnamed and name == table.names[0]
     )
-    if column.kind != "label" and not index_name:
+    if column.kind == "label":
+        return "free text" if is_free_text(*table.variety(name)) else None
+    if not index_name:
         return None
     cells = table.first.conventions.marks.present(table.cells(name), numeric=False)
     distinct = len(set(cells))
-    if column.kind == "label":
-        mostly_distinct = distinct > max(len(cells) / 2, 10) or distinct == len(cells) > 2
-        return "free text" if mostly_distinct else None
     whole = all(re.fullmatch(r"[\d,]+(\.0+)?", cell) for cell in cells)
     # Files joined by `cat` each count from the start again.
     return "a row index" if whole and (distinct == len(cells) or _counts_up(cells)) else None

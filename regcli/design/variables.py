@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from regcli.compute.arrays import Array
 from regcli.design.expression import Expression, columns_in, evaluate
 from regcli.files.block import Block, Levels
 from regcli.files.convert import number_label
@@ -50,6 +51,11 @@ def derive(block: Block, variables: Iterable[Variable]) -> Block:
             values[position] = np.where(np.isnan(numbers), np.nan, codes)
             levels[variable.name] = Levels([number_label(v) for v in distinct[~np.isnan(distinct)].tolist()])
     return replace(block, positions=positions, values=values, levels=levels)
+
+
+def undefined(block: Block, variable: Variable) -> Array:
+    """The rows where a variable has no value, though no column of it has a gap."""
+    return np.asarray(np.isnan(block[variable.name]) & ~np.isnan(block.columns(variable.columns)).any(axis=0))
 
 
 def with_missing_level(block: Block, names: Iterable[str]) -> Block:

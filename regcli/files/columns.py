@@ -26,6 +26,9 @@ _MISSING_NUMBER = (".", "-", "***", "..", "--", "–", "—", "NaT")
 class AmbiguousError(DataError):
     """The cells so far can be read in two ways."""
 
+    readings: Sequence["Column"] = ()
+    """The ways, for a column of dates."""
+
 
 @dataclass(frozen=True)
 class Marks:
@@ -75,6 +78,12 @@ class Column:
     date_format: str = ""
     spellings: tuple[str, ...] = ()
     """How a boolean's false and true are spelt."""
+    heading: str = ""
+    """The name as the training file had it, if that differs, as by a line break."""
+    lenient: bool = False
+    """Whether a cell that cannot be read is a gap, rather than an error."""
+    narrows: bool = False
+    """Whether full-width characters in labels count as their ASCII twins, as in models of format 1."""
 
     @property
     def is_label(self) -> bool:
@@ -195,10 +204,12 @@ def _date_column(name: str, values: list[str], conventions: Conventions, like: C
         formats = [like.date_format]
     if len(formats) > 1:
         options = " or ".join(f"--date-format '{form}'" for form in formats)
-        raise AmbiguousError(
+        error = AmbiguousError(
             f"In column {quoted(name)}, dates such as {quoted(values[0])} could be day-first or month-first. "
             f"Say which: {options}."
         )
+        error.readings = [Column(name, "date", date_format=form) for form in formats]
+        raise error
     if (
         formats
         and "%y" in formats[0]

@@ -81,7 +81,7 @@ def _labels(series: "pd.Series[Any]", column: Column, marks: Marks) -> tuple[Arr
 
 
 def _level(cell: str, column: Column) -> str:
-    label = narrowed(tidy(cell))
+    label = tidy(cell) if column.kind == "label" and not column.narrows else narrowed(tidy(cell))
     if column.kind == "boolean":
         truth = {"false": 0, "0": 0, "true": 1, "1": 1}.get(label.lower())
         return label if truth is None else column.spellings[truth]
@@ -122,7 +122,7 @@ def _numbers(series: "pd.Series[Any]", column: Column, marks: Marks, block: Bloc
     for position in range(len(cells)) if marks.given else np.flatnonzero(np.isnan(values)).tolist():
         if marks.is_missing(cells[position], numeric=True):
             values[position] = np.nan
-        elif np.isnan(values[position]):
+        elif np.isnan(values[position]) and not column.lenient:
             raise _bad_cell(cells[position], column, block, int((codes == position).argmax()))
     return np.asarray(np.r_[values, np.nan][codes])
 

@@ -14,6 +14,7 @@ from regcli.files.columns import Column, Conventions, Marks, describe
 from regcli.files.convert import to_block
 from regcli.files.dates import ISO
 from regcli.files.reader import Parsed, Reader
+from regcli.files.source import Stamp
 
 _SAMPLE_ROWS = 5000
 _CHUNK_CELLS = 1 << 20
@@ -92,10 +93,13 @@ def parquet_reader(path: str, spec: Spec) -> FrameReader:
     arrow, location = import_extra("pyarrow", "parquet", "Reading Parquet"), os.path.abspath(path)
     nullable = {arrow.int64(): pd.Int64Dtype(), arrow.int32(): pd.Int32Dtype()}  # gaps must not make floats
 
+    stamp = Stamp(path)
+
     def frames(size: int) -> Iterator[pd.DataFrame]:
         try:
             with parquet.ParquetFile(location) as file:
                 for batch in file.iter_batches(size):
+                    stamp.check()
                     yield batch.to_pandas(
                         date_as_object=False, ignore_metadata=True, types_mapper=nullable.get
                     )

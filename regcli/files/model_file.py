@@ -15,10 +15,11 @@ from regcli.compute.arrays import Array
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Json
+from regcli.files.migrations import STEPS
 from regcli.files.source import standard_input
 
 FORMAT = "regcli-model"
-VERSION = 1
+VERSION = 2
 _READABLE_NUMBERS = 5000
 
 
@@ -92,6 +93,8 @@ def decode(data: bytes, name: str) -> Json:
             )
         if document.get("checksum") != _checksum(json.dumps(document)):
             raise ValueError("it has changed since it was saved")
-    except (ValueError, RecursionError) as error:
+        for earlier in range(document["version"], VERSION):
+            STEPS[earlier](document)
+    except (ValueError, RecursionError, LookupError, TypeError) as error:
         raise damaged(name, error) from None
     return document

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from regcli.core.text import tidy
+from regcli.core.text import column_name
 from regcli.files.block import Block
 from regcli.files.columns import Column, Conventions
 
@@ -51,7 +51,7 @@ class Reader(ABC):
 
     def _name_columns(self, is_empty: Callable[[int], bool]) -> None:
         """Give every column a distinct name, and leave out those with neither a name nor a value."""
-        typed = [" ".join(map(str.strip, tidy(cell).splitlines())) for cell in self.header]
+        typed = list(map(column_name, self.header))
         taken, unnamed, self.positions = set(typed), set(), {}
         for position, cell in enumerate(typed):
             if not cell and is_empty(position):

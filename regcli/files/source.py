@@ -32,6 +32,24 @@ def standard_input() -> IO[bytes]:
     return sys.stdin.buffer
 
 
+class Stamp:
+    """A file as it was when first seen. Passes over a file that changes would mix its versions."""
+
+    def __init__(self, path: str) -> None:
+        self._name, self._path = path, os.path.abspath(path)
+        self._first = self._now()
+
+    def _now(self) -> tuple[int, int]:
+        status = os.stat(self._path)
+        return status.st_size, status.st_mtime_ns
+
+    def check(self) -> None:
+        if self._now() != self._first:
+            raise DataError(
+                f"{self._name} changed while it was being read. Copy it, or pipe it in, and try again."
+            )
+
+
 class _Replay(io.RawIOBase):
     """Reads what a pipe has already given, then the rest of the pipe."""
 
@@ -61,6 +79,7 @@ class Source:
         self._path = Path(path).absolute()
         self._suffix = self._path.suffix.lower()
         self._pipe: IO[bytes] | None = None
+        self._stamp: Stamp | None = None
         self.size = None if content is None else len(content)
         if content is not None:
             return
@@ -68,8 +87,9 @@ class Source:
             self._pipe = standard_input() if path == "-" else open(path, "rb")  # noqa: SIM115
             self._record = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115 - lives as long as the source
             weakref.finalize(self, self._record.close)
-        elif self._suffix not in (*_COMPRESSED, ".zip"):
-            self.size = os.stat(path).st_size
+        else:
+            self._stamp = Stamp(path)
+            self.size = None if self._suffix in (*_COMPRESSED, ".zip") else os.stat(path).st_size
 
     @property
     def is_pipe(self) -> bool:
@@ -106,6 +126,8 @@ class Source:
         def read(size: int) -> bytes:
             with self._explained():
                 data: bytes = stream.read(size)
+                if self._stamp:
+                    self._stamp.check()
                 if not transcode:
                     return data
                 return decoder.decode(data, final=not data).encode() or (read(size) if data else b"")

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from regcli.compute.parallel import ordered_map
-from regcli.core import progress
+from regcli.core import limits, progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.spec import Spec
-from regcli.core.text import counted, find_name, listed, quoted, suggestion
+from regcli.core.text import column_name, counted, find_name, listed, quoted, suggestion
 from regcli.files.columns import AmbiguousError, Column
 from regcli.files.frame_reader import frame_reader, parquet_reader
+from regcli.files.numbers import parse_numbers
 from regcli.files.reader import Parsed, Reader
 from regcli.files.source import Source
 from regcli.files.text_reader import TextReader
@@ -73,6 +74,7 @@ class Table:
         self.name = listed((reader.name for reader in self.readers), 3)
         self._known: dict[str, Column | DataError] = {}
         self._cells: dict[str, Sequence[str]] = {}
+        self._variety: dict[str, tuple[int, int]] = {}
 
     @property
     def notices(self) -> list[Notice]:
@@ -89,6 +91,58 @@ class Table:
             return self.first.describe(name).kind == "number"
         except DataError:
             return False
+
+    def date_readings(self, name: str) -> Sequence[Column]:
+        """The ways to read a column of every input as dates: none, one, or more if it is ambiguous."""
+        if not all(find_name(name, list(reader.positions)) for reader in self.readers[1:]):
+            return ()
+        try:
+            if self.first.describe(name).kind != "date":
+                return ()
+        except DataError as error:
+            if not isinstance(error, AmbiguousError) or not error.readings:
+                return ()
+        try:
+            return self.columns([name])
+        except DataError as error:
+            return error.readings if isinstance(error, AmbiguousError) else ()
+
+    def variety(self, name: str) -> tuple[int, int]:
+        """A column's numbers of distinct labels and of filled cells: in the sample, until it is counted."""
+        if name in self._variety:
+            return self._variety[name]
+        cells = self.first.conventions.marks.present(self.cells(name), numeric=False)
+        return len(set(cells)), len(cells)
+
+    def count_labels(self, names: Sequence[str]) -> None:
+        """Find the variety of these whole columns, or that it is past the limit."""
+        found = {name: set[str]() for name in names if name not in self._variety}
+        if not found or (len(self.readers) == 1 and self.first.whole):
+            return
+        filled = dict.fromkeys(found, 0)
+        scan = Scan(self.readers, [Column(name, "label", plain=False) for name in found])
+        with closing(scan.map(lambda parsed: parsed.block)) as blocks:
+            for block in blocks:
+                for name, labels in found.items():
+                    if len(labels) <= limits.LABELS:
+                        labels.update(block.levels[name].names)
+                        filled[name] += int(np.count_nonzero(~np.isnan(block[name])))
+                if all(len(labels) > limits.LABELS for labels in found.values()):
+                    break
+        self._variety |= {name: (len(labels), filled[name]) for name, labels in found.items()}
+
+    def is_zero_or_one(self, column: Column) -> bool:
+        """Whether a column of numbers holds both 0 and 1, and nothing else."""
+        cells = self.first.conventions.marks.present(self.cells(column.name), numeric=True)
+        if not np.isin(parse_numbers(list(set(cells)), column.decimal), (0, 1)).all():
+            return False
+        seen: set[float] = set()
+        with closing(self.scan([column]).map(lambda parsed: np.unique(parsed.block[column.name]))) as parts:
+            for values in parts:
+                seen.update(values[~np.isnan(values)].tolist())
+                if not seen <= {0, 1}:
+                    return False
+        return seen == {0, 1}
 
     def columns(self, names: Sequence[str], as_labels: Container[str] = ()) -> list[Column]:
         """Decide how these columns are read, looking past the sample only where it leaves that open.
@@ -109,13 +163,13 @@ class Table:
 
     def _decide(self, name: str, cells: Sequence[str] | None) -> bool:
         try:
-            self._known[name] = column = self.first.describe(name, cells=cells)
+            column = self.first.describe(name, cells=cells)
+            heading = self.first.header[self.first.positions[name]]
+            respelt = heading != name and column_name(heading) == name
+            self._known[name] = replace(column, heading=heading) if respelt else column
         except DataError as error:
             self._known[name] = error
             return not isinstance(error, AmbiguousError)
-        if column.kind == "label" and cells is None:  # many levels and free text look alike in a few rows
-            sample = self.first.sample(name)
-            return not len(sample) / 2 < len(set(sample)) < min(len(sample), _ENOUGH_CELLS / 2)
         return column.kind != "empty"
 
     def _look_further(self, names: list[str]) -> None:
@@ -179,7 +233,7 @@ def _adapted(reader: Reader, columns: Sequence[Column]) -> dict[str, Column]:
                 f"{reader.name} has no column {quoted(column.name)}.{suggestion(column.name, names)} "
                 f"Its columns are: {listed(names, 20)}."
             )
-        adapted[name] = replace(reader.describe(name, like=column), name=column.name)
+        adapted[name] = replace(reader.describe(name, like=column), name=column.name, lenient=column.lenient)
     return adapted
 
 

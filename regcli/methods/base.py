@@ -35,6 +35,10 @@ class Solution(ABC):
         """How the size of errors varies with the prediction."""
         return np.ones_like(predictions)
 
+    def is_determined(self, x: Array) -> Array:
+        """Which rows' predictions follow from the training rows, rather than from an arbitrary choice."""
+        return np.ones(len(x), dtype=bool)
+
     def to_json(self) -> Json:
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}
         return {
@@ -63,6 +67,8 @@ class Fit:
     """Beyond the options."""
     kept: Array | None = None
     """Which terms were not dropped as dependent."""
+    errors: Json = field(default_factory=dict)
+    """The report's fields that say what kind the standard errors are, if there are any."""
     confusion: Array | None = None
     run: Run | None = None
     optimum: float | None = None
@@ -73,6 +79,8 @@ class Estimator(ABC):
     solution_type: type[Solution]
     tuning_rows = math.inf
     """The most held-out rows of a fold that tuning predicts."""
+    grid_step, steps_at_once = 3.0, 4
+    """How a grid is continued past its edge: by this factor, so many times."""
 
     def __init__(self, data: Dataset) -> None:
         self.data, self.spec = data, data.spec
@@ -102,6 +110,15 @@ class Estimator(ABC):
         """Values to try for the tunable options, simplest model first."""
         return []
 
+    def beyond(self, name: str, edge: float, direction: int) -> list[Any]:
+        """Values of an option that lie above (direction 1) or below (-1) its grid's edge."""
+        powers = range(direction, direction * (self.steps_at_once + 1), direction)
+        return [float(f"{edge * self.grid_step**power:.3g}") for power in powers]
+
+    def tuning_folds(self, count: int) -> int:
+        """How many of the folds tuning can afford."""
+        return count
+
     def path(self, grid: Sequence[Params]) -> Path:
         """Override this to share work between the grid's points."""
         solutions = [type(self)(self.data.using(replace(self.spec, **point))).solve() for point in grid]
@@ -113,7 +130,8 @@ class Estimator(ABC):
 
     def training_errors(self, solution: Solution) -> Errors:
         scores = self.data.count * max(self.data.classes - 1, 1) <= AUC_ROWS
-        return self.data.reduce(lambda batch: Errors.of(solution.predict(batch.x), batch, scores))
+        quantile = self.spec.judged_quantile
+        return self.data.reduce(lambda batch: Errors.of(solution.predict(batch.x), batch, scores, quantile))
 
 
 def estimator_for(data: Dataset) -> Estimator:

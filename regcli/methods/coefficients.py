@@ -1,6 +1,7 @@
 """The solution of every model that has coefficients, and its table of estimates."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ from regcli.stats.inference import wald_columns
 from regcli.stats.summary import Summary
 
 INFERENCE = ("std_error", "statistic", "p_value", "conf_low", "conf_high")
+_LEANING = 1e-5
+"""A smaller share than this is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,10 @@ class Coefficients(Solution):
     """Of t tests; None for z tests."""
     sigma: float | None = None
     """Known only where prediction intervals are exact."""
+    blind: Array | None = None
+    """As columns like those of `spread`, the directions in which the data cannot give a robust error."""
+    undetermined: Array | None = None
+    """A column for each dropped term. A row [1 x] has a prediction if its products with all are within ±1."""
 
     def predict(self, x: Array) -> Array:
         return FAMILIES[self.family].predict(linear_predictor(x, self.values))
@@ -39,8 +46,29 @@ class Coefficients(Solution):
 
     def standard_errors(self, x: Array) -> Array:
         """Of each row's linear predictor."""
+        return self._errors_of(lambda directions: with_ones(x) @ directions)
+
+    def term_errors(self, design: Design) -> Array:
+        """Of the coefficients in the variables' own units, laid out as `values` is."""
+
+        def in_plain_terms(directions: Array) -> Array:
+            by_output = directions.reshape(self.values.shape[1], len(self.values), -1)
+            return design.in_plain_terms(by_output.transpose(1, 0, 2))
+
+        return self._errors_of(in_plain_terms)
+
+    def _errors_of(self, combine: Callable[[Array], Array]) -> Array:
+        """Of some linear combinations of the values; NaN for one that leans on a blind direction."""
         assert self.spread is not None
-        return np.asarray(np.linalg.norm(with_ones(x) @ self.spread, axis=1))
+        errors = np.linalg.norm(combine(self.spread), axis=-1)
+        if self.blind is not None:
+            errors[np.linalg.norm(combine(self.blind), axis=-1) > _LEANING * errors] = np.nan
+        return np.asarray(errors)
+
+    def is_determined(self, x: Array) -> Array:
+        if self.undetermined is None:
+            return super().is_determined(x)
+        return np.asarray((np.abs(linear_predictor(x, self.undetermined)) <= 1).all(axis=0))
 
 
 @dataclass(frozen=True)
@@ -54,22 +82,23 @@ class CoefficientPath:
 
 
 def estimates_table(
-    design: Design, solution: Coefficients, kept: Array, level: float, estimates: Array | None = None
+    design: Design, solution: Solution, kept: Array, level: float, estimates: Array | None = None
 ) -> list[Json]:
     """A row for each term of each output, in the variables' own units.
 
     `estimates` may give them more exactly.
     """
+    assert isinstance(solution, Coefficients)
     size, outputs = solution.values.shape
+    every_error = None if solution.spread is None else solution.term_errors(design)
     estimates = design.in_plain_terms(solution.values) if estimates is None else estimates
     estimates = np.where(np.r_[True, kept][:, None], estimates + 0.0, np.nan)
     classes = (design.target.levels or ())[-outputs:] if "multinomial" in solution.family else ()
     rows = []
     for output in range(outputs):
         columns = {"estimate": estimates[:, output]} | dict.fromkeys(INFERENCE, np.full(size, np.nan))
-        if solution.spread is not None:
-            errors = np.linalg.norm(design.in_plain_terms(solution.spread[output * size :][:size]), axis=1)
-            errors[np.isnan(estimates[:, output])] = np.nan
+        if every_error is not None:
+            errors = np.where(np.isnan(estimates[:, output]), np.nan, every_error[:, output])
             columns |= wald_columns(estimates[:, output], errors, solution.freedom or math.inf, level)
         label = {"class": classes[output]} if classes else {}
         figures = np.column_stack(list(columns.values())).tolist()

@@ -49,7 +49,7 @@ def descend(
     )
     validate = None
     if watched is not None:
-        loss = DevianceLoss(watched.reduce, watched.count, family, basis)
+        loss = DevianceLoss(watched.reduce, watched.observations, family, basis)
         validate = lambda w: loss.at(w, 0).value  # noqa: E731
     return iterate(solver.load(), objective, np.zeros(len(objective.l1)), settings, validate)
 
@@ -58,11 +58,17 @@ def _windows(data: Dataset, basis: Array) -> Callable[[], Iterator[Batch]]:
     """Deal the rows out like cards, so that every window looks like the whole file, however it is sorted."""
     count = -(-data.cells // _WINDOW_CELLS)
 
+    def restated(batch: Batch) -> Batch:
+        """A step on a row must be a step on the mean loss, however many observations the rows stand for."""
+        if batch.repeats is not None:
+            batch = replace(batch, weights=batch.weigh(np.array([data.count / data.observations])))
+        return batch.in_basis(basis)
+
     if count == 1:
         x, batcher = np.empty((data.count, basis.shape[1])), data.batcher()
 
         def place(block: Block) -> Batch:
-            batch = batcher(block).in_basis(basis)
+            batch = restated(batcher(block))
             x[block.index[0] : block.index[-1] + 1] = batch.x
             return replace(batch, x=np.empty((len(batch), 0)))
 
@@ -70,7 +76,7 @@ def _windows(data: Dataset, basis: Array) -> Callable[[], Iterator[Batch]]:
         return lambda: iter([whole])
     store: Store[Batch] = Store(0)
     start = 0
-    for batch in data.map(lambda rows: rows.in_basis(basis)):
+    for batch in data.map(restated):
         for window in range(count):
             store.append(batch[(window - start) % count :: count], 1)
         start += len(batch)

@@ -11,24 +11,27 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.core import limits
 from regcli.core.errors import DataError
-from regcli.core.registry import is_iterative, method_of
+from regcli.core.registry import is_iterative, method_of, penalty_of
 from regcli.core.report import Json, Notice
 from regcli.core.text import quoted
 from regcli.data.dataset import Dataset
 from regcli.methods.base import Estimator, Fit, Params, Path
 from regcli.methods.coefficients import Coefficients, dependence_notices, estimates_table
 from regcli.methods.coordinates import Coordinates, penalty_grid, penalty_weights
-from regcli.methods.covariance import sandwich_spread, wants_sandwich
+from regcli.methods.covariance import Sandwich, wants_sandwich
 from regcli.methods.descent import descend, shortfall_notices, stopping_split
-from regcli.methods.least_squares import LeastSquares, TooFewRowsError, least_squares
+from regcli.methods.least_squares import LeastSquares, TooFewRowsError, least_squares, undetermined_directions
 from regcli.methods.separation import SeparationError, separation_error
 from regcli.solvers import newton
+from regcli.solvers.firth import FirthLoss
 from regcli.solvers.iteration import Run
 from regcli.solvers.objective import DevianceLoss, Objective, Point
 from regcli.stats import inference
 from regcli.stats.families import FAMILIES, linear_predictor
 
 _WARM_START_ROWS = 100_000
+_MOST_STEPS = 500
+_NOTABLE_DISPERSION = 1.5
 
 
 class Generalised(Estimator):
@@ -37,10 +40,12 @@ class Generalised(Estimator):
     def __init__(self, data: Dataset) -> None:
         super().__init__(data)
         name = method_of(data.spec).family or ""
-        # A penalty treats all classes alike, so none is the reference.
-        self.family_name = f"symmetric {name}" if name == "multinomial" and data.spec.penalty else name
+        self.shrinks, self.is_firth = penalty_of(data.spec) is not None, data.spec.penalty == "firth"
+        self.family_name, self.outputs = name, 1
+        if name == "multinomial":  # shrinking treats all classes alike, so then none is the reference
+            self.family_name = f"symmetric {name}" if self.shrinks else name
+            self.outputs = data.classes if self.shrinks else data.classes - 1
         self.family = FAMILIES[self.family_name]
-        self.outputs = data.classes - (not data.spec.penalty) if name == "multinomial" else 1
         if self.outputs * (data.width + 1) > limits.TERMS + 1:
             raise DataError(
                 f"{data.classes} classes of {data.width:,} terms pass the limit of {limits.TERMS:,} "
@@ -55,10 +60,10 @@ class Generalised(Estimator):
     @cached_property
     def _rank(self) -> LeastSquares | None:
         try:
-            return None if self.spec.penalty else least_squares(self.data)
+            return None if self.shrinks else least_squares(self.data)
         except TooFewRowsError:
             raise SeparationError(
-                "There are more terms than rows, so they fit any target. Add --penalty ridge."
+                "There are more terms than rows, so they fit any target.", ("ridge",)
             ) from None
 
     @cached_property
@@ -66,7 +71,7 @@ class Generalised(Estimator):
         """Without a penalty or visible steps, the choice changes nothing, so the better conditioned
         serves.
         """
-        raw = self.spec.no_standardize and (self.spec.penalty or is_iterative(self.spec))
+        raw = self.spec.no_standardize and (self.shrinks or is_iterative(self.spec))
         return Coordinates(self.data.design, self.data.summary, not raw)
 
     @cached_property
@@ -84,17 +89,19 @@ class Generalised(Estimator):
             return np.asarray(self._rank.inverse * math.sqrt(self.data.summary.weight))
         return self._coordinates.basis[:, self._coordinates.free(self._kept)]
 
-    def _loss(self, reduce: Callable[..., Any], count: int, expected: bool = False) -> DevianceLoss:
-        basis = self._basis
+    def _loss(
+        self, reduce: Callable[..., Any], count: int, expected: bool = False, firth: bool = False
+    ) -> DevianceLoss:
+        basis, loss = self._basis, FirthLoss if firth else DevianceLoss
         if not self._is_orthogonalised:
-            return DevianceLoss(reduce, count, self.family, basis, expected)
+            return loss(reduce, count, self.family, basis, expected)
 
         def transformed(function: Callable[[Batch], Any]) -> Any:
             """Products of nearly dependent terms would lose every digit, so the rows change basis first."""
             return reduce(lambda batch: function(batch.in_basis(basis)))
 
         identity = np.eye(basis.shape[1] + 1)[:, 1:]
-        return DevianceLoss(transformed, count, self.family, identity, expected)
+        return loss(transformed, count, self.family, identity, expected)
 
     def _objective(self, strength: float) -> Objective:
         data = self.data
@@ -102,8 +109,9 @@ class Generalised(Estimator):
         charged = np.tile(charged, self.outputs)
         l1, l2 = penalty_weights(self.spec, strength, data.summary)
         # A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
-        trace = 1e-10 * (charged == 0) * bool(self.spec.penalty)
-        return Objective(self._loss(data.reduce, data.count), l1 * charged, l2 * charged + trace)
+        trace = 1e-10 * (charged == 0) * self.shrinks
+        loss = self._loss(data.reduce, data.observations, firth=self.is_firth)
+        return Objective(loss, l1 * charged, l2 * charged + trace)
 
     def _null_start(self) -> Array:
         start, mean = np.zeros((self.outputs, self._basis.shape[1])), self.data.summary.mean[-1]
@@ -119,7 +127,7 @@ class Generalised(Estimator):
             return start
         batch = self.data.design.batch(self.data.subset.sample)
         rough = Objective(
-            self._loss(lambda function: function(batch), len(batch)),
+            self._loss(lambda function: function(batch), batch.observations),
             objective.l1,
             objective.l2 + 0.1 / len(batch),
         )
@@ -133,13 +141,17 @@ class Generalised(Estimator):
         point, drifting = objective.at(start, 2), 0
         if not math.isfinite(point.value):
             point = objective.at(self._null_start(), 2)
-        run, unit = Run(start, point.value, True, [point.value]), self.data.summary.weight / self.data.count
-        for _ in range(200):
+        run, unit = (
+            Run(start, point.value, True, [point.value]),
+            self.data.summary.weight / self.data.observations,
+        )
+        unbounded = not self.spec.lambda_ and not self.is_firth
+        for _ in range(_MOST_STEPS):
             step = newton.direction(objective, point)
-            gain = step @ point.hessian @ step / (unit + point.value)
+            gain = step @ point.hessian @ step / (unit + abs(point.value))
             if gain < 1e-11:
                 # Under separation the loss levels off while the coefficients march on.
-                drifting = drifting + 1 if not self.spec.lambda_ and self._movement(step) > 0.1 else 0
+                drifting = drifting + 1 if unbounded and self._movement(step) > 0.1 else 0
                 if drifting == 2:
                     raise separation_error(self.data)
                 if not drifting and (gain < 1e-18 or run.loss[-2:] == [point.value] * 2):
@@ -147,6 +159,8 @@ class Generalised(Estimator):
                     return point, run
             point = newton.advance(objective, point, step)
             run.loss.append(point.value)
+        if self.is_firth:
+            raise SeparationError("Firth's fit did not converge.", ("ridge",))
         raise DataError(f"{self.spec.method} did not converge. Add --penalty ridge, or a larger --lambda.")
 
     def _movement(self, step: Array) -> float:
@@ -178,8 +192,8 @@ class Generalised(Estimator):
 
     def grid(self) -> list[Params]:
         objective, data = self._objective(1.0), self.data
-        charged = (objective.l1 + objective.l2) > 1e-9 / data.count + 1e-10
-        null = self._objective(1e12 * data.count)
+        charged = (objective.l1 + objective.l2) > 1e-9 / data.observations + 1e-10
+        null = self._objective(1e12 * data.observations)
         point = objective.loss.at(self._optimise(null, self._null_start())[0].w, 2)
         steepest, curvature = (
             np.abs(point.gradient[charged]).max(initial=0),
@@ -224,14 +238,17 @@ class Generalised(Estimator):
         fit = self.scored(replace(fit, metrics=self.likelihood(solution)))
         if self._rank:
             fit.notices += dependence_notices(data, self._rank.problem, self._rank.factorised)
+            fit.solution = solution = replace(
+                solution, undetermined=undetermined_directions(data, self._rank)
+            )
             if run.converged and not spec.early_stop:
-                fit.solution = solution = self._with_inference(solution, best, fit)
-        fit.coefficients = estimates_table(data.design, solution, self._kept, spec.level)
+                self._add_errors(fit, solution, best)
+        fit.coefficients = estimates_table(data.design, fit.solution, self._kept, spec.level)
         return fit
 
     def likelihood(self, solution: Coefficients) -> Json:
         """The deviance and, without a penalty, the dispersion and the information criteria."""
-        data, family, values = self.data, self.family, solution.values
+        data, family, values = self.data, FAMILIES[solution.family], solution.values
 
         def sums(batch: Batch) -> Array:
             eta = linear_predictor(batch.x, values)
@@ -243,62 +260,61 @@ class Generalised(Estimator):
             return np.array([batch.weigh(part).sum() for part in (family.deviance(batch.y, eta), pearson)])
 
         deviance, pearson = data.reduce(sums).tolist()
-        if self.spec.penalty:
+        if self.shrinks:
             return {"deviance": deviance}
         rank = self.outputs * self._basis.shape[1]
         scale = np.float64(deviance / data.summary.weight if family.estimates_scale else 1.0)
         saturated = (
             0 if family.classifies else data.reduce(lambda b: b.weigh(family.saturated(b.y, scale)).sum())
         )
-        freedom = data.count * (self.outputs if family.classifies else 1) - rank
+        freedom = data.observations * (self.outputs if family.classifies else 1) - rank
         return {
             "deviance": deviance,
             "dispersion": pearson / freedom if freedom > 0 and not family.classifies else math.nan,
             "df_residual": freedom,
             **inference.criteria(
-                float(saturated - deviance / (2 * scale)), rank + family.estimates_scale, data.count
+                float(saturated - deviance / (2 * scale)), rank + family.estimates_scale, data.observations
             ),
         }
 
     def _inverse_information(self, best: Point) -> Array:
         """F, where F Fᵀ inverts Fisher's information about the values."""
-        basis, hessian = self._basis, best.hessian
-        if self.family.estimates_scale:  # its link is not canonical, so the Hessian is not the information
-            hessian = self._loss(self.data.reduce, self.data.count, expected=True).at(best.w, 2).hessian
+        basis, hessian, count = self._basis, best.hessian, self.data.observations
+        # The Hessian is the information only for a canonical link with no penalty.
+        if self.family.estimates_scale or self.is_firth:
+            hessian = self._loss(self.data.reduce, count, expected=True).at(best.w, 2).hessian
         units = np.sqrt(hessian.diagonal())
         values, vectors = np.linalg.eigh(hessian / np.outer(units, units))
-        root = vectors / np.sqrt(np.maximum(values, 1e-16) * self.data.count) / units[:, None]
+        root = vectors / np.sqrt(np.maximum(values, 1e-16) * count) / units[:, None]
         return np.asarray((basis @ root.reshape(self.outputs, basis.shape[1], -1)).reshape(-1, len(root)))
 
-    def _with_inference(self, solution: Coefficients, best: Point, fit: Fit) -> Coefficients:
-        family, metrics = self.family, fit.metrics
-        inverse = self._inverse_information(best)
-        dispersion, freedom = (
-            metrics["dispersion"],
-            metrics["df_residual"] if family.estimates_scale else None,
-        )
+    def _add_errors(self, fit: Fit, solution: Coefficients, best: Point) -> None:
+        family, inverse = self.family, self._inverse_information(best)
+        dispersion, freedom = fit.metrics["dispersion"], fit.metrics["df_residual"]
         if wants_sandwich(self.data):
 
-            def terms(batch: Batch) -> tuple[Array, Array]:
+            def derivatives(batch: Batch) -> tuple[Array, Array]:
                 eta = linear_predictor(batch.x, solution.values)
                 return batch.weigh(family.score(batch.y, eta)), batch.weigh(family.information(eta))
 
-            spread, clusters = sandwich_spread(self.data, inverse, terms, least_squares=False)
-            return replace(solution, spread=spread, freedom=clusters or freedom)
+            fit.solution = replace(solution, freedom=freedom if family.estimates_scale else None)
+            Sandwich(self.data, inverse, derivatives).apply(fit)
+            return
         widened = not family.estimates_scale and self.spec.se is None and dispersion > 1
-        if widened and dispersion > 1.5:
+        if not widened and not family.estimates_scale:
+            fit.solution, fit.errors = replace(solution, spread=inverse), {"standard_errors": "classical"}
+        elif math.isfinite(dispersion):
+            fit.solution = replace(solution, spread=inverse * math.sqrt(dispersion), freedom=freedom)
+            fit.errors = {"standard_errors": "quasi-poisson" if widened else "classical"}
+        if widened and dispersion > _NOTABLE_DISPERSION:
+            design = self.data.design
+            tallied = (
+                f" If {quoted(design.weights)} counts rows, use --frequency, not --weights."
+                if design.weights
+                else ""
+            )
             message = (
-                f"The counts in {quoted(self.data.design.target.name)} vary {dispersion:.3g} times as "
-                "much as Poisson's"
+                f"The counts in {quoted(design.target.name)} vary {dispersion:.3g} times as much as "
+                f"Poisson's, so the standard errors are widened. --se classical does not.{tallied}"
             )
-            fit.notices.append(
-                Notice(
-                    "overdispersed",
-                    f"{message}, so the standard errors are widened. --se classical does not.",
-                )
-            )
-        if not (widened or family.estimates_scale):
-            return replace(solution, spread=inverse)
-        if not math.isfinite(dispersion):
-            return solution
-        return replace(solution, spread=inverse * math.sqrt(dispersion), freedom=metrics["df_residual"])
+            fit.notices.append(Notice("overdispersed", message))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -18,7 +18,9 @@ from regcli.methods.local import LocalEstimator, Points
 from regcli.stats.metrics import Errors
 
 EXACT_ROWS = 10_000
-_TUNING_ROWS = 1000
+_TUNING_LANDMARKS = 1000
+"""Tuning fits all the rows, since more rows bear a narrower kernel; past this many, through landmarks."""
+_FEWEST_HELD_OUT = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ class KernelSum(Points):
 
 class KernelRidge(LocalEstimator):
     solution_type = KernelSum
+    grid_step, steps_at_once = 4.0, 1
 
     @cached_property
     def scaling(self) -> tuple[Array, Array]:
@@ -76,8 +79,18 @@ class KernelRidge(LocalEstimator):
             if count <= EXACT_ROWS
             else 1 + 3e-11 * count * self._landmarks**2
         )
-        points = math.prod(8 for _ in self.tunable(self.spec))
-        return fit + (points > 1) * points * 5 * (1e-4 + 1e-11 * min(0.8 * count, _TUNING_ROWS) ** 3)
+        tuned = self.tunable(self.spec)
+        widths, ridges = (8 if name in tuned else 1 for name in ("gamma", "lambda_"))
+        size = min(0.8 * count, _TUNING_LANDMARKS)
+        fold = widths * (
+            ridges * (1e-4 + 1e-11 * size**3) + (1e-10 * count * size**2 if count > size / 0.8 else 0)
+        )
+        return fit + (self.tuning_folds(5) * fold if tuned else 0)
+
+    def tuning_folds(self, count: int) -> int:
+        if self.data.count <= 1.25 * _TUNING_LANDMARKS:
+            return count
+        return min(count, math.ceil(_FEWEST_HELD_OUT * count / self.data.count))
 
     def is_cheap_to_score(self) -> bool:
         return self.data.count <= 3000
@@ -91,7 +104,8 @@ class KernelRidge(LocalEstimator):
 
     def solve(self) -> KernelSum:
         if self.data.count > EXACT_ROWS:
-            return self._approximate()
+            template, duals = self._approximate(self._landmarks, self.spec.gamma, [self.spec.lambda_ or 0.0])
+            return replace(template, dual=duals[0])
         limits.require_memory(
             1.2 * self.data.count**2, "An exact kernel fit", "Use fewer rows, or --method knn."
         )
@@ -102,10 +116,12 @@ class KernelRidge(LocalEstimator):
             rows.x, self.spec.gamma, _solve_exactly(template, ridge, rows.y - template.mean)
         )
 
-    def _approximate(self) -> KernelSum:
-        """Least squares on the similarities to some landmark rows, in bounded memory."""
-        landmarks = self.placed(self.data.thinned(self._landmarks).arrays()).x
-        template = self._template(landmarks, self.spec.gamma)
+    def _approximate(
+        self, size: int, gamma: float | None, ridges: Sequence[float]
+    ) -> tuple[KernelSum, Array]:
+        """Least squares on the similarities to some landmark rows, in bounded memory, for each ridge."""
+        landmarks = self.placed(self.data.thinned(size).arrays()).x
+        template = self._template(landmarks, gamma)
         values, vectors = np.linalg.eigh(_checked(template.similarities(landmarks, landmarks)))
         kept = np.abs(values) > 1e-11 * np.abs(values).max()
         whiten = vectors[:, kept] / np.sqrt(np.abs(values[kept]))
@@ -127,8 +143,9 @@ class KernelRidge(LocalEstimator):
 
             cross = self.data.reduce(in_runs)
         # The signs keep an indefinite kernel, such as tanh, what it is.
-        system = cross[:-1, :-1] + np.diag((self.spec.lambda_ or 0.0) * np.sign(values[kept]))
-        return self._template(landmarks, self.spec.gamma, whiten @ np.linalg.lstsq(system, cross[:-1, -1])[0])
+        signs = np.sign(values[kept])
+        solved = [_solve_small(cross[:-1, :-1], ridge * signs, cross[:-1, -1]) for ridge in ridges]
+        return template, np.array(solved) @ whiten.T
 
     def explain(self) -> Fit:
         fit = super().explain()
@@ -155,7 +172,7 @@ class KernelRidge(LocalEstimator):
         widths = [4.0**power for power in range(-3, 5) if 4.0**power <= sharpest]
         unit = self.radius**2 if spec.kernel == "rbf" else reach
         gammas = [float(f"{width / unit:.2g}") for width in widths] if "gamma" in tuned else [spec.gamma]
-        size = (reach if spec.kernel == "linear" else 1) * self.data.summary.weight / self.data.count
+        size = (reach if spec.kernel == "linear" else 1) * self.data.summary.weight / self.data.observations
         ridges = (
             [float(f"{size * 10.0**power:.1g}") for power in range(2, -6, -1)]
             if "lambda_" in tuned
@@ -164,22 +181,23 @@ class KernelRidge(LocalEstimator):
         return [{"gamma": gamma, "lambda_": ridge} for gamma in gammas for ridge in ridges]
 
     def path(self, grid: Sequence[Params]) -> Path:
-        """On a sample, if the rows are many: the best γ and λ depend little on their number."""
-        rows = self.placed(self.data.thinned(_TUNING_ROWS).arrays())
-        inverse_weights = 1 / rows.weigh(np.ones(len(rows)))
-
-        def solve_row(points: list[Params]) -> tuple[KernelSum, Array]:
-            template = self._template(rows.x, points[0]["gamma"])
-            matrix, y = template.similarities(rows.x, rows.x), rows.y - template.mean
-            duals = [_solve_small(matrix, point["lambda_"] * inverse_weights, y) for point in points]
-            return template, np.array(duals)
-
-        solved = list(
-            ordered_map(solve_row, [list(points) for _, points in groupby(grid, lambda p: p["gamma"])])
-        )
+        runs = groupby(grid, lambda point: point["gamma"])
+        ridges = [(gamma, [point["lambda_"] for point in points]) for gamma, points in runs]
+        if self.data.count > _TUNING_LANDMARKS:
+            solved = [self._approximate(_TUNING_LANDMARKS, *row) for row in ridges]
+        else:
+            rows = self.placed(self.data.arrays())
+            solved = list(ordered_map(lambda row: self._exact_duals(rows, *row), ridges))
         return lambda x: np.vstack(
-            [duals @ t.similarities(rows.x, t.placed(x)) + t.mean for t, duals in solved]
+            [duals @ t.similarities(t.points, t.placed(x)) + t.mean for t, duals in solved]
         )
+
+    def _exact_duals(
+        self, rows: Batch, gamma: float | None, ridges: Sequence[float]
+    ) -> tuple[KernelSum, Array]:
+        template, inverse_weights = self._template(rows.x, gamma), 1 / rows.weigh(np.ones(len(rows)))
+        matrix, y = template.similarities(rows.x, rows.x), rows.y - template.mean
+        return template, np.array([_solve_small(matrix, ridge * inverse_weights, y) for ridge in ridges])
 
 
 def _checked(matrix: Array) -> Array:
@@ -191,6 +209,8 @@ def _checked(matrix: Array) -> Array:
 def _solve_small(matrix: Array, ridge: Array, y: Array) -> Array:
     from scipy.linalg import cho_solve
 
+    if not ridge.any():
+        return np.asarray(np.linalg.lstsq(matrix, y)[0])
     system = matrix.copy()
     system[np.diag_indices(len(y))] += ridge
     try:

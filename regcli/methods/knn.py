@@ -18,6 +18,7 @@ from regcli.methods.local import LocalEstimator, Points, weighted_lines
 _NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 _TREE_DIMENSIONS = 10
 _BUNDLE = 32
+_MOST_TUNED_NEIGHBOURS = 2000
 _TIE = 1e-9
 """Distances this close, relatively, differ only by the rounding of standardisation."""
 
@@ -34,6 +35,8 @@ class NearestRows(Points):
     distance: str
     aggregate: str
     tau: float | None
+    spare_votes: float
+    """Shared evenly among the classes, so that no class is called impossible."""
 
     def predict(self, x: Array) -> Array:
         return np.asarray(self.predict_each(x, [int(self.neighbors)])[0])
@@ -117,11 +120,15 @@ class NearestRows(Points):
             weights *= np.exp((distances[:, :1] ** 2 - distances**2) / width / width / 2)
         if self.aggregate in ("linear", "lwlr"):
             return weighted_lines(self.points[found] - queries[:, None, :], self.targets[found], weights)
-        return np.asarray((self.targets[..., found] * weights).sum(axis=-1) / weights.sum(axis=1))
+        means = (self.targets[..., found] * weights).sum(axis=-1) / weights.sum(axis=1)
+        if self.spare_votes:
+            means = (size * means + self.spare_votes / len(means)) / (size + self.spare_votes)
+        return np.asarray(means)
 
 
 class Neighbours(LocalEstimator):
     solution_type = NearestRows
+    grid_step, steps_at_once = 1.4, 2
 
     @classmethod
     def tunable(cls, spec: Spec) -> list[str]:
@@ -147,29 +154,43 @@ class Neighbours(LocalEstimator):
 
     def solve(self) -> NearestRows:
         spec, classes = self.spec, self.data.classes
-        if (spec.neighbors or 0) > self.data.count:
+        # A fold with fewer rows than that uses all that it has.
+        if (spec.neighbors or 0) > (rows_in_all := self.data.training.profile.observations):
             raise DataError(
-                f"--neighbors {spec.neighbors} is more than the {self.data.count:,} training rows. Lower it."
+                f"--neighbors {spec.neighbors} is more than the {rows_in_all:,} training rows. Lower it."
             )
         if classes and spec.aggregate in ("linear", "lwlr"):
             raise UsageError("For classes, neighbours vote: use --aggregate mean or distance.")
         rows = self.placed(self.data.arrays())
         points, point_of = _distinct(rows.x)
-        counts, weights = np.bincount(point_of) * 1.0, np.bincount(point_of, rows.weights) * 1.0
+        counts, weights = np.bincount(point_of, rows.repeats) * 1.0, np.bincount(point_of, rows.weights) * 1.0
         values = [rows.y == label for label in range(classes)] or [rows.y]
         targets = np.array([np.bincount(point_of, rows.weigh(value)) for value in values]) / weights
         targets, size = targets if classes else targets[0], spec.neighbors or 1
         return NearestRows(
-            *self.scaling, points, counts, weights, targets, size, spec.distance, spec.aggregate, spec.tau
+            *self.scaling,
+            points,
+            counts,
+            weights,
+            targets,
+            size,
+            spec.distance,
+            spec.aggregate,
+            spec.tau,
+            spare_votes=1.0 if classes else 0.0,
         )
 
     def grid(self) -> list[Params]:
         lines = self.spec.aggregate in ("linear", "lwlr")
-        most = max(
-            1, min(self.data.count // 2, 400 if lines else max(50, min(300, round(self.data.count**0.5))))
-        )
+        count = self.data.observations
+        most = max(1, min(count // 2, 400 if lines else max(50, min(300, round(count**0.5)))))
         least = min(self.data.width + 2, most) if lines else 1
         return [{"neighbors": int(size)} for size in np.unique(np.geomspace(least, most, 16).round())[::-1]]
+
+    def beyond(self, name: str, edge: float, direction: int) -> list[int]:
+        most = min(self.data.observations, _MOST_TUNED_NEIGHBOURS)
+        sizes = {min(round(size), most) for size in super().beyond(name, edge, direction)}
+        return sorted(size for size in sizes if size > edge)
 
     def path(self, grid: Sequence[Params]) -> Path:
         solution = self.solve()

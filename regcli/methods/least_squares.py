@@ -4,18 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.compute.arrays import Array, or_one
 from regcli.core.errors import DataError
 from regcli.core.registry import SOLVERS
 from regcli.data.dataset import Dataset
 from regcli.methods.coefficients import rounding_noise
 from regcli.solvers.direct import Factorised
-from regcli.stats.summary import Summary
+from regcli.stats.summary import ROUNDING, Summary
 
 REPORTED_CONDITION = 1e5
 """Past this, cross-products would leave a reported coefficient fewer than about 11 digits."""
 COMPARED_CONDITION = 1e9
 """Comparing models needs fewer."""
+_SAME_RELATION = 1e-6
+"""A new row may break a relation among the terms by this share of their sizes."""
 
 
 class TooFewRowsError(DataError):
@@ -62,10 +64,31 @@ def least_squares(data: Dataset, solver: str = "auto", condition: float = COMPAR
         fit = attempt("normal", data.summary)
     if fit is None or (solver == "auto" and fit.factorised.condition > condition):
         fit = attempt("qr", data.factored_summary)
-    if fit.rank >= data.count < data.width + data.design.intercept:
+    coefficients = data.width + data.design.intercept
+    if fit.rank >= data.observations < coefficients:
         raise TooFewRowsError(
-            f"{data.count:,} rows cannot determine {data.width + data.design.intercept:,} coefficients. "
+            f"{data.observations:,} rows cannot determine {coefficients:,} coefficients. "
             "Use a penalty (--method ridge or lasso), fewer terms, "
             "or --solver svd for the least-norm solution."
         )
     return fit
+
+
+def undetermined_directions(data: Dataset, fit: LeastSquares) -> Array | None:
+    """For each dropped term, a column: that term less the mix of the others that it equalled.
+
+    A row for which this is not 0, such as one in an empty cell of an interaction, has no prediction.
+    Each column is scaled so that rounding keeps it within ±1.
+    """
+    dropped, inverse = np.flatnonzero(~fit.factorised.kept), fit.factorised.inverse
+    if not len(dropped):
+        return None
+    summary, design = data.summary, data.design
+    relations = -inverse @ (inverse.T @ fit.problem.cross[:-1, dropped])
+    relations[dropped, np.arange(len(dropped))] = 1
+    sizes = np.hypot(summary.mean, summary.deviation)[:-1]
+    rounding = _SAME_RELATION * or_one(sizes) + 20 * ROUNDING * design.origins
+    allowed = rounding @ np.abs(relations)
+    relations[np.abs(relations) * or_one(sizes)[:, None] < _SAME_RELATION * allowed] = 0
+    constants = -summary.mean[:-1] @ relations if design.intercept else np.zeros(len(dropped))
+    return np.asarray(np.vstack([constants, relations]) / allowed)

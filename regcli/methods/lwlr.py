@@ -109,6 +109,7 @@ class WeightedRows(Points):
 class LocalLines(LocalEstimator):
     solution_type = WeightedRows
     tuning_rows = 500
+    grid_step, steps_at_once = 1.5, 3
 
     def _pair_seconds(self) -> float:
         return 1e-9 + 2e-11 * self.data.width**2

@@ -7,17 +7,18 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core.registry import is_iterative
-from regcli.core.report import Json, Notice
+from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
 from regcli.methods.base import Fit, Solution
 from regcli.methods.coefficients import Coefficients, dependence_notices, estimates_table, rounding_noise
 from regcli.methods.coordinates import Coordinates
-from regcli.methods.covariance import Terms, sandwich_spread, wants_sandwich
+from regcli.methods.covariance import Derivatives, Sandwich, wants_sandwich
 from regcli.methods.least_squares import (
     COMPARED_CONDITION,
     REPORTED_CONDITION,
     LeastSquares,
     least_squares,
+    undetermined_directions,
     with_intercept,
 )
 from regcli.methods.refinement import refine
@@ -56,13 +57,15 @@ class Ordinary(SquaredError):
                 Notice("ill-conditioned", "The normal equations lose digits here. Drop --solver.")
             )
         fit.metrics = self._metrics(solution, sse)
+        fit.solution = solution = replace(solution, undetermined=undetermined_directions(data, exact))
         if fit.run is None or (fit.run.converged and not spec.early_stop):
-            solution = self._with_inference(solution, exact, fit.metrics)
-        # The least-norm coefficients of dependent terms estimate nothing, so they have no errors.
-        identified = exact.rank == fit.kept.sum() + data.design.intercept
-        shown = solution if identified else replace(solution, spread=None)
-        table = estimates_table(data.design, shown, fit.kept, spec.level, estimates)
-        return replace(fit, solution=solution, coefficients=table)
+            self._add_inference(fit, solution, exact)
+        shown = fit.solution
+        if exact.rank < fit.kept.sum() + data.design.intercept:
+            # The least-norm coefficients of dependent terms estimate nothing, so they have no errors.
+            shown, fit.errors = solution, {}
+        fit.coefficients = estimates_table(data.design, shown, fit.kept, spec.level, estimates)
+        return fit
 
     def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
         exact = least_squares(self.data)
@@ -83,41 +86,43 @@ class Ordinary(SquaredError):
         values, inverse = coordinates.to_design(values[:, None])[:, 0], coordinates.to_design(inverse)
         return LeastSquares(solver, coordinates.problem, factorised, values, inverse)
 
-    def _with_inference(self, solution: Coefficients, exact: LeastSquares, metrics: Json) -> Coefficients:
-        """Adds the model's tests to `metrics`."""
-        data, sse = self.data, metrics["sse"]
-        freedom, terms = data.count - exact.rank, exact.rank - data.design.intercept
+    def _add_inference(self, fit: Fit, solution: Coefficients, exact: LeastSquares) -> None:
+        data, count, sse = self.data, self.data.observations, fit.metrics["sse"]
+        freedom, terms = count - exact.rank, exact.rank - data.design.intercept
         if freedom <= 0:
-            return solution
+            return
         sigma = math.sqrt(sse / freedom)
-        spread, tested_freedom = sigma * exact.inverse, freedom
+        fit.solution = tested = replace(solution, spread=sigma * exact.inverse, freedom=freedom, sigma=sigma)
+        fit.errors = {"standard_errors": "classical"}
         statistic = np.float64(exact.problem.squares[-1] - sse) / terms / sigma**2 if terms else np.nan
         if wants_sandwich(data):
-            spread, clusters = sandwich_spread(data, exact.inverse, _residual_terms(solution), True)
-            tested_freedom = clusters or freedom
-            statistic = _wald(solution, spread, exact, data) if 0 < terms <= tested_freedom else np.nan
-        likelihood = float(inference.gaussian_log_likelihood(sse, data.count, exact.problem.log_weights))
-        metrics |= {
-            "adj_r2": 1 - (1 - metrics["r2"]) * (data.count - data.design.intercept) / freedom,
+            Sandwich(data, exact.inverse, _derivatives(solution), least_squares=True).apply(fit)
+            tested = fit.solution
+            statistic = _wald(tested, exact, data) if 0 < terms <= (tested.freedom or 0) else np.nan
+        likelihood = float(inference.gaussian_log_likelihood(sse, count, exact.problem.log_weights))
+        fit.metrics |= {
+            "adj_r2": 1 - (1 - fit.metrics["r2"]) * (count - data.design.intercept) / freedom,
             "sigma": sigma,
             "deviance": sse,
             "df_residual": freedom,
-            **inference.f_test(float(statistic), terms, tested_freedom),
-            **inference.criteria(likelihood, exact.rank + 1, data.count),
+            **inference.f_test(float(statistic), terms, tested.freedom or freedom),
+            **inference.criteria(likelihood, exact.rank + 1, count),
         }
-        return replace(solution, spread=spread, freedom=tested_freedom, sigma=sigma)
 
 
-def _residual_terms(solution: Coefficients) -> Terms:
-    def terms(batch: Batch) -> tuple[Array, Array]:
+def _derivatives(solution: Coefficients) -> Derivatives:
+    def derivatives(batch: Batch) -> tuple[Array, Array]:
         residuals = batch.y - linear_predictor(batch.x, solution.values)
         return batch.weigh(residuals), batch.weigh(np.ones((1, 1, len(batch))))
 
-    return terms
+    return derivatives
 
 
-def _wald(solution: Coefficients, spread: Array, exact: LeastSquares, data: Dataset) -> float:
+def _wald(solution: Coefficients, exact: LeastSquares, data: Dataset) -> float:
     """The F statistic for all the slopes, under a robust covariance."""
+    assert solution.spread is not None
     slopes = np.r_[False, exact.factorised.kept]
-    whitened = np.linalg.lstsq(spread[slopes], solution.values[slopes, 0])[0]
+    if solution.blind is not None:
+        return math.nan
+    whitened = np.linalg.lstsq(solution.spread[slopes], solution.values[slopes, 0])[0]
     return float(whitened @ whitened / (exact.rank - data.design.intercept))

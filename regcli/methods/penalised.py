@@ -17,6 +17,8 @@ from regcli.stats.summary import Summary
 
 
 class Penalised(SquaredError):
+    grid_step, steps_at_once = 1.4, 14
+
     def seconds(self) -> float:
         return 1e-9 * self.data.width**3
 
@@ -33,7 +35,7 @@ class Penalised(SquaredError):
         return fit
 
     def grid(self) -> list[Params]:
-        problem, count = self._problem(self._coordinates(self.data.summary)), self.data.count
+        problem, count = self._problem(self._coordinates(self.data.summary)), self.data.observations
         steepest = np.abs(problem.cross[:-1, -1]).max(initial=0) / count
         curvature = problem.squares[:-1].mean() / count if self.data.width else 1
         values = penalty_grid(self.spec, steepest, curvature or 1, self.data.summary, 60)
@@ -65,7 +67,7 @@ class Penalised(SquaredError):
             if solver == "cd":
                 slopes = self._shrunk(self._problem(coordinates), [strength])
                 break
-            found = SOLVERS[solver].load()(self._problem(coordinates), l2 * data.count)
+            found = SOLVERS[solver].load()(self._problem(coordinates), l2 * data.observations)
             slopes = found.coefficients[:, None]
             if found.condition <= condition:
                 break

@@ -68,7 +68,7 @@ class DevianceLoss(Loss):
         return self._basis @ w.reshape(-1, self._basis.shape[1]).T
 
     def at(self, w: Array, order: int) -> Point:
-        coefficients, family, basis = self.coefficients(w), self._family, self._basis
+        coefficients, family = self.coefficients(w), self._family
 
         def sums(batch: Batch) -> tuple[float, Array | None, Array | None]:
             eta = linear_predictor(batch.x, coefficients)
@@ -82,11 +82,17 @@ class DevianceLoss(Loss):
             return deviance, gradient, hessian
 
         deviance, gradient, hessian = self._reduce(sums)
-        if gradient is not None:
-            gradient = -(gradient @ basis).ravel() / self._count
-        if hessian is not None:
-            hessian = (basis.T @ hessian @ basis).transpose(0, 2, 1, 3).reshape(len(w), len(w)) / self._count
-        return Point(w, deviance / (2 * self._count), gradient, hessian)
+        return Point(w, deviance / (2 * self._count), *self._in_basis(gradient, hessian))
+
+    def _in_basis(self, score: Array | None, curvature: Array | None) -> tuple[Any, Any]:
+        """Sums over the rows, by output and term, as the mean loss's gradient and Hessian in w."""
+        basis, gradient, hessian = self._basis, None, None
+        if score is not None:
+            gradient = -(score @ basis).ravel() / self._count
+        if curvature is not None:
+            size = len(curvature) * basis.shape[1]
+            hessian = (basis.T @ curvature @ basis).transpose(0, 2, 1, 3).reshape(size, size) / self._count
+        return gradient, hessian
 
 
 def weighted_products(x: Array, curvature: Array) -> Array:
@@ -123,6 +129,8 @@ class Objective:
 
     def at(self, w: Array, order: int = 0) -> Point:
         point, decay = self.loss.at(w, order), self.l2 * w
+        if point.gradient is None and order > 0:  # outside the loss's domain
+            return point
         value = float(point.value + decay @ w / 2 + self.l1 @ np.abs(w))
         gradient = point.gradient + decay if order > 0 else None
         return Point(w, value, gradient, point.hessian + np.diag(self.l2) if order > 1 else None)

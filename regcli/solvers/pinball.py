@@ -4,12 +4,39 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.core.errors import DataError
+from regcli.stats.quantiles import typical_size
 
 _DIRECT_ROWS = 2000
+_REACH = 1e3
+"""Residuals are cut at this many typical ones, since the solver's tolerances follow the largest."""
+_MOST_ROUNDS = 60
 
 
-def minimise_pinball(x: Array, y: Array, quantile: float) -> Array:
-    """`x` should have orthogonal columns of unit variance, and `y` be the least-squares residuals."""
+def minimise_pinball(x: Array, y: Array, quantile: float, rounding: float, lightest: float = 1.0) -> Array:
+    """`x` should have orthogonal columns of unit variance, and `y` be the residuals of a rough fit.
+
+    Residuals below `rounding` are zero. `lightest` is the least weight in the rows against a typical one.
+    """
+    w, reach, widened = np.zeros(x.shape[1]), _REACH * typical_size(y), False
+    for _ in range(_MOST_ROUNDS):
+        residuals = y - x @ w
+        cut = np.clip(residuals, -reach, reach)
+        step = _minimise(x, cut, quantile)
+        w += step
+        # Only a row's side matters, so the cut changed nothing if those rows stayed well on theirs.
+        far = np.abs(residuals) > reach
+        if ((x[far] @ step) / cut[far] > 0.5).any():
+            reach, widened = reach * _REACH, True
+            continue
+        left = np.abs(y - x @ w)
+        finest = max(_REACH * typical_size(left[left > rounding]) * min(1, _REACH * lightest), rounding)
+        if widened or reach < 10 * finest or not (left > rounding).any():
+            break
+        reach = max(finest, reach / _REACH**2)  # the cut was too coarse for the finer residuals to count
+    return w
+
+
+def _minimise(x: Array, y: Array, quantile: float) -> Array:
     unit = float(np.abs(y).mean()) or 1.0
     y = y / unit
     size = _DIRECT_ROWS + 20 * x.shape[1]

@@ -10,7 +10,7 @@ from regcli.compute.arrays import Array
 from regcli.compute.parallel import combine, ordered_map
 from regcli.core import progress
 from regcli.stats.inference import chi_squared_p, two_sided_p
-from regcli.stats.summary import typical_values
+from regcli.stats.summary import ROUNDING, typical_values
 
 REDUNDANT = 0.95
 """Columns related this strongly say nearly the same thing."""
@@ -67,7 +67,8 @@ class PairSums:
 
     def correlation(self) -> Array:
         spread = self.squares - self.sums**2 / self.count
-        spread = np.sqrt(np.where(spread > 1e-13 * self.squares, spread, np.nan))
+        rounding = 1e-13 * self.squares + self.count * (ROUNDING * self.origin) ** 2
+        spread = np.sqrt(np.where(spread > rounding, spread, np.nan))
         values = np.clip(self._centred() / (spread * spread.T), -1, 1)
         np.fill_diagonal(values, np.round(values.diagonal()))
         return np.asarray(values)

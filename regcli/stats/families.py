@@ -33,6 +33,10 @@ class Family(ABC):
         """The observed second derivative, which differs only where the link is not canonical."""
         return self.information(eta)
 
+    def information_slope(self, eta: Array, matrix: Array) -> Array:
+        """The derivative by eta of trace(matrix · information), for each row, as Firth's penalty needs."""
+        return np.zeros_like(eta)
+
     def saturated(self, y: Array, scale: float) -> Array:
         """Each row's log likelihood in a model that fits it perfectly."""
         return np.zeros_like(y)
@@ -66,6 +70,9 @@ class Poisson(Family):
 
     def information(self, eta: Array) -> Array:
         return np.asarray(np.exp(eta)[None])
+
+    def information_slope(self, eta: Array, matrix: Array) -> Array:
+        return np.asarray(np.exp(eta) * matrix[0])
 
     def saturated(self, y: Array, scale: float) -> Array:
         from scipy.special import gammaln, xlogy
@@ -121,6 +128,9 @@ class Binomial(Family):
         odds = np.exp(-np.abs(eta))
         return np.asarray((odds / (1 + odds) ** 2)[None])
 
+    def information_slope(self, eta: Array, matrix: Array) -> Array:
+        return np.asarray(-np.tanh(eta / 2) * self.information(eta)[0] * matrix[0])
+
 
 class Multinomial(Family):
     """With a reference, the first class's eta is fixed at zero and has no row."""
@@ -148,6 +158,11 @@ class Multinomial(Family):
     def information(self, eta: Array) -> Array:
         shares = self.predict(eta)[self.skipped :]
         return np.asarray(shares[:, None] * (np.eye(len(shares))[:, :, None] - shares))
+
+    def information_slope(self, eta: Array, matrix: Array) -> Array:
+        shares = self.predict(eta)[self.skipped :]
+        by_share = np.einsum("kkn->kn", matrix) - 2 * np.einsum("kln,ln->kn", matrix, shares)
+        return np.asarray(shares * (by_share - (shares * by_share).sum(axis=0)))
 
 
 FAMILIES: dict[str, Family] = {

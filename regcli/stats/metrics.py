@@ -11,12 +11,13 @@ from regcli.compute.parallel import combine, total
 from regcli.core.report import Json
 from regcli.stats.summary import Summary
 
-NUMBER_METRICS = ("rmse", "mse", "mae", "r2")
+NUMBER_METRICS = ("rmse", "mse", "mae", "r2", "pinball")
 CLASS_METRICS = ("log_loss", "accuracy", "auc")
 HIGHER_IS_BETTER = ("r2", "accuracy", "auc")
 LOSS_BEHIND = {
     **dict.fromkeys(("rmse", "mse", "r2"), "squared"),
     "mae": "absolute",
+    "pinball": "pinball",
     "log_loss": "log",
     "auc": "log",
     "accuracy": "wrong",
@@ -26,16 +27,17 @@ AUC_ROWS = 4_000_000
 _WORST = 5
 
 
-def row_losses(loss: str, predictions: Array, y: Array, classes: bool) -> Array:
+def row_losses(loss: str, predictions: Array, y: Array, classes: bool, quantile: float | None) -> Array:
     """Rows run along the last axis of `predictions`, and classes along the one before."""
     if not classes:
-        errors = predictions - y
+        errors = y - predictions
+        if loss == "pinball":
+            assert quantile is not None
+            return np.asarray(errors * (quantile - (errors < 0)))
         return np.asarray(errors**2 if loss == "squared" else np.abs(errors))
     if loss == "wrong":
         return np.asarray(likeliest(predictions) != y, dtype=float)
     truth = predictions[..., y.astype(np.intp), np.arange(len(y))]
-    if loss == "squared":  # the Brier score
-        return np.asarray(np.square(predictions).sum(axis=-2) - 2 * truth + 1)
     return np.asarray(-np.log(np.maximum(truth, np.finfo(float).eps)))
 
 
@@ -54,26 +56,33 @@ class Errors:
     moments: Summary | None = None
     """The target's, after the predictions' where rows were seen."""
     confusion: Array | None = None
+    """The weight of the rows, by actual and predicted class."""
     scored: list[tuple[Array, Batch]] = field(default_factory=list)
     worst: list[tuple[float, int]] = field(default_factory=list)
     """The largest squared errors, with their lines."""
 
     @staticmethod
-    def of(predictions: Array, batch: Batch, keep_scores: bool = True) -> "Errors":
+    def of(
+        predictions: Array, batch: Batch, keep_scores: bool = True, quantile: float | None = None
+    ) -> "Errors":
+        """With a `quantile`, the pinball loss is measured too."""
         classes, y = predictions.ndim == 2, batch.y
         weights = batch.weigh(np.ones(len(y)))
-        names = ("log", "wrong") if classes else ("squared", "absolute")
-        losses = {name: row_losses(name, predictions, y, classes) for name in names}
+        names = ["log", "wrong"] if classes else ["squared", "absolute"]
+        names += ["pinball"] if quantile else []
+        losses = {name: row_losses(name, predictions, y, classes, quantile) for name in names}
         sums = {name: np.array([loss @ weights, loss**2 @ weights]) for name, loss in losses.items()}
-        common = len(y), float(weights.sum()), sums
+        common = batch.observations, float(weights.sum()), sums
         if classes:
             size = len(predictions)
             pairs = y.astype(np.intp) * size + likeliest(predictions)
-            confusion = np.bincount(pairs, minlength=size * size).reshape(size, size)
+            confusion = np.bincount(pairs, batch.weights, size * size).reshape(size, size)
+            if batch.weights is not None and not (batch.weights % 1).any():
+                confusion = confusion.astype(np.int64)
             labels = Batch(np.empty((len(y), 0)), y, batch.weights, batch.lines)
             scores = predictions[1:].copy() if size == 2 else predictions
             return Errors(*common, confusion=confusion, scored=[(scores, labels)] if keep_scores else [])
-        squared = batch.weigh(losses["squared"])
+        squared = batch.once().weigh(losses["squared"])
         top = np.argpartition(-squared, _WORST)[:_WORST] if len(y) > _WORST else np.arange(len(y))
         moments = Summary.of(("prediction", "y"), np.array([predictions, y]), batch.weights)
         return Errors(*common, moments, worst=[(float(squared[i]), int(batch.lines[i])) for i in top])
@@ -105,6 +114,7 @@ class Errors:
             "rmse": math.sqrt(mse),
             "mae": self.mean_loss("absolute"),
             "r2": 1 - mse / self.variance if self.variance else math.nan,
+            **({"pinball": self.mean_loss("pinball")} if "pinball" in self.sums else {}),
         }
 
     def _auc(self) -> float:
@@ -142,13 +152,18 @@ def area_under_curve(scores: Array, events: Array, weights: Array | None) -> flo
     return float(np.average(beaten, weights=hit_weights) / (2 * below[-1]))
 
 
+def fold_areas(folds: Sequence[Errors]) -> list[float]:
+    """The AUC of each fold that has one. Scores from different folds' models cannot be ranked together."""
+    return [area for fold in folds if not math.isnan(area := fold.metrics()["auc"])]
+
+
 def standard_error(folds: Sequence[Errors], metric: str) -> float:
-    """Of a pooled metric: from its spread over the folds or, with one fold, over the rows."""
+    """Of a held-out metric: from its spread over the folds or, with one fold, over the rows."""
     pooled, loss = total(folds), LOSS_BEHIND[metric]
     mean = pooled.mean_loss(loss)
-    if len(folds) > 1:
-        values = [fold.metrics()["auc"] if metric == "auc" else fold.mean_loss(loss) for fold in folds]
-        error = float(np.std(values, ddof=1)) / math.sqrt(len(folds))
+    values = fold_areas(folds) if metric == "auc" else [fold.mean_loss(loss) for fold in folds]
+    if len(values) > 1:
+        error = float(np.std(values, ddof=1)) / math.sqrt(len(values))
     elif metric != "auc" and pooled.count > 1:
         error = math.sqrt(max(pooled.sums[loss][1] / pooled.weight - mean**2, 0) / (pooled.count - 1))
     else:

@@ -1,10 +1,17 @@
-"""Covariances that survive unequal variances, serial correlation and clusters."""
+"""The middles of covariances that survive unequal variances, serial correlation and clusters.
+
+Scores are whitened: in their coordinates, the information of all the rows is the identity.
+"""
 
 from collections.abc import Iterable
 
 import numpy as np
 
 from regcli.compute.arrays import Array
+
+FULL_LEVERAGE = 1 - 1e-9
+"""Rows with this share of the information in some direction fit it alone, and leave no residual there."""
+_NO_VARIANCE = 1e-12
 
 
 def newey_west_lags(count: int) -> int:
@@ -31,16 +38,32 @@ def _add_windows(meat: Array, rows: Array, lags: int) -> tuple[Array, Array]:
     return meat + windows.T @ windows, rows[len(rows) - lags :]
 
 
-def cluster_meat(parts: Iterable[tuple[Array, Array]], clusters: int) -> tuple[Array, int]:
-    """The products of the clusters' summed scores, and how many clusters have rows."""
-    sums, seen = None, np.zeros(clusters, dtype=bool)
-    for scores, groups in parts:
-        sums = np.zeros((scores.shape[1], clusters)) if sums is None else sums
-        for column, values in zip(sums, scores.T, strict=True):
-            np.add.at(column, groups, values)
-        seen[groups] = True
-    assert sums is not None
-    return sums @ sums.T, int(seen.sum())
+def jackknife_meat(scores: Array, information: Array) -> tuple[Array, Array]:
+    """From each cluster's summed scores (G × rank) and information (G × rank × rank).
+
+    Leaving a cluster out moves the fit by one Newton step, which for least squares is exact. Also returns,
+    as columns, the directions that the other clusters cannot determine.
+    """
+    values, vectors = np.linalg.eigh(information.sum(axis=0) - information)
+    lost = values < 1 - FULL_LEVERAGE
+    along = np.einsum("gij,gi->gj", vectors, scores) / np.where(lost, np.inf, values)
+    moves = np.einsum("gij,gj->gi", vectors, along)
+    clusters = len(scores)
+    return (clusters - 1) / clusters * moves.T @ moves, vectors.transpose(1, 0, 2)[:, lost]
+
+
+def directions_within_one_group(moments: Array) -> Array:
+    """The directions, as columns, whose information all comes from one group.
+
+    Each group has a random tag t, and moments[k] sums t^k times each row's information. The tag has no
+    variance along exactly those directions, so they are found without a matrix for each group.
+    """
+    values, vectors = np.linalg.eigh(moments[0])
+    whiten = vectors / np.sqrt(np.maximum(values, _NO_VARIANCE))
+    means, vectors = np.linalg.eigh(whiten.T @ moments[1] @ whiten)
+    directions = whiten @ vectors
+    variances = np.einsum("ij,ij->j", directions, moments[2] @ directions) - means**2
+    return np.asarray(directions[:, variances < _NO_VARIANCE])
 
 
 def root_of(matrix: Array) -> Array:

@@ -18,14 +18,16 @@ def _smallest(labels: Array, parts: int) -> Array:
     return labels.astype(np.min_scalar_type(-parts - 1))
 
 
-def dealt(start: int, stop: int, parts: int, seed: int) -> Array:
-    """Shuffled, balanced folds for rows start to stop, without knowing how many rows will follow.
+def scattered(start: int, stop: int, parts: int, seed: int) -> Array:
+    """A random fold for each of rows start to stop, without knowing how many rows will follow."""
+    return _smallest(scramble(np.arange(start, stop), seed) % np.uint64(parts), parts)
 
-    Each run of `parts` rows is dealt to the folds in a random order of its own.
-    """
-    first, last = start // parts, -(-stop // parts)
-    keys = scramble(np.arange(first * parts, last * parts), seed).reshape(-1, parts)
-    return _smallest(keys.argsort(axis=1).ravel()[start - first * parts : stop - first * parts], parts)
+
+def shuffled(count: int, parts: int, seed: int) -> Array:
+    """Random folds of equal size."""
+    labels = np.resize(_smallest(np.arange(parts), parts), count)
+    np.random.default_rng(seed).shuffle(labels)
+    return labels
 
 
 def _shuffled_within(classes: Array, seed: int) -> Array:
@@ -56,6 +58,8 @@ def in_order(sizes: list[int], times: Array | None) -> Array:
     """Consecutive parts of the given sizes, in the order of `times` or else of the rows."""
     if times is None:
         return np.repeat(_smallest(np.arange(len(sizes)), len(sizes)), sizes)
+    if (gaps := np.isnan(times)).any():  # a row without a time goes with the row above
+        times = times[np.maximum.accumulate(np.where(gaps, gaps.argmin(), np.arange(len(times))))]
     # Rows of one moment stay together, or the training rows would hold the very period that is tested.
     firsts = np.sort(times)[np.cumsum(sizes)[:-1]]
     return _smallest(np.searchsorted(np.unique(firsts[firsts > times.min()]), times, "right"), len(sizes))

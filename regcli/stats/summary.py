@@ -11,6 +11,9 @@ from regcli.compute.arrays import Array, or_one, triangle_of
 
 Keys = tuple[Hashable, ...]
 
+ROUNDING = 5e-15
+"""A column whose SD is at most this share of its size is constant: files often keep only 15 digits."""
+
 
 def typical_values(columns: Array) -> Array:
     """For each row of `columns`, one of its own middling values: a constant then centres to exact zeros."""
@@ -27,6 +30,7 @@ class Summary:
 
     keys: Keys
     count: int
+    """Of observations: a row counts as often as it is repeated."""
     weight: float
     log_weights: float
     origin: Array
@@ -46,10 +50,11 @@ class Summary:
         weights: Array | None = None,
         categories: Sequence[tuple[Array, int]] = (),
         factored: bool = False,
+        repeats: Array | None = None,
     ) -> "Summary":
         """Summarise an indicator for each level of each (codes, level count), then the rows of `columns`.
 
-        `columns` is overwritten.
+        `columns` is overwritten. `weights` include any `repeats`.
         """
         count = columns.shape[1]
         weight = float(count if weights is None else weights.sum())
@@ -68,7 +73,12 @@ class Summary:
         if categories:
             shares, matrix = _with_indicators(matrix, columns, weights, weight, categories)
             origin, offset = np.r_[np.zeros(len(shares)), origin], np.r_[shares, offset]
-        log_weights = 0.0 if weights is None else float(np.log(weights).sum())
+        if weights is None:
+            log_weights = 0.0
+        elif repeats is None:
+            log_weights = float(np.log(weights).sum())
+        else:
+            count, log_weights = int(repeats.sum()), float(np.log(weights / repeats) @ repeats)
         return Summary(keys, count, weight, log_weights, origin, offset, matrix, factored)
 
     def __add__(self, other: "Summary") -> "Summary":
@@ -106,6 +116,11 @@ class Summary:
         """The summary of (column − shift) / scale."""
         matrix = self.matrix / (scale if self.factored else np.outer(scale, scale))
         return replace(self, origin=(self.origin - shift) / scale, offset=self.offset / scale, matrix=matrix)
+
+    def levelled(self, constant: Array) -> "Summary":
+        """With these columns' variation taken away."""
+        varies = ~constant
+        return replace(self, matrix=self.matrix * (varies if self.factored else np.outer(varies, varies)))
 
     def mixed(self, mixing: Array) -> "Summary":
         """The summary of columns @ mixing."""

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from regcli.compute.arrays import Batch
+from regcli.compute.arrays import Array, Batch
 from regcli.compute.parallel import combine
 from regcli.core.errors import UsageError
 from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted, sorted_levels
+from regcli.data.cleaning import check_weights
 from regcli.design.design import Design
-from regcli.design.variables import Variable, derive
+from regcli.design.variables import MISSING_LEVEL, Variable, derive, undefined
 from regcli.files.block import Block
 from regcli.files.columns import Column
 from regcli.stats.metrics import Errors
@@ -24,6 +25,8 @@ class Predictors:
     groups: dict[Any, Predictor]
     """Under None, if there are no groups."""
     by: tuple[Column, Variable] | None = None
+    quantile: float | None = None
+    """The quantile that they predict, and so are judged at."""
 
     @property
     def design(self) -> Design:
@@ -79,25 +82,41 @@ class Predictors:
 
     def errors(self, block: Block) -> tuple[dict[Any, Errors], dict[str, Any]]:
         """For each group, on the rows that have both a prediction and a target; and a tally of the others."""
-        design, predicted = self.design, self.predict(block)
-        target, block = design.target.name, derive(block, [design.target])
-        y, weights = (
-            block.codes(target, self.classes) * 1.0 if self.classes else block[target],
-            design.row_weights(block),
+        design = self.design
+        check_weights(
+            block, *(name if name in block.positions else None for name in (design.weights, design.frequency))
         )
+        if (weights := design.row_weights(block)) is not None:
+            block = block.take(weights != 0)
+        predicted, target = self.predict(block), design.target.name
+        block = derive(block, [design.target])
+        y = block.codes(target, self.classes) * 1.0 if self.classes else block[target]
         known = y >= 0 if self.classes else ~np.isnan(y)
         if self.classes:
             tally = unknown_levels(block, target, ~known)
         else:
-            tally = {"gaps": {target: int((~known).sum())} if not known.all() else {}}
-        known &= ~np.isnan(predicted.values[0]) & (weights is None or weights > 0)
-        batch, errors = Batch(np.empty((len(y), 0)), y, weights, block.lines), {}
+            failed = undefined(block, design.target)
+            tally = {"undefined": _counts(target, failed), "gaps": _counts(target, ~known & ~failed)}
+        weights, repeats = design.row_weights(block), design.repeats(block)
+        known &= ~np.isnan(predicted.values[0])
+        if weights is not None:
+            known &= ~np.isnan(weights)
+            tally = combine(
+                tally, {"gaps": _counts(design.weights or design.frequency or "", np.isnan(weights))}
+            )
+        sizes = np.ones(len(y)) if repeats is None else np.nan_to_num(repeats, nan=1)
+        labelled = ~np.isnan(block.columns(design.target.columns)).any(axis=0)
+        counts = {"rows": int(sizes.sum()), "failed": int(sizes @ ~known), "labelled": int(sizes @ labelled)}
+        batch, errors = Batch(np.empty((len(y), 0)), y, weights, block.lines, repeats), {}
         for group, part in self._split(block)[0]:
             if len(rows := np.arange(len(y))[part][known[part]]):
-                errors[group] = Errors.of(
-                    predicted.values[:, rows] if self.classes else predicted.values[0, rows], batch[rows]
-                )
-        return errors, combine(predicted.tally, tally) | {"failed": int((~known).sum())}
+                predictions = predicted.values[:, rows] if self.classes else predicted.values[0, rows]
+                errors[group] = Errors.of(predictions, batch[rows], quantile=self.quantile)
+        return errors, combine(predicted.tally, tally) | counts
+
+
+def _counts(name: str, rows: Array) -> dict[str, int]:
+    return {name: int(rows.sum())} if rows.any() else {}
 
 
 def failure_notices(tally: dict[str, Any], outcome: str) -> list[Notice]:
@@ -106,9 +125,34 @@ def failure_notices(tally: dict[str, Any], outcome: str) -> list[Notice]:
     causes = [f"gaps in {listed(map(quoted, tally['gaps']), 4)}"] if tally.get("gaps") else []
     for name, levels in list(tally.get("unseen", {}).items())[:4]:
         causes.append(f"{listed(map(quoted, sorted(levels)), 4)} in {quoted(name)}, not seen in training")
+    causes += [f"{name} is undefined" for name in list(tally.get("undefined", {}))[:4]]
+    if tally.get("undetermined"):
+        causes.append("a combination of values that no training row had, and that a dropped term would need")
     causes += ["a prediction too large for a number"] if tally.get("overflow") else []
     rows = f"{tally['failed']:,} of {counted(tally['rows'], 'row')}"
-    return [Notice("not-predicted", f"{outcome} {rows}: {'; '.join(causes) or 'no weight'}.")]
+    return [Notice("not-predicted", f"{outcome} {rows}: {'; '.join(causes)}.")]
+
+
+def fill_notices(tally: dict[str, Any]) -> list[Notice]:
+    if not tally.get("filled"):
+        return []
+    fills = [
+        f"{'a gap' if level == MISSING_LEVEL else quoted(level)} in {quoted(name)}"
+        for name, levels in tally["fills"].items()
+        for level in sorted(levels)
+    ]
+    message = (
+        f"Filled in for {listed(fills, 5)} ({counted(tally['filled'], 'row')}): a number takes the training "
+        "mean, and a level that training lacked has no effect of its own."
+    )
+    return [Notice("imputed", message)]
+
+
+def interval_notices(tally: dict[str, Any]) -> list[Notice]:
+    return [
+        Notice("no-interval", f"No interval for {counted(count, 'row')}: {cause.rstrip('.')}.")
+        for cause, count in tally.get("no interval", {}).items()
+    ]
 
 
 def range_notices(tally: dict[str, Any], predictors: Predictors) -> list[Notice]:

@@ -1,6 +1,7 @@
 """Signs that the data will mislead a fit. Each is rare in ordinary data, and judged from the sample."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ from regcli.compute.arrays import Array
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted, shell_list
 from regcli.data.training import Training
+from regcli.stats.summary import ROUNDING
 
 _IDENTIFIER = re.compile(r"(?i:(^|[ _.-])(p?id|uid|key|no\.?|serial|zip|code))$|[a-z](Id|ID)$")
 
@@ -26,7 +28,7 @@ def data_notices(training: Training, shuffles: bool) -> list[Notice]:
     complete = ~np.isnan(values.sum(axis=1))
     numeric, values = [name for name, whole in zip(numeric, complete, strict=True) if whole], values[complete]
     notices = [*_sentinels(training), *_level_notices(training), *_leak(training, numeric, values)]
-    if len(sample) < 20:
+    if len(sample) < 20 or training.spec.frequency:
         return notices
     steps = np.diff(values, axis=1)
     rising = [name for name, step in zip(numeric, steps, strict=True) if (step >= 0).all() and step.any()]
@@ -100,18 +102,18 @@ def _level_notices(training: Training) -> Iterator[Notice]:
     for name, levels in profile.levels.items():
         spellings = defaultdict(list)
         for level in sorted(levels):
-            spellings[level.casefold().rstrip(".,;")].append(level)
+            spellings[unicodedata.normalize("NFKC", level).casefold().rstrip(".,;")].append(level)
         if twins := next((group for group in spellings.values() if len(group) > 1), None):
             message = (
                 f"In {quoted(name)}, "
-                f"{' and '.join(map(quoted, twins[:3]))} differ only by case or a final stop, "
+                f"{' and '.join(map(quoted, twins[:3]))} differ only by case, width or a final stop, "
                 "and count as separate levels."
             )
             yield Notice("label-case", message)
         if len(levels) == 1 and name in roles.features:
             yield Notice("constant", f"{quoted(name)} has one level, so it explains nothing.")
     target = profile.names.index(roles.target.name)
-    if not roles.classifies and profile.low[target] == profile.high[target]:
+    if not roles.classifies and np.isclose(profile.low[target], profile.high[target], 2 * ROUNDING, 0):
         yield Notice(
             "constant", f"The target {quoted(roles.target.name)} is constant, so there is nothing to explain."
         )

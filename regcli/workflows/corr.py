@@ -120,6 +120,9 @@ def _columns(table: InputTable, spec: Spec, target: str | None) -> tuple[list[Co
     named, excluded, categorical = (
         match_names(x, table.names) for x in (spec.features, spec.exclude, spec.categorical)
     )
+    if spec.measure == "mi" and not named:  # no first pass follows to find free text among the labels
+        others = table.columns(table.names, as_labels=table.names)
+        table.count_labels([column.name for column in others if column.kind == "label"])
     named, notices = (
         (named, [])
         if named

@@ -12,7 +12,7 @@ from regcli.core.registry import METHODS, is_iterative, method_of, penalty_of
 from regcli.core.report import Json, Notice, Plot, Report, Section, Table, Text, metric_heading
 from regcli.core.request import command_line, parse_request
 from regcli.core.spec import VALIDATION_OPTIONS, Spec
-from regcli.core.text import counted, listed, shell_list
+from regcli.core.text import counted, listed
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
 from regcli.files.table import Data, paths_of
@@ -24,7 +24,7 @@ from regcli.workflows.final import fit_finally
 from regcli.workflows.fit_report import describe_params
 from regcli.workflows.result import Result, plain, quiet
 from regcli.workflows.start import Start, need_of
-from regcli.workflows.tuning import Tuning, describe_split, params_of, tune
+from regcli.workflows.tuning import Tuning, describe_split, flexibility, params_of, tune
 from regcli.workflows.validation import (
     as_loss,
     cross_validate,
@@ -58,19 +58,8 @@ def cv(data: Data, target: str | None = None, **options: object) -> Result:
     summarised = [
         item for item in specs if start.named or method_of(item).estimator().works_from_summary(item)
     ]
-    training, specs = start.read(specs, need_of(summarised or specs, folds=True))
+    training, specs = start.read(specs, need_of(summarised or specs, folds=True), splits=True)
     notices = [*training.notices, *data_notices(training, shuffles=True)]
-    if (
-        not start.named
-        and not start.roles.classifies
-        and set(training.profile.sample[start.roles.target.name]) == {0, 1}
-    ):
-        notices.append(
-            Notice(
-                "two-values",
-                f"To compare classifiers, add --categorical {shell_list([start.roles.target.name])}",
-            )
-        )
     entries, skipped = _compare(training, sorted(specs, key=_complexity), bool(start.named), notices)
     metric = metric_of(entries[0].tuning.data)
     losses = [as_loss(entry.fields[metric], metric) for entry in entries]
@@ -89,7 +78,7 @@ def cv(data: Data, target: str | None = None, **options: object) -> Result:
         "metric": metric,
         "rule": spec.rule,
         "target": winner.design.target.name,
-        "n": winner.count,
+        "n": winner.observations,
         "n_dropped": training.dropped,
         "results": ranked,
         "best": best.fields | {"command": command_line(reproducing(winner), sources or ["-"])},
@@ -111,8 +100,15 @@ def reproducing(data: Dataset) -> Spec:
         for name in roles.steering[o].columns
     ]
     unused = tuple(name for name in steering if name not in (*roles.features, roles.target.name))
+    # A method that takes any target would read numbered classes as numbers.
+    numbered = (
+        roles.classifies
+        and method_of(spec).target == "any"
+        and roles.columns[roles.target.columns[0]].kind == "code"
+    )
     return replace(
         spec,
+        categorical=(*spec.categorical, *roles.target.columns) if numbered else spec.categorical,
         target=None if spec.formula else roles.target.name,
         exclude=spec.exclude if spec.features else (*spec.exclude, *unused),
         **{name: getattr(Spec, name) for name in VALIDATION_OPTIONS},
@@ -120,8 +116,7 @@ def reproducing(data: Dataset) -> Spec:
 
 
 def _complexity(spec: Spec) -> tuple[float, ...]:
-    stronger = (-(getattr(spec, name) or 0) for name in ("lambda_", "tau", "neighbors"))
-    return spec.degree or 1, list(METHODS).index(spec.method or ""), spec.gamma or 0, *stronger
+    return spec.degree or 1, list(METHODS).index(spec.method or ""), *flexibility(vars(spec))
 
 
 def _compare(
@@ -185,14 +180,12 @@ def _evaluate(data: Dataset) -> _Entry:
         "tuned": tuned,
     }
     fields |= scores_of(folds, metric_of(data))
-    if data.classes and data.spec.method == "mean":
-        fields["auc"] = 0.5  # it ranks no rows; pooled, the folds' different constants would seem to
     return _Entry(replace(tuning, data=data.using(tuning.data.spec)), folds, fields)
 
 
 def _dominance_notices(errors: Errors, metric: str) -> list[Notice]:
     worst = errors.worst[: min(len(errors.worst), errors.count // 30)]
-    if not worst or metric == "mae" or errors.mean_loss("squared") <= 1e-12 * errors.variance:
+    if not worst or metric in ("mae", "pinball") or errors.mean_loss("squared") <= 1e-12 * errors.variance:
         return []
     shares = np.cumsum([loss for loss, _ in worst]) / errors.sums["squared"][0]
     if not shares[-1] > 0.5:
@@ -261,6 +254,8 @@ def _name(result: Json) -> str:
 def _remarks(fields: Json) -> Iterator[str]:
     if any(result["tuned"] for result in fields["results"]):
         yield "* Tuned afresh within each fold; the value shown is the choice on all rows."
+    if "auc" in fields["best"] and fields["split"] == "loo" and fields["best"]["auc"] is None:
+        yield "One held-out row has no AUC. --split kfold gives one."
     if costly := list(dict.fromkeys(item["method"] for item in fields["skipped"] if "seconds" in item)):
         yield f"Skipped as too costly: {', '.join(costly)}. Name one in --method to run it."
     for item in fields["skipped"]:

@@ -21,13 +21,13 @@ def _reach(design: Design, term: Term, shifted: bool) -> float:
     return float(math.prod(sizes))
 
 
-def shifted_values(design: Design, solution: Coefficients) -> Array:
+def shifted_values(design: Design, values: Array) -> Array:
     """The coefficients for powers of (variable − shift). Scales are powers of two, so this is exact."""
     scales = [
         math.prod(np.float64(design.variables[f.name].scale) ** f.power for f in term)
         for term in design.terms
     ]
-    return np.asarray(solution.values / np.array([1, *scales])[:, None])
+    return np.asarray(values / np.array([1, *scales])[:, None])
 
 
 def _shifted_name(design: Design, term: Term) -> str:
@@ -43,7 +43,9 @@ def equations(design: Design, solution: Coefficients) -> list[str]:
     target, identity = design.target, solution.family == "gaussian" and not design.log_target
     allowed = _RELATIVE_ERROR * ((target.high - target.low or abs(target.high) or 1) if identity else 1)
     for shifted in (False, True):
-        values = shifted_values(design, solution) if shifted else design.in_plain_terms(solution.values)
+        values = (
+            shifted_values(design, solution.values) if shifted else design.in_plain_terms(solution.values)
+        )
         reach = np.array([1, *(_reach(design, term, shifted) for term in design.terms)])
         if (reach @ np.abs(values)).max() * 1e-15 <= allowed:
             break

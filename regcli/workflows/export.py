@@ -1,10 +1,11 @@
 """A model with coefficients as an equation, a SQL query or a Python module."""
 
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from regcli.core.errors import UsageError
-from regcli.core.text import is_plain_number
+from regcli.core.text import BLANKS, is_plain_number
 from regcli.design.design import Design, Factor
 from regcli.design.expression import OPERATORS, Expression
 from regcli.design.variables import MISSING_LEVEL, Variable
@@ -12,6 +13,9 @@ from regcli.files.columns import Column
 from regcli.methods.coefficients import Coefficients
 from regcli.workflows.applying import Predictors
 from regcli.workflows.equation import equations, shifted_values
+
+_EXACT_DIGITS = 15
+"""A code with more digits than this may not survive being read as a floating-point number."""
 
 
 def export(predictors: Predictors, form: str) -> str:
@@ -58,6 +62,12 @@ class _Language(ABC):
     def equals(self, column: Column, level: str) -> str: ...
 
     @abstractmethod
+    def is_gap(self, column: Column) -> str: ...
+
+    @abstractmethod
+    def any_of(self, tests: Sequence[str]) -> str: ...
+
+    @abstractmethod
     def call(self, function: str, *arguments: str) -> str: ...
 
     @abstractmethod
@@ -80,41 +90,45 @@ class _Language(ABC):
 
     def _value(self, design: Design, variable: Variable) -> str:
         value = self._expression(design, variable.expression or ["column", variable.name])
-        value = value if variable.fill is None else self.call("coalesce", value, repr(variable.fill))
+        if variable.fill is not None:  # a value outside a function's domain is not a gap to fill
+            gaps = self.any_of([self.is_gap(design.columns[name]) for name in variable.columns])
+            value = self.first_of([gaps], [repr(variable.fill)], value)
         return (
             f"({value} {'-' if variable.shift > 0 else '+'} {abs(variable.shift)!r})"
             if variable.shift
             else value
         )
 
+    def _is_level(self, design: Design, variable: Variable, level: str) -> str:
+        column = design.columns[variable.columns[0]]
+        test = self.equals(column, level)
+        return self.any_of([test, self.is_gap(column)]) if design.impute and level == MISSING_LEVEL else test
+
     def _factor(self, design: Design, factor: Factor) -> str:
         variable = design.variables[factor.name]
         if factor.level is not None:
-            return self.first_of([self.equals(design.columns[variable.columns[0]], factor.level)], ["1"], "0")
+            return self.first_of([self._is_level(design, variable, factor.level)], ["1"], "0")
         value = self._value(design, variable)
         return value if factor.power == 1 else self.call("power", value, str(factor.power))
+
+    def _guards(self, design: Design, solution: Coefficients, terms: Sequence[str]) -> Iterator[str]:
+        """Each is 0 for a row that `predict` answers, and else no number."""
+        for variable in design.variables.values():
+            if variable.levels and not design.accepts_new_levels:
+                tests = [self._is_level(design, variable, level) for level in variable.levels]
+                yield self.first_of(tests, ["0"] * len(tests))
+        if solution.undetermined is not None:
+            for constant, *values in shifted_values(design, solution.undetermined).T.tolist():
+                parts = [f"{value!r} * {term}" for value, term in zip(values, terms, strict=True) if value]
+                yield self.first_of([f"abs({self.sum([repr(constant), *parts])}) <= 1"], ["0"])
 
     def scores(self, design: Design, solution: Coefficients, classes: Sequence[str]) -> list[str]:
         """The linear predictor; for a classifier, one for each of `classes`."""
         terms = [" * ".join(self._factor(design, factor) for factor in term) for term in design.terms]
-        guards = [
-            self.first_of(
-                [self.equals(design.columns[v.columns[0]], level) for level in v.levels],
-                ["0"] * len(v.levels),
-            )
-            for v in design.variables.values()
-            if v.levels
-        ]
-        sums = [
-            self.sum(
-                [
-                    repr(values[0]),
-                    *(f"{value!r} * {term}" for value, term in zip(values[1:], terms, strict=True)),
-                    *guards,
-                ]
-            )
-            for values in shifted_values(design, solution).T.tolist()
-        ]
+        guards, sums = list(self._guards(design, solution, terms)), []
+        for constant, *values in shifted_values(design, solution.values).T.tolist():
+            parts = [f"{value!r} * {term}" for value, term in zip(values, terms, strict=True)]
+            sums.append(self.sum([repr(constant), *parts, *guards]))
         own = design.target.levels
         if own is None:
             return sums
@@ -133,21 +147,48 @@ class _Sql(_Language):
 
     def _cell(self, column: Column) -> str:
         # Qualified, since SQLite takes an unknown bare "name" for a string.
-        return f"data.{self._name(column.name)}"
+        return f"data.{self._name(column.heading or column.name)}"
+
+    def _label(self, column: Column) -> str:
+        return f"TRIM({self._cell(column)}, regcli.blanks)"
 
     def number(self, column: Column) -> str:
-        cell = self._cell(column)
-        return f"(julianday({cell}) - 2440587.5)" if column.kind == "date" else f"(1.0 * NULLIF({cell}, ''))"
+        cell, text = self._cell(column), self._label(column)
+        if column.kind != "date":
+            # Against a cast, text that is not a number stays text, where arithmetic would make it 0.
+            return self.first_of([f"{cell} = CAST({cell} AS NUMERIC)"], [f"1.0 * {cell}"])
+        # julianday() wants the day of the month, and an offset's minutes after a colon.
+        completions = {
+            f"LENGTH({text}) = 7": f"{text} || '-01'",
+            f"{text} GLOB '*:*[-+][0-9][0-9]'": f"{text} || ':00'",
+            f"{text} GLOB '*:*[-+][0-9][0-9][0-9][0-9]'": (
+                f"SUBSTR({text}, 1, LENGTH({text}) - 2) || ':' || SUBSTR({text}, -2)"
+            ),
+        }
+        return (
+            f"(julianday({self.first_of(list(completions), list(completions.values()), text)}) - 2440587.5)"
+        )
 
     def equals(self, column: Column, level: str) -> str:
-        text = f"TRIM({self._cell(column)})"
-        if level == MISSING_LEVEL:
-            return f"COALESCE({text}, '') = ''"
-        if column.kind == "boolean":
-            return f"LOWER({text}) IN ({self._text(level.lower())}, '{int(level == column.spellings[1])}')"
+        text = self._label(column)
+        if column.kind == "boolean" and level in column.spellings:
+            return f"LOWER({text}) IN ({self._text(level.lower())}, '{column.spellings.index(level)}')"
+        if column.kind == "code" and level.isdigit() and len(level) > _EXACT_DIGITS:
+            return f"LTRIM({text}, '0') = {self._text(level)}"
         if column.kind != "label" and is_plain_number(level):
-            return f"{self.number(column)} = {level}"
-        return f"{text} = {self._text(level)}"
+            return f"{self._cell(column)} = CAST({level} AS NUMERIC)"
+        forms = dict.fromkeys([level, unicodedata.normalize("NFD", level)])
+        return f"{text} IN ({', '.join(map(self._text, forms))})"
+
+    def is_gap(self, column: Column) -> str:
+        return (
+            f"COALESCE({self._label(column)}, '') = ''"
+            if column.is_label
+            else f"{self.number(column)} IS NULL"
+        )
+
+    def any_of(self, tests: Sequence[str]) -> str:
+        return f"({' OR '.join(tests)})"
 
     def call(self, function: str, *arguments: str) -> str:
         if function == "divide":
@@ -164,9 +205,14 @@ class _Sql(_Language):
         return "(" + "\n    + ".join(parts) + ")"
 
     def program(self, scores: Sequence[str], classes: Sequence[str], exponential: bool) -> str:
+        source = "data"
+        if any("regcli.blanks" in score for score in scores):
+            source += (
+                f",\n  (SELECT char({', '.join(str(ord(blank)) for blank in BLANKS)}) AS blanks) AS regcli"
+            )
         if not classes:
             value = f"EXP({scores[0]})" if exponential else scores[0]
-            return f"SELECT data.*,\n  {value} AS prediction\nFROM data;\n"
+            return f"SELECT data.*,\n  {value} AS prediction\nFROM {source};\n"
         names = [f"regcli_score_{number}" for number in range(len(classes))]
         inner = ",\n  ".join(f"{score} AS {name}" for score, name in zip(scores, names, strict=True))
         best = self.first_of(
@@ -178,32 +224,40 @@ class _Sql(_Language):
             for name, label in zip(names, classes, strict=True)
         ]
         outer = ",\n  ".join([f"{best} AS prediction", *shares])
-        return f"SELECT scored.*,\n  {outer}\nFROM (SELECT data.*,\n  {inner}\nFROM data) AS scored;\n"
+        return f"SELECT scored.*,\n  {outer}\nFROM (SELECT data.*,\n  {inner}\nFROM {source}) AS scored;\n"
 
 
-_PYTHON_HELPERS = '''"""A fitted model. predict(row) takes a dict of cells; None is no prediction."""
+_PYTHON_HELPERS = f'''"""A fitted model. predict(row) takes a dict of cells; None is no prediction."""
 
 import math
+import unicodedata
 from datetime import UTC, datetime
+
+BLANKS = {BLANKS!a}
 
 
 def label(cell):
-    return "" if cell is None or cell != cell else str(cell).strip()
+    return "" if cell is None or cell != cell else unicodedata.normalize("NFC", str(cell).strip(BLANKS))
+
+
+def by_name(row):
+    return {{" ".join(map(str.strip, label(name).splitlines())): cell for name, cell in row.items()}}
 
 
 def number(cell):
     return float(label(cell) or "nan")
 
 
+def code(cell):
+    return int(label(cell)) if label(cell).isdigit() else number(cell)
+
+
 def days(cell):
-    if not label(cell):
+    text = label(cell).replace(" +", "+").replace(" -", "-")
+    if not text:
         return math.nan
-    moment = datetime.fromisoformat(label(cell))
+    moment = datetime.fromisoformat(text + "-01" if len(text) == 7 else text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
-
-
-def coalesce(value, fill):
-    return fill if math.isnan(value) else value
 
 
 def guarded(function, *arguments):
@@ -224,21 +278,23 @@ class _Python(_Language):
 
     def equals(self, column: Column, level: str) -> str:
         text = f"label(row[{column.name!a}])"
-        if level == MISSING_LEVEL:
-            return f"not {text}"
-        if column.kind == "boolean":
-            return f"{text}.lower() in ({level.lower()!a}, '{int(level == column.spellings[1])}')"
+        if column.kind == "boolean" and level in column.spellings:
+            return f"{text}.lower() in ({level.lower()!a}, '{column.spellings.index(level)}')"
         if column.kind != "label" and is_plain_number(level):
-            return f"guarded(number, row[{column.name!a}]) == {float(level)!r}"
+            return (
+                f"guarded(code, row[{column.name!a}]) == {int(level) if level.isdigit() else float(level)!r}"
+            )
         return f"{text} == {level!a}"
+
+    def is_gap(self, column: Column) -> str:
+        return f"not label(row[{column.name!a}])"
+
+    def any_of(self, tests: Sequence[str]) -> str:
+        return f"({' or '.join(tests)})"
 
     def call(self, function: str, *arguments: str) -> str:
         name = {"power": "math.pow", "divide": "float.__truediv__"}.get(function, f"math.{function}")
-        return (
-            f"coalesce({', '.join(arguments)})"
-            if function == "coalesce"
-            else f"guarded({name}, {', '.join(arguments)})"
-        )
+        return f"guarded({name}, {', '.join(arguments)})"
 
     def first_of(self, tests: Sequence[str], values: Sequence[str], otherwise: str | None = None) -> str:
         if otherwise:
@@ -253,7 +309,7 @@ class _Python(_Language):
         if not classes:
             value = self.call("exp", scores[0]) if exponential else scores[0]
             return (
-                f"{_PYTHON_HELPERS}\n\ndef predict(row):\n    value = {value}\n"
+                f"{_PYTHON_HELPERS}\n\ndef predict(row):\n    row = by_name(row)\n    value = {value}\n"
                 "    return value if math.isfinite(value) else None\n"
             )
         entries = "".join(
@@ -262,7 +318,7 @@ class _Python(_Language):
         return f"""{_PYTHON_HELPERS}
 
 def probabilities(row):
-    scores = {{}}
+    row, scores = by_name(row), {{}}
 {entries}    if any(map(math.isnan, scores.values())):
         return None
     odds = {{name: math.exp(score - max(scores.values())) for name, score in scores.items()}}

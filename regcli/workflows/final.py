@@ -11,14 +11,15 @@ from regcli.core.registry import METHODS, SOLVERS, is_iterative, method_of, pena
 from regcli.core.report import Json, Notice, Plot
 from regcli.core.request import settings
 from regcli.core.spec import Spec
+from regcli.data.cleaning import worst_gaps
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
 from regcli.design.design import shiftable
 from regcli.methods.base import Fit, estimator_for
-from regcli.methods.coefficients import Coefficients
+from regcli.methods.coefficients import INFERENCE, Coefficients
 from regcli.workflows import plots
 from regcli.workflows.applying import Predictors
-from regcli.workflows.diagnostics import diagnose
+from regcli.workflows.findings import with_findings
 from regcli.workflows.model import Model
 from regcli.workflows.predictor import Predictor
 from regcli.workflows.result import plain
@@ -64,22 +65,41 @@ class Final:
         )
 
 
-def fit_finally(data: Dataset, forgiving: bool) -> Final:
-    """If `forgiving`, separation is met with a ridge penalty rather than an error."""
+@dataclass(frozen=True)
+class Search:
+    """How a model's features were chosen: from which rows, and by what from any part of them."""
+
+    data: Dataset
+    choose: Callable[[Dataset], Dataset]
+
+
+def fit_finally(data: Dataset, forgiving: bool, search: Search | None = None) -> Final:
+    """If `forgiving`, separation is met with a penalty rather than an error."""
     (tuning, fit), notices = despite_separation(data, _explain) if forgiving else (_explain(data), [])
     data, spec, design = tuning.data, tuning.data.spec, tuning.data.design
+    tested = bool(fit.errors)
+    if data.imputed:
+        cause = (
+            " Filled values would make standard errors and tests wrong, so there are none." if tested else ""
+        )
+        notices.append(Notice("imputed", f"Filled gaps with the mean of {worst_gaps(data.imputed)}.{cause}"))
+    if search and tested:
+        message = "The model has no standard errors or tests, since the search would flatter them."
+        notices.append(Notice("selected", message))
+    if data.imputed or search:
+        _withhold_inference(fit)
     fields = {
         "method": spec.method,
         "solver": fit.solver,
         "target": design.target.name,
-        "n": data.count,
+        "n": data.observations,
         "n_dropped": data.training.dropped,
         "params": params_of(spec) | fit.params,
         "coefficients": fit.coefficients,
         "metrics": dict.fromkeys(METRICS.split()) | fit.metrics,
         "test_metrics": None,
         "convergence": convergence_of(fit),
-        "diagnostics": diagnose(data, fit.solution)
+        "diagnostics": with_findings(data, fit.solution)
         if spec.diagnose and isinstance(fit.solution, Coefficients)
         else None,
         "features": list(design.variables),
@@ -87,7 +107,9 @@ def fit_finally(data: Dataset, forgiving: bool) -> Final:
         "confusion": fit.confusion,
         "objective": _objective(spec),
         "standardized": not spec.no_standardize,
-        "standard_errors": f"clustered by {spec.cluster}" if spec.cluster else spec.se,
+        "weights": design.weights,
+        "standard_errors": None,
+        **fit.errors,
         "level": spec.level,
         "tuning": tuning.to_json(),
     }
@@ -95,7 +117,7 @@ def fit_finally(data: Dataset, forgiving: bool) -> Final:
     def calibrate() -> Array | None:
         try:
             with np.errstate(all="ignore"):
-                return held_out_residuals(data)
+                return held_out_residuals(search.data, search.choose) if search else held_out_residuals(data)
         except DataError:  # too few rows to hold any out: the model then has no intervals
             return None
 
@@ -106,6 +128,16 @@ def fit_finally(data: Dataset, forgiving: bool) -> Final:
         [*notices, *fit.notices],
         fit.run.seconds or None if fit.run else None,
     )
+
+
+def _withhold_inference(fit: Fit) -> None:
+    """Without a sigma, prediction intervals come from held-out errors."""
+    if isinstance(fit.solution, Coefficients):
+        fit.solution = replace(fit.solution, spread=None, blind=None, freedom=None, sigma=None)
+    fit.coefficients = [row | dict.fromkeys(INFERENCE) for row in fit.coefficients]
+    fit.metrics |= dict.fromkeys(("f_statistic", "f_p_value"))
+    fit.errors = {}
+    fit.notices = [notice for notice in fit.notices if notice.code not in ("no-errors", "overdispersed")]
 
 
 def _explain(data: Dataset) -> tuple[Tuning, Fit]:
@@ -127,6 +159,8 @@ def _explain(data: Dataset) -> tuple[Tuning, Fit]:
 
 def _objective(spec: Spec) -> str:
     method = method_of(spec)
+    if spec.penalty == "firth":
+        return f"{method.objective} less the log determinant of the information"
     if method.penalty or not penalty_of(spec):
         return method.objective
     return f"{METHODS[spec.penalty or ''].objective.replace('SSE', 'D')}, where D is the {method.objective}"

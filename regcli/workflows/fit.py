@@ -13,7 +13,7 @@ from regcli.data.rows import Rows
 from regcli.data.subset import Partition
 from regcli.data.training import Training
 from regcli.files.table import Data, paths_of
-from regcli.workflows.applying import failure_notices
+from regcli.workflows.applying import failure_notices, fill_notices
 from regcli.workflows.checks import data_notices
 from regcli.workflows.final import fit_as_asked
 from regcli.workflows.groups import by_group
@@ -38,10 +38,17 @@ def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     specs = start.specs()
     if len(specs) > 1 and spec.by:
         raise UsageError("Solvers are compared on one fit. Name one --solver, or drop --by.")
-    _check_validation_options(specs[0])
-    training, specs = start.read(specs, need_of(specs, folds=saving and specs[0].method != "ols"))
-    splits = bool(spec.test_size or method_of(specs[0]).estimator().tunable(specs[0]))
-    notices = [*training.notices, *data_notices(training, splits)]
+    spec, method = specs[0], method_of(specs[0])
+    tunes = bool(method.estimator().tunable(spec))
+    # A classifier that regcli chose may yet need a tuned penalty.
+    may_tune = tunes or (start.roles.classifies and "method" not in spec.given)
+    exact_intervals = method.name == "ols" and spec.missing != "impute"
+    calibrates = not exact_intervals and not start.roles.classifies
+    holds_out = bool(may_tune or spec.test_size or spec.early_stop)
+    _check_validation_options(spec, may_tune, holds_out or calibrates)
+    need = need_of(specs, folds=saving and calibrates)
+    training, specs = start.read(specs, need, splits=holds_out or (saving and calibrates))
+    notices = [*training.notices, *data_notices(training, shuffles=tunes or bool(spec.test_size))]
     sources = paths_of(data) + (paths_of(spec.test) if spec.test is not None else [])
     training, held_out, how = _hold_out(training, spec)
     if spec.by:
@@ -55,13 +62,10 @@ def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     return model
 
 
-def _check_validation_options(spec: Spec) -> None:
-    method = method_of(spec)
-    # A classifier that regcli chose may yet need a tuned penalty.
-    tunes = method.estimator().tunable(spec) or ("class" in method.target and "method" not in spec.given)
-    calibrates = method.name != "ols" and "class" not in method.target
+def _check_validation_options(spec: Spec, tunes: bool, splits: bool) -> None:
     unused = set() if tunes else {"metric", "rule"}
-    unused |= set() if tunes or calibrates or spec.test_size or spec.early_stop else set(FOLD_OPTIONS)
+    unused |= set() if splits else set(FOLD_OPTIONS)
+    unused -= {"order_by"} if spec.se == "hac" else set()
     if name := min(spec.given & unused, default=None):
         raise UsageError(
             f"{flag_of(name)} applies to tuning and holding out, and this fit does neither. "
@@ -82,7 +86,7 @@ def _hold_out(training: Training, spec: Spec) -> tuple[Training, Rows | None, st
 def _add_test_metrics(model: Model, held_out: Rows | None, how: str, spec: Spec) -> None:
     if held_out:
         groups, tally = held_out.reduce(model.predictors.errors)
-        notices = failure_notices(tally, "Of those held out, could not score")
+        notices = [*failure_notices(tally, "Of those held out, could not score"), *fill_notices(tally)]
         if not groups:
             raise DataError(notices[0].message)
     else:

@@ -30,6 +30,7 @@ _LABELS = {
     "adj_r2": Share("adjusted R²"),
     "rmse": "RMSE",
     "mae": "MAE",
+    "pinball": "pinball loss",
     "sigma": "residual SD",
     "f_statistic": "F",
     "f_p_value": PValue("p of F"),
@@ -70,14 +71,15 @@ def describe_params(params: Json) -> str:
     )
 
 
-def confusion_table(classes: Sequence[str], counts: Sequence[Sequence[int]]) -> Either:
-    title = "Rows by actual class (down) and predicted class (across)"
+def confusion_table(classes: Sequence[str], counts: Sequence[Sequence[float]], weighted: bool) -> Either:
+    unit = "Weight" if weighted else "Rows"
+    title = f"{unit} by actual class (down) and predicted class (across)"
     wide = Table(["", *classes], [[label, *row] for label, row in zip(classes, counts, strict=True)], title)
     rows = [
         [label, sum(row), row[i], sum(other[i] for other in counts)]
         for i, (label, row) in enumerate(zip(classes, counts, strict=True))
     ]
-    return Either([wide], Table(["class", "actual", "correct", "predicted"], rows, "Rows by class"))
+    return Either([wide], Table(["class", "actual", "correct", "predicted"], rows, f"{unit} by class"))
 
 
 def fit_report(fields: Json, predictors: Predictors, plots: Callable[[], list[Plot]]) -> Report:
@@ -90,7 +92,7 @@ def fit_report(fields: Json, predictors: Predictors, plots: Callable[[], list[Pl
         table = Table.of(
             [{"group": group["group"], **row} for group in fields["groups"] for row in _main_rows(group)]
         )
-        sections += _group_sections(fields)
+        sections += _group_sections(fields, predictors.design.log_target)
     else:
         table = Table.of(_main_rows(fields))
         if "solvers" in fields:
@@ -134,8 +136,8 @@ def _sections(fields: Json, predictor: Predictor) -> Iterator[Section]:
         how = f", {fields['held_out_by']}" if fields.get("held_out_by") else ""
         yield Facts(f"On {counted(test['n'], 'test row')}{how}", labelled(test))
     if fields["confusion"]:
-        yield confusion_table(fields["classes"], fields["confusion"])
-    yield Text(" ".join(_about(fields)))
+        yield confusion_table(fields["classes"], fields["confusion"], bool(fields.get("weights")))
+    yield Text(" ".join(_about(fields, design.log_target)))
     if fields["diagnostics"]:
         yield from _diagnostic_sections(fields["diagnostics"])
 
@@ -160,7 +162,19 @@ def _coefficient_sections(fields: Json) -> Iterator[Section]:
         yield Text(f"The other {counted(zeros, 'coefficient')} {'is' if zeros == 1 else 'are'} 0.")
 
 
-def _about(fields: Json) -> Iterator[str]:
+def _describe_errors(fields: Json) -> str:
+    kind = fields["standard_errors"]
+    if "clusters" in fields:
+        how = "jackknife" if kind == "jackknife" else "clustered"
+        return f"{how} over {fields['clusters']:,} values of {fields['cluster']}"
+    if "lags" in fields:
+        return (
+            f"hac, with {counted(fields['lags'], 'lag')} in the order of {fields.get('order') or 'the rows'}"
+        )
+    return "quasi-Poisson, widened by the root of the dispersion" if kind == "quasi-poisson" else str(kind)
+
+
+def _about(fields: Json, log_target: bool) -> Iterator[str]:
     """How the model was fitted, in a few sentences."""
     method, params = METHODS[fields["method"]], describe_params(fields["params"])
     scaled = method.local or "lambda" in fields["params"]
@@ -176,7 +190,10 @@ def _about(fields: Json) -> Iterator[str]:
             f"against {first}."
         )
     if fields["standard_errors"]:
-        yield f"Standard errors: {fields['standard_errors']}."
+        yield f"Standard errors: {_describe_errors(fields)}."
+    if log_target:
+        what = "quantiles" if "quantile" in fields["params"] else "medians, not means"
+        yield f"Predictions are exp(fit), and so {what}."
     if run := fields["convergence"]:
         outcome = (
             f"Solver {fields['solver']} {'converged in' if run['converged'] else 'stopped after'} "
@@ -219,7 +236,7 @@ def _diagnostic_sections(found: Json) -> Iterator[Section]:
     yield from (Text(finding) for finding in found["findings"] or ["Nothing stands out."])
 
 
-def _group_sections(fields: Json) -> Iterator[Section]:
+def _group_sections(fields: Json, log_target: bool) -> Iterator[Section]:
     """Groups across while they fit, and else down."""
     records = []
     for group in fields["groups"]:
@@ -256,7 +273,12 @@ def _group_sections(fields: Json) -> Iterator[Section]:
     if test := fields["test_metrics"]:
         yield Facts(f"On {counted(test['n'], 'test row')}", labelled(test))
     yield Text(
-        " ".join([*_about(fields), "--format csv has every coefficient, with its errors." * bool(terms)])
+        " ".join(
+            [
+                *_about(fields, log_target),
+                "--format csv has every coefficient, with its errors." * bool(terms),
+            ]
+        )
     )
     for group in fields["groups"]:
         for finding in (group["diagnostics"] or {}).get("findings", []):

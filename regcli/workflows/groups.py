@@ -29,12 +29,12 @@ def by_group(training: Training, spec: Spec, notices: list[Notice], sources: lis
     ):
         group = training.of_rows(rows)
         try:
-            if group.profile.count < 2:
+            if group.profile.observations < 2:
                 raise DataError("One row cannot be fitted.")
             for_classes(group, spec)
             finals[level] = fit_as_asked(group, spec)
         except DataError as error:
-            failed.append({"group": level, "n": group.profile.count, "reason": str(error)})
+            failed.append({"group": level, "n": group.profile.observations, "reason": str(error)})
     if failed:
         names = listed(quoted(item["group"]) for item in failed)
         message = (
@@ -72,7 +72,10 @@ def by_group(training: Training, spec: Spec, notices: list[Notice], sources: lis
             "notices": notices,
         }
     )
-    del fields["group"]
+    for name in ("group", "clusters", "cluster", "lags", "order"):  # each group has its own
+        fields.pop(name, None)
+    if len({group["standard_errors"] for group in groups}) > 1:
+        fields["standard_errors"] = None
     by = training.roles.columns[variable.columns[0]], variable
     predictors = Predictors({level: final.predictor for level, final in finals.items()}, by)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -31,6 +31,9 @@ class Model(Reported):
     options: Json
     plots: Callable[[], list[Plot]] = field(default=list)
     sources: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.predictors = replace(self.predictors, quantile=self.fields["params"].get("quantile"))
 
     @cached_property
     def report(self) -> Report:  # type: ignore[override]

@@ -60,7 +60,8 @@ def poly_sweep(data: Data, target: str | None = None, **options: object) -> Resu
     numeric = sum(variable.levels is None for variable in start.roles.features.values())
     if not numeric:
         raise DataError("There is no numeric feature to raise to a power. Name one with -x.")
-    training, specs = start.read([replace(spec, degree=degree) for degree in _degrees(spec, numeric)], "rows")
+    specs = [replace(spec, degree=degree) for degree in _degrees(spec, numeric)]
+    training, specs = start.read(specs, "rows", splits=True)
     notices = [*training.notices, *data_notices(training, shuffles=spec.test is None)]
     test = None if spec.test is None else InputTable(spec.test, spec).readers
     datasets = [Dataset.of(training, item) for item in specs]
@@ -90,23 +91,18 @@ def poly_sweep(data: Data, target: str | None = None, **options: object) -> Resu
         )
     metric = spec.metric or ("log_loss" if training.roles.classifies else "mse")
     losses = [as_loss(fit.fields[f"test_{metric}"], metric) for fit in fits]
-    best = fits[
-        choose(losses, [fit.fields["std_error"] for fit in fits], spec.rule, negligible(datasets[0], metric))
-    ]
-    for fit in fits:
-        fit.fields["verdict"] = (
-            "best"
-            if fit is best
-            else "underfit"
-            if fit.fields["degree"] < best.fields["degree"]
-            else "overfit"
-        )
+    errors, slack = [fit.fields["std_error"] for fit in fits], negligible(datasets[0], metric)
+    winner = choose(losses, errors, spec.rule, slack)
+    best, allowed = fits[winner], losses[winner] + max(slack, errors[winner])
+    for position, (fit, loss) in enumerate(zip(fits, losses, strict=True)):
+        side = "underfit" if position < winner else "overfit"
+        fit.fields["verdict"] = "best" if position == winner else "close" if loss <= allowed else side
     notices += best.notices
     sources = paths_of(data)
     fields = {
         "method": best.data.spec.method,
         "target": best.data.design.target.name,
-        "n": best.data.count,
+        "n": best.data.observations,
         "split": None if test else training.whole.split.kind,
         "metric": metric,
         "results": results,
@@ -154,7 +150,9 @@ def _evaluate(data: Dataset, test: Data | None) -> _Degree:
     if test is None:
         held_out = cross_validate(data)
     else:
-        groups, _, notices = errors_in(Predictors({None: predictor}), test, data.spec)
+        groups, _, notices = errors_in(
+            Predictors({None: predictor}, quantile=data.spec.judged_quantile), test, data.spec
+        )
         held_out = [total(groups.values())]
     scores, trained = scores_of(held_out, metric), errors_on(data, predictor.solution).metrics()
     fields = {"params": params_of(tuned.spec), "std_error": scores["std_error"]}
@@ -181,6 +179,8 @@ def _report(fields: Json, how: str, notices: list[Notice]) -> Report:
             highlight=winner,
         ),
     ]
+    if any(row["verdict"] == "close" for row in results):
+        sections.append(Text("Close: within one standard error of the best."))
     if any(row["verdict"] == "undetermined" for row in results):
         sections.append(
             Text("Undetermined: too few distinct rows for that degree. --method ridge can fit it.")

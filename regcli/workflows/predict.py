@@ -29,7 +29,13 @@ from regcli.files.frame_reader import frame_reader
 from regcli.files.reader import Parsed, Reader, fresh_name
 from regcli.files.table import Data, Scan, Table, skipped_notices
 from regcli.stats.metrics import likeliest
-from regcli.workflows.applying import Predictors, failure_notices, range_notices
+from regcli.workflows.applying import (
+    Predictors,
+    failure_notices,
+    fill_notices,
+    interval_notices,
+    range_notices,
+)
 from regcli.workflows.result import plain, quiet
 
 T = TypeVar("T")
@@ -49,12 +55,6 @@ class Predicting:
         weighted = bool(weights and find_name(weights, table.names))
         self._scan = Scan(table.readers, predictors.columns([weights] if weights and weighted else []))
         self._notices = table.notices
-        if weights and not weighted:
-            self._notices.append(
-                Notice(
-                    "unit-weights", f"There is no column {quoted(weights)}, so intervals are for weight 1."
-                )
-            )
         classes = predictors.classes
         self.names = [
             "prediction",
@@ -71,6 +71,8 @@ class Predicting:
             *self._notices,
             *skipped,
             *failure_notices(tally, "No prediction for"),
+            *fill_notices(tally),
+            *interval_notices(tally),
             *range_notices(tally, self._predictors),
         ]
 

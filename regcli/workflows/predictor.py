@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from regcli.compute.arrays import Array, slices
+from regcli.compute.parallel import combine
 from regcli.core.report import Json
+from regcli.core.text import quoted
 from regcli.design.design import Design
-from regcli.design.variables import derive, with_missing_level
+from regcli.design.variables import MISSING_LEVEL, derive, undefined, with_missing_level
 from regcli.files.block import Block
 from regcli.files.model_file import pack, unpack
 from regcli.methods.base import Solution
@@ -74,57 +76,81 @@ class Predictor:
         block = derive(block, design.variables.values())
         if design.impute:
             block = with_missing_level(block, [name for name, v in design.variables.items() if v.levels])
-        usable, tally = self._inspect(block)
+        usable, filled, tally = self._inspect(block)
         result = np.full((len(design.target.levels or ()) or (3 if interval else 1), len(block)), np.nan)
         known = block if usable.all() else block.take(usable)
-        parts = [
-            self._apply(known.take(rows), interval, level)
-            for rows in slices(len(known), max(2048, (1 << 19) // len(design.names)))
-        ]
+        runs = slices(len(known), max(2048, (1 << 19) // len(design.names)))
+        parts = [self._apply(known.take(rows), interval, level) for rows in runs]
         if parts:
-            result[:, usable] = np.hstack(parts)
-        overflow = ~np.isfinite(result[0]) & usable
-        result[:, overflow] = np.nan
-        return Predicted(result, tally | {"overflow": int(overflow.sum())})
+            result[:, usable] = np.hstack([values for values, _ in parts])
+            determined = np.concatenate([flags for _, flags in parts])
+            tally["undetermined"] = int(np.count_nonzero(~determined))
+            usable[usable] = determined
+        tally["overflow"] = int(np.count_nonzero(~np.isfinite(result[0]) & usable))
+        usable &= np.isfinite(result[0])
+        result[:, ~usable] = np.nan
+        tally["filled"] = int(np.count_nonzero(filled & usable))
+        if interval:
+            tally |= self._withhold_intervals(result, block, filled, interval, level)
+        return Predicted(result, tally)
 
-    def _inspect(self, block: Block) -> tuple[Array, dict[str, Any]]:
-        usable, outside = np.ones(len(block), dtype=bool), np.zeros(len(block), dtype=bool)
-        tally: dict[str, Any] = {"gaps": {}, "unseen": {}, "beyond": {}}
+    def _inspect(self, block: Block) -> tuple[Array, Array, dict[str, Any]]:
+        """Which rows can be predicted, which only by filling something in, and a tally of the causes."""
+        usable = np.ones(len(block), dtype=bool)
+        outside, filled = ~usable, ~usable
+        tally: dict[str, Any] = {"gaps": {}, "unseen": {}, "beyond": {}, "undefined": {}, "fills": {}}
         for name, variable in self.design.variables.items():
             values = block[name]
             if variable.levels is not None:
-                if (unknown := block.codes(name, variable.levels) < 0).any():
+                unknown = block.codes(name, variable.levels) < 0
+                if unknown.any() and self.design.accepts_new_levels:
+                    filled |= unknown
+                    tally["fills"][name] = dict.fromkeys(block.take(unknown).labels(name)[:20], 1)
+                elif unknown.any():
                     usable &= ~unknown
-                    for kind, found in unknown_levels(block, name, unknown).items():
-                        tally[kind] |= found
+                    tally = combine(tally, unknown_levels(block, name, unknown))
                 continue
             if (gaps := np.isnan(values)).any():
-                if variable.fill is not None:  # a value outside a function's domain is not a gap to fill
-                    gaps &= ~np.isnan(block.columns(variable.columns)).any(axis=0)
-                usable &= ~gaps
-                tally["gaps"] |= {name: int(gaps.sum())} if gaps.any() else {}
+                if (failed := undefined(block, variable)).any():
+                    usable &= ~failed
+                    gaps &= ~failed
+                    tally["undefined"][name] = int(failed.sum())
+                if gaps.any() and variable.fill is None:
+                    usable &= ~gaps
+                    tally["gaps"][name] = int(gaps.sum())
+                elif gaps.any():
+                    filled |= gaps
+                    tally["fills"][name] = {MISSING_LEVEL: 1}
             if (beyond := (values < variable.low) | (values > variable.high)).any():
                 outside |= beyond
                 tally["beyond"][name] = int(beyond.sum())
-        return usable, tally | {"outside": int((outside & usable).sum())}
+        return usable, filled, tally | {"outside": int((outside & usable).sum())}
 
-    def _apply(self, block: Block, interval: str | None, level: float) -> Array:
-        x = self.design.matrix(block)
+    def _apply(self, block: Block, interval: str | None, level: float) -> tuple[Array, Array]:
+        """The predictions with any intervals, and which of them the training rows determine."""
+        x, solution = self.design.matrix(block), self.solution
         # Distances and kernels cannot take a value whose square overflows.
-        wild: Any = ~(np.abs(x) < 1e150).all(axis=1) if not isinstance(self.solution, Coefficients) else []
+        wild: Any = ~(np.abs(x) < 1e150).all(axis=1) if not isinstance(solution, Coefficients) else []
         x[wild] = 0
-        values = np.atleast_2d(self.solution.predict(x))
+        values = np.atleast_2d(solution.predict(x))
         if interval:
             values = np.vstack([values, self._ends(x, values[0], block, interval, level)])
         values[:, wild] = np.nan
-        return np.asarray(np.exp(values)) if self.design.log_target else values
+        return np.exp(values) if self.design.log_target else values, solution.is_determined(x)
+
+    def _noise(self, block: Block) -> Array:
+        """Each row's error SD against that of a row of weight 1; NaN where its weight is not known."""
+        if self.design.weights is None:
+            return np.ones(len(block))
+        weights = self.design.precisions(block)
+        return (
+            np.full(len(block), np.nan) if weights is None else np.where(weights > 0, weights, np.nan) ** -0.5
+        )
 
     def _ends(self, x: Array, centre: Array, block: Block, interval: str, level: float) -> Array:
-        solution, sides = self.solution, np.array([[-1], [1]])
+        solution, sides, noise = self.solution, np.array([[-1], [1]]), self._noise(block)
         if self.interval_problem(interval, level):
             return np.full((2, len(x)), np.nan)
-        weights = self.design.row_weights(block)
-        noise = 1.0 if weights is None else weights**-0.5
         linear = solution if isinstance(solution, Coefficients) else None
         if linear and (interval == "confidence" or self.is_exact):
             errors = linear.standard_errors(x)
@@ -136,6 +162,26 @@ class Predictor:
         assert self.residuals is not None
         ends = centre + sides * conformal_margin(self.residuals, level) * solution.error_scale(centre) * noise
         return np.asarray(np.maximum(ends, 0) if linear and linear.family != "gaussian" else ends)
+
+    def _withhold_intervals(
+        self, result: Array, block: Block, filled: Array, interval: str, level: float
+    ) -> dict[str, Any]:
+        """Empty the intervals that would be too narrow, and tally all that are empty, by cause."""
+        weightless = np.isnan(self._noise(block)) & (interval == "prediction")
+        # Only held-out errors from rows like these could allow for what a filled cell leaves unknown.
+        causes = {
+            f"it needs a weight above 0 in {quoted(self.design.weights or '')}": weightless,
+            "a filled cell would make it too narrow": filled & (interval == "confidence" or self.is_exact),
+            self.interval_problem(interval, level) or "the estimate has no standard error": np.isnan(
+                result[1]
+            ),
+        }
+        counts, left = {}, ~np.isnan(result[0])
+        for cause, rows in causes.items():
+            if (found := rows & left).any():
+                counts[cause], result[1:, found] = int(found.sum()), np.nan
+                left &= ~found
+        return {"no interval": counts}
 
     def to_json(self) -> Json:
         return {

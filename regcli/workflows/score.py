@@ -1,16 +1,17 @@
 """A model's error on labelled rows."""
 
+import math
 from typing import Any
 
 from regcli.compute.parallel import total
-from regcli.core.errors import DataError
+from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Facts, Json, Notice, Report, Section, Table, Text
 from regcli.core.spec import Spec
 from regcli.core.text import counted, find_name
 from regcli.files.table import Data, Scan, skipped_notices
 from regcli.files.table import Table as InputTable
 from regcli.stats.metrics import Errors
-from regcli.workflows.applying import Predictors, failure_notices, range_notices
+from regcli.workflows.applying import Predictors, failure_notices, fill_notices, range_notices
 from regcli.workflows.fit_report import confusion_table, labelled
 from regcli.workflows.result import plain
 
@@ -20,7 +21,7 @@ def errors_in(
 ) -> tuple[dict[Any, Errors], dict[str, Any], list[Notice]]:
     """The errors by group, the tally of the rows, and what reading them noticed."""
     table, design = InputTable(data, spec), predictors.design
-    weights = [design.weights] if design.weights and find_name(design.weights, table.names) else []
+    weights = [name for name in (design.weights, design.frequency) if name and find_name(name, table.names)]
     scan = Scan(table.readers, predictors.columns([*design.target.columns, *weights]))
     errors, tally = total(scan.map(lambda parsed: predictors.errors(parsed.block), again=False))
     notices = [
@@ -30,7 +31,14 @@ def errors_in(
     ]
     if not errors:
         raise DataError(notices[-1].message if tally["rows"] else f"{table.name} has no rows to score.")
-    return errors, tally, notices
+    if tally["failed"] and spec.missing == "error":
+        raise DataError(f"{notices[-1].message} Mend those rows, or drop --missing error.")
+    if 2 * (tally["rows"] - tally["failed"]) < tally["labelled"] and spec.missing != "drop":
+        raise DataError(
+            f"{notices[-1].message} The rest may not be typical. Fit with --missing impute or without those "
+            "columns, or score the rest with --missing drop."
+        )
+    return errors, tally, [*notices, *fill_notices(tally)]
 
 
 def held_out_metrics(errors: Errors) -> Json:
@@ -41,9 +49,16 @@ def held_out_metrics(errors: Errors) -> Json:
 
 
 def score(predictors: Predictors, data: Data, spec: Spec) -> Report:
+    if spec.missing == "impute":
+        raise UsageError("A model fills gaps only if it was fitted with --missing impute. Give that to fit.")
     groups, tally, notices = errors_in(predictors, data, spec)
     errors, notices = total(groups.values()), [*notices, *range_notices(tally, predictors)]
-    fields = {"n": errors.count, "metrics": held_out_metrics(errors), "confusion": errors.confusion}
+    fields = {
+        "n": errors.count,
+        "n_dropped": tally["failed"],
+        "metrics": held_out_metrics(errors),
+        "confusion": errors.confusion,
+    }
     if predictors.by:
         found = [(group, groups[group]) for group in predictors.groups if group in groups]
         fields["groups"] = [
@@ -62,5 +77,7 @@ def score(predictors: Predictors, data: Data, spec: Spec) -> Report:
         optional=[["sse"], ["mse"]],
     )
     sections += [table] if predictors.by else []
-    sections += [confusion_table(predictors.classes, fields["confusion"])] if predictors.classes else []
+    if predictors.classes:
+        weighted = not math.isclose(errors.weight, errors.count)
+        sections.append(confusion_table(predictors.classes, fields["confusion"], weighted))
     return Report(fields, table, sections, notices)

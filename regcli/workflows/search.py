@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +14,9 @@ from regcli.compute.parallel import total
 from regcli.core import limits, progress
 from regcli.core.errors import DataError
 from regcli.core.registry import method_of
+from regcli.core.report import Json
 from regcli.data.dataset import Dataset
+from regcli.methods.base import estimator_for
 from regcli.methods.glm import Generalised
 from regcli.methods.penalised import Penalised
 from regcli.methods.separation import SeparationError
@@ -45,7 +48,8 @@ class Scorer:
     def __init__(self, data: Dataset) -> None:
         self.data, self.criterion = data, "bic" if data.spec.criterion == "bic" else "aic"
         method, design = method_of(data.spec), data.design
-        self.by_squares = not method.local and method.family in (None, "gaussian") and not data.classes
+        linear = not method.local and method.family in (None, "gaussian")
+        self.by_squares = linear and not data.classes and method.metric is None
         self._needs = [{factor.name for factor in term} for term in design.terms]
         self.additive = all(len(term) == 1 for term in design.terms)
         uses = Counter(name for names in self._needs for name in names)
@@ -63,7 +67,7 @@ class Scorer:
         return np.array([names <= wanted for names in self._needs], dtype=bool)
 
     def of_squares(self, sse: Array, ranks: Array) -> Array:
-        count, size = self.data.count, ranks + self.data.design.intercept
+        count, size = self.data.observations, ranks + self.data.design.intercept
         likelihood = inference.gaussian_log_likelihood(sse, count, self.summary.log_weights)
         # With no residual freedom the likelihood is infinite, and tells nothing.
         return np.where(
@@ -106,6 +110,11 @@ class Scorer:
         data = on_features(self.data, features)
         if not data.width and not data.design.intercept:
             return math.inf
+        if method_of(self.data.spec).metric == "pinball":
+            estimator = estimator_for(data)
+            loss = estimator.training_errors(estimator.solve()).mean_loss("pinball")
+            # The likelihood of the asymmetric Laplace law, less its constants.
+            return self._criterion(-data.observations * np.log(loss), data.width + data.design.intercept)
         if not method_of(self.data.spec).family:
             tuning, metric = tune(data), metric_of(data)
             return (
@@ -113,13 +122,35 @@ class Scorer:
                 if tuning.names
                 else as_loss(total(cross_validate(data)).metrics()[metric], metric)
             )
-        plain = Generalised(data.using(replace(data.spec, penalty=None, lambda_=None, solver="auto")))
-        try:
-            return float(plain.likelihood(plain.solve())[self.criterion])
-        except SeparationError:  # a light ridge comes near the deviance that the fit tends to
-            light = Generalised(data.using(replace(data.spec, penalty="ridge", lambda_=0.01, solver="auto")))
-            deviance, size = light.likelihood(light.solve())["deviance"], plain.outputs * (data.width + 1)
-            return float(inference.criteria(-deviance / 2, size, data.count)[self.criterion])
+        figures, size = _likelihood(data)
+        if self._dispersion > 1 or "log_likelihood" not in figures:
+            return self._criterion(-figures["deviance"] / (2 * self._dispersion), size)
+        return float(figures[self.criterion])
+
+    def _criterion(self, log_likelihood: float, parameters: int) -> float:
+        return float(inference.criteria(log_likelihood, parameters, self.data.observations)[self.criterion])
+
+    @cached_property
+    def _dispersion(self) -> float:
+        """Counts that vary more than Poisson's would let every useless column in."""
+        if method_of(self.data.spec).family != "poisson":
+            return 1.0
+        room = self.data.observations > self.data.width + 1
+        dispersion = _likelihood(self.data if room else self.data.restricted(()))[0]["dispersion"]
+        return float(dispersion) if dispersion > 1 else 1.0
+
+
+def _likelihood(data: Dataset) -> tuple[Json, int]:
+    """An unpenalised generalised model's deviance and criteria, and its number of coefficients."""
+    plain = Generalised(data.using(replace(data.spec, penalty=None, lambda_=None, solver="auto")))
+    try:
+        figures = plain.likelihood(plain.solve())
+    except SeparationError:  # a light ridge comes near the deviance that the fit tends to
+        light = Generalised(data.using(replace(data.spec, penalty="ridge", lambda_=0.01, solver="auto")))
+        if data.observations <= data.width + 1:
+            return light.likelihood(light.solve()), plain.outputs * (data.width + 1)
+        figures = plain.likelihood(light.solve())
+    return figures, plain.outputs * data.observations - figures["df_residual"]
 
 
 def forward(data: Dataset) -> Iterator[Features]:
@@ -135,7 +166,7 @@ def forward(data: Dataset) -> Iterator[Features]:
 
 
 def backward(data: Dataset) -> Iterator[Features]:
-    if data.width + 2 >= data.count:
+    if data.width + 2 >= data.observations:
         raise DataError(
             f"A backward search starts from all {data.width:,} terms, "
             f"too many for {data.count:,} rows. Use --strategy forward."

@@ -20,7 +20,7 @@ from regcli.stats.metrics import Errors, choose
 from regcli.workflows import plots
 from regcli.workflows.checks import data_notices
 from regcli.workflows.cv import reproducing
-from regcli.workflows.final import fit_finally
+from regcli.workflows.final import Search, fit_finally
 from regcli.workflows.model import Model
 from regcli.workflows.result import Result, plain, quiet
 from regcli.workflows.search import STRATEGIES, Features, Scorer, filter_scores, on_features
@@ -54,7 +54,7 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
     start = Start(spec, lists, data)
     (spec,) = start.specs()
     _check(spec, len(start.roles.features))
-    training, (spec,) = start.read([spec], need_of([spec], folds=spec.criterion == "cv"))
+    training, (spec,) = start.read([spec], need_of([spec], folds=spec.criterion == "cv"), splits=True)
     dataset = Dataset.of(training, spec)
     notices = [*training.notices, *data_notices(training, shuffles=spec.criterion == "cv")]
     criterion = metric_of(dataset) if spec.criterion == "cv" else spec.criterion
@@ -70,9 +70,9 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
     winner, noticed = despite_separation(on_features(dataset, best.features), _settled)
     sources = paths_of(data)
     notices += noticed
-    if spec.criterion != "cv" and dataset.width > dataset.count / 3:
+    if spec.criterion != "cv" and dataset.width > dataset.observations / 3:
         message = (
-            f"With so many columns for {dataset.count:,} rows, {criterion.upper()} keeps noise. "
+            f"With so many columns for {dataset.observations:,} rows, {criterion.upper()} keeps noise. "
             "Use --criterion cv."
         )
         notices.append(Notice("few-rows", message))
@@ -83,7 +83,7 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
         "metric": criterion,
         "method": spec.method,
         "target": dataset.design.target.name,
-        "n": dataset.count,
+        "n": dataset.observations,
         "selected": columns,
         "steps": list(_step_fields(steps, scores)),
         "command": command_line(final, sources or ["-"]) if columns and not spec.formula else None,
@@ -99,11 +99,20 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
         chosen, noticed = winner, notices
         if training.dropped and columns and not spec.formula:  # gaps in the other columns no longer matter
             again = Start(replace(spec, features=tuple(columns)), {}, start.table.readers)
-            rows, _ = again.read([spec], "rows")
+            rows, _ = again.read([spec], "rows", splits=False)
             chosen, noticed = Dataset.of(rows, winner.spec), rows.notices
-        return fit_finally(chosen, forgiving=True).model(noticed, sources)
+        search = Search(dataset, lambda train: _searched_again(train, len(best.features), winner.spec))
+        return fit_finally(chosen, forgiving=True, search=search).model(noticed, sources)
 
     return Result(_report(plain(fields), how, steps.index(best), notices), refit)
+
+
+def _searched_again(train: Dataset, size: int, spec: Spec) -> Dataset:
+    """The set of the winner's size that the strategy finds in some of the rows, for the winner's Spec."""
+    for features in STRATEGIES[train.spec.strategy](train):
+        if len(features) == size or (len(features) > size and train.spec.strategy != "backward"):
+            break
+    return on_features(train.using(spec), features)
 
 
 def _settled(data: Dataset) -> Dataset:
@@ -262,7 +271,7 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
         replace(table, columns=columns, highlight=winner),
     ]
     if fields["command"]:
-        sections += [Text("To fit it:"), Text(fields["command"], "code")]
+        sections += [Text("To fit it, with tests that ignore the search:"), Text(fields["command"], "code")]
 
     def drawn() -> list[Plot]:
         series = [plots.line([step["size"] for step in steps], [step["score"] for step in steps])]

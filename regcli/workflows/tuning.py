@@ -1,6 +1,9 @@
 """Choosing the options that were left to `auto`, from training rows alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +16,21 @@ from regcli.core.request import objection
 from regcli.core.spec import Spec
 from regcli.data.dataset import Dataset
 from regcli.data.subset import Split
-from regcli.methods.base import Params, Path, estimator_for
+from regcli.methods.base import Estimator, Params, Path, estimator_for
 from regcli.methods.coefficients import CoefficientPath
 from regcli.stats.metrics import LOSS_BEHIND, choose, row_losses
 
 _PARAMS = "lambda_ penalty l1_ratio degree quantile tau neighbors distance aggregate kernel gamma coef0"
-_LOSS_NAMES = {"squared": "mse", "absolute": "mae", "log": "log loss", "wrong": "error rate"}
+_LOSS_NAMES = {
+    "squared": "mse",
+    "absolute": "mae",
+    "pinball": "pinball loss",
+    "log": "log loss",
+    "wrong": "error rate",
+}
+_LEVEL = 1e-4
+"""A grid's edge whose loss is within this share of its neighbour's has nothing better beyond it."""
+_MOST_EXTENSIONS = 12
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,7 @@ class Tuning:
     grid: list[Params]
     losses: Array
     loss_name: str = ""
-    folds: int = 0
+    how: str = ""
 
     def to_json(self) -> Json | None:
         if not self.names:
@@ -38,10 +50,9 @@ class Tuning:
             {name.rstrip("_"): point[name] for name in self.names} | {"loss": loss}
             for point, loss in zip(self.grid, self.losses.tolist(), strict=True)
         ]
-        split = describe_split(self.data.subset.split, self.folds)
         return {
             "tuned": [name.rstrip("_") for name in self.names],
-            "by": split,
+            "by": self.how,
             "loss": self.loss_name,
             "curve": curve,
         }
@@ -55,13 +66,21 @@ def params_of(spec: Spec) -> Params:
     return {name.rstrip("_"): value for name, value in values.items() if value is not None}
 
 
+def flexibility(options: Mapping[str, Any]) -> tuple[float, ...]:
+    """A key that sorts values of the tunable options from the simplest model up."""
+    smoothing = (-(options.get(name) or 0) for name in ("lambda_", "tau", "neighbors"))
+    return options.get("gamma") or 0, *smoothing
+
+
 def describe_split(split: Split, folds: int) -> str:
     order = f" of {split.order[0]}" if split.order else ""
     within = f", keeping each {split.group[0]} whole" if split.group else ""
+    within = ", keeping copies of a row together" if split.copies else within
+    unit = split.group[0] if split.group else "row and its copies" if split.copies else "row"
     return {
         "kfold": f"{folds} shuffled folds{within}",
-        "column": f"the {folds} folds in {split.group[0] if split.group else ''}",
-        "loo": f"leaving out one {split.group[0] if split.group else 'row'} at a time",
+        "column": f"the {folds} folds in {unit}",
+        "loo": f"leaving out one {unit} at a time",
         "time": f"{folds} expanding windows in the order{order or ' of the rows'}",
         "holdout": (
             f"holding out {'the last' if split.ordered else 'a random'} {split.share:.0%}{order}{within}"
@@ -74,38 +93,67 @@ def tune(data: Dataset) -> Tuning:
     names = estimator.tunable(data.spec)
     if not names:
         return Tuning(data, [], [], np.empty(0))
-    count, folds = data.folds()
-    grid, loss = estimator.grid(), _loss_to_tune(data)
-    sums = []
-    with progress.task(f"Tuning {data.spec.method}", count) as advance:
-        for train, test in folds:
-            test = test.thinned(int(min(estimator.tuning_rows, test.count)))
-            sums.append(_held_out_losses(estimator_for(train).path(grid), test, loss))
-            advance(1)
-    totals, weights = np.array(sums)[:, :-1], np.array(sums)[:, -1:]
-    losses = totals.sum(axis=0) / weights.sum()
-    errors = (totals / weights).std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else 0 * losses
+    loss = LOSS_BEHIND[data.spec.metric or ("log_loss" if data.classes else "mse")]
+    grid = estimator.grid()
+    sums, weights = _fold_losses(estimator, grid, loss)
+    for _ in range(_MOST_EXTENSIONS):
+        further = _past_the_edges(estimator, grid, sums.sum(axis=0))
+        if not further:
+            break
+        grid, sums = grid + further, np.hstack([sums, _fold_losses(estimator, further, loss)[0]])
+    order = sorted(range(len(grid)), key=lambda position: flexibility(grid[position]))
+    grid, sums, used = [grid[position] for position in order], sums[:, order], len(sums)
+    losses = sums.sum(axis=0) / weights.sum()
+    errors = (sums / weights).std(axis=0, ddof=1) / np.sqrt(used) if used > 1 else 0 * losses
     best = grid[choose(losses.tolist(), errors.tolist(), data.spec.rule)]
-    name = "Brier score" if data.classes and loss == "squared" else _LOSS_NAMES[loss]
-    return Tuning(data.using(replace(data.spec, **best)), names, grid, losses, name, count)
+    count = data.folds()[0]
+    how = describe_split(data.subset.split, count)
+    return Tuning(
+        data.using(replace(data.spec, **best)),
+        names,
+        grid,
+        losses,
+        _LOSS_NAMES[loss] + (" on the log scale" if data.design.log_target else ""),
+        how if used == count else f"{used} of {how}",
+    )
 
 
-def _loss_to_tune(data: Dataset) -> str:
-    if data.spec.metric:
-        return LOSS_BEHIND[data.spec.metric]
-    # Votes give some classes no probability at all, which log loss cannot weigh.
-    return "log" if data.classes and not method_of(data.spec).local else "squared"
+def _past_the_edges(estimator: Estimator, grid: list[Params], losses: Array) -> list[Params]:
+    """New points along each option in which the best point is the last, and the loss is still falling."""
+    losses = np.nan_to_num(losses, nan=np.inf)
+    best, further = grid[losses.argmin()], []
+    for name in estimator.tunable(estimator.spec):
+        line = {p[name]: loss for p, loss in zip(grid, losses, strict=True) if p | {name: best[name]} == best}
+        for direction in (1, -1):
+            edge, *inside = sorted(line, reverse=direction > 0)
+            if edge == best[name] and (not inside or line[inside[0]] > (1 + _LEVEL) * line[edge]):
+                further += [best | {name: value} for value in estimator.beyond(name, edge, direction)]
+    return further
+
+
+def _fold_losses(estimator: Estimator, grid: list[Params], loss: str) -> tuple[Array, Array]:
+    """The weighted sums of held-out losses (folds × points), and of the weights (folds × 1)."""
+    count, folds = estimator.data.folds()
+    used, rows = estimator.tuning_folds(count), []
+    with progress.task(f"Tuning {estimator.spec.method}", used) as advance:
+        for train, test in islice(folds, count - used, None):  # in time, the last are the most telling
+            test = test.thinned(int(min(estimator.tuning_rows, test.count)))
+            rows.append(_held_out_losses(estimator_for(train).path(grid), test, loss))
+            advance(1)
+    return np.array(rows)[:, :-1], np.array(rows)[:, -1:]
 
 
 def _held_out_losses(path: Path, test: Dataset, loss: str) -> Array:
-    """The weighted sum of losses at each point of the grid, then the sum of the weights."""
-    logged, classes = test.design.log_target, bool(test.classes)
-    if isinstance(path, CoefficientPath) and loss == "squared" and not logged:
+    """The weighted sum of losses at each point of the grid, then the sum of the weights.
+
+    A log target is judged on the log scale, where a few large values do not decide everything.
+    """
+    if isinstance(path, CoefficientPath) and loss == "squared":
         return np.append(test.summary.sse(path.values), test.summary.weight)
+    classes, quantile = bool(test.classes), test.spec.judged_quantile
 
     def sums(batch: Batch) -> Array:
-        predictions, y = (np.exp(path(batch.x)), np.exp(batch.y)) if logged else (path(batch.x), batch.y)
-        weights = batch.weigh(np.ones(len(y)))
-        return np.append(row_losses(loss, predictions, y, classes) @ weights, weights.sum())
+        weights = batch.weigh(np.ones(len(batch)))
+        return np.append(row_losses(loss, path(batch.x), batch.y, classes, quantile) @ weights, weights.sum())
 
     return test.reduce(lambda batch: total(sums(batch[rows]) for rows in slices(len(batch), 4096)))

@@ -1,6 +1,7 @@
 """Held-out error: from summaries or in closed form where that is exact, and otherwise by refitting."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -9,15 +10,16 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch, with_ones
 from regcli.compute.parallel import total
 from regcli.core import progress
+from regcli.core.errors import DataError
 from regcli.core.registry import is_iterative, method_of, penalty_of
 from regcli.core.report import Json, Notice
 from regcli.data.dataset import Dataset
 from regcli.files.block import Block
 from regcli.methods.base import Solution, estimator_for
 from regcli.methods.coefficients import Coefficients
-from regcli.methods.least_squares import least_squares
+from regcli.methods.least_squares import TooFewRowsError, least_squares
 from regcli.methods.separation import SeparationError
-from regcli.stats.metrics import AUC_ROWS, HIGHER_IS_BETTER, Errors, standard_error
+from regcli.stats.metrics import AUC_ROWS, HIGHER_IS_BETTER, Errors, fold_areas, standard_error
 from regcli.workflows.tuning import tune
 
 T = TypeVar("T")
@@ -36,7 +38,7 @@ def as_loss(value: float, metric: str) -> float:
 def negligible(data: Dataset, metric: str) -> float:
     """A difference in a metric that rounding alone could make, between fits that are both exact."""
     size = 1e-9 * (data.design.target.high - data.design.target.low)
-    return {"rmse": size, "mae": size, "mse": size**2}.get(metric, 0.0)
+    return {"rmse": size, "mae": size, "pinball": size, "mse": size**2}.get(metric, 0.0)
 
 
 def fitted(data: Dataset) -> Solution:
@@ -44,23 +46,24 @@ def fitted(data: Dataset) -> Solution:
     return estimator_for(tune(data).data).solve()
 
 
-def _errors(predictions: Array, batch: Batch, logged: bool, scores: bool = True) -> Errors:
-    if logged:
+def _errors(predictions: Array, batch: Batch, data: Dataset, scores: bool = True) -> Errors:
+    if data.design.log_target:
         predictions, batch = np.exp(predictions), replace(batch, y=np.exp(batch.y))
-    return Errors.of(predictions, batch, scores)
+    return Errors.of(predictions, batch, scores, data.spec.judged_quantile)
 
 
 def errors_on(data: Dataset, solution: Solution, detail: bool = True) -> Errors:
     """In the target's own units. Without `detail`, figures that need the rows may be left out."""
-    logged = data.design.log_target
+    spec = data.spec
     linear = isinstance(solution, Coefficients) and solution.family == "gaussian"
-    if linear and not logged and data.spec.metric != "mae" and not (detail and data.is_cheap):
+    needs_rows = data.design.log_target or spec.metric == "mae" or spec.judged_quantile
+    if linear and not needs_rows and not (detail and data.is_cheap):
         assert isinstance(solution, Coefficients)
         errors = Errors.from_summary(data.summary, solution.values)
         if errors.mean_loss("squared") > 1e-7 * errors.variance:  # else rounding could swamp it
             return errors
     scores = data.training.whole.count * max(data.classes - 1, 1) <= AUC_ROWS
-    return data.reduce(lambda batch: _errors(solution.predict(batch.x), batch, logged, scores))
+    return data.reduce(lambda batch: _errors(solution.predict(batch.x), batch, data, scores))
 
 
 def cross_validate(data: Dataset) -> list[Errors]:
@@ -72,9 +75,13 @@ def cross_validate(data: Dataset) -> list[Errors]:
     errors = []
     with progress.task(f"Validating {spec.method}", count) as advance:
         for train, test in folds:
-            errors.append(errors_on(test, fitted(train)))
+            try:
+                errors.append(errors_on(test, fitted(train)))
+            except TooFewRowsError as error:
+                raise TooFewRowsError(f"In one fold, {error}") from None
             advance(1)
-    return [total(errors)] if single_rows else errors
+    # Each row has a model of its own, which leans away from that row's class, so they cannot be ranked.
+    return [replace(total(errors), scored=[])] if single_rows else errors
 
 
 def has_closed_form(data: Dataset) -> bool:
@@ -93,7 +100,7 @@ def _leave_one_out(data: Dataset) -> Errors:
         spare = 1 - batch.weigh(np.square(x @ fit.inverse).sum(axis=1))
         usual = spare > 1e-6
         predictions = batch.y - (batch.y - x @ fit.values) / spare
-        errors = _errors(predictions[usual], batch[usual], design.log_target) if usual.any() else None
+        errors = _errors(predictions[usual], batch[usual], data) if usual.any() else None
         return errors, block.index[~usual].tolist()
 
     def refitted(row: int) -> Errors:  # such as the only row of a level
@@ -107,43 +114,72 @@ def _leave_one_out(data: Dataset) -> Errors:
 
 
 def scores_of(folds: list[Errors], metric: str) -> Json:
-    metrics = total(folds).metrics()
+    metrics = replace(total(folds), scored=[]).metrics()
     metrics.pop("sse", None)
+    if "auc" in metrics:
+        areas = fold_areas(folds)
+        if metric == "auc" and not areas:
+            raise DataError(
+                "No fold has an AUC, which needs two classes in a fold and at most 4 million scores. "
+                "Use another --metric."
+            )
+        metrics["auc"] = float(np.mean(areas)) if areas else np.nan
     return metrics | {"std_error": standard_error(folds, metric)}
 
 
 def despite_separation(
     data: Dataset, work: Callable[[Dataset], T], folds: bool = False
 ) -> tuple[T, list[Notice]]:
-    """Where there is no finite optimum, do the work with a tuned ridge penalty instead."""
+    """Where there is no finite optimum, do the work with Firth's penalty or, failing that, a tuned ridge."""
     try:
         return work(data), []
     except SeparationError as error:
         if data.spec.penalty:
             raise
-        spec = replace(data.spec, penalty="ridge", lambda_=None)
-        cause = str(error).rpartition(" Add --penalty")[0]
-        cause = f"In at least one fold, {cause[0].lower()}{cause[1:]}" if folds else cause
-        notice = Notice("separation", f"{cause} Used {spec.method} with --penalty ridge, tuned, instead.")
-        return work(data.using(spec)), [notice]
+        cause, firth_serves = error.cause, "firth" in error.penalties and data.spec.solver == "auto"
+    cause = f"In at least one fold, {cause[0].lower()}{cause[1:]}" if folds else cause
+    if firth_serves:
+        with suppress(SeparationError):
+            notice = Notice(
+                "separation", f"{cause} Used Firth's correction (--penalty firth), which keeps them finite."
+            )
+            return work(data.using(replace(data.spec, penalty="firth"))), [notice]
+    notice = Notice("separation", f"{cause} Used {data.spec.method} with --penalty ridge, tuned, instead.")
+    return work(data.using(replace(data.spec, penalty="ridge", lambda_=None))), [notice]
 
 
-def held_out_residuals(data: Dataset) -> Array:
-    """Their sizes, sorted, for conformal intervals. On many rows, a sample is enough."""
+def held_out_residuals(data: Dataset, search: Callable[[Dataset], Dataset] | None = None) -> Array | None:
+    """Their sizes, sorted, for conformal intervals. On many rows, a sample is enough.
+
+    `search` chooses the features from a fold's training rows.
+    """
     data = data.refolded() if data.subset.split.kind == "loo" and data.count >= 20 else data
     summarised = estimator_for(data).works_from_summary(data.spec)
     sizes: list[Array] = []
+    repeats: list[Array] = []
     for train, test in data.folds()[1]:
         if summarised and not len(test.sample()):
             continue
-        solution = estimator_for(train).solve()
+        try:
+            train = search(train) if search else train
+            solution = estimator_for(train).solve()
+        except DataError:  # such as an early window with too few rows
+            continue
+        test = replace(test, design=train.design)
         batch = test.design.batch(test.sample()) if summarised else test.thinned(_ENOUGH_RESIDUALS).arrays()
         predictions = solution.predict(batch.x)
-        sizes.append(np.sqrt(batch.weigh((batch.y - predictions) ** 2)) / solution.error_scale(predictions))
+        sizes.append(
+            np.sqrt(batch.once().weigh((batch.y - predictions) ** 2)) / solution.error_scale(predictions)
+        )
+        repeats.append(batch.repeat(np.ones(len(batch))))
         if sum(map(len, sizes)) >= _ENOUGH_RESIDUALS and not data.subset.split.ordered:
             break
-    residuals = np.concatenate(sizes)
-    return np.sort(np.nan_to_num(residuals[:: 1 + len(residuals) // (2 * _ENOUGH_RESIDUALS + 1)], nan=1e300))
+    if not sizes:
+        return None
+    residuals, counts = np.nan_to_num(np.concatenate(sizes), nan=1e300, posinf=1e300), np.concatenate(repeats)
+    order = np.argsort(residuals)
+    places = np.linspace(0, counts.sum() - 1, int(min(counts.sum(), 2 * _ENOUGH_RESIDUALS))).round()
+    return np.asarray(residuals[order[np.searchsorted(counts[order].cumsum(), places, "right")]])
 
 
 def fold_count(data: Dataset) -> int:

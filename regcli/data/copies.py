@@ -1,0 +1,78 @@
+"""Rows that are copies of each other. A model tested on a copy of a training row seems better than it is."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.data.rows import Rows
+from regcli.files.block import Block
+from regcli.stats.splits import scramble
+
+_COUNTED_ROWS = 4096
+_NEGLIGIBLE_TWINS = 0.02
+"""With fewer twins than this for each row, the copies cannot move a score."""
+_BEYOND_CHANCE = 3
+"""Related columns repeat whole rows somewhat more often than independent ones would."""
+
+
+def fingerprints(block: Block, names: Sequence[str]) -> Array:
+    """A 64-bit hash of each row's values in these columns."""
+    hashes = np.zeros(len(block), dtype=np.uint64)
+    for name in names:
+        values = block[name]
+        if name in block.levels:  # each block numbers the labels in its own way
+            labels = [zlib.crc32(label.encode()) for label in block.levels[name].names]
+            values = np.array([*labels, -1.0])[np.fmax(values, -1).astype(np.intp)]
+        hashes ^= values.view(np.uint64)
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+    return scramble(hashes, seed=0)
+
+
+def _most_copies(count: int) -> float:
+    """A row that occurs more often than this is a common value, which new data will hold too."""
+    return math.sqrt(count)
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How often each of a random sample of the distinct rows occurs: those with the least fingerprints."""
+
+    hashes: Array
+    counts: Array
+
+    @staticmethod
+    def of(block: Block, names: Sequence[str]) -> "Repeats":
+        hashes, counts = np.unique(fingerprints(block, names), return_counts=True)
+        return Repeats(hashes[:_COUNTED_ROWS], counts[:_COUNTED_ROWS])
+
+    def __add__(self, other: "Repeats") -> "Repeats":
+        hashes, position = np.unique(np.r_[self.hashes, other.hashes], return_inverse=True)
+        counts = np.bincount(position, np.r_[self.counts, other.counts])
+        return Repeats(hashes[:_COUNTED_ROWS], counts[:_COUNTED_ROWS])
+
+    def exceed_chance(self, count: int, sample: Block, names: Sequence[str]) -> bool:
+        """Whether `count` rows have more twins than columns with the sample's variety would give them."""
+        counts = self.counts[self.counts <= _most_copies(count)]
+        pairs, rows = float(counts @ (counts - 1)) / 2, float(counts.sum())
+        if 2 * pairs <= _NEGLIGIBLE_TWINS * rows:
+            return False
+        pairs_by_chance = rows * (count - 1) / 2 * math.prod(_agreement(sample[name]) for name in names)
+        return pairs > _BEYOND_CHANCE * (pairs_by_chance + 1)
+
+
+def _agreement(values: Array) -> float:
+    """The chance that two rows have the same value."""
+    counts = np.unique(values, return_counts=True)[1]
+    return float(counts @ (counts - 1)) / (len(values) * (len(values) - 1))
+
+
+def originals(rows: Rows, names: Sequence[str]) -> Array:
+    """For each row, the position of the first row that it is a copy of, or its own."""
+    hashes = np.concatenate(list(rows.map(lambda block: fingerprints(block, names))))
+    _, first, which, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    return np.where(counts[which] <= _most_copies(len(hashes)), first[which], np.arange(len(hashes)))
