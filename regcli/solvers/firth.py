@@ -1,14 +1,27 @@
 """Firth's penalty: half the log determinant of the information, which keeps estimates finite."""
 
+from collections import deque
+from functools import cached_property
+from itertools import pairwise
+
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch, invert_upper, with_ones
 from regcli.solvers.objective import DevianceLoss, Point, weighted_products
 from regcli.stats.families import linear_predictor
 
+_REMEMBERED = 8
+_PLAUSIBLE = 0.01
+"""A step whose curvature is further than this factor from the approximation's is not learned from."""
+
 
 class FirthLoss(DevianceLoss):
     """For canonical links, where it is also the mean bias reduction. The Hessian is an approximation."""
+
+    @cached_property
+    def _visited(self) -> deque[tuple[Array, Array]]:
+        """The last few positions, with their gradients."""
+        return deque(maxlen=_REMEMBERED)
 
     def at(self, w: Array, order: int) -> Point:
         plain, count, family = super().at(w, 2), self._count, self._family
@@ -34,4 +47,18 @@ class FirthLoss(DevianceLoss):
             return gradient, weighted_products(batch.x, information * leverage * bend)
 
         gradient, hessian = self._in_basis(*self._reduce(sums))
-        return Point(w, value, plain.gradient + gradient, plain.hessian + hessian)
+        self._visited.append((w, plain.gradient + gradient))
+        return Point(w, value, plain.gradient + gradient, self._corrected(plain.hessian + hessian))
+
+    def _corrected(self, hessian: Array) -> Array:
+        """BFGS updates from the last steps. Under complete separation, the approximation alone crawls."""
+        for (before, old_gradient), (after, new_gradient) in pairwise(self._visited):
+            step, turn = after - before, new_gradient - old_gradient
+            expected = hessian @ step
+            if _PLAUSIBLE < (step @ turn) / (step @ expected) < 1 / _PLAUSIBLE:
+                hessian = (
+                    hessian
+                    + np.outer(turn, turn) / (step @ turn)
+                    - np.outer(expected, expected) / (step @ expected)
+                )
+        return hessian

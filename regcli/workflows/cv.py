@@ -214,7 +214,7 @@ def _report(fields: Json, how: str, winner: int, notices: list[Notice]) -> Repor
         chosen = {
             k: v
             for k, v in result["params"].items()
-            if k in result["tuned"] or k in ("lambda", "tau", "neighbors", "gamma", "degree")
+            if k in result["tuned"] or k in ("lambda", "tau", "neighbors", "gamma", "degree", "penalty")
         }
         return (
             "baseline"
