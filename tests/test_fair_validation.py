@@ -36,6 +36,29 @@ def test_copies_stay_together_wherever_rows_are_held_out(cli, small_blocks):
     assert (bounds.upper - bounds.lower).iloc[0] > 4
 
 
+def test_copies_are_found_across_blocks_that_number_their_labels_differently(cli, small_blocks):
+    small_blocks()
+    frame = noise(150, 2).assign(g=np.random.default_rng(1).choice([f"s{i}" for i in range(40)], 150))
+    text = pd.concat([frame, frame[::-1]]).to_csv(index=False)
+    assert (
+        cli("cv", "-y", "x1", "-m", "knn", "--neighbors", 1, "--json", stdin=text).json["best"]["r2"] < -0.5
+    )
+
+
+@pytest.mark.parametrize("metric", ["rmse", "mae", "r2"])
+def test_a_metrics_standard_error_is_its_spread_over_the_folds(metric):
+    frame = noise(200, 2).assign(fold=np.arange(200) % 4)
+    errors = frame.x1 - frame.fold.map(lambda fold: frame.x1[frame.fold != fold].mean())
+    absolute, squared = (loss.groupby(frame.fold).mean() for loss in (errors.abs(), errors**2))
+    expected = {
+        "mae": absolute.sem(),
+        "rmse": squared.sem() / (2 * np.sqrt(squared.mean())),
+        "r2": squared.sem() / frame.x1.var(ddof=0),
+    }
+    found = regcli.cv(frame, "x1", method="mean", fold_column="fold", metric=metric)
+    assert found["best"]["std_error"] == pytest.approx(expected[metric])
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_table_of_a_few_discrete_values_splits_by_row(seed):
     random = np.random.default_rng(seed)

@@ -156,7 +156,7 @@ def known(figures):
 def tallied():
     table = make_table(60)
     table["n"] = np.random.default_rng(1).integers(5, size=60)
-    table.loc[5, "b"] = np.nan
+    table.loc[5, ["b", "n"]] = np.nan, 3
     return table, table.loc[table.index.repeat(table.n)].drop(columns="n")
 
 
@@ -219,6 +219,15 @@ def test_folds_share_out_a_tally():
     assert slope["std_error"] == pytest.approx(np.sqrt((1 / clicks.n).sum()))
     with pytest.raises(regcli.DataError, match=r"line 2.*counts of rows"):
         regcli.fit(clicks.assign(n=1.5), "y", frequency="n")
+
+
+def test_whole_tallies_are_held_out_as_their_rows_would_be(monkeypatch):
+    monkeypatch.setattr("regcli.data.training.MOST_PIECES", 0)
+    table, repeated = tallied()
+    options = {"features": "a,b", "method": "ols", "missing": "impute", "fold_column": "site"}
+    found = regcli.cv(table, "y", frequency="n", **options), regcli.cv(repeated, "y", **options)
+    assert found[0]["best"]["mse"] == pytest.approx(found[1]["best"]["mse"], rel=1e-9)
+    assert_allclose(*(result.model.predict(table, interval="prediction") for result in found))
 
 
 def test_a_stochastic_solver_steps_on_tallies_as_on_their_rows():
