@@ -8,6 +8,7 @@ from regcli.core.errors import DataError, RegcliError, UsageError
 if TYPE_CHECKING:
     from regcli.workflows.corr import corr
     from regcli.workflows.cv import cv
+    from regcli.workflows.describe import describe
     from regcli.workflows.fit import fit
     from regcli.workflows.model import Model, load
     from regcli.workflows.poly_sweep import poly_sweep
@@ -23,6 +24,7 @@ __all__ = [
     "UsageError",
     "corr",
     "cv",
+    "describe",
     "fit",
     "load",
     "poly_sweep",

@@ -27,6 +27,7 @@ REPORTS = [
     ["corr", HOUSES, "-y", "price", "-m", "mi"],
     ["poly-sweep", SAMPLES / "cubic.csv"],
     ["select", HOUSES, "--strategy", "filter"],
+    ["describe", HOUSES],
     ["methods"],
 ]
 

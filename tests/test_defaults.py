@@ -99,6 +99,7 @@ def test_a_target_of_zeros_and_ones_is_a_class(cli, table, small_blocks):
     frame.to_csv("d.csv", index=False)
     assert regcli.fit("d.csv")["method"] == regcli.fit(frame, formula="y ~ a")["method"] == "logistic"
     assert regcli.fit("d.csv", method="ols")["classes"] is None
+    assert "--method ols" in cli("fit", "d.csv", "--solver", "qr").err
     assert set(regcli.cv("d.csv").table.method) == {"mean", "logistic", "knn"}
     command = regcli.cv("d.csv", method="knn,logistic", neighbors=9, rule="min", metric="auc")["best"][
         "command"
@@ -142,7 +143,11 @@ def test_a_dropped_column_matters_only_where_a_row_breaks_its_relation(table):
     model, new = regcli.fit(with_total(table), "y", features="a,b,total,year"), with_total(make_table(seed=1))
     new.loc[0, "total"] += 1
     new.loc[1, "year"] = 2025
-    assert list(model.predict(new).prediction.isna()) == [True, True, *[False] * 148]
+    predicted = model.predict(new)
+    assert list(predicted.prediction.isna()) == [True, True, *[False] * 148]
+    assert "'total', 'year'" in predicted.attrs["notices"][0]["message"]
+    later = table.assign(t=table.index, late=(table.index > 100) * 1)
+    assert regcli.fit(later, "y", features="a,late", order_by="t", test_size=0.4)["test_metrics"]["n"] == 60
 
 
 def test_losing_most_rows_must_be_asked_for(table):

@@ -91,6 +91,21 @@ def test_a_date_that_sorts_the_file_orders_the_split_without_being_a_feature(cli
     assert best(monthly)[0] == "time"
 
 
+def test_dates_that_cannot_order_the_split_are_pointed_out():
+    frame = walks(120)
+    sparse, two_runs = (
+        frame.day.where(frame.index.isin([3, 20])),
+        np.repeat(["2024-01-01", "2024-06-01"], [10, 110]),
+    )
+    for rows in (frame.assign(day=sparse), frame.assign(day=two_runs), pd.concat([frame[::2], frame[1::2]])):
+        found = regcli.cv(rows, "x2", features="x0", method="ols")
+        assert found["split"] == "kfold" and "--order-by day" in found.notices[-1].message
+
+
+def test_a_few_rows_copied_many_times_show_no_skill():
+    assert regcli.cv(pd.concat([noise(20, 4)] * 30), method="knn", neighbors=1)["best"]["r2"] < 0.3
+
+
 def test_a_tuned_knn_on_dated_rows_has_intervals():
     frame = walks(120).assign(x2=noise(120, 1, seed=1).x0)
     model = regcli.fit(frame, "x2", method="knn", neighbors=30)

@@ -221,6 +221,24 @@ def test_folds_share_out_a_tally():
         regcli.fit(clicks.assign(n=1.5), "y", frequency="n")
 
 
+def test_a_small_tally_beside_large_ones_is_shared_out_too():
+    cells = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [10_000, 20, 9000, 60]})
+    slope = regcli.fit(cells, "y", frequency="n", test_size=0.3)["coefficients"][1]["estimate"]
+    assert slope == pytest.approx(np.log(60 / 9000 * 10_000 / 20), abs=0.5)
+
+
+def test_hac_drops_no_row_for_a_date_that_the_model_does_not_use(table):
+    days = pd.Series(pd.date_range("2024-01-01", periods=150)).mask(table.index % 3 == 0)
+    options = {"features": "a", "se": "hac"}
+    expected = column(regcli.fit(table, "y", **options), "std_error")
+    assert_allclose(column(regcli.fit(table.assign(day=days), "y", **options), "std_error"), expected)
+    shuffled = table.assign(day=days.sample(frac=1, random_state=0).to_numpy())
+    with pytest.raises(regcli.DataError, match=r"--order-by day.*--exclude day"):
+        regcli.fit(shuffled, "y", **options)
+    assert_allclose(column(regcli.fit(shuffled, "y", exclude="day", **options), "std_error"), expected)
+    assert regcli.fit(shuffled, "y", order_by="day", **options)["n"] == 100
+
+
 def test_whole_tallies_are_held_out_as_their_rows_would_be(monkeypatch):
     monkeypatch.setattr("regcli.data.training.MOST_PIECES", 0)
     table, repeated = tallied()

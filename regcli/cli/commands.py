@@ -70,6 +70,15 @@ def corr(data: list[str], options: Options, output: Output) -> None:
     output.deliver(regcli.corr(data, **options).report)
 
 
+def describe(data: list[str], options: Options, output: Output) -> None:
+    """Show how each column is read, with its gaps, range and shape.
+
+    regcli describe data.csv
+    regcli describe data.csv -x price,area --by region --where 'year >= 2020'
+    """
+    output.deliver(regcli.describe(data, **options).report)
+
+
 def poly_sweep(data: list[str], options: Options, output: Output) -> None:
     """Show training and held-out error by degree; -o saves the winner.
 
@@ -138,5 +147,5 @@ def _compare(
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__.replace("_", "-"): command
-    for command in (fit, predict, cv, corr, poly_sweep, select, score, show, methods)
+    for command in (fit, predict, cv, describe, corr, poly_sweep, select, score, show, methods)
 }

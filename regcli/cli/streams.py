@@ -27,6 +27,7 @@ _SPELT = {
     "ȳ": "mean(y)",
 }
 _DRAWN = {"─": "-", "│": "|", "‖": "||"} | dict.fromkeys("┌┐└┘├┤┬┴┼", "+")
+_DRAWN |= dict(zip("▁▂▃▄▅▆▇█", "..::++##", strict=True))
 
 
 def _in_ascii(error: UnicodeError) -> tuple[str, int]:

@@ -24,6 +24,10 @@ class Share(str):
     """Shown to four decimals."""
 
 
+class Figures(str):
+    """Already written out, and set to the right."""
+
+
 def metric_heading(metric: str, label: str = "") -> str:
     kind = Share if metric in ("r2", "adj_r2", "accuracy", "auc") else Ranked
     return kind(label or metric)

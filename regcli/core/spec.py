@@ -6,12 +6,14 @@ from typing import Any
 
 from regcli.core import limits
 from regcli.core.values import (
+    Lines,
     Parser,
     character,
     choice,
     encoding_name,
     flag,
     integer,
+    lines,
     lower_case,
     number,
     or_auto,
@@ -23,7 +25,8 @@ from regcli.core.values import (
 
 FITTING = ("fit", "cv", "poly-sweep", "select")
 ANALYSING = (*FITTING, "corr")
-READING = (*ANALYSING, "predict", "score")
+READING = (*ANALYSING, "describe", "predict", "score")
+_CHOOSING = (*ANALYSING, "describe")
 FOLD_OPTIONS = ("split", "k", "fold_column", "group", "order_by")
 VALIDATION_OPTIONS = (*FOLD_OPTIONS, "test_size", "metric", "rule")
 MEASURES = ("pearson", "spearman", "kendall", "covariance", "distance", "mi")
@@ -87,10 +90,10 @@ class Spec:
 
     target: str | None = columns(None, text, "COL", "The column to explain.", ANALYSING, short="-y")
     features: tuple[str, ...] = columns(
-        (), texts, "A,B", "The columns to use; by default every usable one.", ANALYSING, short="-x"
+        (), texts, "A,B", "The columns to use; by default every usable one.", _CHOOSING, short="-x"
     )
-    exclude: tuple[str, ...] = columns((), texts, "A,B", "Columns to leave out.", ANALYSING)
-    categorical: tuple[str, ...] = columns((), texts, "A,B", "Treat these numbers as labels.", ANALYSING)
+    exclude: tuple[str, ...] = columns((), texts, "A,B", "Columns to leave out.", _CHOOSING)
+    categorical: tuple[str, ...] = columns((), texts, "A,B", "Treat these numbers as labels.", _CHOOSING)
     missing: str | None = columns.choice(
         None, "drop impute error", "In place of dropping up to half the rows for gaps", (*FITTING, "score")
     )
@@ -101,7 +104,7 @@ class Spec:
     formula: str | None = columns(None, text, "TEXT", "Wilkinson notation: 'log(y) ~ a*b + C(c)'.")
     weights: str | None = columns(None, text, "COL", "Precision weights.")
     frequency: str | None = columns(None, text, "COL", "How many times each row occurred.")
-    by: str | None = columns(None, text, "COL", "One fit for each value of this column.", ("fit",))
+    by: str | None = columns(None, text, "COL", "Take each value of this column apart.", ("fit", "describe"))
 
     method: str | None = model(None, lower_case, "NAME", "What to fit; see 'regcli methods'.", short="-m")
     measure: str = model(
@@ -173,14 +176,23 @@ class Spec:
     keep: tuple[str, ...] = predicting((), texts, "A,B", "Echo only these columns.")
     bare: bool = predicting.flag("Echo no columns.")
 
+    where: str | None = reading(
+        None, text, "CONDITION", """Keep the rows where it holds: 'x > 0 and g != "a"'."""
+    )
     sep: str | None = reading(None, character, "CHAR", "The separator; also 'tab' or 'space'.")
     decimal: str | None = reading(None, choice([".", ","]), ".|,", "The decimal mark.")
     encoding: str = reading("utf-8", encoding_name, "NAME", "The text encoding, such as cp1252.")
     skip_rows: int | None = reading(None, integer(0), "N", "The number of lines above the header.")
+    ignore_lines: Lines | None = reading(
+        None,
+        lines,
+        "2-3,40-",
+        "Lines of each file that are not part of the table; 'none' keeps doubtful rows.",
+    )
     no_header: bool = reading.flag("The first row is data; columns are V1, V2, ...")
     na: tuple[str, ...] | None = reading(None, texts, "A,B", "Missing marks, in place of the usual ones.")
     date_format: str | None = reading(None, text, "FORMAT", "How dates are spelt, such as %d/%m/%Y.")
-    sheet: str | None = reading(None, text, "NAME", "The sheet of an Excel file.")
+    sheet: str | None = reading(None, text, "NAME", "The sheet of a workbook.")
     scheduler: str | None = reading(None, text, "ADDRESS", "Read the files on this Dask cluster.", ANALYSING)
 
 

@@ -4,7 +4,10 @@ Each raises ValueError with what the value must be.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -88,6 +91,42 @@ def integer(least: int, most: float = math.inf) -> Parser:
         return int(result)
 
     return parse
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Ranges of line numbers, with both ends included."""
+
+    ranges: tuple[tuple[int, float], ...] = ()
+    complete: bool = False
+    """Whether every other line is said to be a row, whatever its label."""
+
+    @cached_property
+    def end(self) -> float:
+        """The first line of a range that runs to the file's end, if there is one."""
+        return min((first for first, last in self.ranges if last == math.inf), default=math.inf)
+
+    @cached_property
+    def _last(self) -> float:
+        return max((last for _, last in self.ranges), default=0)
+
+    def __contains__(self, line: int) -> bool:
+        return line <= self._last and any(first <= line <= last for first, last in self.ranges)
+
+    def __str__(self) -> str:
+        spans = (f"{a}-" if b == math.inf else f"{a}-{b}" if b > a else str(a) for a, b in self.ranges)
+        return ",".join([*spans, *(["none"] if self.complete else [])])
+
+
+def lines(value: Any) -> Lines:
+    parts, ranges = [str(part).lower() for part in items(value)], []
+    for part in (part for part in parts if part != "none"):
+        found = re.fullmatch(r"([1-9][0-9]{0,17})(-([0-9]{0,18}))?", part)
+        first, last = (int(found[1]), int(found[3] or found[1])) if found else (1, 0)
+        if last < first:
+            raise ValueError("line numbers and ranges, such as 2-3,7,40-; or none")
+        ranges.append((first, math.inf if part.endswith("-") else last))
+    return Lines(tuple(ranges), "none" in parts)
 
 
 def character(value: Any) -> str:

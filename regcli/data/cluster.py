@@ -13,7 +13,7 @@ from regcli.core import progress
 from regcli.core.errors import DataError, UsageError, import_extra
 from regcli.data.rows import ParsedRows, Rows
 from regcli.files.block import Block
-from regcli.files.table import Scan
+from regcli.files.scan import Scan
 
 T = TypeVar("T")
 

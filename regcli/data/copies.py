@@ -15,6 +15,8 @@ from regcli.stats.splits import scramble
 _COUNTED_ROWS = 4096
 _NEGLIGIBLE_TWINS = 0.02
 """With fewer twins than this for each row, the copies cannot move a score."""
+_RICH_VARIETY = 0.1
+"""Where a row expects fewer twins than this, even one that occurs often is no common value."""
 _BEYOND_CHANCE = 3
 """Related columns repeat whole rows somewhat more often than independent ones would."""
 
@@ -33,9 +35,18 @@ def fingerprints(block: Block, names: Sequence[str]) -> Array:
     return scramble(hashes, seed=0)
 
 
-def _most_copies(count: int) -> float:
+@dataclass(frozen=True)
+class Copies:
+    names: Sequence[str]
+    """Rows that agree in these columns are copies."""
+    most: float
     """A row that occurs more often than this is a common value, which new data will hold too."""
-    return math.sqrt(count)
+
+    def originals(self, rows: Rows) -> Array:
+        """For each row, the position of the first row that it is a copy of, or its own."""
+        hashes = np.concatenate(list(rows.map(lambda block: fingerprints(block, self.names))))
+        _, first, which, counts = np.unique(hashes, True, True, True)
+        return np.where(counts[which] <= self.most, first[which], np.arange(len(hashes)))
 
 
 @dataclass(frozen=True)
@@ -55,24 +66,21 @@ class Repeats:
         counts = np.bincount(position, np.r_[self.counts, other.counts])
         return Repeats(hashes[:_COUNTED_ROWS], counts[:_COUNTED_ROWS])
 
-    def exceed_chance(self, count: int, sample: Block, names: Sequence[str]) -> bool:
-        """Whether `count` rows have more twins than columns with the sample's variety would give them."""
-        counts = self.counts[self.counts <= _most_copies(count)]
-        pairs, rows = float(counts @ (counts - 1)) / 2, float(counts.sum())
-        if 2 * pairs <= _NEGLIGIBLE_TWINS * rows:
-            return False
-        pairs_by_chance = rows * (count - 1) / 2 * math.prod(_agreement(sample[name]) for name in names)
-        return pairs > _BEYOND_CHANCE * (pairs_by_chance + 1)
+    def beyond_chance(self, count: int, sample: Block, names: Sequence[str]) -> Copies | None:
+        """The copies, if `count` rows have more twins than columns of the sample's variety would give."""
+        if self.counts.max() == 1:
+            return None
+        twins_by_chance = (count - 1) * math.prod(_agreement(sample[name]) for name in names)
+        most = math.sqrt(count)
+        if twins_by_chance < _RICH_VARIETY:
+            most = max(most, count / 10)
+        counts = self.counts[self.counts <= most]
+        twins, rows = float(counts @ (counts - 1)), float(counts.sum())
+        expected = max(_NEGLIGIBLE_TWINS * rows, _BEYOND_CHANCE * (rows * twins_by_chance + 2))
+        return Copies(names, most) if twins > expected else None
 
 
 def _agreement(values: Array) -> float:
     """The chance that two rows have the same value."""
     counts = np.unique(values, return_counts=True)[1]
     return float(counts @ (counts - 1)) / (len(values) * (len(values) - 1))
-
-
-def originals(rows: Rows, names: Sequence[str]) -> Array:
-    """For each row, the position of the first row that it is a copy of, or its own."""
-    hashes = np.concatenate(list(rows.map(lambda block: fingerprints(block, names))))
-    _, first, which, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    return np.where(counts[which] <= _most_copies(len(hashes)), first[which], np.arange(len(hashes)))

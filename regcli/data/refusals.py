@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
 from regcli.core.spec import Spec
@@ -12,8 +10,6 @@ from regcli.data.cleaning import worst_gaps
 from regcli.design.learn import check_size
 from regcli.design.profile import Profile
 from regcli.design.roles import Roles
-from regcli.design.variables import MISSING_LEVEL
-from regcli.files.numbers import is_number
 
 
 def _too_few(count: int, tally: dict[str, Any], spec: Spec) -> DataError:
@@ -28,31 +24,15 @@ def _too_few(count: int, tally: dict[str, Any], spec: Spec) -> DataError:
     )
 
 
-def checked_rows(
-    source: str, profile: Profile | None, tally: dict[str, Any], roles: Roles, spec: Spec
-) -> Profile:
+def checked_rows(source: str, profile: Profile | None, tally: dict[str, Any], spec: Spec) -> Profile:
     count = profile.observations if profile else 0
     if tally.get("dropped"):
         _, lost_with_target = tally["lost targets"]
         if count < 2 or (lost_with_target > count and spec.missing is None):
             raise _too_few(count, tally, spec)
     if profile is None or count < 2:
-        raise DataError(f"{source} has {counted(count, 'usable row')}, and a fit needs at least 2.")
-    # In a long file, a totals row without a telling label shows as one row that is half of every column.
-    numeric = np.array([name not in profile.levels for name in profile.names])
-    halves = (
-        numeric
-        & (profile.low >= 0)
-        & np.isclose(2 * profile.high, profile.sums, rtol=1e-6, atol=0)
-        & (profile.high > 2)
-    )
-    if count > 8 and halves.sum() >= 2 and halves[profile.names.index(roles.target.name)]:
-        largest = profile.high[profile.names.index(roles.target.name)]
-        raise DataError(
-            f"In {source}, the row where {quoted(roles.target.name)} is {largest:.10g} is the sum of "
-            "all the others. "
-            "Delete that totals row."
-        )
+        met = " where --where holds" if spec.where else ""
+        raise DataError(f"{source} has {counted(count, 'usable row')}{met}, and a fit needs at least 2.")
     return profile
 
 
@@ -69,22 +49,6 @@ def check_levels(roles: Roles, counts: dict[str, int]) -> None:
         )
 
 
-def check_labels(roles: Roles, profile: Profile, spec: Spec) -> None:
-    """A column that starts with words and goes on with numbers must not pass for categories."""
-    for name in roles.features:
-        levels = profile.levels.get(name, {})
-        if subtotal := next(
-            (level for level in levels if level.lower().endswith(" total") and level[:-6] in levels), None
-        ):
-            raise DataError(
-                f"The rows where {quoted(name)} is {quoted(subtotal)} look like subtotals. "
-                "Delete or rename them."
-            )
-        words = [level for level in levels if not is_number(level) and level != MISSING_LEVEL]
-        if len(levels) > 20 and 0 < len(words) <= 3 and name not in roles.declared_labels:
-            raise DataError(
-                f"Column {quoted(name)} holds {quoted(words[0])} among numbers. Mark it as a gap with "
-                f"--na {shell_list(words)}, or fit labels with --categorical {shell_list([name])}."
-            )
+def check_folds(profile: Profile, spec: Spec) -> None:
     if "k" in spec.given and spec.k > profile.count:
         raise UsageError(f"--k {spec.k} asks for more folds than there are rows ({profile.count}). Lower it.")

@@ -11,7 +11,7 @@ from regcli.compute.arrays import Array
 from regcli.compute.parallel import combine, ordered_map, total
 from regcli.compute.store import Store
 from regcli.files.block import Block
-from regcli.files.table import Scan
+from regcli.files.scan import Scan
 
 T = TypeVar("T")
 
@@ -146,7 +146,9 @@ def in_pieces(rows: Rows, frequency: str) -> Rows:
     """A short table of tallies, cut so that folds can share each tally: into single rows, if they are few."""
     block = Block.join(list(rows.map(lambda block: block)))
     tallies = block[frequency]
-    counts = np.ceil(tallies / max(1, tallies.sum() / MOST_PIECES)).astype(np.intp)
+    # A small tally beside large ones must be cut too, or one fold would get all of it.
+    wanted = np.maximum(MOST_PIECES * tallies / tallies.sum(), max(5, MOST_PIECES / len(block)))
+    counts = np.minimum(np.ceil(wanted), tallies).astype(np.intp)
     source = np.repeat(np.arange(len(block)), counts)
     position = np.arange(len(source)) - (counts.cumsum() - counts)[source]
     share, remainder = np.divmod(tallies[source], counts[source])

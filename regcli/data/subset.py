@@ -11,7 +11,7 @@ from regcli.compute.arrays import Array, slices
 from regcli.compute.parallel import total
 from regcli.core.errors import DataError
 from regcli.core.text import counted
-from regcli.data.copies import originals
+from regcli.data.copies import Copies
 from regcli.data.rows import Rows
 from regcli.design.design import Design
 from regcli.files.block import Block
@@ -36,8 +36,8 @@ class Split:
     order: Column | None = None
     group: Column | None = None
     classes: Column | None = None
-    copies: tuple[str, ...] = ()
-    """Rows that agree in these columns stay together."""
+    copies: Copies | None = None
+    """These stay together."""
     first_window: int = 0
     """In time, the fewest rows to train on, unless that is over half of them."""
 
@@ -191,7 +191,7 @@ class Partition:
             return labels if labels.any() else splits.in_order(sizes, None)
         classes = rows.column(*split.classes) if split.classes else None
         if split.copies:
-            distinct, which = np.unique(originals(rows, split.copies), return_inverse=True)
+            distinct, which = np.unique(split.copies.originals(rows), return_inverse=True)
             return np.asarray(
                 self._at_random(len(distinct), None if classes is None else classes[distinct])[which]
             )

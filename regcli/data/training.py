@@ -16,16 +16,20 @@ from regcli.data.cleaning import Cleaner, dropped_notices
 from regcli.data.copies import Repeats
 from regcli.data.rows import MOST_PIECES, ParsedRows, Rows, in_pieces
 from regcli.data.subset import Column, Split, Subset
-from regcli.design.dates import is_sorted
 from regcli.design.design import Design
 from regcli.design.learn import check_size, learn_design
 from regcli.design.profile import Profile
 from regcli.design.roles import Roles
+from regcli.design.suspects import suspect_notices
+from regcli.design.usable import confirm_labels
 from regcli.files.block import Block
-from regcli.files.table import Scan, Table, skipped_notices
+from regcli.files.dates import is_sorted
+from regcli.files.scan import Scan
+from regcli.files.table import Table
 from regcli.stats.summary import Summary
 
 _FEWEST_ROWS_FOR_FOLDS = 20
+_FEWEST_STEPS_IN_TIME = 5
 
 
 @dataclass
@@ -64,7 +68,10 @@ class Training:
         if name is None:
             return None
         days = self.rows.column(name)
-        return name if is_sorted(days) and np.fmin.reduce(days) < np.fmax.reduce(days) else None
+        known = days[~np.isnan(days)]
+        # A few dates among gaps, or a few long runs, are in order by chance, and make no windows.
+        telling = len(known) >= 0.9 * len(days) and np.count_nonzero(np.diff(known)) >= _FEWEST_STEPS_IN_TIME
+        return name if telling and is_sorted(known) else None
 
     def _split(self) -> Split:
         spec, roles, profile = self.spec, self.roles, self.profile
@@ -81,17 +88,14 @@ class Training:
             kind = "holdout"
         classes = self.column(roles.target.name if roles.classifies else None)
         ordered = kind == "time" or order is not None
-        copies = () if ordered or group else self._copied_columns()
+        copies = None
+        if self.repeats and not ordered and not group:
+            copies = self.repeats.beyond_chance(profile.count, profile.sample, roles.modelled)
         # A time split that nobody asked for must not fail for want of rows to start from.
         terms = sum(len(profile.levels[name]) - 1 if name in profile.levels else 1 for name in roles.features)
         first_window = 0 if spec.split or spec.order_by else terms + 2
         share, times = spec.test_size or 0.3, self.column(order)
         return Split(kind, spec.k, spec.seed, share, ordered, times, group, classes, copies, first_window)
-
-    def _copied_columns(self) -> tuple[str, ...]:
-        names, profile = self.roles.modelled, self.profile
-        copied = self.repeats and self.repeats.exceed_chance(profile.count, profile.sample, names)
-        return names if copied else ()
 
     def of_rows(self, rows: Rows) -> "Training":
         """Some of these rows, learned from afresh."""
@@ -144,17 +148,20 @@ def read_training(
 
     seen, repeats, summaries = rows.reduce(look) or (None, None, None)
     tally = rows.tally
-    profile = refusals.checked_rows(table.name, seen, tally, roles, spec)
+    profile = refusals.checked_rows(table.name, seen, tally, spec)
     if splits and (frequency := roles.steered_by("frequency")) and profile.count < MOST_PIECES:
         rows = in_pieces(rows, frequency)
         profile, repeats = rows.reduce(profile_of)
     refusals.check_levels(roles, {name: len(levels) for name, levels in profile.levels.items()})
-    refusals.check_labels(roles, profile, spec)
+    refusals.check_folds(profile, spec)
+    confirm_labels(
+        table, [c for c in roles.columns.values() if c.name not in roles.declared_labels], profile.levels
+    )
     target = profile.names.index(roles.target.name)
     mean = None if roles.classifies else profile.sums[target] / profile.observations
     notices = [
-        *table.notices,
-        *skipped_notices(tally.get("skipped", {})),
+        *table.notices(tally, list(roles.columns.values())),
+        *suspect_notices(table, [c for c in roles.columns.values() if c.name in roles.modelled], profile),
         *roles.notices,
         *dropped_notices(tally, profile.observations, roles.target.name, mean),
     ]

@@ -1,41 +1,65 @@
 """Date columns that put the rows in order without being asked to."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from regcli.compute.arrays import Array
+from regcli.core.errors import DataError
+from regcli.core.text import find_name
 from regcli.design.roles import Roles
-from regcli.design.variables import Variable
-from regcli.files.dates import parse_dates
+from regcli.files.columns import AmbiguousDatesError, Column
+from regcli.files.dates import is_sorted, parse_dates
 from regcli.files.table import Table
 
 
-def is_sorted(days: Array) -> bool:
-    """Rising or falling, gaps aside."""
-    steps = np.diff(days[~np.isnan(days)])
-    return bool((steps >= 0).all() or (steps <= 0).all())
+def _readings(table: Table, name: str) -> Sequence[Column]:
+    """The ways to read a column of every input as dates: none, one, or more if it is ambiguous."""
+    if not all(find_name(name, list(reader.positions)) for reader in table.readers[1:]):
+        return ()
+    try:
+        return (
+            [column for column in table.columns([name]) if column.kind == "date"]
+            if table.may_hold(name, "date")
+            else ()
+        )
+    except DataError as error:
+        return error.readings if isinstance(error, AmbiguousDatesError) else ()
+
+
+def _dates(roles: Roles, table: Table) -> dict[str, Sequence[Column]]:
+    """Each column of dates, with its readings. One that the model takes as labels is none."""
+    found = {
+        name: [roles.columns[name]] if name in roles.columns else _readings(table, name)
+        for name in table.names
+    }
+    return {name: readings for name, readings in found.items() if readings and readings[0].kind == "date"}
+
+
+def _in_order(table: Table, readings: Sequence[Column]) -> Column | None:
+    """A reading by which the first rows are sorted."""
+    cells = [cell.strip() for cell in table.first.sample(readings[0].name)]
+    return next((column for column in readings if is_sorted(parse_dates(cells, column.date_format))), None)
+
+
+def _watching(roles: Roles, column: Column) -> Roles:
+    columns = {column.name: replace(column, lenient=True)} | roles.columns
+    return replace(roles, columns=roles.columns | columns, watched_date=column.name)
 
 
 def with_watched_date(roles: Roles, table: Table) -> Roles:
     """Also read a date column that the model does not use, if the file seems to be sorted by it."""
-    if name := roles.steered_by("lags"):
-        return replace(roles, watched_date=name)
-    for name in table.names:
-        for column in () if name in roles.columns else table.date_readings(name):
-            if is_sorted(parse_dates(table.cells(name), column.date_format)):
-                columns = roles.columns | {name: replace(column, lenient=True)}
-                return replace(roles, columns=columns, watched_date=name)
-    return roles
+    unused = {name: readings for name, readings in _dates(roles, table).items() if name not in roles.columns}
+    # The fullest first, since a few dates among gaps are in order by chance.
+    names = sorted(unused, key=lambda name: table.cells(name)[""])
+    roles, columns = replace(roles, dates=names), (_in_order(table, unused[name]) for name in names)
+    column = next(filter(None, columns), None)
+    return _watching(roles, column) if column else roles
 
 
-def with_series_date(roles: Roles, table: Table) -> Roles:
+def with_series_date(roles: Roles, table: Table, excluded: Sequence[str]) -> Roles:
     """Serial correlation follows the table's date column, if it has just one."""
-    unused = (name for name in table.names if name not in roles.columns)
-    names = [name for name, column in roles.columns.items() if column.kind == "date"]
-    names += filter(table.date_readings, unused)
-    if len(names) != 1:
+    dates = {name: readings for name, readings in _dates(roles, table).items() if name not in excluded}
+    roles = replace(roles, dates=list(dates))
+    if len(dates) != 1:
         return roles
-    (column,) = table.columns(names)
-    steering = roles.steering | {"lags": Variable(column.name)}
-    return replace(roles, columns=roles.columns | {column.name: column}, steering=steering)
+    ((name, readings),) = dates.items()
+    return replace(_watching(roles, _in_order(table, readings) or table.columns([name])[0]), series=name)

@@ -9,13 +9,11 @@ from typing import Any
 
 from regcli.core import limits
 from regcli.core.errors import UsageError
-from regcli.core.text import match_name, quoted
-from regcli.design.expression import FUNCTIONS, OPERATORS, Expression
+from regcli.core.text import quoted
+from regcli.files.expression import NAME, Expression, alias_of, aliases, from_tree
 
-_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _ALLOWED = "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), log(), sqrt() and exp()."
 _TOKEN = re.compile(r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[\w.]+|\S")
-_NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
 
 
 @dataclass(frozen=True)
@@ -31,20 +29,16 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    # Columns get plain stand-in names first, so that the parsers never see users' text.
-    aliases = {name: f"c{position}" for position, name in enumerate(names)}
     if text.count("~") != 1 or not all(side.strip() for side in text.split("~")):
         raise UsageError(f"{quoted(text)} is not a formula. Write one as 'y ~ a + b'.")
-    if found := re.search(r"[^\w\s.,~+\-*/:^()]", _NAME.sub("", text)):
+    if found := re.search(r"[^\w\s.,~+\-*/:^()]", NAME.sub("", text)):
         raise UsageError(f"The formula holds {quoted(found[0])}. {_ALLOWED} Put odd names in `backquotes`.")
-    safe = _NAME.sub(lambda name: aliases[match_name(name[1] or name[2] or "", names)], text).replace(
-        "^", "**"
-    )
-    safe = _read_as_meant(safe)
+    safe = _read_as_meant(NAME.sub(lambda name: alias_of(name, names), text).replace("^", "**"))
     if re.search(r"\)\s*\*\*\s*(?:[4-9]|\d\d)", _without_calls(safe)) or _without_calls(safe).count("*") > 24:
         raise UsageError("The formula expands to too many terms. Use --degree, or fewer interactions.")
-    reader = _FactorReader({alias: name for name, alias in aliases.items()})
-    context = {"__formulaic_variables_available__": [aliases[name] for name in default_features]}
+    reader = _FactorReader(aliases(names))
+    alias = {name: alias for alias, name in reader.names.items()}
+    context = {"__formulaic_variables_available__": [alias[name] for name in default_features]}
     try:
         parsed = DefaultFormulaParser().get_terms(safe, context=context)
         left, right = (
@@ -120,21 +114,4 @@ class _FactorReader:
         return [(expression, 1)]
 
     def expression(self, node: Any) -> Expression:
-        match node:
-            case ast.Name(alias):
-                return ["column", self.names[alias]]
-            case ast.Constant(int(value) | float(value)) if abs(value) < 1e300:
-                return ["number", value]
-            case ast.UnaryOp(ast.USub(), ast.Constant(int(value) | float(value))) if abs(value) < 1e300:
-                return ["number", -value]
-            case ast.UnaryOp(ast.USub(), operand):
-                return ["*", ["number", -1], self.expression(operand)]
-            case ast.BinOp(left, operator, right) if _OPERATORS.get(type(operator)) in OPERATORS:
-                return [_OPERATORS[type(operator)], self.expression(left), self.expression(right)]
-            case ast.Call(ast.Name("I"), [argument], []):
-                return self.expression(argument)
-            case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
-                return [function, self.expression(argument)]
-            case ast.Call(ast.Name(function)):
-                raise UsageError(f"The formula cannot use {function}() in this way. {_ALLOWED}")
-        raise SyntaxError
+        return from_tree(node, self.names)

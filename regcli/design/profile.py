@@ -11,8 +11,6 @@ from regcli.compute.parallel import combine
 from regcli.files.block import Block
 from regcli.stats.splits import scramble
 
-SENTINELS = (-1, -9, -99, -999, -9999, -99999, -0.99, -9.99, -99.9, -99.99, -999.9, -999.99, -9999.9)
-
 
 @dataclass(frozen=True)
 class Profile:
@@ -24,8 +22,9 @@ class Profile:
     high: Array
     sums: Array
     present: Array
-    sentinels: Array
-    """How many values are a usual stand-in for a gap; NaN once some other negative value is seen."""
+    at_low: Array
+    at_high: Array
+    """How many rows hold each extreme, if it is round enough to be a stand-in for a gap."""
     levels: dict[str, dict[str, int]]
     candidates: list[tuple[Block, Array]]
     """Rows that may belong to the sample, indexed from this profile's first row, with their priorities."""
@@ -46,13 +45,11 @@ class Profile:
         if repeats is not None:
             sums, present = np.nan_to_num(values) @ repeats, ~np.isnan(values) @ repeats
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        sentinels = np.where(low < 0, np.nan, 0)
-        for position in np.flatnonzero(np.isin(low, SENTINELS)):
-            negative = values[position][values[position] < 0]
-            sentinels[position] = len(negative) if np.isin(negative, SENTINELS).all() else np.nan
+        at_low, at_high = (_round_repeats(values, extreme)[order] for extreme in (low, high))
         levels = {}
         for name in categories:
-            labels, counts = block.levels[name].names, np.bincount(block[name].astype(np.intp), repeats)
+            shifted = np.nan_to_num(block[name] + 1).astype(np.intp)  # gaps fall in the first bin
+            labels, counts = block.levels[name].names, np.bincount(shifted, repeats)[1:]
             seen = np.flatnonzero(counts)
             levels[name] = dict(
                 zip([labels[code] for code in seen.tolist()], counts[seen].astype(int).tolist(), strict=True)
@@ -61,7 +58,7 @@ class Profile:
         # A late row needs a low priority to stand any chance, so few have to be copied.
         chosen = np.flatnonzero(priorities * (block.index + 1.0) < 2.0**65 * _sample_size(len(names)))
         candidates = [(replace(block.take(chosen), index=chosen), priorities[chosen])]
-        figures = low[order], high[order], sums[order], present[order], sentinels[order]
+        figures = low[order], high[order], sums[order], present[order], at_low, at_high
         observations = len(block) if repeats is None else int(repeats.sum())
         return Profile(names, len(block), observations, *figures, levels, candidates)
 
@@ -70,18 +67,27 @@ class Profile:
         candidates = self.candidates + later
         if sum(len(rows) + 100 for rows, _ in candidates) > 5 * _sample_size(len(self.names)):
             candidates = [_pruned(candidates, len(self.names))]
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
         return Profile(
             self.names,
             self.count + other.count,
             self.observations + other.observations,
-            np.fmin(self.low, other.low),
-            np.fmax(self.high, other.high),
+            low,
+            high,
             self.sums + other.sums,
             self.present + other.present,
-            self.sentinels + other.sentinels,
+            self.at_low * (self.low == low) + other.at_low * (other.low == low),
+            self.at_high * (self.high == high) + other.at_high * (other.high == high),
             combine(self.levels, other.levels),
             candidates,
         )
+
+
+def _round_repeats(values: Array, extremes: Array) -> Array:
+    counts = np.zeros(len(values), dtype=np.int64)
+    for position in np.flatnonzero((extremes != 0) & np.isclose(extremes.round(2), extremes, 1e-7, 0)):
+        counts[position] = np.count_nonzero(values[position] == extremes[position])
+    return counts
 
 
 def _sample_size(width: int) -> int:

@@ -1,17 +1,17 @@
 """Which column is the target, which are features, and which only steer the fit."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.spec import Spec
 from regcli.core.text import listed, match_name, match_names, quoted
-from regcli.design.expression import Expression, columns_in, spelt
 from regcli.design.usable import usable_columns
 from regcli.design.variables import Variable
 from regcli.files.columns import Column
+from regcli.files.expression import Expression, columns_in, spelt
 from regcli.files.table import Table
 
 Monomial = tuple[tuple[str, int], ...]
@@ -34,6 +34,10 @@ class Roles:
     declared_labels: Collection[str] = ()
     watched_date: str | None = None
     """A column that is read only to see whether the rows are in its order. Its gaps drop no row."""
+    series: str | None = None
+    """The column in whose order errors are serially correlated."""
+    dates: Sequence[str] = ()
+    """The table's columns of dates, where they were looked for."""
     notices: list[Notice] = field(default_factory=list)
 
     @property
@@ -52,7 +56,7 @@ class Roles:
     @property
     def grouping(self) -> str | None:
         """The column that ties rows together for the standard errors or the solver."""
-        return self.steered_by("cluster") or self.steered_by("lags") or self.steered_by("strata")
+        return self.steered_by("cluster") or self.series or self.steered_by("strata")
 
     def steered_by(self, option: str) -> str | None:
         return self.steering[option].name if option in self.steering else None
@@ -63,19 +67,9 @@ class Roles:
         return next((name for name in used if self.columns[name].kind == "date"), None)
 
 
-def as_labels(column: Column) -> Column:
-    if column.is_label:
-        return column
-    return replace(column, kind="code" if column.kind == "number" else "label", date_format="")
-
-
 def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
     names = table.names
-    if (
-        len(table.readers) == 1
-        and table.first.whole
-        and not any(table.first.sample(name) for name in names[:1])
-    ):
+    if len(table.readers) == 1 and table.first.whole and not (names and table.first.sample(names[0])):
         raise DataError(f"{table.name} has a header and no rows.")
     steering = {
         option: match_name(getattr(spec, option), names)
@@ -115,8 +109,8 @@ def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
     labelled |= {steering[option] for option in _LABEL_ROLES if option in steering}
     roles.declared_labels = labelled
     read = list(dict.fromkeys([*(name for item in used for name in columns_in(item)), *steering.values()]))
-    for column in table.columns(read, as_labels=labelled - numeric):
-        roles.columns[column.name] = as_labels(column) if column.name in labelled - numeric else column
+    for column in table.columns(read, labels=labelled - numeric):
+        roles.columns[column.name] = column
         if column.kind == "empty":
             raise DataError(
                 f"Column {quoted(column.name)} of {table.name} has no values in any row. Choose another."
@@ -143,12 +137,19 @@ def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
 
 def _default_target(table: Table, free: list[str], features: list[str], wants_classes: bool) -> str:
     options = [name for name in free if name not in features]
-    while options and table.columns(options[-1:])[0].kind == "empty":
-        options.pop()
     if not options:
         raise DataError(f"{table.name} has no rows with a column left to be the target. Name one with -y.")
-    if table.columns(options[-1:])[0].kind != "number" and not wants_classes:
-        numeric = [name for name in options if table.is_numeric(name)]
+    kind = table.columns(options[-1:])[0].kind
+    if kind == "empty":
+        raise DataError(
+            f"The last column, {quoted(options[-1])}, has no values. Name the target with -y. If it is a "
+            "workbook's formula, open and save the workbook, so that its values are stored."
+        )
+    if kind != "number" and not wants_classes:
+        table.survey(options[-1:])
+        kind = table.columns(options[-1:])[0].kind
+    if kind != "number" and not wants_classes:
+        numeric = [name for name in options if table.may_hold(name, "number")]
         raise DataError(
             f"The last column, {quoted(options[-1])}, is not numbers. Name the target with -y: "
             f"{listed(numeric, 20) or 'there is no numeric column, so check --sep'}. "

@@ -1,19 +1,22 @@
 """Which columns are features unless the user says otherwise."""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from regcli.core import limits
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
-from regcli.files.columns import Column
+from regcli.files.columns import Column, DoubtError, Marks, kind_of
+from regcli.files.numbers import parse_numbers
 from regcli.files.table import Table
 
-_INDEX_NAME = re.compile(
-    r"id|index|idx|#|no\.|obs|row[._ ]?(names?|id|num(ber)?|no|index)?|unnamed: "
-    r"?\d+|\.\.\.1|__index_level_0__"
+_ROW_NAME = re.compile(
+    r"id|#|row[._ ]?(names?|id|num(ber)?|no|index)|unnamed: ?\d+|\.\.\.1|__index_level_0__"
 )
+_MAY_COUNT_ROWS = ("index", "idx", "no.", "obs", "row")
+_GAPS = Marks().in_text
 
 
 def usable_columns(
@@ -21,42 +24,45 @@ def usable_columns(
 ) -> tuple[list[str], list[Notice]]:
     """Leave out row indexes, free text and empty columns, which nobody means to use."""
     left_out: dict[str, list[str]] = {"a row index": [], "free text": [], "empty": []}
-    kept: list[str] = []
-    columns = table.columns(names, as_labels=forced)
-    labels = [column.name for column in columns if column.kind == "label" and column.name not in forced]
-    # A column that passes for a category here is checked again, at no cost, once it has been read.
-    table.count_labels([name for name in labels if is_free_text(*table.variety(name))])
-    for name, column in zip(names, columns, strict=True):
-        reason = None if name in forced else _reason_to_leave_out(table, column)
-        (left_out[reason] if reason else kept).append(name)
+    columns = table.columns([name for name in names if name not in forced])
+    table.survey([c.name for c in columns if c.kind == "label" and is_free_text(table.cells(c.name))])
+    for column in table.columns([column.name for column in columns]):
+        if reason := _reason_to_leave_out(table, column):
+            left_out[reason].append(column.name)
     parts = [f"{listed(map(quoted, found), 5)} ({reason})" for reason, found in left_out.items() if found]
-    return kept, [
-        Notice("left-out", f"Left out {' and '.join(parts)}. Name a column in -x to use it.")
-    ] if parts else []
+    notice = Notice("left-out", f"Left out {' and '.join(parts)}. Name a column in -x to use it.")
+    unused = {name for found in left_out.values() for name in found}
+    return [name for name in names if name not in unused], [notice] if parts else []
 
 
-def is_free_text(distinct: int, count: int) -> bool:
-    return distinct > max(count / 2, 10) or distinct == count > 2 or distinct > limits.LABELS
+def is_free_text(cells: Mapping[str, int]) -> bool:
+    counts = [count for cell, count in cells.items() if cell not in _GAPS]
+    distinct, size = len(counts), sum(counts)
+    return distinct > max(size / 2, 10) or distinct == size > 2 or distinct > limits.LABELS
+
+
+def confirm_labels(table: Table, columns: Sequence[Column], levels: Mapping[str, Mapping[str, int]]) -> None:
+    """Once a pass has counted the levels, have any column judged again whose first rows were not typical."""
+    doubtful = [
+        name
+        for name, kind in ((column.name, column.kind) for column in columns)
+        if name in levels and kind != "code" and not table.is_whole(name)
+        if is_free_text(levels[name]) or kind_of(levels[name], table.first.conventions) != kind
+    ]
+    if doubtful:
+        raise DoubtError("The first rows were not typical.", doubtful)
 
 
 def _reason_to_leave_out(table: Table, column: Column) -> str | None:
     name = column.name
-    if column.kind == "empty":
-        return "empty"
-    index_name = _INDEX_NAME.fullmatch(name.lower()) or (
-        name in table.first.unnamed and name == table.names[0]
-    )
-    if column.kind == "label":
-        return "free text" if is_free_text(*table.variety(name)) else None
-    if not index_name:
+    if column.kind in ("empty", "label"):
+        return "empty" if column.kind == "empty" else "free text" if is_free_text(table.cells(name)) else None
+    counter = name.lower() in _MAY_COUNT_ROWS
+    if column.kind != "number" or not (
+        counter or name in table.first.indexes or _ROW_NAME.fullmatch(name.lower())
+    ):
         return None
-    cells = table.first.conventions.marks.present(table.cells(name), numeric=False)
-    distinct = len(set(cells))
-    whole = all(re.fullmatch(r"[\d,]+(\.0+)?", cell) for cell in cells)
+    values = parse_numbers(table.first.sample(name), column.decimal)
     # Files joined by `cat` each count from the start again.
-    return "a row index" if whole and (distinct == len(cells) or _counts_up(cells)) else None
-
-
-def _counts_up(cells: Sequence[str]) -> bool:
-    values = [float(cell.replace(",", "") or 0) for cell in cells]
-    return sum(b == a + 1 for a, b in pairwise(values)) > 0.9 * len(values)
+    counts_up = np.count_nonzero(np.diff(values) == 1) > 0.9 * (len(values) - 1)
+    return "a row index" if not (values % 1 > 0).any() and (counts_up or not counter) else None

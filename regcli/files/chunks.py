@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from regcli.compute.arrays import Array
 from regcli.compute.parallel import WORKERS
 from regcli.core import limits
 from regcli.core.errors import DataError, row_error
@@ -26,12 +27,13 @@ class Chunk:
     skipped: dict[str, int] = field(default_factory=dict)
 
 
-def count_lines(data: bytes, newline: bytes) -> int:
-    # numpy is faster than bytes.count, and lets other threads run.
+def line_ends(data: bytes) -> Array:
+    """Which bytes end a line, by any convention. numpy is faster than bytes.count, and lets threads run."""
     codes = np.frombuffer(data, np.uint8)
-    return sum(
-        int(np.count_nonzero(codes[i : i + (1 << 19)] == newline[0])) for i in range(0, len(data), 1 << 19)
-    )
+    ends = codes == ord("\n")
+    if b"\r" in data:
+        ends |= (codes == ord("\r")) & np.r_[~ends[1:], True]
+    return np.asarray(ends)
 
 
 def offset_of_line(data: bytes, line: int) -> int:
@@ -98,6 +100,6 @@ def cut(read: Read, skip: int, first_line: int, dialect: Dialect, source: str, s
             raise too_long(source, first_line + data.count(dialect.newline, 0, end))
         data, rest = data[:end], data[end:] + ahead[taken:]
         if data or last:
-            lines = count_lines(data, dialect.newline)
+            lines = int(np.count_nonzero(line_ends(data)))
             yield Chunk(data, first_line, lines, last)
             first_line += lines

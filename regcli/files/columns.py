@@ -1,8 +1,7 @@
 """What kind of value a column holds, decided once from a sample of its cells."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -11,30 +10,42 @@ import numpy as np
 import pandas as pd
 
 from regcli.core.errors import DataError, UsageError
-from regcli.core.text import quoted
+from regcli.core.text import is_plain_number, narrowed, quoted, shell_list, tidy
 from regcli.files.dates import ISO, formats_of, looks_like_date, parse_dates
-from regcli.files.numbers import are_plain, decimal_of, is_number, parse_numbers, units_in
+from regcli.files.numbers import are_plain, decimal_of, is_number, units_in
 
 Kind = Literal["number", "date", "label", "code", "boolean", "empty"]
 """A code is a number used as a label, so that 1 and 1.0 are one level."""
 
 _MISSING = ("NA", "N/A", "NaN", "null", "?", "<NA>", "#N/A", "#NA")
 _SPREADSHEET = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
-_MISSING_NUMBER = (".", "-", "***", "..", "--", "–", "—", "NaT")
+_MISSING_NUMBER = (".", "-", "***", "..", "--", "–", "—", "nat")
+_MONTH = re.compile(r"(0[1-9]|1[012])\.(19|20)\d\d")
+_LIFETIME_DAYS = 29_000
+ZERO_PADDED = re.compile(r"0[0-9]+")
 
 
-class AmbiguousError(DataError):
-    """The cells so far can be read in two ways."""
+class DoubtError(DataError):
+    """The cells of these columns cannot be read as those seen so far suggested. All of them may settle it."""
 
-    readings: Sequence["Column"] = ()
-    """The ways, for a column of dates."""
+    def __init__(self, message: str, names: Sequence[str] = (), line: int = 0) -> None:
+        super().__init__(message)
+        self.names, self.line = names, line
+
+
+class AmbiguousDatesError(DataError):
+    def __init__(self, message: str, readings: Sequence["Column"] = ()) -> None:
+        super().__init__(message)
+        self.readings = readings
 
 
 @dataclass(frozen=True)
 class Marks:
-    """The cells that stand for a gap: the usual ones in any case, or exactly those given."""
+    """The cells that stand for a gap: the usual ones, or exactly those given."""
 
     given: tuple[str, ...] | None = None
+    seen: tuple[str, ...] = ()
+    """Those of the usual ones that the file is known to use."""
 
     @classmethod
     def of(cls, lists: tuple[str, ...] | None) -> "Marks":
@@ -42,26 +53,27 @@ class Marks:
 
     @cached_property
     def in_text(self) -> frozenset[str]:
-        usual = [mark.lower() for mark in _MISSING + _SPREADSHEET]
+        """Na and Nan are names."""
+        usual = [form for mark in _MISSING + _SPREADSHEET for form in (mark, mark.lower(), mark.upper())]
         return frozenset(["", *(usual if self.given is None else self.given)])
 
     @cached_property
     def in_numbers(self) -> frozenset[str]:
-        return self.in_text | {mark.lower() for mark in _MISSING_NUMBER if self.given is None}
-
-    @cached_property
-    def spellings(self) -> list[str]:
-        """The likely spellings in a column of numbers, for pandas' fast path."""
-        usual = [*_MISSING, *_SPREADSHEET, "NULL", "NAN"] if self.given is None else []
-        return sorted({*self.in_numbers, *usual})
+        return self.in_text | set(_MISSING_NUMBER if self.given is None else ())
 
     def is_missing(self, cell: str, numeric: bool) -> bool:
-        cell = cell.strip() if self.given is not None else cell.strip().lower()
+        cell = cell.strip().lower() if numeric and self.given is None else cell.strip()
         return cell in (self.in_numbers if numeric else self.in_text)
 
-    def present(self, cells: Sequence[str], numeric: bool) -> list[str]:
-        gaps = {cell for cell in set(cells) if self.is_missing(cell, numeric)}
-        return [cell.strip() for cell in cells if cell not in gaps]
+    def present(self, cells: Iterable[str], numeric: bool) -> list[str]:
+        return [cell.strip() for cell in cells if not self.is_missing(cell, numeric)]
+
+    def option_with(self, marks: Iterable[str], without: Container[str] = ()) -> str:
+        """--na replaces the list of gaps, so the advice repeats those in use."""
+        kept = dict.fromkeys(
+            mark for mark in (*marks, *(self.given or self.seen)) if mark and mark not in without
+        )
+        return f"--na={shell_list(kept)}"
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ class Column:
     kind: Kind
     decimal: str = "."
     settled: bool = True
-    """Whether the decimal mark is known, rather than not yet seen."""
+    """Whether the cells seen so far leave nothing open, such as the decimal mark or a date's format."""
     unit: str = ""
     """The currency or percent sign, if any."""
     plain: bool = True
@@ -83,7 +95,7 @@ class Column:
     lenient: bool = False
     """Whether a cell that cannot be read is a gap, rather than an error."""
     narrows: bool = False
-    """Whether full-width characters in labels count as their ASCII twins, as in models of format 1."""
+    """As in models of format 1: full-width characters in labels are ASCII, and gaps are in any case."""
 
     @property
     def is_label(self) -> bool:
@@ -101,36 +113,32 @@ class Conventions:
     sep: str = ","
 
 
-def kind_of(cells: Sequence[str], conventions: Conventions) -> Kind:
-    """A few words do not make numbers into labels: they are reported when their rows are read."""
-    values = conventions.marks.present(cells, numeric=True)
+def kind_of(cells: Mapping[str, int], conventions: Conventions) -> Kind:
+    """From each cell's count. A few words do not make numbers into labels: they are reported when read."""
+    counts = {cell: count for cell, count in cells.items() if not conventions.marks.is_missing(cell, True)}
+    values, size = list(counts), sum(counts.values())
     if not values:
-        return "label" if len(set(conventions.marks.present(cells, numeric=False))) > 1 else "empty"
+        return "label" if len(conventions.marks.present(cells, numeric=False)) > 1 else "empty"
     if conventions.date_format and _has_format(values[:20], conventions.date_format):
         return "date"
-    counts = Counter(values)
-    if {value.lower() for value in counts} <= {"true", "false"}:
+    if all(value.lower() in ("true", "false") for value in values):
         return "boolean"
-    if _are_months(list(counts)):
+    if all(map(_MONTH.fullmatch, values)):
         return "date"
-    if (
-        all(re.fullmatch(r"\d{4}[-/]\d\d", v) and int(v[5:]) == (int(v[:4]) + 1) % 100 for v in counts)
-        and len(counts) > 1
-    ):
-        return "label"  # seasons, such as 2011-12
-    words = [value for value in counts if not is_number(value)]
+    if len(values) > 1 and all(map(_is_season, values)):
+        return "label"
+    words = [value for value in values if not is_number(value)]
     word_cells = sum(counts[word] for word in words)
-    many_words = len(words) > 10 and word_cells > len(values) / 10
-    if not many_words and (2 * word_cells < len(values) or 2 * len(words) < len(counts)):
+    many_words = len(words) > 10 and word_cells > size / 10
+    if not many_words and (2 * word_cells < size or 2 * len(words) < len(values)):
         return "number"
     dates = sum(counts[word] for word in words if looks_like_date(word))
-    return "date" if 2 * dates > len(values) and formats_of(values) else "label"
+    return "date" if 2 * dates > size and formats_of(values)[0] else "label"
 
 
-def _are_months(values: Sequence[str]) -> bool:
-    """01.2020 is a month; no number is written with that zero."""
-    months = all(re.fullmatch(r"(0[1-9]|1[012])\.(19|20)\d\d", value) for value in values)
-    return months and any(value.startswith("0") for value in values)
+def _is_season(value: str) -> bool:
+    """Such as 2011-12."""
+    return bool(re.fullmatch(r"\d{4}[-/]\d\d", value)) and int(value[5:]) == (int(value[:4]) + 1) % 100
 
 
 def _has_format(values: Sequence[str], date_format: str) -> bool:
@@ -141,25 +149,26 @@ def _has_format(values: Sequence[str], date_format: str) -> bool:
         raise UsageError(f"--date-format is not a format such as %d/%m/%Y: {error}") from None
 
 
-def describe(name: str, cells: Sequence[str], conventions: Conventions, like: Column | None = None) -> Column:
+def describe(
+    name: str, cells: Mapping[str, int], conventions: Conventions, like: Column | None = None
+) -> Column:
     """How to read a column. With `like`, the kind is settled, and its spelling breaks ties."""
-    decimal = conventions.decimal or conventions.hinted_decimal
+    decimal, first = conventions.decimal or conventions.hinted_decimal, next(iter(cells), "")
     usual = decimal == "." or (decimal is None and conventions.sep == ",")
-    simple = usual and not conventions.date_format and not conventions.marks.given
-    simple = simple and not _are_months(cells[:24])
-    if simple and (like is None or like.kind == "number") and any(cells) and are_plain(cells, "."):
+    simple = (
+        usual and not conventions.date_format and not conventions.marks.given and not _MONTH.fullmatch(first)
+    )
+    if simple and like is None and any(cells) and are_plain(list(cells), "."):
         return Column(name, "number")
-    kind = like.kind if like else kind_of(cells, conventions)
+    kind, values = like.kind if like else kind_of(cells, conventions), conventions.marks.present(cells, True)
     if kind == "number":
-        return _number_column(name, conventions.marks.present(cells, numeric=True), conventions, like)
+        return _number_column(name, values, conventions, like)
     if kind == "date":
-        return _date_column(name, conventions.marks.present(cells, numeric=True), conventions, like)
+        return _date_column(name, values, conventions, like)
     if kind == "boolean" and like is None:
-        seen = {cell.lower(): cell for cell in sorted(set(map(str.strip, cells)), reverse=True)}
-        false, true = seen.get("false", ""), seen.get("true", "")
-        pairs = [pair for pair in (("FALSE", "TRUE"), ("False", "True")) if false in pair or true in pair]
+        pairs = [pair for pair in (("FALSE", "TRUE"), ("False", "True")) if set(pair) & set(values)]
         return Column(name, kind, spellings=pairs[0] if pairs else ("false", "true"))
-    return replace(like or Column(name, kind), decimal=decimal or ".")
+    return replace(like or Column(name, kind, settled=kind != "empty"), decimal=decimal or ".")
 
 
 def _number_column(name: str, values: list[str], conventions: Conventions, like: Column | None) -> Column:
@@ -169,53 +178,64 @@ def _number_column(name: str, values: list[str], conventions: Conventions, like:
         doubtful = re.compile("[.,]" if conventions.sep == ";" else ",")
         example = next((value for value in values if doubtful.search(value) and is_number(value)), None)
         if example and not (like and like.decimal == ","):
-            raise AmbiguousError(
+            raise DataError(
                 f"In column {quoted(name)}, the mark in {quoted(example)} could set off decimals or "
                 "thousands. Name the decimal mark: --decimal . or --decimal ,"
             )
         decimal = "," if example else None
-    mark = decimal or "."
-    plain, unit = are_plain(values, mark), ""
-    if not plain:
-        numbers = parse_numbers(values, mark)
-        units = units_in(
-            [value for value, number in zip(values, numbers, strict=True) if not np.isnan(number)]
-        )
-        shares = any(
-            "%" not in value and 0 < abs(number) < 1 for value, number in zip(values, numbers, strict=True)
-        )
-        units |= {"plain shares"} if shares and "%" in units else set()
-        units |= {like.unit} if units and like and like.unit else set()
-        if len(units) > 1:
-            raise DataError(mixed_units(name, units))
-        unit = "".join(units)
-    return Column(name, "number", mark, decimal is not None or conventions.sep == ",", unit, plain)
-
-
-def mixed_units(name: str, units: set[str]) -> str:
-    kinds = " and ".join(unit or "plain numbers" for unit in sorted(units))
-    return f"Column {quoted(name)} mixes units: {kinds}. Convert it to one, or leave it out with --exclude."
+    plain = are_plain(values, decimal or ".")
+    units = set() if plain else units_in(list(filter(is_number, values)))
+    # A model's own unit stays, so that a cell in another is refused. Only a currency sign may be left off.
+    unit = like.unit if like and (like.unit or "%" in units) else min(units, default="")
+    return Column(name, "number", decimal or ".", decimal is not None or conventions.sep == ",", unit, plain)
 
 
 def _date_column(name: str, values: list[str], conventions: Conventions, like: Column | None) -> Column:
     given = conventions.date_format
-    formats = [given] if given and _has_format(values[:20], given) else formats_of(values)
-    if like and like.date_format and (like.date_format in formats or not formats):
+    formats, unsure = (
+        ([given], "%y" in given) if given and _has_format(values[:20], given) else formats_of(values)
+    )
+    if like and like.date_format and not given and not np.isnan(parse_dates(values, like.date_format)).any():
         formats = [like.date_format]
-    if len(formats) > 1:
+    readings = [
+        Column(name, "date", settled=not unsure, date_format=form) for form in formats or [given or ISO]
+    ]
+    if len(readings) > 1:
         options = " or ".join(f"--date-format '{form}'" for form in formats)
-        error = AmbiguousError(
-            f"In column {quoted(name)}, dates such as {quoted(values[0])} could be day-first or month-first. "
-            f"Say which: {options}."
-        )
-        error.readings = [Column(name, "date", date_format=form) for form in formats]
-        raise error
-    if (
-        formats
-        and "%y" in formats[0]
-        and np.ptp(np.nan_to_num(parse_dates(values, formats[0]), nan=11_000)) > 29_000
-    ):
+        problem = f"In column {quoted(name)}, dates such as {quoted(values[0])} can be read in two ways."
+        raise AmbiguousDatesError(f"{problem} Say which: {options}.", readings)
+    days = parse_dates(values, formats[0]) if formats and "%y" in formats[0] else np.zeros(1)
+    if np.nanmax(days, initial=-np.inf) - np.nanmin(days, initial=np.inf) > _LIFETIME_DAYS:
         raise DataError(
             f"The two-digit years in column {quoted(name)} leave the century unclear. Write all four."
         )
-    return Column(name, "date", date_format=formats[0] if formats else given or ISO)
+    return readings[0]
+
+
+def as_labels(column: Column, cells: Iterable[str], whole: bool) -> Column:
+    """Numbers match by value, so that 1 is 1.0, unless their spelling tells them apart, as 3.1 and 3.10."""
+    if column.is_label:
+        return column
+    spellings = {written(cell, column.decimal) for cell in cells}
+    padded = any(map(ZERO_PADDED.fullmatch, spellings))
+    if column.kind != "number" or padded or len(set(map(by_value, spellings))) < len(spellings):
+        return Column(column.name, "label", heading=column.heading)
+    return replace(column, kind="code", settled=whole)
+
+
+def written(cell: str, decimal: str) -> str:
+    """A code as typed, but for the decimal mark, and the .0 that programs add to whole numbers."""
+    text = narrowed(tidy(cell))
+    number = text.replace(decimal, ".")
+    return re.sub(r"\.0*$", "", number) if is_plain_number(number) else text
+
+
+def by_value(code: str) -> str:
+    """Long identifiers keep every digit."""
+    if len(code) >= 100 or not is_plain_number(code):
+        return code
+    return str(int(code)) if code.isdigit() else number_label(float(code))
+
+
+def number_label(value: float) -> str:
+    return str(int(value)) if value.is_integer() else repr(value)

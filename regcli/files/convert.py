@@ -1,102 +1,118 @@
 """From pandas' columns to a Block, by each column's kind."""
 
 import shlex
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regcli.compute.arrays import Array
-from regcli.core.errors import DataError
 from regcli.core.text import is_plain_number, narrowed, quoted, tidy
 from regcli.files.block import Block, Levels
-from regcli.files.columns import Column, Marks, mixed_units
+from regcli.files.columns import Column, DoubtError, Marks, by_value, written
 from regcli.files.dates import days_of, parse_dates
 from regcli.files.numbers import is_number, parse_either, parse_numbers, units_in
+from regcli.files.where import Where
+
+_TRUTH = {"false": 0, "0": 0, "true": 1, "1": 1}
 
 
-def to_block(
-    frame: pd.DataFrame,
-    keys: Sequence[Hashable],
-    columns: Sequence[Column],
-    marks: Marks,
-    source: str,
-    lines: Array,
+@dataclass(frozen=True)
+class Wanted:
+    """What to take from one input. Columns go by their positions in it."""
+
+    columns: Mapping[int, Column]
+    where: Where | None = None
+    tested: Mapping[int, Column] = field(default_factory=dict)
+    """The columns that `where` needs."""
+    keep_empty: bool = False
+
+    def block(
+        self, frame: pd.DataFrame, marks: Marks, source: str, lines: Array
+    ) -> tuple[Block, Array | None]:
+        """The rows that are wanted, and which those are. The others' cells are never looked at."""
+        if self.where is None:
+            return _to_block(frame, self.columns, marks, source, lines), None
+        by_name = {column.name: column for column in self.tested.values()}
+        kept = self.where.holds(_to_block(frame, self.tested, marks, source, lines), by_name)
+        block = _to_block(frame[kept], self.columns, marks, source, lines[kept])
+        return replace(block, tally=block.tally | {"unwanted": len(kept) - len(block)}), kept
+
+
+def _to_block(
+    frame: pd.DataFrame, columns: Mapping[int, Column], marks: Marks, source: str, lines: Array
 ) -> Block:
-    """`keys` names each column in the frame."""
-    places = frame.columns.get_indexer(pd.Index(keys, tupleize_cols=False))
-    dtypes = frame.dtypes.to_numpy()[places]
+    places, dtypes = np.array(list(columns), dtype=np.intp), frame.dtypes.tolist()
     ready = np.array(
-        [c.kind == "number" and d == np.float64 for c, d in zip(columns, dtypes, strict=True)], bool
+        [c.kind == "number" and dtypes[place] == np.float64 for place, c in columns.items()], bool
     )
     if len(ready) == frame.shape[1] and ready.all():  # one copy, in the frame's order
         values = np.require(frame.to_numpy().T, requirements=["C", "W"] if marks.given else ["C"])
-        positions = {column.name: int(place) for column, place in zip(columns, places, strict=True)}
+        positions = {column.name: place for place, column in columns.items()}
     else:
         values = np.empty((len(columns), len(frame)))
-        positions = {column.name: position for position, column in enumerate(columns)}
+        positions = {column.name: position for position, column in enumerate(columns.values())}
         values[ready] = frame.iloc[:, places[ready]].to_numpy().T
     levels: dict[str, Levels] = {}
-    block = Block(source, positions, values, levels, lines)
-    for position in np.flatnonzero(~ready).tolist():
-        column, series = columns[position], frame.iloc[:, places[position]]
-        if column.is_label:
-            values[position], levels[column.name] = _labels(series, column, marks)
-        else:
-            values[position] = _numbers(series, column, marks, block)
+    block = Block(source, positions, values, levels, lines, tally={"marks": {}})
     numeric_marks = [float(mark) for mark in marks.given or () if is_plain_number(mark)]
-    for column in columns if numeric_marks else ():
-        if column.kind == "number":
-            block[column.name][np.isin(block[column.name], numeric_marks)] = np.nan
+    for (place, column), converted in zip(columns.items(), ready.tolist(), strict=True):
+        row = block[column.name]
+        if column.is_label:
+            row[:], levels[column.name] = _labels(frame.iloc[:, place], column, marks, block)
+        elif not converted:
+            row[:] = _numbers(frame.iloc[:, place], column, marks, block)
+        if numeric_marks and column.kind == "number":
+            narrow = getattr(dtypes[place], "itemsize", 8) == 4 and dtypes[place].kind == "f"
+            row[np.isin(row, np.array(numeric_marks, np.float32 if narrow else float))] = np.nan
+        if column.unit == "%" and dtypes[place].kind in "fiu":
+            _refuse_shares(row, np.arange(len(row)), column, block)
     if np.isinf(values).any():
         row, position = np.argwhere(np.isinf(values.T))[0]
-        name = next(name for name, place in positions.items() if place == position)
-        problem = f"column {quoted(name)} holds {values[position, row]}, which cannot be fitted."
-        raise block.error(row, f"{problem} Mend the cell, or make it a gap with --na.")
+        name, value = next(n for n, place in positions.items() if place == position), values[position, row]
+        problem = f"column {quoted(name)} holds {value}, which cannot be fitted."
+        raise block.error(
+            int(row), f"{problem} Mend it, or make it a gap with {marks.option_with([str(value)])}"
+        )
     return block
 
 
-def _distinct(series: "pd.Series[Any]") -> tuple[Array, Any]:
-    try:
-        return pd.factorize(series)
-    except TypeError:  # cells that are lists or dicts count by their text
-        return pd.factorize(series.map(str, na_action="ignore"))
-
-
-def _labels(series: "pd.Series[Any]", column: Column, marks: Marks) -> tuple[Array, Levels]:
+def _distinct(series: "pd.Series[Any]") -> tuple[Array, list[str]]:
+    """Each row's position among the distinct cells, or -1; and those cells."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        codes, cells = series.cat.codes.to_numpy(), series.cat.categories
-    else:
-        codes, cells = _distinct(series)
-    numbering: dict[str, int] = {}
-    numeric = column.kind != "label"
-    renumbered = [
-        np.nan
-        if marks.is_missing(cell, numeric)
-        else numbering.setdefault(_level(cell, column), len(numbering))
-        for cell in map(str, cells.tolist())
-    ]
-    return np.array([*renumbered, np.nan])[codes], Levels(list(numbering))
+        series = series.cat.remove_unused_categories()
+        return series.cat.codes.to_numpy(), [str(cell) for cell in series.cat.categories.tolist()]
+    try:
+        codes, cells = pd.factorize(series)
+    except TypeError:  # cells that are lists or dicts count by their text
+        codes, cells = pd.factorize(series.map(str, na_action="ignore"))
+    return codes, [str(cell) for cell in (cells.to_numpy() if series.dtype == np.float32 else cells.tolist())]
 
 
-def _level(cell: str, column: Column) -> str:
-    label = tidy(cell) if column.kind == "label" and not column.narrows else narrowed(tidy(cell))
-    if column.kind == "boolean":
-        truth = {"false": 0, "0": 0, "true": 1, "1": 1}.get(label.lower())
-        return label if truth is None else column.spellings[truth]
-    if (
-        column.kind == "code"
-        and len(label) < 100
-        and is_plain_number(text := label.replace(column.decimal, "."))
-    ):
-        # Long identifiers keep every digit.
-        return str(int(text)) if text.isdigit() else number_label(float(text))
-    return label
+def _doubt(block: Block, row: Any, column: Column, problem: str) -> DoubtError:
+    return DoubtError(str(block.error(int(row), problem)), [column.name], int(block.lines[row]))
 
 
-def number_label(value: float) -> str:
-    return str(int(value)) if value.is_integer() else repr(value)
+def _labels(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block) -> tuple[Array, Levels]:
+    codes, cells = _distinct(series)
+    numbering, renumbered = dict[str, int](), np.full(len(cells) + 1, np.nan)
+    for position, cell in enumerate(cells):
+        lowered = cell.lower() if column.narrows and marks.given is None else cell
+        if marks.is_missing(lowered, numeric=column.kind != "label"):
+            if column.kind == "label" and cell.strip() and marks.given is None:
+                block.tally["marks"].setdefault(column.name, {})[cell.strip()] = 1
+            continue
+        label = narrowed(tidy(cell)) if column.narrows else tidy(cell)
+        if column.kind == "boolean" and (truth := _TRUTH.get(label.lower())) is not None:
+            label = column.spellings[truth]
+        elif column.kind == "code":
+            label = by_value(typed := written(cell, column.decimal))
+            if label != typed and not column.settled:
+                raise DoubtError("The spelling of these codes may tell them apart.", [column.name])
+        renumbered[position] = numbering.setdefault(label, len(numbering))
+    return renumbered[codes], Levels(list(numbering))
 
 
 def _numbers(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block) -> Array:
@@ -104,42 +120,55 @@ def _numbers(series: "pd.Series[Any]", column: Column, marks: Marks, block: Bloc
         return series.to_numpy(dtype=float, na_value=np.nan)
     if series.dtype.kind == "m" and column.kind == "number":
         return np.asarray(series.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan) / 86_400)
+    series = series.dt.start_time if isinstance(series.dtype, pd.PeriodDtype) else series
     if series.dtype.kind == "M" and column.kind == "date":
         return days_of(series)
-    codes, distinct = _distinct(series)
-    cells = [str(cell).strip() for cell in distinct.tolist()]
+    codes, cells = _distinct(series)
+    cells = [cell.strip() for cell in cells]
     if column.kind == "date":
         values = parse_dates(cells, column.date_format)
     else:
         values = parse_numbers(cells, column.decimal) if column.settled else parse_either(cells)
-        units = units_in(cells) - {column.unit}
-        if units and (column.unit or "%" in units or len(units) > 1):
-            for position in np.flatnonzero(~np.isnan(values)).tolist():
-                if unit := units_in([cells[position]]) & units:
-                    raise block.error(
-                        int((codes == position).argmax()), mixed_units(column.name, unit | {column.unit})
-                    )
     for position in range(len(cells)) if marks.given else np.flatnonzero(np.isnan(values)).tolist():
         if marks.is_missing(cells[position], numeric=True):
             values[position] = np.nan
         elif np.isnan(values[position]) and not column.lenient:
-            raise _bad_cell(cells[position], column, block, int((codes == position).argmax()))
+            raise _doubt(
+                block, (codes == position).argmax(), column, _unreadable(cells[position], column, marks)
+            )
+    if column.kind == "number" and not column.lenient:
+        _check_units(cells, values, codes, column, block)
     return np.asarray(np.r_[values, np.nan][codes])
 
 
-def _bad_cell(cell: str, column: Column, block: Block, row: int) -> DataError:
-    name, gap = shlex.quote(column.name), f"mark it as a gap with --na {shlex.quote(cell[:60])}"
-    if column.kind == "date":
-        wanted, ways = (
-            "a date like the others",
-            f"{gap}, give --date-format, or train with --categorical {name}",
+def _check_units(cells: list[str], values: Array, codes: Array, column: Column, block: Block) -> None:
+    for position in np.flatnonzero(~np.isnan(values)).tolist() if units_in(cells) - {column.unit} else ():
+        if units := units_in([cells[position]]) - {column.unit}:
+            kinds = f"{min(units)} and {column.unit or 'plain numbers'}"
+            problem = (
+                f"column {quoted(column.name)} mixes units: {kinds}. Convert it to one, or --exclude it."
+            )
+            raise _doubt(block, (codes == position).argmax(), column, problem)
+    if column.unit == "%":
+        _refuse_shares(np.where(["%" in cell for cell in cells], 0, values), codes, column, block)
+
+
+def _refuse_shares(bare: Array, codes: Array, column: Column, block: Block) -> None:
+    """Among percentages, 0.5 without its sign could be 0.5% or 50%."""
+    for position in np.flatnonzero((bare != 0) & (np.abs(bare) <= 1))[:1]:
+        problem = (
+            f"column {quoted(column.name)} mixes units: it is in %, and {bare[position]:g} may be a fraction."
         )
+        raise _doubt(block, (codes == position).argmax(), column, f"{problem} Write it with a % sign.")
+
+
+def _unreadable(cell: str, column: Column, marks: Marks) -> str:
+    gap = f"mark it as a gap with {marks.option_with([cell[:60]])}"
+    labels = f"train with --categorical {shlex.quote(column.name)}"
+    if column.kind == "date":
+        wanted, ways = "a date like the others", f"{gap}, give --date-format, or {labels}"
     elif is_number(cell):
-        mark = f"'{column.decimal}' as its" if column.settled else "a clear"
-        wanted, ways = f"a number with {mark} decimal mark", "or name the mark with --decimal"
+        wanted, ways = "a number with the others' decimal mark", "or name the mark with --decimal"
     else:
-        wanted, ways = "a number", f"{gap}, or train with --categorical {name}"
-    above = " If the line is above the table, give --skip-rows." * bool(row < 3 and block.lines[row] < 30)
-    return block.error(
-        row, f"{quoted(cell)} in column {quoted(column.name)} is not {wanted}. Mend it, {ways}.{above}"
-    )
+        wanted, ways = "a number", f"{gap}, or {labels}"
+    return f"{quoted(cell)} in column {quoted(column.name)} is not {wanted}. Mend it, {ways}."

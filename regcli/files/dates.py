@@ -19,43 +19,29 @@ _LOOKS_LIKE_DATE = re.compile(
     r"(?:(?:,? |T)\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
-_TIMES = (
-    "",
-    " %H:%M",
-    " %H:%M:%S",
-    " %I:%M %p",
-    " %I:%M%p",
-    " %H:%M:%S UTC",
-    " %I:%M:%S %p",
-    " %H:%M:%S.%f",
-    ", %H:%M",
-    ", %I:%M:%S %p",
+_TIMES = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M%p", " %H:%M:%S UTC", " %I:%M:%S %p", " %H:%M:%S.%f")
+_TIMES_AFTER_A_COMMA = (", %H:%M", ", %I:%M:%S %p")
+_NUMERIC = (ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y/%m", "%m/%Y", "%m.%Y", "%Y-%m-%d", "%y-%m-%d", "%Y年%m月%d日")
+_DAY_AND_MONTH = ("%d.%m.", "%d/%m/", "%d-%m-", "%m/%d/", "%m-%d-")
+_WORDED = ("%d %b %Y", "%b %d, %Y", "%b %d %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y")
+_WORDED_OTHERS = (
+    "%b %Y",
+    "%b-%Y",
+    "%b-%y",
+    "%Y-%b",
+    "%b. %d, %Y",
+    "%A, %b %d, %Y",
+    "%A, %d %b %Y",
+    "%a, %d %b %Y",
 )
-_NAMED = ("%d %b %Y", "%b %d, %Y", "%b %d %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y")
-_NAMED_MONTHS = ("%b %Y", "%b-%Y", "%b-%y", "%A, %b %d, %Y", "%A, %d %b %Y")
-_NUMERIC = (
-    *(
-        ISO,
-        "%Y/%m/%d",
-        "%Y.%m.%d",
-        "%Y/%m",
-        "%m/%Y",
-        "%m.%Y",
-        "%Y-%m-%d",
-        "%y-%m-%d",
-        "%m.%d.%Y",
-        "%Y年%m月%d日",
-        "%d.%m.%Y",
-        "%d.%m.%y",
-    ),
-    *(
-        f"{order}{year}".replace("/", mark)
-        for year in ("%Y", "%y")
-        for order in ("%d/%m/", "%m/%d/")
-        for mark in "/-"
-    ),
+_UNUSUAL = ("%y/%m/%d", "%y.%m.%d", "%m.%d.%Y", "%m.%d.%y", "%b-%d", "%y-%b-%d")
+"""Where a usual format reads the cells as well, it is taken, unless only one of these puts them in order."""
+_FORMATS = (
+    *_NUMERIC,
+    *(start + year for start in _DAY_AND_MONTH for year in ("%Y", "%y")),
+    *_WORDED,
+    *_WORDED_OTHERS,
 )
-_WORDED = (*_NAMED, *_NAMED_MONTHS, "%a, %d %b %Y", "%Y-%b", "%b. %d, %Y")
 
 
 def looks_like_date(cell: str) -> bool:
@@ -76,7 +62,7 @@ def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     days = np.full(len(texts), np.nan)
     timed = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
     left = np.arange(len(texts))
-    forms = [date_format, *(date_format + time for time in _TIMES[1:] if not timed)]
+    forms = [date_format, *(date_format + time for time in _TIMES + _TIMES_AFTER_A_COMMA if not timed)]
     forms += [*(form.replace("%b", "%B") for form in forms if "%b" in form), ISO]  # months spelt in full
     if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
         probes = texts[::100][:9]
@@ -96,26 +82,36 @@ def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     return days
 
 
-def formats_of(cells: Sequence[str]) -> list[str]:
-    """The formats that read the most cells. More than one means that they disagree, and either could be."""
+def is_sorted(days: Array) -> bool:
+    """Rising or falling, gaps aside."""
+    steps = np.diff(days[~np.isnan(days)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def day_of(cell: str) -> str:
+    """Without the time, which tells nothing about the order of day, month and year."""
+    return re.sub(r"(?:,? |T)\d\d?:\d\d.*", "", cell)
+
+
+def formats_of(cells: Sequence[str]) -> tuple[list[str], bool]:
+    """The formats that could be meant; and whether more cells could change that."""
     distinct = list(dict.fromkeys(cells))
-    if len(distinct) > 2000:  # the times of day tell nothing about the order of the rest
-        distinct = list({cell[:10]: cell for cell in distinct}.values())
     probes = distinct[:: max(1, len(distinct) // 12)]
     if not any(np.isnan(parse_dates(part, ISO)).any() for part in (probes, distinct)):
-        return [ISO]
-    forms = _WORDED if re.search(_MONTH, " ".join(probes), re.IGNORECASE) else _NUMERIC
-    marks = set("".join(probes))
-    likely = [
-        form
-        for form in forms
-        if form == ISO or set(re.sub("%.", "", form)) <= marks
+        return [ISO], False
+    marks, worded = set("".join(probes)), bool(re.search(_MONTH, " ".join(probes), re.IGNORECASE))
+    readings = {
+        form: parse_dates(distinct, form)
+        for form in (*_FORMATS, *_UNUSUAL)
+        if ("%b" in form) == worded and (form == ISO or set(re.sub("%.", "", form)) <= marks)
         if np.isnan(parse_dates(probes, form)).mean() <= 0.5
-    ]
-    readings = {form: parse_dates(distinct, form) for form in likely}
+    }
     fewest = min((np.isnan(days).sum() for days in readings.values()), default=0)
     best = {
         days.tobytes(): form for form, days in reversed(readings.items()) if np.isnan(days).sum() == fewest
     }
     found = sorted(best.values())
-    return ["%d.%m.%Y"] if "%d.%m.%Y" in found else found  # with dots, the day comes first if it can
+    usual = [form for form in found if form not in _UNUSUAL]
+    ordered = [form for form in found if is_sorted(readings[form])]
+    meant = found if not usual else usual if set(usual) & set(ordered) else usual + ordered
+    return meant, len(found) > 1 or any("%y" in form for form in found)

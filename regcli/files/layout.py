@@ -3,34 +3,47 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import filterfalse, islice, pairwise
 
 from regcli.core.spec import Spec
+from regcli.core.values import Lines
 from regcli.files.columns import Marks
 from regcli.files.dates import looks_like_date
 from regcli.files.dialect import GAPS, ONE_COLUMN, SPACES, Dialect, Record
 from regcli.files.numbers import is_number
 
 _PROBE_ROWS = 120
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*(?:[/%°$€£¥²³µ]| per ).*|[kcmn]?[gmlsw]|k?wh|[hk]?pa|[hk]|ft|in|lbs?|mi|mph|min|sec|ppm"
-    r"|[mk]?v|ma|deg ?[cf]?|[km]?hz|k?j|k?cal|db|m?mol|ha|count|pcs|rpm|bpm|mmhg|yrs?|hrs?|000s|percent|pct"
-    r"|(?:year|month|day|hour|minute|second|unit|dollar|euro|metre|meter|tonne|thousand|million)s?|usd|eur|gbp",
-    re.IGNORECASE,
-)
 
 
 @dataclass
 class Layout:
     dialect: Dialect
+    marks: Marks
     width: int
-    header: list[str] | None
-    start: int
-    """The number of lines before the first row of data."""
     numeric: list[int]
     """The columns that mostly hold numbers or dates."""
+    ignored: Lines
+    header: list[str] | None = None
+    start: int = 0
+    """The number of lines before the first row of data."""
     preamble: list[Record] = field(default_factory=list)
-    skipped: dict[str, int] = field(default_factory=dict)
+
+    def _under_numbers(self, row: Record) -> list[str]:
+        return self.marks.present([row.cells[i] for i in self.numeric if i < len(row.cells)], numeric=True)
+
+    def figures(self, row: Record) -> list[str]:
+        return list(filter(is_value, self._under_numbers(row)))
+
+    def words(self, row: Record) -> list[str]:
+        """What stands where figures should."""
+        return list(filterfalse(is_value, self._under_numbers(row)))
+
+    def is_row(self, row: Record) -> bool:
+        return len(row.cells) == self.width and not self.words(row)
+
+    def ignoring(self, lines: str) -> str:
+        """The option to type, with what it already says."""
+        return f"--ignore-lines {','.join(filter(None, [str(self.ignored), lines]))}"
 
 
 def is_value(cell: str) -> bool:
@@ -100,148 +113,88 @@ def _lay_out(dialect: Dialect, records: list[Record], spec: Spec, marks: Marks) 
     body = body[len(body) // 4 :][:: max(1, len(body) * usual // 2000)]
     filled = [marks.present([row.cells[i] for row in body if i < len(row.cells)], True) for i in range(usual)]
     numeric = [i for i, cells in enumerate(filled) if 2 * sum(map(is_value, cells[:9])) > len(cells[:9])]
-    shape = _Shape(marks, numeric, filled)
-    top = 0 if spec.skip_rows is not None else shape.first_row(rows)
-    first = records[0] if spec.skip_rows is not None else rows[top]
-    header = None if spec.no_header or (spec.skip_rows is None and not shape.is_header(first)) else first
-    if header is None and not spec.no_header and spec.skip_rows is None:
-        header = _commented_header(records, first, usual, shape)
-    following = [row for row in rows if row.line > header.line] if header else rows[top:]
-    skipped = {"line above the table": sum(record.line < (header or first).line for record in records)}
-    above = header
-    if header and len(following) > 1 and shape.is_units(following[0]):
-        above, following, skipped["units row"] = following[0], following[1:], 1
-    start = above.end if above else first.line
-    names = _padded_header(header.cells, following, usual, dialect) if header else None
-    preamble = [record for record in records if record.line < start]
-    return Layout(dialect, len(names) if names else usual, names, start, numeric, preamble, skipped)
+    layout = Layout(dialect, marks, usual, numeric, spec.ignore_lines or Lines())
+    header, first = _find_start(layout, records, rows, filled)
+    if spec.skip_rows is not None:
+        header, first = _uncommented(records[0], layout), records[0]
+    elif spec.no_header:
+        first = header if header and header in rows else first
+    if header and not spec.no_header:
+        layout.header = _padded_header(header.cells, [row for row in rows if row.line > header.line], layout)
+        layout.width = len(layout.header)
+    layout.start = header.end if header and layout.header else first.line
+    layout.preamble = [record for record in records if record.line < layout.start]
+    return layout
 
 
-def _commented_header(records: list[Record], first: Record, width: int, shape: "_Shape") -> Record | None:
-    """numpy writes its header as a comment, and some headers just start with #."""
-    above = [record for record in records if record.line < first.line]
-    if not above or not above[-1].is_comment:
-        return None
-    line, (name, *others) = above[-1]
-    cells = others if name == "#" and len(others) == width else [re.sub(r"^# (?!of )", "", name), *others]
-    header = Record(line, cells)
-    return header if len(cells) == width and shape.is_header(header) else None
+def _find_start(
+    layout: Layout, records: list[Record], rows: list[Record], columns: list[list[str]]
+) -> tuple[Record | None, Record]:
+    """The header, if there is one, and else the first row. Nothing that is a full row lies above either."""
+    full = [row for row in rows[:60] if _is_full(row, sum(map(bool, columns)))] or rows[:1]
+    if not layout.numeric:
+        return full[0], full[0]
+    headings: list[Record] = []
+    for row in full:
+        figures, words = layout.figures(row), layout.words(row)
+        if _names_by_figures(row, layout, columns) if figures else words or not headings:
+            headings.append(row)
+        elif not words:
+            break
+    if not headings:
+        first = next(row for row in rows if row is full[0] or (layout.is_row(row) and layout.figures(row)))
+        comment = next((record for record in reversed(records) if record.line < first.line), None)
+        if comment and comment.is_comment:  # as numpy writes a header
+            for named in (_uncommented(comment, layout), comment):
+                if len(named.cells) == layout.width and layout.words(named):
+                    return named, first
+        return first if layout.words(first) else None, first
+    fullest = max(min(len(row.filled), layout.width) for row in headings)
+    *above, header = (row for row in headings if len(row.filled) >= fullest)
+    while above and above[-1].end == header.line:  # of adjacent lines of words, the first
+        header = above.pop()
+    return header, header
 
 
-def _padded_header(names: list[str], rows: list[Record], usual: int, dialect: Dialect) -> list[str]:
+def _is_full(row: Record, used: int) -> bool:
+    filled = row.filled
+    if filled[0].endswith((":", "：")) and len(filled) < 3 and not filled[-1].endswith(":"):
+        return False  # as in "Year:,2020"
+    beside_an_index = used == len(row.cells) == 2 and bool(row.cells[1].strip())
+    return beside_an_index or len(filled) >= max(0.6 * used, min(used, 2))
+
+
+def _names_by_figures(row: Record, layout: Layout, columns: list[list[str]]) -> bool:
+    """Years, dates and evenly spaced whole numbers can name columns, if something else stands below."""
+    figures, below = layout.figures(row), [cell for i in layout.numeric for cell in columns[i][:9]]
+    if all(map(_is_period, figures)) and not all(map(_is_period, below)):
+        return len(figures) > 1 or not layout.words(row)
+    if len(figures) < 2 or not all(re.fullmatch("[0-9]{1,8}", figure) for figure in figures):
+        return False
+    steps, unlike = {int(b) - int(a) for a, b in pairwise(figures)}, not all(map(str.isdigit, below))
+    led = 0 not in layout.numeric and row.cells[0].strip() not in columns[0]
+    counts = figures[:2] == ["0", "1"] and (unlike or not row.cells[0] or len(figures) > 3)
+    spaced = led and ((_is_period(figures[0]) and steps <= {1, -1}) or (len(figures) > 2 and unlike))
+    return len(steps) == 1 and 0 not in steps and (counts or spaced)
+
+
+def _uncommented(record: Record, layout: Layout) -> Record:
+    name, *others = record.cells
+    if name == "#" and layout.dialect.aligned:
+        return Record(record.line, others)
+    return Record(record.line, [re.sub(r"^# (?!of )", "", name), *others])
+
+
+def _padded_header(names: list[str], rows: list[Record], layout: Layout) -> list[str]:
     """Rows may be wider than the header by a trailing separator, or by R's row names."""
-    full = [row.cells for row in rows if len(row.cells) == usual]
-    if usual <= len(names) or not any(cell.strip() for cells in full for cell in cells[len(names) :]):
-        return names + [""] * (usual - len(names))
+    full = [row.cells for row in rows if len(row.cells) == layout.width]
+    if not any(cell.strip() for cells in full for cell in cells[len(names) :]):
+        return names + [""] * (layout.width - len(names))
     firsts = [cells[0] for cells in full]
     # In a comma file, one cell too many is more likely a decimal comma.
-    named = usual == len(names) + 1 and len(set(firsts)) == len(firsts) and dialect.sep != ","
+    named = layout.width == len(names) + 1 and len(set(firsts)) == len(firsts) and layout.dialect.sep != ","
     counted = all(first.isdigit() for first in firsts) or not any(map(is_number, firsts))
     return ["", *names] if named and counted else names
-
-
-@dataclass(frozen=True)
-class _Shape:
-    """What the rows of the table's body look like, for telling other rows from them."""
-
-    marks: Marks
-    numeric: list[int]
-    filled: list[list[str]]
-
-    def _under_numbers(self, row: Record) -> list[str]:
-        return self.marks.present([row.cells[i] for i in self.numeric if i < len(row.cells)], True)
-
-    def _is_full(self, row: Record) -> bool:
-        used = sum(map(bool, self.filled))
-        if (
-            row.cells[0].strip().endswith((":", "："))
-            and len(row.filled) < 3
-            and not row.filled[-1].endswith(":")
-        ):
-            return False
-        if len(self.filled) == 2 and len(row.cells) == 2 and row.cells[1].strip():
-            return True
-        return len(row.filled) >= max(0.6 * used, min(used, 2))
-
-    def is_header(self, row: Record) -> bool:
-        cells = [cell.strip() for cell in row.cells]
-        if not self.numeric or self._counts_across(cells):
-            return True
-        values = self._under_numbers(row)
-        if not all(map(is_value, values)) or (
-            not values and len(row.filled) > len(self.filled) - len(self.numeric)
-        ):
-            return True
-        # Years and dates can name columns, if what stands below them is something else.
-        named = [i for i in self.numeric if i < len(cells) and cells[i]]
-        return (
-            bool(named)
-            and all(_is_period(cells[i]) for i in named)
-            and not all(_is_period(cell) for i in named for cell in self.filled[i][:9])
-        )
-
-    def _counts_across(self, cells: list[str]) -> bool:
-        """Evenly spaced whole numbers name columns, as in 0,1,2 or sample,400,450,500."""
-        places = [i for i in self.numeric if i < len(cells) and cells[i]]
-        if len(places) < 2 or not all(
-            cells[i].isascii() and cells[i].isdigit() and len(cells[i]) < 9 for i in places
-        ):
-            return False
-        values = [int(cells[i]) for i in places]
-        steps = {b - a for a, b in pairwise(values)}
-        unlike = not any(self.filled[i][0].isdigit() for i in places)
-        led = places[0] > 0 and cells[0] not in self.filled[0]
-        plain = values[:2] == [0, 1] and (unlike or not cells[0] or len(values) > 3)
-        named = led and ((_is_period(cells[places[0]]) and steps <= {1, -1}) or (len(values) > 2 and unlike))
-        return len(steps) == 1 and 0 not in steps and (plain or named)
-
-    def first_row(self, rows: list[Record]) -> int:
-        """The position of the header, or of the first row of data if there is no header."""
-        full = [i for i, row in enumerate(rows[:60]) if self._is_full(row)]
-        if not full or not self.numeric:
-            return full[0] if full else 0
-        found, streak = full[0], 0
-        for position in full[1:]:
-            streak = 0 if self.is_header(rows[position]) else streak + 1
-            if streak == 3:
-                break
-            if not streak and self._is_better_header(rows[position], rows[position - 1], rows[found]):
-                found = position
-        # With no header, rows with many gaps are data all the same.
-        while found and not any(map(self.is_header, rows[found - 1 : found + 1])):
-            if not self._under_numbers(rows[found - 1]):
-                break
-            found -= 1
-        return found
-
-    def _is_better_header(self, row: Record, previous: Record, best: Record) -> bool:
-        """Lines such as "Source,Census" are narrower than the header, or are set apart from it."""
-        names = self._under_numbers(row)
-        if len(names) < len(self.numeric) or any(is_value(name) and not _is_period(name) for name in names):
-            return False
-        if len(self.marks.present(row.cells, False)) < len(best.filled) or row.cells == best.cells:
-            return False
-        if row.line > previous.end:
-            return not all(name.startswith(("(", "[")) for name in names)
-        partial = sum(not is_value(name) for name in self._under_numbers(previous)) < len(names)
-        return (
-            partial and self.is_header(previous) and not any(map(is_value, names)) and not _are_units(names)
-        )
-
-    def is_units(self, row: Record) -> bool:
-        words = self._under_numbers(row)
-        if not words or any(map(is_value, words)) or len(self.filled) < 2:
-            return False
-        labels = [
-            (i, cell.strip()) for i, cell in enumerate(row.cells[: len(self.filled)]) if i not in self.numeric
-        ]
-        if any(label in self.filled[i] for i, label in labels):  # a level makes it a row of data
-            return False
-        return _are_units(words)
-
-
-def _are_units(words: list[str]) -> bool:
-    return 2 * sum(_UNIT.fullmatch(word[:200]) is not None for word in words) >= len(words)
 
 
 def _is_period(cell: str) -> bool:

@@ -1,13 +1,14 @@
 """What every kind of input offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from regcli.core.text import column_name
 from regcli.files.block import Block
-from regcli.files.columns import Column, Conventions
+from regcli.files.columns import Column, Conventions, describe
+from regcli.files.convert import Wanted
 
 
 @dataclass(frozen=True)
@@ -25,34 +26,41 @@ class Reader(ABC):
     """As typed, with a cell for every column."""
     positions: dict[str, int]
     """The columns that can be used, by name."""
-    unnamed: frozenset[str]
+    indexes: frozenset[str]
+    """The columns that may only number the rows, such as a first one without a name."""
     conventions: Conventions
     size: int | None
     whole: bool
     """Whether the sample holds every row."""
     notes: Sequence[str] = ()
+    totals_known = True
     shareable = False
     """Whether another process could read it too."""
 
     @abstractmethod
     def sample(self, name: str) -> Sequence[str]: ...
 
-    @abstractmethod
-    def describe(self, name: str, like: Column | None = None, cells: Sequence[str] | None = None) -> Column:
-        """How to read a column, judging by `cells` or else by the sample."""
+    def describe(
+        self, name: str, cells: Callable[[], Mapping[str, int]], like: Column | None = None
+    ) -> Column:
+        """How to read a column with these cells, which are not asked for if its type tells."""
+        return describe(name, cells(), self.conventions, like)
+
+    def total_labels(self, chunk: Any) -> dict[int, tuple[str, str]]:
+        """The lines in which a cell says total or mean, each with that cell's heading and text."""
+        return {}
 
     @abstractmethod
     def chunks(self, again: bool) -> Iterator[tuple[Any, int]]:
         """Unparsed runs of rows, each with its share of `size`."""
 
     @abstractmethod
-    def parse(self, chunk: Any, columns: dict[str, Column], keep_empty: bool) -> Parsed:
-        """`columns` maps this input's names to how they are read, and what they are then called."""
+    def parse(self, chunk: Any, wanted: Wanted) -> Parsed: ...
 
     def _name_columns(self, is_empty: Callable[[int], bool]) -> None:
         """Give every column a distinct name, and leave out those with neither a name nor a value."""
         typed = list(map(column_name, self.header))
-        taken, unnamed, self.positions = set(typed), set(), {}
+        taken, self.positions = set(typed), {}
         for position, cell in enumerate(typed):
             if not cell and is_empty(position):
                 continue
@@ -61,11 +69,11 @@ class Reader(ABC):
             )
             taken.add(name)
             self.positions[name] = position
-            if not cell:
-                unnamed.add(name)
-            elif name != cell:
+            if cell and name != cell:
                 self.notes = [*self.notes, f"a second column named '{cell}' is called '{name}'"]
-        self.unnamed = frozenset(unnamed)
+        self.indexes = frozenset(
+            name for name, position in self.positions.items() if not position and not typed[0]
+        )
 
 
 def fresh_name(name: str, taken: set[str]) -> str:

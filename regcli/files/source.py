@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from regcli.core.errors import DataError, UsageError
+from regcli.core.spec import Spec
+from regcli.core.values import Lines
 
 Read = Callable[[int], bytes]
-_COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_DECOMPRESSORS = {".bz2": ("bz2", "BZ2Decompressor"), ".xz": ("lzma", "LZMADecompressor")}
 
 
 def encoding_error(where: str, encoding: str) -> DataError:
@@ -71,11 +73,53 @@ class _Replay(io.RawIOBase):
         return data
 
 
+class _Streams(io.RawIOBase):
+    """Every stream of a bz2 or xz file. Python's own readers stop silently at a later one that is damaged."""
+
+    def __init__(self, path: Path, new_decompressor: Callable[[], Any]) -> None:
+        self._file, self._new, self._stream = path.open("rb"), new_decompressor, new_decompressor()
+        self.close = self._file.close  # type: ignore[method-assign]
+
+    def read(self, size: int = -1) -> bytes:
+        while True:
+            data = self._stream.unused_data if self._stream.eof else b""
+            while self._stream.eof and not (data := data.lstrip(b"\0")):  # padding between streams
+                if not (data := self._file.read(1 << 18)):
+                    return b""
+            if self._stream.eof:
+                self._stream = self._new()
+            elif self._stream.needs_input and not (data := self._file.read(1 << 18)):
+                raise EOFError("it ends too soon")
+            if text := self._stream.decompress(data, size):
+                return bytes(text)
+
+
+def _blanking(read: Read, ignored: Lines) -> Read:
+    """Ignored lines become empty, so that the others keep their numbers."""
+    line = 1
+
+    def blanked(size: int) -> bytes:
+        nonlocal line
+        data = read(size) if line < ignored.end else b""
+        while data.endswith(b"\r") and (more := read(1)):
+            data += more
+        lines = [
+            (number, text) for number, text in enumerate(data.splitlines(True), line) if number < ignored.end
+        ]
+        line += len(data.splitlines()) - (not data.endswith((b"\r", b"\n")) and bool(data))
+        kept = b"".join(
+            text[len(text.rstrip(b"\r\n")) :] if number in ignored else text for number, text in lines
+        )
+        return kept or (blanked(size) if data else b"")
+
+    return blanked
+
+
 class Source:
-    def __init__(self, path: str, encoding: str = "utf-8", content: bytes | None = None) -> None:
+    def __init__(self, path: str, spec: Spec, content: bytes | None = None) -> None:
         """`path` may be "-". With `content`, it is only a name."""
         self.name = "standard input" if path == "-" else path
-        self.encoding, self._content = encoding, content
+        self.encoding, self._ignored, self._content = spec.encoding, spec.ignore_lines, content
         self._path = Path(path).absolute()
         self._suffix = self._path.suffix.lower()
         self._pipe: IO[bytes] | None = None
@@ -89,7 +133,7 @@ class Source:
             weakref.finalize(self, self._record.close)
         else:
             self._stamp = Stamp(path)
-            self.size = None if self._suffix in (*_COMPRESSED, ".zip") else os.stat(path).st_size
+            self.size = None if self._suffix in (*_DECOMPRESSORS, ".gz", ".zip") else os.stat(path).st_size
 
     @property
     def is_pipe(self) -> bool:
@@ -112,8 +156,10 @@ class Source:
                         f"{self.name} holds {len(names)} files. Unzip it, and name the one to read."
                     )
                 return archive.open(names[0])
-        opener = import_module(_COMPRESSED[self._suffix]).open if self._suffix in _COMPRESSED else open
-        return opener(self._path, "rb")
+        if self._suffix in _DECOMPRESSORS:
+            module, name = _DECOMPRESSORS[self._suffix]
+            return _Streams(self._path, getattr(import_module(module), name))
+        return (import_module("gzip").open if self._suffix == ".gz" else open)(self._path, "rb")
 
     @contextmanager
     def open(self, again: bool = True) -> Iterator[Read]:
@@ -133,7 +179,7 @@ class Source:
                 return decoder.decode(data, final=not data).encode() or (read(size) if data else b"")
 
         with stream:
-            yield read
+            yield _blanking(read, self._ignored) if self._ignored else read
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -1,32 +1,37 @@
-"""One or more inputs with the same columns, read as one table."""
+"""One or more inputs with the same columns, read as one table.
+
+A column is judged by the first rows, and by all of them wherever those leave doubt or prove misleading.
+"""
 
 import os
-from collections.abc import Callable, Container, Generator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import compress
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from regcli.compute.parallel import ordered_map
-from regcli.core import limits, progress
+from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.spec import Spec
 from regcli.core.text import column_name, counted, find_name, listed, quoted, suggestion
-from regcli.files.columns import AmbiguousError, Column
-from regcli.files.frame_reader import frame_reader, parquet_reader
-from regcli.files.numbers import parse_numbers
-from regcli.files.reader import Parsed, Reader
+from regcli.files.columns import AmbiguousDatesError, Column, DoubtError, as_labels
+from regcli.files.convert import Wanted
+from regcli.files.dates import ISO, day_of, looks_like_date
+from regcli.files.frame_reader import frame_reader
+from regcli.files.reader import Reader
+from regcli.files.scan import Scan, TotalsError
 from regcli.files.source import Source
 from regcli.files.text_reader import TextReader
+from regcli.files.where import Where
 
 R = TypeVar("R")
 Path: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = pd.DataFrame | Path | Sequence[Path | Reader]
-
-_ENOUGH_CELLS = 10_000
 
 
 def paths_of(data: Data) -> list[str]:
@@ -36,31 +41,27 @@ def paths_of(data: Data) -> list[str]:
 
 
 def _open(item: object, spec: Spec) -> Reader:
-    if isinstance(item, Reader):
-        return item
-    if isinstance(item, pd.DataFrame):
-        return frame_reader(item, spec)
+    if isinstance(item, Reader | pd.DataFrame):
+        return item if isinstance(item, Reader) else frame_reader(item, spec)
     if not isinstance(item, str | os.PathLike):
         raise UsageError(
             f"The data must be a DataFrame, a path or a list of paths, not {type(item).__name__}."
         )
     path = os.fspath(item)
-    if path != "-" and (not os.path.exists(path) or os.path.isdir(path)):
+    if path != "-" and not os.path.exists(path):
         raise UsageError(f"There is no file {quoted(path)}. Check its name and folder.")
     suffix = os.path.splitext(path)[1].lower()
-    if suffix in (".parquet", ".pq"):
-        return parquet_reader(path, spec)
-    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-        from regcli.files.excel import sheet_as_csv
+    if suffix in (".parquet", ".pq") or os.path.isdir(path):
+        from regcli.files.parquet import parquet_reader
 
-        decimal = spec.decimal or "."  # never inferred, since a sheet's real numbers are written with it
-        content, notes = sheet_as_csv(path, spec.sheet, decimal)
-        reader = TextReader(Source(path, content=content), replace(spec, sep=",", decimal=decimal))
-        reader.notes = [*notes, *reader.notes]
-        return reader
+        return parquet_reader(path, spec)
+    if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+        from regcli.files.workbook import workbook_reader
+
+        return workbook_reader(path, spec)
     if spec.sheet:
-        raise UsageError(f"--sheet applies to Excel files, and {path} is not one.")
-    return TextReader(Source(path, spec.encoding), spec)
+        raise UsageError(f"--sheet applies to workbooks, and {path} is not one.")
+    return TextReader(Source(path, spec), spec)
 
 
 class Table:
@@ -69,175 +70,161 @@ class Table:
         if sum(isinstance(item, str) and item == "-" for item in items) > 1:
             raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
         self.readers = [_open(item, spec) for item in items]
-        self.first = self.readers[0]
+        self.first, self.name = self.readers[0], listed((reader.name for reader in self.readers), 3)
         self.names = list(self.first.positions)
-        self.name = listed((reader.name for reader in self.readers), 3)
+        self._where = Where(spec.where, self.names) if spec.where else None
+        self._surveyed: dict[str, Counter[str]] = {}
         self._known: dict[str, Column | DataError] = {}
-        self._cells: dict[str, Sequence[str]] = {}
-        self._variety: dict[str, tuple[int, int]] = {}
+        self._latest: Scan | None = None
 
-    @property
-    def notices(self) -> list[Notice]:
-        return [
-            Notice("layout", f"In {reader.name}, {note}.") for reader in self.readers for note in reader.notes
-        ]
+    def is_whole(self, name: str) -> bool:
+        """Whether `cells` has the column's every cell, or as many as are ever counted."""
+        return name in self._surveyed or (len(self.readers) == 1 and self.first.whole and not self._where)
 
-    def cells(self, name: str) -> Sequence[str]:
-        """The cells that a column was judged by."""
-        return self._cells.get(name) or self.first.sample(name)
+    def cells(self, name: str) -> Counter[str]:
+        """How often each cell occurs in the rows that the column is judged by, in order of appearance."""
+        if name in self._surveyed:
+            return self._surveyed[name]
+        cells = self.first.sample(name)
+        if self._where and name not in self._where.names:
+            tested = dict(enumerate(replace(c, lenient=True) for c in self.columns(self._where.names)))
+            frame = pd.DataFrame({i: self.first.sample(c.name) for i, c in tested.items()}, dtype=object)
+            marks, lines = self.first.conventions.marks, np.arange(len(frame))
+            kept: Any = Wanted({}, self._where, tested).block(frame, marks, self.name, lines)[1]
+            cells = list(compress(cells, kept))
+        return Counter(map(str.strip, cells))
 
-    def is_numeric(self, name: str) -> bool:
-        try:
-            return self.first.describe(name).kind == "number"
-        except DataError:
-            return False
+    def _judge(self, name: str) -> Column | DataError:
+        if name not in self._known:
+            heading = self.first.header[self.first.positions[name]]
+            try:
+                column = self.first.describe(name, lambda: self.cells(name))
+                respelt = heading != name and column_name(heading) == name
+                self._known[name] = replace(column, heading=heading) if respelt else column
+            except DataError as error:
+                self._known[name] = error
+        return self._known[name]
 
-    def date_readings(self, name: str) -> Sequence[Column]:
-        """The ways to read a column of every input as dates: none, one, or more if it is ambiguous."""
-        if not all(find_name(name, list(reader.positions)) for reader in self.readers[1:]):
-            return ()
-        try:
-            if self.first.describe(name).kind != "date":
-                return ()
-        except DataError as error:
-            if not isinstance(error, AmbiguousError) or not error.readings:
-                return ()
-        try:
-            return self.columns([name])
-        except DataError as error:
-            return error.readings if isinstance(error, AmbiguousError) else ()
+    def may_hold(self, name: str, kind: str) -> bool:
+        """Judging by the first rows alone, and allowing for unclear spelling."""
+        found = self._judge(name)
+        unclear = "date" if isinstance(found, AmbiguousDatesError) else "number"
+        return kind == (unclear if isinstance(found, DataError) else found.kind)
 
-    def variety(self, name: str) -> tuple[int, int]:
-        """A column's numbers of distinct labels and of filled cells: in the sample, until it is counted."""
-        if name in self._variety:
-            return self._variety[name]
-        cells = self.first.conventions.marks.present(self.cells(name), numeric=False)
-        return len(set(cells)), len(cells)
+    def columns(self, names: Sequence[str], labels: Container[str] = ()) -> list[Column]:
+        """How these columns are read. Those wanted as `labels` may be of unclear spelling."""
 
-    def count_labels(self, names: Sequence[str]) -> None:
-        """Find the variety of these whole columns, or that it is past the limit."""
-        found = {name: set[str]() for name in names if name not in self._variety}
-        if not found or (len(self.readers) == 1 and self.first.whole):
-            return
-        filled = dict.fromkeys(found, 0)
-        scan = Scan(self.readers, [Column(name, "label", plain=False) for name in found])
-        with closing(scan.map(lambda parsed: parsed.block)) as blocks:
-            for block in blocks:
-                for name, labels in found.items():
-                    if len(labels) <= limits.LABELS:
-                        labels.update(block.levels[name].names)
-                        filled[name] += int(np.count_nonzero(~np.isnan(block[name])))
-                if all(len(labels) > limits.LABELS for labels in found.values()):
-                    break
-        self._variety |= {name: (len(labels), filled[name]) for name, labels in found.items()}
+        def is_open(name: str) -> bool:
+            found = self._judge(name)
+            return isinstance(found, DataError) or (found.kind != "number" and not found.settled)
 
-    def is_zero_or_one(self, column: Column) -> bool:
-        """Whether a column of numbers holds both 0 and 1, and nothing else."""
-        cells = self.first.conventions.marks.present(self.cells(column.name), numeric=True)
-        if not np.isin(parse_numbers(list(set(cells)), column.decimal), (0, 1)).all():
-            return False
-        seen: set[float] = set()
-        with closing(self.scan([column]).map(lambda parsed: np.unique(parsed.block[column.name]))) as parts:
-            for values in parts:
-                seen.update(values[~np.isnan(values)].tolist())
-                if not seen <= {0, 1}:
-                    return False
-        return seen == {0, 1}
-
-    def columns(self, names: Sequence[str], as_labels: Container[str] = ()) -> list[Column]:
-        """Decide how these columns are read, looking past the sample only where it leaves that open.
-
-        Those wanted `as_labels` may be dates or numbers of unclear spelling.
-        """
-        fresh = [name for name in names if name not in self._known]
-        open_names = [name for name in fresh if not self._decide(name, None)]
-        if open_names and (len(self.readers) > 1 or not self.first.whole):
-            self._look_further(open_names)
+        self.survey([name for name in names if name not in labels and is_open(name)])
         columns = []
         for name in names:
-            known = self._known[name]
-            if isinstance(known, DataError) and name not in as_labels:
-                raise known
-            columns.append(Column(name, "label") if isinstance(known, DataError) else known)
+            found = self._judge(name)
+            if name in labels:
+                found = Column(name, "label") if isinstance(found, DataError) else found
+                found = as_labels(found, self.cells(name), self.is_whole(name))
+            if isinstance(found, DataError):
+                raise found
+            columns.append(found)
         return columns
 
-    def _decide(self, name: str, cells: Sequence[str] | None) -> bool:
-        try:
-            column = self.first.describe(name, cells=cells)
-            heading = self.first.header[self.first.positions[name]]
-            respelt = heading != name and column_name(heading) == name
-            self._known[name] = replace(column, heading=heading) if respelt else column
-        except DataError as error:
-            self._known[name] = error
-            return not isinstance(error, AmbiguousError)
-        return column.kind != "empty"
-
-    def _look_further(self, names: list[str]) -> None:
-        found: dict[str, list[str]] = {name: [] for name in names}
-        scan = Scan(self.readers, [Column(name, "label", plain=False) for name in names])
+    def survey(self, names: Sequence[str]) -> bool:
+        """Count these columns' cells in all the rows, up to the limit on labels. False if that was done."""
+        found = {name: Counter[str]() for name in names if not self.is_whole(name)}
+        if not found:
+            return False
+        filtered = not (self._where and found.keys() & self._where.names)
+        scan = self._scan([Column(name, "label", plain=False) for name in found], filtered=filtered)
         with closing(scan.map(lambda parsed: parsed.block)) as blocks:
             for block in blocks:
-                for name, cells in list(found.items()):
+                for name, counts in ((n, c) for n, c in found.items() if len(c) <= limits.LABELS):
                     labels, codes = block.levels[name].names, block[name]
-                    if isinstance(self._known[name], AmbiguousError):
-                        cells[:] = [*cells[:100], *{label[:10]: label for label in labels}.values()]
-                        settled = self._decide(name, cells)
-                    else:
-                        room = _ENOUGH_CELLS - len(cells)
-                        cells += [labels[int(code)] for code in codes[~np.isnan(codes)][:room]]
-                        settled = self._decide(name, cells) and len(cells) == _ENOUGH_CELLS
-                    self._cells[name] = cells
-                    if settled:
-                        del found[name]
-                if not found:
-                    return
+                    if labels and looks_like_date(labels[0]):
+                        labels = list(map(day_of, labels))
+                    sizes = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(labels))
+                    for label, size in zip(labels, sizes.tolist(), strict=True):
+                        counts[label] += size
+                if all(len(counts) > limits.LABELS for counts in found.values()):
+                    break
+        self._surveyed |= found
+        self._known = {name: known for name, known in self._known.items() if name not in found}
+        return True
 
-    def scan(self, columns: Sequence[Column]) -> "Scan":
-        """For columns that this table decided."""
-        return Scan(self.readers, columns, decided=True)
+    def settled(self, work: Callable[[], R]) -> R:
+        """Do some work with the table, afresh whenever its first pass shows that it was misjudged."""
+        while True:
+            try:
+                return work()
+            except TotalsError:
+                assert self._latest is not None
+                self._latest.settle_totals()
+                self._known, self._surveyed = {}, {}
+            except DoubtError as error:
+                if not self.survey([name for name in error.names if name in self.names]):
+                    raise DataError(str(error)) from None
 
+    def scan(self, columns: Sequence[Column], decided: bool = True, keep_empty: bool = False) -> Scan:
+        """Unless this table `decided` the columns, they are a model's, and only their kinds are settled.
 
-class Scan:
-    """Some columns of some inputs, ready to be read. Each input may spell and order them in its own way."""
+        It belongs within `settled`, unless it is to `keep_empty` rows and so answer every line as it comes.
+        """
+        self._latest = self._scan(columns, decided, keep_empty, watches_totals=not keep_empty)
+        return self._latest
 
-    def __init__(self, readers: Sequence[Reader], columns: Sequence[Column], decided: bool = False) -> None:
-        self.parts = [
-            (reader, {c.name: c for c in columns} if decided and not position else _adapted(reader, columns))
-            for position, reader in enumerate(readers)
+    def _scan(
+        self,
+        columns: Sequence[Column],
+        decided: bool = True,
+        keep_empty: bool = False,
+        watches_totals: bool = False,
+        filtered: bool = True,
+    ) -> Scan:
+        where = self._where if filtered else None
+        tested, parts = self.columns(where.names) if where else [], []
+        for reader in self.readers:
+            own = reader is self.first
+            wanted = self._placed(reader, columns, decided and own), where, self._placed(reader, tested, own)
+            parts.append((reader, Wanted(*wanted, keep_empty)))
+        return Scan(parts, watches_totals)
+
+    def _placed(self, reader: Reader, columns: Sequence[Column], as_they_are: bool) -> dict[int, Column]:
+        """Each input may spell and order the columns in its own way."""
+        names, placed = list(reader.positions), {}
+        for column in columns:
+            name = column.name if column.name in reader.positions else find_name(column.name, names)
+            if name is None or reader.positions[name] in placed:
+                raise UsageError(
+                    f"{reader.name} has no column {quoted(column.name)}.{suggestion(column.name, names)} "
+                    f"Its columns are: {listed(names, 20)}."
+                )
+            if not as_they_are:
+                cells = lambda name=name: Counter(map(str.strip, reader.sample(name)))  # noqa: E731
+                column = replace(
+                    reader.describe(name, cells, column), name=column.name, lenient=column.lenient
+                )
+            placed[reader.positions[name]] = column
+        return placed
+
+    def notices(self, tally: dict[str, Any], columns: Sequence[Column] = ()) -> list[Notice]:
+        """What was chosen in opening the inputs and in reading `columns`, and what a pass left out."""
+        found = [
+            Notice("layout", f"In {reader.name}, {note}.") for reader in self.readers for note in reader.notes
         ]
-
-    def map(
-        self, function: Callable[[Parsed], R], again: bool = True, keep_empty: bool = False
-    ) -> Generator[R, None, None]:
-        """Parse each chunk and apply a function, on all cores; yield the results in order."""
-        sizes = [reader.size for reader, _ in self.parts]
-        size = None if None in sizes else sum(filter(None, sizes))
-
-        def work(job: tuple[Reader, dict[str, Column], Any, int]) -> tuple[R, int]:
-            reader, columns, chunk, amount = job
-            return function(reader.parse(chunk, columns, keep_empty)), amount
-
-        jobs = ((reader, columns, *chunk) for reader, columns in self.parts for chunk in reader.chunks(again))
-        with progress.task("Reading", size) as advance:
-            for result, amount in ordered_map(work, jobs):
-                advance(amount)
-                yield result
-
-
-def _adapted(reader: Reader, columns: Sequence[Column]) -> dict[str, Column]:
-    names, adapted = list(reader.positions), {}
-    for column in columns:
-        name = column.name if column.name in reader.positions else find_name(column.name, names)
-        if name is None or name in adapted:
-            raise UsageError(
-                f"{reader.name} has no column {quoted(column.name)}.{suggestion(column.name, names)} "
-                f"Its columns are: {listed(names, 20)}."
+        kinds = [
+            (kind.partition(" above"), count) for kind, count in tally.get("skipped", {}).items() if count
+        ]
+        if skipped := [counted(count, noun) + above + rest for (noun, above, rest), count in kinds]:
+            found.append(Notice("skipped", f"Skipped {', '.join(skipped)}."))
+        dates = [c for c in columns if c.kind == "date" and c.date_format != ISO and not c.lenient]
+        if dates and not self.first.conventions.date_format:
+            formats = listed((f"{quoted(column.name)} as {column.date_format}" for column in dates), 4)
+            found.append(Notice("date-format", f"Read the dates in {formats}; --date-format names another."))
+        if marks := tally.get("marks"):
+            cells = listed(
+                (f"{' and '.join(map(quoted, marks[name]))} in {quoted(name)}" for name in marks), 3
             )
-        adapted[name] = replace(reader.describe(name, like=column), name=column.name, lenient=column.lenient)
-    return adapted
-
-
-def skipped_notices(skipped: dict[str, int]) -> list[Notice]:
-    kinds = [(kind.partition(" above"), count) for kind, count in skipped.items() if count]
-    parts = [counted(count, noun) + above + rest for (noun, above, rest), count in kinds]
-    return [Notice("skipped", f"Skipped {', '.join(parts)}.")] if parts else []
+            advice = self.first.conventions.marks.option_with([], without=set().union(*marks.values()))
+            found.append(Notice("gap-labels", f"Took {cells} for gaps. If that is a label, add {advice}"))
+        return found

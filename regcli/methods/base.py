@@ -35,9 +35,9 @@ class Solution(ABC):
         """How the size of errors varies with the prediction."""
         return np.ones_like(predictions)
 
-    def is_determined(self, x: Array) -> Array:
-        """Which rows' predictions follow from the training rows, rather than from an arbitrary choice."""
-        return np.ones(len(x), dtype=bool)
+    def lacking_terms(self, x: Array) -> Array:
+        """For each row, the number of a dropped term that its prediction would need, or 0 if none."""
+        return np.zeros(len(x), dtype=np.intp)
 
     def to_json(self) -> Json:
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}

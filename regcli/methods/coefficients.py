@@ -65,10 +65,13 @@ class Coefficients(Solution):
             errors[np.linalg.norm(combine(self.blind), axis=-1) > _LEANING * errors] = np.nan
         return np.asarray(errors)
 
-    def is_determined(self, x: Array) -> Array:
+    def lacking_terms(self, x: Array) -> Array:
         if self.undetermined is None:
-            return super().is_determined(x)
-        return np.asarray((np.abs(linear_predictor(x, self.undetermined)) <= 1).all(axis=0))
+            return super().lacking_terms(x)
+        # A dropped term depends on earlier ones, so it is the last in its relation.
+        dropped = len(self.values) - 1 - (self.undetermined[::-1] != 0).argmax(axis=0)
+        broken = ~(np.abs(linear_predictor(x, self.undetermined)) <= 1)
+        return np.where(broken.any(axis=0), dropped[broken.argmax(axis=0)], 0)
 
 
 @dataclass(frozen=True)

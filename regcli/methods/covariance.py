@@ -9,9 +9,9 @@ from regcli.compute.arrays import Array, Batch, or_one, with_ones
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Json, Notice
-from regcli.core.text import listed, quoted
+from regcli.core.text import listed, quoted, shell_list
 from regcli.data.dataset import Dataset
-from regcli.design.dates import is_sorted
+from regcli.files.dates import is_sorted
 from regcli.methods.base import Fit
 from regcli.methods.coefficients import Coefficients
 from regcli.stats import sandwich
@@ -111,8 +111,16 @@ class Sandwich:
 
     def _serial(self) -> _Meat:
         data = self.data
-        name = data.training.roles.steered_by("lags")
+        name = data.training.roles.series
         times = data.subset.rows.column(name) if name else np.empty(0)
+        if name and np.isnan(times).any():
+            if not is_sorted(times):
+                raise DataError(
+                    f"--se hac follows {quoted(name)}, and some rows have no date there. Drop them with "
+                    f"--order-by {shell_list([name])}, or keep the file's order with "
+                    f"--exclude {shell_list([name])}"
+                )
+            times = times[:0]
         moments = np.unique(times)
         timed = len(moments) > 1
         periods = len(moments) if timed else data.count

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from regcli.core.report import Estimate, PValue, Ranked, Share
+from regcli.core.report import Estimate, Figures, PValue, Ranked, Share
 from regcli.core.text import printable
 
 _DIGITS = {Estimate: 6, Ranked: 5}
@@ -39,7 +39,7 @@ def column_texts(heading: str, values: Sequence[object], decimals: int | None) -
         decimals = 4
     texts = [cell_text(heading, value, decimals) for value in values]
     if not any(isinstance(value, int | float) for value in values):
-        return texts, False
+        return texts, isinstance(heading, Figures)
     if isinstance(heading, PValue):
         return texts, True
     tails = [len(text) - text.index(".") if "." in text else 0 for text in texts]

@@ -1,6 +1,6 @@
 """A model's predictors together: one, or one for each group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from regcli.design.design import Design
 from regcli.design.variables import MISSING_LEVEL, Variable, derive, undefined
 from regcli.files.block import Block
 from regcli.files.columns import Column
+from regcli.methods.coefficients import Coefficients
 from regcli.stats.metrics import Errors
 from regcli.workflows.predictor import Predicted, Predictor, unknown_levels
 
@@ -40,6 +41,15 @@ class Predictors:
     @cached_property
     def _group_names(self) -> list[str]:
         return list(self.groups)
+
+    def as_in_validation(self) -> "Predictors":
+        """A term that the training part of the rows could not determine has no effect, as in a fold."""
+        groups = {
+            group: replace(predictor, solution=replace(predictor.solution, undetermined=None))
+            for group, predictor in self.groups.items()
+            if isinstance(predictor.solution, Coefficients)
+        }
+        return replace(self, groups=self.groups | groups)
 
     def columns(self, extra: list[str] | None = None) -> list[Column]:
         """What must be read in order to predict."""
@@ -78,7 +88,7 @@ class Predictors:
                 part.values = filled
             values[:, rows], tally = part.values, combine(tally, part.tally)
         counts = {"rows": len(block), "failed": int(np.isnan(values[0]).sum())}
-        return Predicted(values, combine(tally | counts, {"skipped": block.tally.get("skipped", {})}))
+        return Predicted(values, tally | counts | block.tally)
 
     def errors(self, block: Block) -> tuple[dict[Any, Errors], dict[str, Any]]:
         """For each group, on the rows that have both a prediction and a target; and a tally of the others."""
@@ -126,8 +136,11 @@ def failure_notices(tally: dict[str, Any], outcome: str) -> list[Notice]:
     for name, levels in list(tally.get("unseen", {}).items())[:4]:
         causes.append(f"{listed(map(quoted, sorted(levels)), 4)} in {quoted(name)}, not seen in training")
     causes += [f"{name} is undefined" for name in list(tally.get("undefined", {}))[:4]]
-    if tally.get("undetermined"):
-        causes.append("a combination of values that no training row had, and that a dropped term would need")
+    if terms := listed(map(quoted, tally.get("undetermined", {})), 4):
+        causes.append(
+            f"no training row had such values, which need the dropped {terms}. To predict them all the "
+            "same, fit without that or with a ridge penalty"
+        )
     causes += ["a prediction too large for a number"] if tally.get("overflow") else []
     rows = f"{tally['failed']:,} of {counted(tally['rows'], 'row')}"
     return [Notice("not-predicted", f"{outcome} {rows}: {'; '.join(causes)}.")]

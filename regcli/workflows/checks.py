@@ -27,7 +27,8 @@ def data_notices(training: Training, shuffles: bool) -> list[Notice]:
     values = sample.columns(numeric)
     complete = ~np.isnan(values.sum(axis=1))
     numeric, values = [name for name, whole in zip(numeric, complete, strict=True) if whole], values[complete]
-    notices = [*_sentinels(training), *_level_notices(training), *_leak(training, numeric, values)]
+    notices = [*_level_notices(training), *_leak(training, numeric, values)]
+    notices += _date_notices(training, shuffles)
     if len(sample) < 20 or training.spec.frequency:
         return notices
     steps = np.diff(values, axis=1)
@@ -64,6 +65,19 @@ def data_notices(training: Training, shuffles: bool) -> list[Notice]:
     return notices
 
 
+def _date_notices(training: Training, shuffles: bool) -> Iterator[Notice]:
+    """Dates that were not followed, such as those of a panel that is sorted by something else first."""
+    roles, spec, split = training.roles, training.spec, training.whole.split
+    if not roles.dates:
+        return
+    dates, advice = listed(map(quoted, roles.dates), 3), f"add --order-by {shell_list(roles.dates[:1])}"
+    if spec.se == "hac" and len(roles.dates) > 1:
+        yield Notice("ordered", f"--se hac follows the file's order. To follow one of {dates}, {advice}")
+    elif shuffles and not (spec.split or split.ordered or split.group):
+        message = f"The rows are held out at random, despite the dates in {dates}, which flatters a forecast."
+        yield Notice("ordered", f"{message} To split by time, {advice}")
+
+
 def _identifiers(training: Training, names: list[str], values: Array) -> list[str]:
     sample, found = training.profile.sample, []
     for position in np.flatnonzero((values == np.round(values)).all(axis=1)):
@@ -75,26 +89,6 @@ def _identifiers(training: Training, names: list[str], values: Array) -> list[st
         if counts or (_IDENTIFIER.search(name) and len(np.unique(column)) > len(column) / 2):
             found.append(name)
     return found
-
-
-def _sentinels(training: Training) -> Iterator[Notice]:
-    profile = training.profile
-    suspect = (
-        (profile.sentinels >= 2)
-        & (profile.sentinels < profile.count)
-        & ((profile.high > 1) | (profile.low < -1))
-    )
-    positions = [i for i in np.flatnonzero(suspect).tolist() if profile.names[i] in training.roles.columns]
-    if positions:
-        parts = [
-            f"{quoted(profile.names[i])} holds {profile.low[i]:g} ({profile.sentinels[i]:,.0f} times)"
-            for i in positions
-        ]
-        marks = ",".join(dict.fromkeys(f"{profile.low[i]:g}" for i in positions))
-        yield Notice(
-            "sentinel",
-            f"{listed(parts, 3)}, and no other negative value. If that means missing, add --na={marks}",
-        )
 
 
 def _level_notices(training: Training) -> Iterator[Notice]:

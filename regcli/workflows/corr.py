@@ -13,13 +13,13 @@ from regcli.core.report import Either, Json, Notice, PValue, Report, Section, Ta
 from regcli.core.request import parse_request
 from regcli.core.spec import Spec
 from regcli.core.text import counted, listed, match_name, match_names, quoted
-from regcli.data.rows import Rows
 from regcli.data.training import open_rows
-from regcli.design.roles import as_labels
+from regcli.design.profile import Profile
+from regcli.design.suspects import suspect_notices
 from regcli.design.usable import usable_columns
 from regcli.files.block import Block
 from regcli.files.columns import Column
-from regcli.files.table import Data, skipped_notices
+from regcli.files.table import Data
 from regcli.files.table import Table as InputTable
 from regcli.stats import dependence
 from regcli.stats.dependence import REDUNDANT, Dependence, PairSums
@@ -28,6 +28,8 @@ from regcli.workflows.result import Result, plain, quiet
 T = TypeVar("T")
 
 _FROM_SUMS = ("pearson", "covariance", "distance")
+_FEW_LEVELS = 4
+"""So few words at the top of a column may be marks that numbers follow."""
 _SHOWN_PAIRS = 15
 _SHOWN_RANKS = 30
 _TITLES = {
@@ -50,13 +52,28 @@ def corr(data: Data, target: str | None = None, **options: object) -> Result:
     if spec.scheduler and spec.measure not in _FROM_SUMS:
         raise UsageError(f"--scheduler applies to --method {', '.join(_FROM_SUMS)}.")
     table = InputTable(data, spec)
+    return table.settled(lambda: _corr(table, spec))
+
+
+def _corr(table: InputTable, spec: Spec) -> Result:
     target = match_name(spec.target, table.names) if spec.target else None
     columns, notices = _columns(table, spec, target)
     names = [column.name for column in columns]
     rows = open_rows(table.scan(columns), _unchanged, spec, keep=False)
+    numeric = [column.name for column in columns if not column.is_label]
+
+    def look(block: Block) -> tuple[Profile, PairSums | list[Block]]:
+        summed = spec.measure in _FROM_SUMS
+        if not summed:
+            way_out = "Choose fewer columns with -x, or use --method pearson."
+            limits.require_memory(3 * len(columns) * int(block.index[-1]), "Ranking these rows", way_out)
+        return Profile.of(block, numeric, [], None), PairSums.of(_numbers(block, columns)) if summed else [
+            block
+        ]
+
+    profile, sums = _require_rows(rows.reduce(look), table)
     if spec.measure in _FROM_SUMS:
-        sums = rows.reduce(lambda block: PairSums.of(_numbers(block, columns)))
-        found = _require_rows(sums, table).pearson()
+        found = sums.pearson()
         strength = found.values
         values = (
             sums.covariance()
@@ -66,9 +83,9 @@ def corr(data: Data, target: str | None = None, **options: object) -> Result:
             else strength
         )
     else:
-        found, strength = _by_ranks(_require_rows(_gather(rows, columns), table), columns, spec.measure)
+        found, strength = _by_ranks(_gather(sums, columns), columns, spec.measure)
         values = found.values
-    notices = [*table.notices, *skipped_notices(rows.tally.get("skipped", {})), *notices]
+    notices = [*table.notices(rows.tally, columns), *suspect_notices(table, columns, profile), *notices]
     pairs = _strongest_pairs(names, values, strength, found)
     constant = [name for name, own in zip(names, strength.diagonal(), strict=True) if not own > 0]
     redundant = [
@@ -120,9 +137,11 @@ def _columns(table: InputTable, spec: Spec, target: str | None) -> tuple[list[Co
     named, excluded, categorical = (
         match_names(x, table.names) for x in (spec.features, spec.exclude, spec.categorical)
     )
-    if spec.measure == "mi" and not named:  # no first pass follows to find free text among the labels
-        others = table.columns(table.names, as_labels=table.names)
-        table.count_labels([column.name for column in others if column.kind == "label"])
+    if not named:  # the labels' levels are never counted here, so only a survey can confirm their kind
+        others = [name for name in table.names if name not in excluded and table.may_hold(name, "label")]
+        table.survey(
+            [name for name in others if spec.measure == "mi" or len(table.cells(name)) < _FEW_LEVELS]
+        )
     named, notices = (
         (named, [])
         if named
@@ -131,9 +150,7 @@ def _columns(table: InputTable, spec: Spec, target: str | None) -> tuple[list[Co
         )
     )
     names = list(dict.fromkeys([*(name for name in named if name not in excluded), *filter(None, [target])]))
-    columns = [
-        as_labels(c) if c.name in categorical else c for c in table.columns(names, as_labels=categorical)
-    ]
+    columns = table.columns(names, labels=categorical)
     columns = [replace(column, kind="number") if column.kind == "empty" else column for column in columns]
     text = [column.name for column in columns if column.kind in ("label", "code") and spec.measure != "mi"]
     if asked := [name for name in text if spec.features or name == target]:
@@ -176,15 +193,9 @@ def _numbers(block: Block, columns: Sequence[Column], numbering: dict[str, int] 
     return values
 
 
-def _gather(rows: Rows, columns: Sequence[Column]) -> Array | None:
-    parts, numbering, cells = [], dict[str, int](), 0
-    for block in rows.map(_unchanged):
-        parts.append(_numbers(block, columns, numbering))
-        cells += parts[-1].size
-        limits.require_memory(
-            3 * cells, "Ranking these rows", "Choose fewer columns with -x, or use --method pearson."
-        )
-    return np.hstack(parts) if parts else None
+def _gather(blocks: list[Block], columns: Sequence[Column]) -> Array:
+    numbering: dict[str, int] = {}
+    return np.hstack([_numbers(blocks.pop(0), columns, numbering) for _ in range(len(blocks))])
 
 
 def _by_ranks(values: Array, columns: Sequence[Column], measure: str) -> tuple[Dependence, Array]:

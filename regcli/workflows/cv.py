@@ -15,7 +15,7 @@ from regcli.core.spec import VALIDATION_OPTIONS, Spec
 from regcli.core.text import counted, listed
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
-from regcli.files.table import Data, paths_of
+from regcli.files.table import Data
 from regcli.methods.base import estimator_for
 from regcli.stats.metrics import Errors, choose
 from regcli.workflows import plots
@@ -23,7 +23,7 @@ from regcli.workflows.checks import data_notices
 from regcli.workflows.final import fit_finally
 from regcli.workflows.fit_report import describe_params
 from regcli.workflows.result import Result, plain, quiet
-from regcli.workflows.start import Start, need_of
+from regcli.workflows.start import Start, begin, need_of
 from regcli.workflows.tuning import Tuning, describe_split, flexibility, params_of, tune
 from regcli.workflows.validation import (
     as_loss,
@@ -50,8 +50,11 @@ class _Entry:
 @quiet
 def cv(data: Data, target: str | None = None, **options: object) -> Result:
     """Cross-validate the given methods or, with none given, all that suit. The options are `regcli cv`'s."""
-    spec, lists = parse_request("cv", {"target": target, **options})
-    start = Start(spec, lists, data)
+    return begin(*parse_request("cv", {"target": target, **options}), data, _cv)
+
+
+def _cv(start: Start) -> Result:
+    spec = start.spec
     specs = start.specs(
         [name for name, method in METHODS.items() if start.suits(method) and method.target != "two classes"]
     )
@@ -71,7 +74,7 @@ def cv(data: Data, target: str | None = None, **options: object) -> Result:
         entries[position].fields for position in np.argsort(np.fmax(losses, slack or -np.inf), kind="stable")
     ]
     notices += _dominance_notices(total(best.folds), metric)
-    sources, count = paths_of(data), fold_count(winner)
+    sources, count = start.sources, fold_count(winner)
     fields = {
         "split": "kfold" if split.kind == "column" else split.kind,
         "k": count,

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from regcli.core.errors import UsageError
 from regcli.core.text import BLANKS, is_plain_number
 from regcli.design.design import Design, Factor
-from regcli.design.expression import OPERATORS, Expression
 from regcli.design.variables import MISSING_LEVEL, Variable
 from regcli.files.columns import Column
+from regcli.files.expression import OPERATORS, Expression
 from regcli.methods.coefficients import Coefficients
 from regcli.workflows.applying import Predictors
 from regcli.workflows.equation import equations, shifted_values

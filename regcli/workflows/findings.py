@@ -10,7 +10,7 @@ from regcli.core.registry import method_of
 from regcli.core.report import Json
 from regcli.core.text import listed, quoted, shell_list
 from regcli.data.dataset import Dataset
-from regcli.design.dates import is_sorted
+from regcli.files.dates import is_sorted
 from regcli.methods.coefficients import Coefficients
 from regcli.stats.inference import chi_squared_p
 from regcli.workflows.diagnostics import diagnose, pearson_residuals

@@ -21,7 +21,7 @@ from regcli.workflows.model import Model
 from regcli.workflows.race import race
 from regcli.workflows.result import plain, quiet
 from regcli.workflows.score import errors_in, held_out_metrics
-from regcli.workflows.start import Start, need_of
+from regcli.workflows.start import Start, begin, need_of
 from regcli.workflows.tuning import describe_split
 
 
@@ -33,9 +33,11 @@ def fit(data: Data, target: str | None = None, **options: object) -> Model:
 @quiet
 def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     """If `saving`, the first pass also prepares the folds that prediction intervals come from."""
-    spec, lists = parse_request("fit", options)
-    start = Start(spec, lists, data)
-    specs = start.specs()
+    return begin(*parse_request("fit", options), data, lambda start: _fit(start, saving))
+
+
+def _fit(start: Start, saving: bool) -> Model:
+    spec, specs = start.spec, start.specs()
     if len(specs) > 1 and spec.by:
         raise UsageError("Solvers are compared on one fit. Name one --solver, or drop --by.")
     spec, method = specs[0], method_of(specs[0])
@@ -49,7 +51,7 @@ def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     need = need_of(specs, folds=saving and calibrates)
     training, specs = start.read(specs, need, splits=holds_out or (saving and calibrates))
     notices = [*training.notices, *data_notices(training, shuffles=tunes or bool(spec.test_size))]
-    sources = paths_of(data) + (paths_of(spec.test) if spec.test is not None else [])
+    sources = start.sources + (paths_of(spec.test) if spec.test is not None else [])
     training, held_out, how = _hold_out(training, spec)
     if spec.by:
         model = by_group(training, specs[0], notices, sources)
@@ -85,7 +87,7 @@ def _hold_out(training: Training, spec: Spec) -> tuple[Training, Rows | None, st
 
 def _add_test_metrics(model: Model, held_out: Rows | None, how: str, spec: Spec) -> None:
     if held_out:
-        groups, tally = held_out.reduce(model.predictors.errors)
+        groups, tally = held_out.reduce(model.predictors.as_in_validation().errors)
         notices = [*failure_notices(tally, "Of those held out, could not score"), *fill_notices(tally)]
         if not groups:
             raise DataError(notices[0].message)

@@ -23,6 +23,9 @@ from regcli.workflows.fit_report import fit_report
 from regcli.workflows.predictor import Predictor
 from regcli.workflows.result import Reported, Result, frame_of, plain, quiet
 
+_OF_THE_FILE = ("where", "ignore_lines")
+"""Options that say nothing about other rows than the training file's."""
+
 
 @dataclass(eq=False, repr=False)
 class Model(Reported):
@@ -92,7 +95,9 @@ class Model(Reported):
             {
                 "written_by": f"regcli {__version__}",
                 "method": self.fields["method"],
-                "options": plain(self.options),
+                "options": plain(
+                    {name: value for name, value in self.options.items() if name not in _OF_THE_FILE}
+                ),
                 "report": self.fields,
                 "by": by and {"column": asdict(by[0]), "variable": asdict(by[1])},
                 "predictors": parts,

@@ -12,7 +12,7 @@ from regcli.core.request import command_line, objection, parse_request
 from regcli.core.spec import Spec
 from regcli.core.text import counted
 from regcli.data.dataset import Dataset
-from regcli.files.table import Data, paths_of
+from regcli.files.table import Data
 from regcli.files.table import Table as InputTable
 from regcli.methods.base import estimator_for
 from regcli.methods.least_squares import TooFewRowsError, least_squares
@@ -25,7 +25,7 @@ from regcli.workflows.final import fit_finally
 from regcli.workflows.predictor import Predictor
 from regcli.workflows.result import Result, plain, quiet
 from regcli.workflows.score import errors_in
-from regcli.workflows.start import Start
+from regcli.workflows.start import Start, begin
 from regcli.workflows.tuning import describe_split, params_of, tune
 from regcli.workflows.validation import (
     as_loss,
@@ -52,8 +52,10 @@ class _Degree:
 @quiet
 def poly_sweep(data: Data, target: str | None = None, **options: object) -> Result:
     """Fit and validate each degree. The options are those of `regcli poly-sweep`."""
-    spec, lists = parse_request("poly-sweep", {"target": target, **options})
-    start = Start(spec, lists, data)
+    return begin(*parse_request("poly-sweep", {"target": target, **options}), data, _sweep)
+
+
+def _sweep(start: Start) -> Result:
     (spec,) = start.specs()
     if reason := objection(spec, "no_intercept"):
         raise UsageError(reason.replace("--no-intercept", "poly-sweep"))
@@ -98,7 +100,7 @@ def poly_sweep(data: Data, target: str | None = None, **options: object) -> Resu
         side = "underfit" if position < winner else "overfit"
         fit.fields["verdict"] = "best" if position == winner else "close" if loss <= allowed else side
     notices += best.notices
-    sources = paths_of(data)
+    sources = start.sources
     fields = {
         "method": best.data.spec.method,
         "target": best.data.design.target.name,

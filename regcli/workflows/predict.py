@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from regcli.compute.arrays import Array
 from regcli.compute.parallel import combine
-from regcli.core.errors import UsageError
+from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Estimate, Notice, Report
 from regcli.core.report import Table as ReportTable
 from regcli.core.spec import Spec
@@ -27,7 +28,7 @@ from regcli.files import echo
 from regcli.files.columns import Column
 from regcli.files.frame_reader import frame_reader
 from regcli.files.reader import Parsed, Reader, fresh_name
-from regcli.files.table import Data, Scan, Table, skipped_notices
+from regcli.files.table import Data, Table
 from regcli.stats.metrics import likeliest
 from regcli.workflows.applying import (
     Predictors,
@@ -53,8 +54,11 @@ class Predicting:
         self._table = table = Table([_typed_rows(predictors, spec)] if spec.at else data, spec)
         weights = predictors.design.weights if spec.interval == "prediction" else None
         weighted = bool(weights and find_name(weights, table.names))
-        self._scan = Scan(table.readers, predictors.columns([weights] if weights and weighted else []))
-        self._notices = table.notices
+        columns = predictors.columns([weights] if weights and weighted else [])
+        self._scan = table.scan(columns, decided=False, keep_empty=True)
+        if all(reader.whole for reader in table.readers):  # a longer input is answered as it comes
+            with suppress(DataError):  # a row in doubt is only predicted, which does no harm
+                self._scan.settle_totals()
         classes = predictors.classes
         self.names = [
             "prediction",
@@ -66,10 +70,8 @@ class Predicting:
     @property
     def notices(self) -> list[Notice]:
         tally = self._tally
-        skipped = skipped_notices(tally.get("skipped", {}))
         return [
-            *self._notices,
-            *skipped,
+            *self._table.notices(tally),
             *failure_notices(tally, "No prediction for"),
             *fill_notices(tally),
             *interval_notices(tally),
@@ -89,7 +91,7 @@ class Predicting:
                 columns.insert(0, labels[np.where(np.isnan(columns[0]), -1, likeliest(predicted.values))])
             return present(parsed, columns), predicted.tally
 
-        for result, tally in self._scan.map(work, again=False, keep_empty=True):
+        for result, tally in self._scan.map(work, again=False):
             self._tally = combine(self._tally, tally)
             yield result
 
@@ -199,9 +201,10 @@ def predictions_frame(predictors: Predictors, data: Data, spec: Spec) -> pd.Data
             f"{min(refused)} applies on the command line. In Python, pass a DataFrame and join the result."
         )
     run = Predicting(predictors, data, spec)
-    parts = list(run.map(lambda parsed, columns: columns))
+    parts = list(run.map(lambda parsed, columns: [*columns, parsed.block.lines]))
+    rows = np.concatenate([part[-1] for part in parts]) - 2  # a DataFrame's lines count from 2
     columns = {name: np.concatenate([part[i] for part in parts]) for i, name in enumerate(run.names)}
-    frame = pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
+    frame = pd.DataFrame(columns, index=data.index.take(rows) if isinstance(data, pd.DataFrame) else None)
     target = predictors.design.columns.get(predictors.design.target.name)
     if target and target.kind in ("boolean", "code"):  # classes come back as the kind of value they were
         values = {label: _as_value(label, target) for label in predictors.classes}

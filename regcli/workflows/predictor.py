@@ -83,9 +83,9 @@ class Predictor:
         parts = [self._apply(known.take(rows), interval, level) for rows in runs]
         if parts:
             result[:, usable] = np.hstack([values for values, _ in parts])
-            determined = np.concatenate([flags for _, flags in parts])
-            tally["undetermined"] = int(np.count_nonzero(~determined))
-            usable[usable] = determined
+            lacking = np.concatenate([terms for _, terms in parts])
+            tally["undetermined"] = {design.names[term]: 1 for term in np.unique(lacking[lacking > 0])}
+            usable[usable] = lacking == 0
         tally["overflow"] = int(np.count_nonzero(~np.isfinite(result[0]) & usable))
         usable &= np.isfinite(result[0])
         result[:, ~usable] = np.nan
@@ -127,7 +127,7 @@ class Predictor:
         return usable, filled, tally | {"outside": int((outside & usable).sum())}
 
     def _apply(self, block: Block, interval: str | None, level: float) -> tuple[Array, Array]:
-        """The predictions with any intervals, and which of them the training rows determine."""
+        """The predictions with any intervals, and any dropped term that each would need."""
         x, solution = self.design.matrix(block), self.solution
         # Distances and kernels cannot take a value whose square overflows.
         wild: Any = ~(np.abs(x) < 1e150).all(axis=1) if not isinstance(solution, Coefficients) else []
@@ -136,7 +136,7 @@ class Predictor:
         if interval:
             values = np.vstack([values, self._ends(x, values[0], block, interval, level)])
         values[:, wild] = np.nan
-        return np.exp(values) if self.design.log_target else values, solution.is_determined(x)
+        return np.exp(values) if self.design.log_target else values, solution.lacking_terms(x)
 
     def _noise(self, block: Block) -> Array:
         """Each row's error SD against that of a row of weight 1; NaN where its weight is not known."""

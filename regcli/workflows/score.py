@@ -8,7 +8,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Facts, Json, Notice, Report, Section, Table, Text
 from regcli.core.spec import Spec
 from regcli.core.text import counted, find_name
-from regcli.files.table import Data, Scan, skipped_notices
+from regcli.files.table import Data
 from regcli.files.table import Table as InputTable
 from regcli.stats.metrics import Errors
 from regcli.workflows.applying import Predictors, failure_notices, fill_notices, range_notices
@@ -22,11 +22,14 @@ def errors_in(
     """The errors by group, the tally of the rows, and what reading them noticed."""
     table, design = InputTable(data, spec), predictors.design
     weights = [name for name in (design.weights, design.frequency) if name and find_name(name, table.names)]
-    scan = Scan(table.readers, predictors.columns([*design.target.columns, *weights]))
-    errors, tally = total(scan.map(lambda parsed: predictors.errors(parsed.block), again=False))
+    columns = predictors.columns([*design.target.columns, *weights])
+
+    def measure() -> tuple[dict[Any, Errors], dict[str, Any]]:
+        return total(table.scan(columns, decided=False).map(lambda parsed: predictors.errors(parsed.block)))
+
+    errors, tally = table.settled(measure)
     notices = [
-        *table.notices,
-        *skipped_notices(tally["skipped"]),
+        *table.notices(tally),
         *failure_notices(tally, f"In {table.name}, could not score"),
     ]
     if not errors:

@@ -12,7 +12,7 @@ from regcli.core.request import command_line, parse_request
 from regcli.core.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.core.text import counted, listed, quoted
 from regcli.data.dataset import Dataset
-from regcli.files.table import Data, paths_of
+from regcli.files.table import Data
 from regcli.methods.least_squares import TooFewRowsError
 from regcli.methods.separation import SeparationError
 from regcli.stats.dependence import REDUNDANT
@@ -24,7 +24,7 @@ from regcli.workflows.final import Search, fit_finally
 from regcli.workflows.model import Model
 from regcli.workflows.result import Result, plain, quiet
 from regcli.workflows.search import STRATEGIES, Features, Scorer, filter_scores, on_features
-from regcli.workflows.start import Start, need_of
+from regcli.workflows.start import Start, begin, need_of
 from regcli.workflows.tuning import describe_split, tune
 from regcli.workflows.validation import (
     as_loss,
@@ -50,8 +50,10 @@ class _Step:
 @quiet
 def select(data: Data, target: str | None = None, **options: object) -> Result:
     """Choose among the columns. The options are those of `regcli select`."""
-    spec, lists = parse_request("select", {"target": target, **options})
-    start = Start(spec, lists, data)
+    return begin(*parse_request("select", {"target": target, **options}), data, _select)
+
+
+def _select(start: Start) -> Result:
     (spec,) = start.specs()
     _check(spec, len(start.roles.features))
     training, (spec,) = start.read([spec], need_of([spec], folds=spec.criterion == "cv"), splits=True)
@@ -68,7 +70,7 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
         dict.fromkeys(name for feature in best.features for name in dataset.design.variables[feature].columns)
     )
     winner, noticed = despite_separation(on_features(dataset, best.features), _settled)
-    sources = paths_of(data)
+    sources = start.sources
     notices += noticed
     if spec.criterion != "cv" and dataset.width > dataset.observations / 3:
         message = (
@@ -98,7 +100,7 @@ def select(data: Data, target: str | None = None, **options: object) -> Result:
     def refit() -> Model:
         chosen, noticed = winner, notices
         if training.dropped and columns and not spec.formula:  # gaps in the other columns no longer matter
-            again = Start(replace(spec, features=tuple(columns)), {}, start.table.readers)
+            again = Start(replace(spec, features=tuple(columns)), {}, start.table, sources)
             rows, _ = again.read([spec], "rows", splits=False)
             chosen, noticed = Dataset.of(rows, winner.spec), rows.notices
         search = Search(dataset, lambda train: _searched_again(train, len(best.features), winner.spec))

@@ -1,43 +1,59 @@
 """The opening of every command that fits: from options and data to training rows and candidate Specs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.registry import METHODS, Method, method_of
 from regcli.core.request import Lists, candidates, with_method
 from regcli.core.spec import Spec
-from regcli.core.text import listed, quoted
+from regcli.core.text import listed, match_names, quoted
 from regcli.data.first_pass import Need
 from regcli.data.training import Training, read_training
 from regcli.design.dates import with_series_date, with_watched_date
 from regcli.design.learn import TooManyTermsError
 from regcli.design.roles import Roles, assign_roles
-from regcli.design.usable import is_free_text
-from regcli.files.table import Data, Table
+from regcli.files.columns import DoubtError
+from regcli.files.numbers import parse_numbers
+from regcli.files.table import Data, Table, paths_of
 from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS
 
+T = TypeVar("T")
+
 _CLASSIFIERS = ("two classes", "classes")
+
+
+def begin(spec: Spec, lists: Lists, data: Data, work: Callable[["Start"], T]) -> T:
+    """Do a command's work, again from the start if reading shows that the first rows were misleading."""
+    if named := _named(spec, lists):
+        candidates(spec, lists, named)  # a wrong call fails before any input is read
+    table = Table(data, spec)
+    return table.settled(lambda: work(Start(spec, lists, table, paths_of(data))))
+
+
+def _named(spec: Spec, lists: Lists) -> list[str]:
+    return lists.get("method") or ([spec.method] if spec.method else [])
 
 
 @dataclass
 class Start:
     spec: Spec
     lists: Lists
-    data: Data
+    table: Table
+    sources: list[str]
 
     def __post_init__(self) -> None:
-        spec = self.spec
-        self.named: list[str] = self.lists.get("method") or ([spec.method] if spec.method else [])
+        spec, self.named = self.spec, _named(self.spec, self.lists)
         self.methods = [method_of(with_method(spec, name)) for name in self.named]
-        if self.named:
-            candidates(spec, self.lists, self.named)  # a wrong call fails before any input is read
         if "quantile" in spec.given or "pinball" in (spec.metric, *(m.metric for m in self.methods)):
             metric = spec.metric or (None if spec.command == "fit" else "pinball")
             self.spec = spec = replace(spec, metric=metric, judged_quantile=spec.quantile)
-        self.table = Table(self.data, spec)
         self.roles = assign_roles(self.table, spec, any(m.target in _CLASSIFIERS for m in self.methods))
-        if not self.named and self._target_is_zero_or_one():
+        self._zero_or_one = not self.named and self._target_is_zero_or_one()
+        if self._zero_or_one:
             self.roles = assign_roles(self.table, spec, wants_classes=True)
         target, classifies = quoted(self.roles.target.name), self.roles.classifies
         for method in self.methods:
@@ -45,16 +61,24 @@ class Start:
                 raise self._unsuited(method, target)
         metrics = CLASS_METRICS if classifies else NUMBER_METRICS
         if spec.metric not in (None, *metrics):
-            kind = "classes" if classifies else "numbers"
-            raise UsageError(
-                f"--metric {spec.metric} does not suit {target}, taken as {kind}. Use {', '.join(metrics)}."
+            raise self._wrong_call(
+                f"--metric {spec.metric} does not suit {target}. Use {', '.join(metrics)}."
             )
+
+    def _wrong_call(self, message: str) -> UsageError:
+        why = " The target is all 0 and 1, and so is taken as classes; --method ols fits a line."
+        return UsageError(message + why if self._zero_or_one else message)
 
     def _target_is_zero_or_one(self) -> bool:
         column = self.roles.columns.get(self.roles.target.name)
         if column is None or column.kind != "number" or self.roles.log_target:
             return False
-        return self.table.is_zero_or_one(column)
+        first_values = parse_numbers(list(self.table.cells(column.name)), column.decimal)
+        if not np.isin(np.nan_to_num(first_values), (0, 1)).all():
+            return False
+        self.table.survey([column.name])
+        values = parse_numbers(list(self.table.cells(column.name)), column.decimal)
+        return set(values[~np.isnan(values)].tolist()) == {0, 1}
 
     def suits(self, method: Method) -> bool:
         """Whether it can take this kind of target, where the rows are."""
@@ -82,46 +106,35 @@ class Start:
 
     def specs(self, defaults: Sequence[str] = ()) -> list[Spec]:
         """One for each candidate. With no method named, `defaults`, or else the usual one for the target."""
-        usual = METHODS["softmax" if self.roles.classifies else "ols"]
+        usual = METHODS["logistic" if self._zero_or_one else "softmax" if self.roles.classifies else "ols"]
         if not self.named and not self.suits(usual):
             raise self._unsuited(usual, "")
-        return candidates(self.spec, self.lists, self.named or defaults or [usual.name])
+        try:
+            return candidates(self.spec, self.lists, self.named or defaults or [usual.name])
+        except UsageError as error:
+            raise self._wrong_call(str(error)) from None
 
     def read(self, specs: list[Spec], need: Need, splits: bool) -> tuple[Training, list[Spec]]:
         """`splits` says whether any rows may be held out."""
         try:
             training = read_training(self.table, self._with_dates(splits), specs, need, splits)
-        except TooManyTermsError:
-            if self._leaves_out_free_text(list(self.roles.features)):
-                return self.read(specs, need, splits)
-            raise
-        levels = training.profile.levels
-        wordy = [name for name, counts in levels.items() if is_free_text(len(counts), sum(counts.values()))]
-        if self._leaves_out_free_text(wordy):
-            return self.read(specs, need, splits)
+        except TooManyTermsError as error:  # some column may turn out to be free text
+            labels = [column.name for column in self.roles.columns.values() if column.kind == "label"]
+            raise DoubtError(str(error), labels) from None
         return training, [for_classes(training, spec) for spec in specs]
 
     def _with_dates(self, splits: bool) -> Roles:
         spec, roles = self.spec, self.roles
-        if spec.se == "hac" and spec.order_by:
-            return replace(roles, steering=roles.steering | {"lags": roles.steering["order_by"]})
         steered = spec.order_by or spec.group or spec.fold_column or spec.split not in (None, "time")
+        if spec.se == "hac" and spec.order_by:
+            return replace(roles, series=roles.steered_by("order_by"))
         if spec.se == "hac":
-            roles = with_series_date(roles, self.table)
+            return with_series_date(
+                roles, self.table, match_names((*spec.exclude, *spec.categorical), self.table.names)
+            )
         if (splits and not steered and not roles.date_feature) or spec.diagnose:
-            roles = with_watched_date(roles, self.table)
+            return with_watched_date(roles, self.table)
         return roles
-
-    def _leaves_out_free_text(self, names: list[str]) -> bool:
-        """Judge again, by all their rows, columns that the first rows passed for categories."""
-        roles = self.roles
-        labels = [c.name for c in roles.columns.values() if c.kind == "label" and c.name in roles.features]
-        suspects = [name for name in names if name in labels]
-        if self.spec.features or not suspects:
-            return False
-        self.table.count_labels(suspects)
-        self.roles = assign_roles(self.table, self.spec, roles.classifies)
-        return self.roles.features.keys() != roles.features.keys()
 
 
 def for_classes(training: Training, spec: Spec) -> Spec:
