@@ -31,8 +31,10 @@ def places_of_words(text: bytes) -> list[int]:
     """Where a text says total or mean."""
     if np.frombuffer(text, np.uint8).max(initial=0) < ord("A"):
         return []
+    # Looking for one byte is far quicker than for a word, and rules out most stems.
     text = text.lower()
-    return [found.start() for stem, word in _STEMS.items() if stem in text for found in word.finditer(text)]
+    words = [word for stem, word in _STEMS.items() if all(byte in text for byte in stem) and stem in text]
+    return [found.start() for word in words for found in word.finditer(text)]
 
 
 @dataclass(frozen=True)
