@@ -301,3 +301,57 @@ def test_ignored_lines_may_hold_anything_and_the_others_keep_their_numbers(cli, 
     assert "line 27" in cli("fit", "--ignore-lines", "2,28", stdin=text).err
     assert cli("fit", "--ignore-lines", "2,27-", "--json", stdin=text).json["n"] == 24
     assert cli("fit", "--ignore-lines", "5-2", stdin=text).code == 2
+
+
+@pytest.mark.parametrize("title", [["", "g,2021,2022"], [",,", "Table 2,,", "g,x,y"], ["Women", "g,x,y"]])
+def test_a_second_table_is_never_pooled_with_the_first(cli, title):
+    text = text_of("g,x,y", *ROWS, *title, "a,0.5,0.02", "b,0.7,0.03")
+    refused = cli("fit", "-y", "y", "-x", "x", stdin=text)
+    advice = re.search(r"--ignore-lines \d+-", refused.err)[0]
+    assert fitted(cli, text, *advice.split()) == fitted(cli, text_of("g,x,y", *ROWS))
+
+
+def test_a_name_that_adds_up_in_one_column_of_two_is_a_question(cli):
+    text = text_of("film,x,y", "A,12,30", "B,15,41", "Total Recall,27,500", *ROWS)
+    assert "--ignore-lines none" in cli("fit", "-x", "x", stdin=text).err
+    assert fitted(cli, text, "--ignore-lines", "none")[0] == 27
+
+
+def test_statistics_under_a_short_table_are_a_question(cli):
+    text = text_of("g,x,y", *ROWS[:6], summary("Mean", ROWS[:6], np.mean), "SD,1,2", "Min,0,2", "Max,9,9")
+    assert "--ignore-lines 8-" in cli("fit", "-x", "x", stdin=text).err
+
+
+def test_where_can_ask_for_the_totals(cli):
+    parts = [ROWS[start : start + 4] for start in range(0, 24, 4)]
+    text = text_of("g,x,y", *(row for part in parts for row in (*part, summary("Total", part))))
+    assert fitted(cli, text, "--where", 'g == "Total"')[0] == 6
+
+
+def test_where_tells_quoted_codes_apart_and_names_labels_taken_for_gaps(cli):
+    codes = ["3.1,NA", "3.10,EU", "3.2,AS"] * 8
+    text = text_of("v,c,g,x,y", *(f"{code},{row}" for code, row in zip(codes, ROWS, strict=True)))
+    assert fitted(cli, text, "--where", 'v == "3.10"')[0] == 8
+    assert fitted(cli, text, "--where", "v == 3.10")[0] == 16
+    assert cli("fit", "-x", "v,x", "--where", 'v != "3.1"', "--json", stdin=text).json["n"] == 16
+    assert "Took 'NA' in 'c' for gaps" in cli("fit", "-x", "x", "--where", 'c != "EU"', stdin=text).err
+
+
+def test_advice_about_one_of_several_files_leaves_the_others_whole(cli, tmp_path):
+    (tmp_path / "a.csv").write_text(text_of("g,x,y", ",km,kg", *ROWS))
+    (tmp_path / "b.csv").write_text(text_of("g,x,y", *ROWS))
+    assert "--ignore-lines a.csv:2" in cli("fit", "a.csv", "b.csv").err
+    assert cli("fit", "a.csv", "b.csv", "--ignore-lines", "a.csv:2", "--json").json["n"] == 48
+
+
+def test_a_mark_may_hold_a_comma(cli):
+    text = text_of("x;y", "1;2,5", "2;4,5", "3;<0,5", "4;8,1", "5;11,0", "6;12,2")
+    advice = re.search(r"--na='.*?'", cli("fit", stdin=text).err)[0]
+    assert fitted(cli, text, *shlex.split(advice))[0] == 5
+
+
+@pytest.mark.parametrize("partitions", [None, ["c"]])
+def test_parquet_text_keeps_its_spelling(tmp_path, partitions):
+    frame = pd.DataFrame({"c": ["042", "42", "7"] * 4, "y": np.arange(12.0)})
+    frame.to_parquet(tmp_path / "d.parquet", partition_cols=partitions)
+    assert list(regcli.fit(tmp_path / "d.parquet", "y").coefficients.term[1:]) == ["c[042]", "c[42]"]

@@ -6,7 +6,7 @@ Each raises ValueError with what the value must be.
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -97,36 +97,55 @@ def integer(least: int, most: float = math.inf) -> Parser:
 class Lines:
     """Ranges of line numbers, with both ends included."""
 
-    ranges: tuple[tuple[int, float], ...] = ()
+    ranges: tuple[tuple[str, int, float], ...] = ()
+    """Each has the name of the file that it is for, or "" for every file."""
     complete: bool = False
     """Whether every other line is said to be a row, whatever its label."""
+    file: str = ""
+    among_others: bool = False
+    """Whether other files are read too, which advice about this one must leave alone."""
+
+    def of_file(self, file: str, among_others: bool) -> "Lines":
+        return replace(self, file=file, among_others=among_others)
+
+    @cached_property
+    def own(self) -> list[tuple[int, float]]:
+        return [(first, last) for file, first, last in self.ranges if file in ("", self.file)]
 
     @cached_property
     def end(self) -> float:
         """The first line of a range that runs to the file's end, if there is one."""
-        return min((first for first, last in self.ranges if last == math.inf), default=math.inf)
-
-    @cached_property
-    def _last(self) -> float:
-        return max((last for _, last in self.ranges), default=0)
+        return min((first for first, last in self.own if last == math.inf), default=math.inf)
 
     def __contains__(self, line: int) -> bool:
-        return line <= self._last and any(first <= line <= last for first, last in self.ranges)
+        return any(first <= line <= last for first, last in self.own)
+
+    def with_more(self, spans: str) -> str:
+        """The option's text, with more lines of this file."""
+        more = [
+            f"{self.file}:{span}" if self.among_others and span != "none" else span
+            for span in spans.split(",")
+        ]
+        return ",".join(filter(None, [str(self), *more]))
 
     def __str__(self) -> str:
-        spans = (f"{a}-" if b == math.inf else f"{a}-{b}" if b > a else str(a) for a, b in self.ranges)
-        return ",".join([*spans, *(["none"] if self.complete else [])])
+        parts = []
+        for file, first, last in self.ranges:
+            span = f"{first}-" if last == math.inf else f"{first}-{last}" if last > first else str(first)
+            parts.append(f"{file}:{span}" if file else span)
+        return ",".join([*parts, "none"] if self.complete else parts)
 
 
 def lines(value: Any) -> Lines:
-    parts, ranges = [str(part).lower() for part in items(value)], []
-    for part in (part for part in parts if part != "none"):
-        found = re.fullmatch(r"([1-9][0-9]{0,17})(-([0-9]{0,18}))?", part)
-        first, last = (int(found[1]), int(found[3] or found[1])) if found else (1, 0)
-        if last < first:
-            raise ValueError("line numbers and ranges, such as 2-3,7,40-; or none")
-        ranges.append((first, math.inf if part.endswith("-") else last))
-    return Lines(tuple(ranges), "none" in parts)
+    parts, ranges = [str(part) for part in items(value)], []
+    spans = [part for part in parts if part.lower() != "none"]
+    for part in spans:
+        found = re.fullmatch(r"(?:(.+):)?([1-9][0-9]{0,17})(?:-([0-9]{0,18}))?", part)
+        if not found or int(found[3] or found[2]) < int(found[2]):
+            raise ValueError("line numbers and ranges, such as 2-3,7,40- or a.csv:2; or none")
+        last = math.inf if part.endswith("-") else int(found[3] or found[2])
+        ranges.append((found[1] or "", int(found[2]), last))
+    return Lines(tuple(ranges), complete=len(spans) < len(parts))
 
 
 def character(value: Any) -> str:

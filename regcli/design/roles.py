@@ -112,9 +112,8 @@ def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
     for column in table.columns(read, labels=labelled - numeric):
         roles.columns[column.name] = column
         if column.kind == "empty":
-            raise DataError(
-                f"Column {quoted(column.name)} of {table.name} has no values in any row. Choose another."
-            )
+            way_out = " where --where holds. Check the condition." if spec.where else ". Choose another."
+            raise DataError(f"Column {quoted(column.name)} of {table.name} has no values in any row{way_out}")
 
     def variable(expression: Expression) -> Variable:
         if expression[0] == "column" and expression[1] in categorical:
@@ -140,6 +139,8 @@ def _default_target(table: Table, free: list[str], features: list[str], wants_cl
     if not options:
         raise DataError(f"{table.name} has no rows with a column left to be the target. Name one with -y.")
     kind = table.columns(options[-1:])[0].kind
+    if kind == "empty" and table.is_filtered:
+        raise DataError(f"{quoted(options[-1])} has no values where --where holds. Check the condition.")
     if kind == "empty":
         raise DataError(
             f"The last column, {quoted(options[-1])}, has no values. Name the target with -y. If it is a "

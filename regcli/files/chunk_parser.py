@@ -92,10 +92,10 @@ class ChunkParser:
         """The careful path: look at each record, leave out what is not data, and parse the rest."""
         layout, margins, skipped = self.layout, self.margins, Counter(chunk.skipped)
         rows: list[Record] = []
-        for record in self.records(chunk.data, chunk.first_line):
+        records = self.records(chunk.data, chunk.first_line)
+        margins.check_for_second_table(records)
+        for record in records:
             reason = "totals row" if record.line + 1 in self.totals else margins.reason_to_skip(record)
-            if reason == "repeated header" and rows and margins.is_prose(rows[-1]):
-                raise margins.doubt(rows[-1], "starts a second table", f"{rows[-1].line + 1}-")
             if record.line + 1 in layout.ignored:
                 reason = "ignored line"
             elif reason == "empty row" and (
@@ -166,12 +166,13 @@ class ChunkParser:
         dtypes: dict[int, Any] = dict.fromkeys(range(self.layout.width), "S1")
         # Where semicolons separate and no mark has shown itself, 1.200 must not pass for 1.2.
         doubtful = self.dialect.sep == ";" and b"." in data
+        as_text: dict[int, Any] = {}
         for position, column in [*wanted.tested.items(), *wanted.columns.items()]:
             native = column.kind == "number" and column.plain and column.decimal == self.decimal
-            if native and (column.settled or not doubtful):
-                dtypes.pop(position, None)
-            else:
-                dtypes[position] = "category" if column.is_label and column.plain else object
+            dtypes.pop(position, None)
+            if not native or (doubtful and not column.settled):
+                as_text[position] = "category" if column.is_label and column.plain else object
+        dtypes |= as_text
         numbers, gaps = (
             [i for i in range(self.layout.width) if i not in dtypes],
             list(self.layout.marks.in_numbers),

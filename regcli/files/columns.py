@@ -49,7 +49,8 @@ class Marks:
 
     @classmethod
     def of(cls, lists: tuple[str, ...] | None) -> "Marks":
-        return cls(lists and tuple(mark.strip() for text in lists for mark in text.split(",")))
+        marks = (mark for text in lists or () for mark in re.split(r"(?<!\\),", text))
+        return cls(lists and tuple(mark.strip().replace("\\,", ",") for mark in marks))
 
     @cached_property
     def in_text(self) -> frozenset[str]:
@@ -73,7 +74,7 @@ class Marks:
         kept = dict.fromkeys(
             mark for mark in (*marks, *(self.given or self.seen)) if mark and mark not in without
         )
-        return f"--na={shell_list(kept)}"
+        return "--na=" + shell_list(mark.replace(",", "\\,") for mark in kept)
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,13 @@ class Column:
     @property
     def is_label(self) -> bool:
         return self.kind in ("label", "code", "boolean")
+
+    def label_of(self, text: str) -> str:
+        """The level that a user means by some text."""
+        if self.kind == "code":
+            return by_value(written(text, self.decimal))
+        truth = {"false": 0, "0": 0, "true": 1, "1": 1}.get(tidy(text).lower())
+        return self.spellings[truth] if self.spellings and truth is not None else tidy(text)
 
 
 @dataclass(frozen=True)

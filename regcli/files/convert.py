@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,6 @@ from regcli.files.columns import Column, DoubtError, Marks, by_value, written
 from regcli.files.dates import days_of, parse_dates
 from regcli.files.numbers import is_number, parse_either, parse_numbers, units_in
 from regcli.files.where import Where
-
-_TRUTH = {"false": 0, "0": 0, "true": 1, "1": 1}
 
 
 @dataclass(frozen=True)
@@ -36,9 +34,11 @@ class Wanted:
         if self.where is None:
             return _to_block(frame, self.columns, marks, source, lines), None
         by_name = {column.name: column for column in self.tested.values()}
-        kept = self.where.holds(_to_block(frame, self.tested, marks, source, lines), by_name)
+        tested = _to_block(frame, self.tested, marks, source, lines)
+        kept = self.where.holds(tested, by_name)
         block = _to_block(frame[kept], self.columns, marks, source, lines[kept])
-        return replace(block, tally=block.tally | {"unwanted": len(kept) - len(block)}), kept
+        block.tally["marks"] |= tested.tally["marks"]
+        return block, kept
 
 
 def _to_block(
@@ -105,8 +105,8 @@ def _labels(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block
                 block.tally["marks"].setdefault(column.name, {})[cell.strip()] = 1
             continue
         label = narrowed(tidy(cell)) if column.narrows else tidy(cell)
-        if column.kind == "boolean" and (truth := _TRUTH.get(label.lower())) is not None:
-            label = column.spellings[truth]
+        if column.kind == "boolean":
+            label = column.label_of(label)
         elif column.kind == "code":
             label = by_value(typed := written(cell, column.decimal))
             if label != typed and not column.settled:

@@ -9,7 +9,7 @@ import pandas as pd
 from regcli.compute.arrays import slices
 from regcli.core.errors import UsageError
 from regcli.core.spec import Spec
-from regcli.files.columns import Column, Conventions, Marks
+from regcli.files.columns import Column, Conventions, Marks, as_labels
 from regcli.files.convert import Wanted
 from regcli.files.dates import ISO
 from regcli.files.reader import Parsed, Reader
@@ -61,7 +61,11 @@ class FrameReader(Reader):
             )
         if (dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)) and (like is None or like.kind == "date"):
             return Column(name, "date", date_format=ISO)
-        return super().describe(name, cells, like)
+        column = super().describe(name, cells, like)
+        if column.kind == "number" and like is None and dtype.kind == "O":  # text whose spelling matters
+            labelled = as_labels(column, cells(), self.whole)
+            return labelled if labelled.kind == "label" else column
+        return column
 
     def chunks(self, again: bool) -> Iterator[tuple[tuple[pd.DataFrame, int], int]]:
         start = 0

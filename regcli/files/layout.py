@@ -1,6 +1,7 @@
 """Where a text's table starts and how it is laid out, worked out once from the first lines."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice, pairwise
@@ -43,7 +44,7 @@ class Layout:
 
     def ignoring(self, lines: str) -> str:
         """The option to type, with what it already says."""
-        return f"--ignore-lines {','.join(filter(None, [str(self.ignored), lines]))}"
+        return f"--ignore-lines {shlex.quote(self.ignored.with_more(lines))}"
 
 
 def is_value(cell: str) -> bool:

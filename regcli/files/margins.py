@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from regcli.core.errors import DataError, row_error
 from regcli.core.text import quoted
@@ -36,6 +37,18 @@ class Margins:
             if len(cells) == 1 < layout.width or (spaced and not layout.is_row(record)):
                 return "comment"
         return None
+
+    def check_for_second_table(self, records: Sequence[Record]) -> None:
+        """It starts with the same header under a new title, or with another header after a blank line."""
+        layout, first_name = self.layout, (self.layout.header or [""])[0].strip()
+        filled = [record for record in records if record.filled]
+        for above, record in pairwise(filled) if self.asks and layout.width > 1 else ():
+            repeats = _identity(record) in self._preamble
+            is_title = not layout.figures(above) and (len(above.filled) == 1 or self.is_prose(above))
+            if repeats and is_title and self.reason_to_skip(above) is None:
+                raise self.doubt(above, "starts a second table", f"{above.line + 1}-", may_be_data=True)
+            if not repeats and record.line > above.end and first_name == record.cells[0].strip() != "":
+                raise self.doubt(record, "starts a second table", f"{record.line + 1}-", may_be_data=True)
 
     def is_prose(self, record: Record) -> bool:
         """Whether it is a title or a note, rather than a row whose figures are all missing."""

@@ -27,6 +27,9 @@ def parquet_reader(path: str, spec: Spec) -> FrameReader:
         form = datasets.ParquetFileFormat(coerce_int96_timestamp_unit="us")
         dataset = datasets.dataset(os.path.abspath(path), format=form, partitioning="hive")
         stored = next(dataset.get_fragments()).physical_schema.names
+        if keys := [(name, arrow.string()) for name in dataset.schema.names if name not in stored]:
+            as_typed = datasets.partitioning(arrow.schema(keys), flavor="hive")  # else 042 would be 42
+            dataset = datasets.dataset(os.path.abspath(path), format=form, partitioning=as_typed)
     stamps, described = [Stamp(file) for file in dataset.files], dataset.schema.pandas_metadata or {}
     indexes = [name for name in described.get("index_columns", []) if isinstance(name, str)]
     nested = [field.name for field in dataset.schema if arrow.types.is_nested(field.type)]

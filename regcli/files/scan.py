@@ -68,7 +68,9 @@ def _proven_totals(reader: TextReader, wanted: Wanted) -> set[int]:
         )
 
     candidates, unwanted, above, rows = [], set[int](), np.zeros((2, len(numbers))), 0
+    wanted_rows = 0
     for block, labels, kept in ordered_map(look, reader.chunks(again=True)):
+        wanted_rows += len(kept)
         values = block.columns([column.name for column in numbers.values()])
         running = np.concatenate([above[:, :, None], totals.sums_and_counts(values)], axis=2).cumsum(axis=2)
         for row in np.flatnonzero(np.isin(block.lines, list(labels))).tolist():
@@ -77,6 +79,8 @@ def _proven_totals(reader: TextReader, wanted: Wanted) -> set[int]:
             candidates.append(totals.Candidate(line, *labels[line], *figures, rows + row))
         unwanted.update(np.setdiff1d(list(labels), kept.lines).tolist())
         above, rows = running[..., -1], rows + len(block)
+    if wanted.where and wanted_rows == sum(row.line not in unwanted for row in candidates):
+        return set()  # the totals are just what --where asks for
     proven, doubtful = totals.judge(candidates, above, rows)
     if doubtful := [row for row in doubtful if row.line not in unwanted]:
         first, ignoring = doubtful[0], reader.layout.ignoring
@@ -92,7 +96,7 @@ def _proven_totals(reader: TextReader, wanted: Wanted) -> set[int]:
             f"{problem} To leave such rows out, add {leave}; to fit them, {ignoring('none')}",
         )
     last = max(proven, key=lambda row: row.line, default=None)
-    if last and len(proven) <= 2 and 0 < rows - 1 - last.rows_above < min(_FEW_ROWS, last.rows_above / 2):
+    if last and len(proven) <= 2 and 0 < rows - 1 - last.rows_above < min(_FEW_ROWS, last.rows_above):
         problem = (
             f"a few rows follow {quoted(last.label)}, and may be more statistics. To leave them all out, add"
         )

@@ -179,7 +179,7 @@ class Source:
                 return decoder.decode(data, final=not data).encode() or (read(size) if data else b"")
 
         with stream:
-            yield _blanking(read, self._ignored) if self._ignored else read
+            yield _blanking(read, self._ignored) if self._ignored and self._ignored.own else read
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.spec import Spec
 from regcli.core.text import column_name, counted, find_name, listed, quoted, suggestion
+from regcli.core.values import Lines
 from regcli.files.columns import AmbiguousDatesError, Column, DoubtError, as_labels
 from regcli.files.convert import Wanted
 from regcli.files.dates import ISO, day_of, looks_like_date
@@ -40,9 +41,11 @@ def paths_of(data: Data) -> list[str]:
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
 
 
-def _open(item: object, spec: Spec) -> Reader:
-    if isinstance(item, Reader | pd.DataFrame):
-        return item if isinstance(item, Reader) else frame_reader(item, spec)
+def _open(item: object, spec: Spec, among_others: bool) -> Reader:
+    if isinstance(item, Reader):
+        return item
+    if isinstance(item, pd.DataFrame):
+        return frame_reader(item, spec)
     if not isinstance(item, str | os.PathLike):
         raise UsageError(
             f"The data must be a DataFrame, a path or a list of paths, not {type(item).__name__}."
@@ -55,6 +58,8 @@ def _open(item: object, spec: Spec) -> Reader:
         from regcli.files.parquet import parquet_reader
 
         return parquet_reader(path, spec)
+    if among_others or spec.ignore_lines:
+        spec = replace(spec, ignore_lines=(spec.ignore_lines or Lines()).of_file(path, among_others))
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         from regcli.files.workbook import workbook_reader
 
@@ -69,13 +74,17 @@ class Table:
         items = list(data or ["-"]) if isinstance(data, list | tuple) else [data]
         if sum(isinstance(item, str) and item == "-" for item in items) > 1:
             raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
-        self.readers = [_open(item, spec) for item in items]
+        self.readers = [_open(item, spec, len(items) > 1 or spec.test is not None) for item in items]
         self.first, self.name = self.readers[0], listed((reader.name for reader in self.readers), 3)
         self.names = list(self.first.positions)
         self._where = Where(spec.where, self.names) if spec.where else None
         self._surveyed: dict[str, Counter[str]] = {}
         self._known: dict[str, Column | DataError] = {}
         self._latest: Scan | None = None
+
+    @property
+    def is_filtered(self) -> bool:
+        return self._where is not None
 
     def is_whole(self, name: str) -> bool:
         """Whether `cells` has the column's every cell, or as many as are ever counted."""
@@ -87,12 +96,15 @@ class Table:
             return self._surveyed[name]
         cells = self.first.sample(name)
         if self._where and name not in self._where.names:
-            tested = dict(enumerate(replace(c, lenient=True) for c in self.columns(self._where.names)))
+            tested = dict(enumerate(replace(c, lenient=True) for c in self._tested(self._where)))
             frame = pd.DataFrame({i: self.first.sample(c.name) for i, c in tested.items()}, dtype=object)
             marks, lines = self.first.conventions.marks, np.arange(len(frame))
             kept: Any = Wanted({}, self._where, tested).block(frame, marks, self.name, lines)[1]
             cells = list(compress(cells, kept))
         return Counter(map(str.strip, cells))
+
+    def _tested(self, where: Where) -> list[Column]:
+        return self.columns(where.names, [name for name in where.quoted if self.may_hold(name, "number")])
 
     def _judge(self, name: str) -> Column | DataError:
         if name not in self._known:
@@ -182,7 +194,7 @@ class Table:
         filtered: bool = True,
     ) -> Scan:
         where = self._where if filtered else None
-        tested, parts = self.columns(where.names) if where else [], []
+        tested, parts = self._tested(where) if where else [], []
         for reader in self.readers:
             own = reader is self.first
             wanted = self._placed(reader, columns, decided and own), where, self._placed(reader, tested, own)

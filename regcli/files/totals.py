@@ -54,8 +54,8 @@ def sums_and_counts(values: Array) -> Array:
     return np.array([np.nan_to_num(values), ~np.isnan(values)])
 
 
-def _bears_out(values: Array, spans: Array) -> bool:
-    """Whether, over one of the spans, most of the figures are sums, or all are means."""
+def _support(values: Array, spans: Array) -> float:
+    """Over the best of the spans, the share of the figures that are sums; or 1 if all are means."""
     sums, counts = spans[:, 0], spans[:, 1]
     decimals = [len(f"{value:.10f}".rstrip("0").partition(".")[2]) for value in values]
     rounding = np.minimum(0.5 * 10.0 ** -np.array(decimals), 0.05 * np.abs(values)) + 1e-9 * np.abs(values)
@@ -63,13 +63,13 @@ def _bears_out(values: Array, spans: Array) -> bool:
     is_mean = (np.abs(sums / np.maximum(counts, 1) - values) <= rounding) & (counts > 0)
     # Small whole numbers agree by chance too often to be evidence.
     telling, given = (np.abs(values) >= 10) | (values % 1 > 0), np.sum(~np.isnan(values))
-    summed = (is_sum & telling & (counts > 1)).any(axis=1) & (2 * is_sum.sum(axis=1) >= given)
+    summed = (is_sum & telling & (counts > 1)).any(axis=1) * is_sum.sum(axis=1) / max(given, 1)
     averaged = (is_mean & telling).any(axis=1) & (is_mean.sum(axis=1) == given)
-    return bool((summed | averaged).any())
+    return float(np.maximum(summed, averaged).max())
 
 
-def _proven(candidates: list[Candidate], end: Array) -> Iterator[Candidate]:
-    """Those that sum up the rows above them back to an earlier total, or those below up to their like."""
+def _proven(candidates: list[Candidate], end: Array) -> Iterator[tuple[int, float]]:
+    """The line and support of each that sums up the rows back to an earlier total, or on to its like."""
     next_alike, stops = dict[str, Array](), []
     for row in reversed(candidates):
         stops.append(next_alike.get(row.label, end))
@@ -80,12 +80,11 @@ def _proven(candidates: list[Candidate], end: Array) -> Iterator[Candidate]:
             continue
         own, here = sums_and_counts(row.values), row.above - removed
         below = np.array([stop, following.above if following else end]) - row.above - own
-        if _bears_out(
-            row.values, np.vstack([here - np.array([starts[0], *starts[-_MOST_SECTIONS:]]), below])
-        ):
+        above = here - np.array([starts[0], *starts[-_MOST_SECTIONS:]])
+        if (support := _support(row.values, np.vstack([above, below]))) >= 0.5:  # the rest may be rates
             removed, failures[row.label] = removed + own, -len(candidates)
             starts.append(here)
-            yield row
+            yield row.line, support
         else:
             failures[row.label] += 1
 
@@ -95,19 +94,17 @@ def judge(candidates: list[Candidate], end: Array, rows: int) -> tuple[list[Cand
 
     A label's rows share one verdict, since among many some would add up by chance.
     """
-    proven, by_label = {row.line for row in _proven(candidates, end)}, defaultdict(list)
+    proven, by_label = dict(_proven(candidates, end)), defaultdict(list)
     for row in candidates:
         by_label[row.column, row.label.lower()].append(row)
     totals, doubtful = [], []
     for (_, label), alike in by_label.items():
         share = np.mean([row.line in proven for row in alike])
         closes_table = len(alike) == 1 and alike[0].rows_above == rows - 1
-        if share == 1:
+        only_total, ends_as_summary = _ONLY_TOTAL.fullmatch(label), _ENDS_AS_SUMMARY.fullmatch(label)
+        may_be_a_name = len(alike) == 1 and not only_total and not ends_as_summary
+        if share == 1 and not (may_be_a_name and proven[alike[0].line] == 0.5):
             totals += alike
-        elif (
-            share > 0.5
-            or _ONLY_TOTAL.fullmatch(label)
-            or (closes_table and _ENDS_AS_SUMMARY.fullmatch(label))
-        ):
+        elif share > 0.5 or only_total or (closes_table and ends_as_summary):
             doubtful += alike
     return totals, doubtful

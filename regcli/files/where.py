@@ -12,7 +12,7 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.core.errors import UsageError
-from regcli.core.text import find_name, is_plain_number, quoted, tidy
+from regcli.core.text import find_name, is_plain_number, quoted
 from regcli.files.block import Block
 from regcli.files.columns import Column
 from regcli.files.dates import ISO, parse_dates
@@ -26,6 +26,7 @@ _COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_MATCHING = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 _KEYWORDS = ("and", "or", "not", "in")
 _TOKEN = re.compile(rf"""{NAME.pattern}|("(?:[^"\\]|\\.)*"|'[^']*')|\^""")
 _EXAMPLE = """Write one such as: year == 1995 and region != "north", x in (1, 2), or day < "2024-03-01"."""
@@ -36,6 +37,10 @@ def excluding(name: str, labels: Sequence[str]) -> str:
     column = name if name.isidentifier() and name.lower() not in _KEYWORDS else f"`{name}`"
     texts = ", ".join(json.dumps(label, ensure_ascii=False) for label in labels)
     return f"not {column} == {texts}" if len(labels) == 1 else f"not {column} in ({texts})"
+
+
+def _holds_text(tree: ast.AST) -> bool:
+    return any(isinstance(node, ast.Constant) and isinstance(node.value, str) for node in ast.walk(tree))
 
 
 class Where:
@@ -56,6 +61,14 @@ class Where:
             raise self._malformed() from None
         used = (self._names.get(node.id) for node in ast.walk(self._tree) if isinstance(node, ast.Name))
         self.names = list(dict.fromkeys(filter(None, used)))
+        self.quoted = {
+            self._names[side.id]
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.Compare) and isinstance(node.ops[0], _MATCHING) and _holds_text(node)
+            for side in (node.left, *node.comparators)
+            if isinstance(side, ast.Name) and side.id in self._names
+        }
+        """The columns that are matched against text in quotes, so that "3.10" is not 3.1."""
 
     def _malformed(self) -> UsageError:
         return UsageError(f"--where {quoted(self._text)} is not a condition. {_EXAMPLE}")
@@ -106,10 +119,10 @@ class Where:
                 names = np.array([*block.levels[name].names, ""], dtype=object)
                 return names[np.fmax(block[name], -1).astype(np.intp)]
             case ast.Constant(str() | int() | float() as value) if other is not None:
-                label = tidy(str(value))
-                spellings = {spelling.lower(): spelling for spelling in other.spellings}
-                spellings |= dict(zip("01", other.spellings, strict=False))
-                return spellings.get(label.lower(), label)
+                label = other.label_of(str(value))
+                if other.kind == "code" and not is_plain_number(label):
+                    raise UsageError(f"In --where, {quoted(label)} is not a number, as the other side is.")
+                return label
         raise UsageError(f"In --where, a column of labels is compared with a label in quotes. {_EXAMPLE}")
 
     def _numbers(self, node: ast.expr, other: Column | None, block: Block) -> Any:
