@@ -8,7 +8,7 @@ import typer
 from regcli.cli.app import build_app
 from regcli.cli.commands import COMMANDS
 from regcli.cli.help import panels
-from regcli.workflows.methods import methods
+from regcli.commands.methods import methods
 
 
 def table(headings, rows):

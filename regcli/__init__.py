@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from regcli.core.errors import DataError, RegcliError, UsageError
 
 if TYPE_CHECKING:
-    from regcli.workflows.corr import corr
-    from regcli.workflows.cv import cv
-    from regcli.workflows.describe import describe
-    from regcli.workflows.fit import fit
-    from regcli.workflows.model import Model, load
-    from regcli.workflows.poly_sweep import poly_sweep
-    from regcli.workflows.result import Result
-    from regcli.workflows.select import select
+    from regcli.commands.corr import corr
+    from regcli.commands.cv import cv
+    from regcli.commands.describe import describe
+    from regcli.commands.fit import fit
+    from regcli.commands.model import Model, load
+    from regcli.commands.poly_sweep import poly_sweep
+    from regcli.commands.result import Result
+    from regcli.commands.select import select
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,4 +36,4 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'regcli' has no attribute {name!r}")
     module = "model" if name == "load" else name.lower()
-    return getattr(import_module(f"regcli.workflows.{module}"), name)
+    return getattr(import_module(f"regcli.commands.{module}"), name)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from regcli.compute.arrays import Array
 from regcli.core.errors import DataError, UsageError
-from regcli.core.registry import SOLVERS
+from regcli.options.registry import SOLVERS
 from regcli.solvers.iteration import Run, Settings, iterate
 from regcli.solvers.objective import Loss, Objective, Point
 

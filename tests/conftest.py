@@ -55,9 +55,9 @@ def small_blocks(monkeypatch):
     """Sets the sizes that usually take megabytes to reach."""
 
     def shrink(block=700, sample=1500):
-        monkeypatch.setattr("regcli.files.chunks.BLOCK_BYTES", block)
-        monkeypatch.setattr("regcli.files.chunks.TAIL_BYTES", 300)
-        monkeypatch.setattr("regcli.files.text_reader.SAMPLE_BYTES", sample)
+        monkeypatch.setattr("regcli.reading.chunks.BLOCK_BYTES", block)
+        monkeypatch.setattr("regcli.reading.chunks.TAIL_BYTES", 300)
+        monkeypatch.setattr("regcli.reading.text_reader.SAMPLE_BYTES", sample)
         monkeypatch.setattr("regcli.data.rows.MEMORY_BYTES", 4000)
         monkeypatch.setattr("regcli.data.rows.SPECULATIVE_BYTES", 2000)
 

@@ -13,7 +13,7 @@ import pytest
 from conftest import ROOT, SAMPLES
 
 import regcli
-from regcli.core.registry import METHODS, Method
+from regcli.options.registry import METHODS, Method
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

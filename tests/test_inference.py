@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import confusion_matrix
 
 import regcli
-from regcli.core.registry import METHODS
+from regcli.options.registry import METHODS
 
 WITH_ERRORS = [method for method in METHODS.values() if "se" in method.options.split()]
 

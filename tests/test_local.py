@@ -9,7 +9,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import regcli
-from regcli.core.registry import METHODS
+from regcli.options.registry import METHODS
 
 
 def placed(frame, train):

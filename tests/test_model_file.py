@@ -11,8 +11,8 @@ import pytest
 from conftest import SAMPLES
 
 import regcli
-from regcli.core.registry import METHODS
-from regcli.files.model_file import VERSION
+from regcli.model.file import VERSION
+from regcli.options.registry import METHODS
 
 MODELS = Path(__file__).parent / "models"
 SAVED = sorted(MODELS.glob("v*/*.json"))

@@ -5,9 +5,9 @@ import pytest
 from conftest import TARGET_OF, make_table
 
 import regcli
-from regcli.core.registry import METHODS, SOLVERS
-from regcli.core.request import objection, parse_request
-from regcli.core.spec import OPTIONS, flag_of
+from regcli.options.registry import METHODS, SOLVERS
+from regcli.options.request import objection, parse_request
+from regcli.options.spec import OPTIONS, flag_of
 from regcli.render import formats
 
 EVERYWHERE = {

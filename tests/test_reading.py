@@ -14,8 +14,8 @@ from conftest import SAMPLES, codes, column
 from numpy.testing import assert_allclose
 
 import regcli
-from regcli.core.spec import Spec
-from regcli.files.table import Table
+from regcli.options.spec import Spec
+from regcli.reading.table import Table
 
 LABELS = ["north", "New York", 'say "hi"', "a,b;c|d", "two\nlines", "None", "5'10\"", "größe"]
 

@@ -9,7 +9,7 @@ from conftest import column
 from numpy.testing import assert_allclose
 
 import regcli
-from regcli.core.registry import METHODS
+from regcli.options.registry import METHODS
 
 FOLDER = Path(__file__).parent / "reference"
 FIGURES = json.loads((FOLDER / "figures.json").read_text())

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import regcli
 from regcli import optimize
 from regcli.compute.arrays import Batch
-from regcli.core.registry import METHODS, SOLVERS, solvers_of
+from regcli.options.registry import METHODS, SOLVERS, solvers_of
 from regcli.solvers import stochastic
 from regcli.solvers.objective import Objective
 from regcli.stats.families import FAMILIES
@@ -95,7 +95,7 @@ def test_sgd_is_the_row_by_row_loop(name):
 
 
 def test_sorted_rows_in_several_windows_still_converge(monkeypatch):
-    monkeypatch.setattr("regcli.methods.descent._WINDOW_CELLS", 1000)
+    monkeypatch.setattr("regcli.linear.descent._WINDOW_CELLS", 1000)
     model = regcli.fit(make_table(600).sort_values("y"), "y", features=FEATURES, solver="sgd")
     assert model["convergence"]["converged"]
 

@@ -173,7 +173,7 @@ def test_the_one_standard_error_rule_prefers_the_simpler(table):
 
 
 def test_costly_methods_and_dominant_rows_are_named(table, monkeypatch):
-    monkeypatch.setattr("regcli.workflows.cv._BUDGET_SECONDS", 0.002)
+    monkeypatch.setattr("regcli.commands.cv._BUDGET_SECONDS", 0.002)
     table.loc[40, "y"] = 500
     result = regcli.cv(table, "y", features=FEATURES)
     assert "kernel-ridge" in [item["method"] for item in result["skipped"]]

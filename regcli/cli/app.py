@@ -12,9 +12,9 @@ from regcli import __version__
 from regcli.cli.commands import COMMANDS
 from regcli.cli.help import Command, Group
 from regcli.cli.output import FORMATS, Output
-from regcli.core import values
-from regcli.core.registry import METHODS, SOLVERS
-from regcli.core.spec import DEFAULTS, FITTING, OPTIONS, flag_of, options_of
+from regcli.options import values
+from regcli.options.registry import METHODS, SOLVERS
+from regcli.options.spec import DEFAULTS, FITTING, OPTIONS, flag_of, options_of
 
 _HELP = """Regression on CSV files: fit, validate and predict in one command.
 

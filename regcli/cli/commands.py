@@ -7,7 +7,7 @@ import regcli
 from regcli.cli import streams
 from regcli.cli.output import Output
 from regcli.core.errors import UsageError
-from regcli.core.request import parse_request
+from regcli.options.request import parse_request
 
 Options = dict[str, Any]
 
@@ -21,7 +21,7 @@ def fit(data: list[str], options: Options, output: Output) -> None:
     regcli fit data.csv --formula 'log(price) ~ area * region' --diagnose
     regcli fit data.csv --solver gd,sgd,newton
     """
-    from regcli.workflows.fit import run_fit
+    from regcli.commands.fit import run_fit
 
     model = run_fit(data, options, saving=output.output is not None)
     output.deliver(model.report, lambda: model)
@@ -34,7 +34,7 @@ def predict(model: str, data: list[str], options: Options, output: Output) -> No
     regcli predict model.json --at area=120,region=north --interval prediction
     regcli fit train.csv -o - | regcli predict - new.csv
     """
-    from regcli.workflows.predict import Predicting
+    from regcli.commands.predict import Predicting
 
     spec, _ = parse_request("predict", options)
     if spec.at and data:
@@ -127,7 +127,7 @@ def methods(options: Options, output: Output) -> None:
 
     regcli methods
     """
-    from regcli.workflows.methods import methods as registry_report
+    from regcli.commands.methods import methods as registry_report
 
     output.deliver(registry_report())
 

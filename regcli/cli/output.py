@@ -8,15 +8,15 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from regcli.cli import streams
+from regcli.core.atomic import check_destination, replacing
 from regcli.core.errors import UsageError
-from regcli.core.registry import METHODS
 from regcli.core.report import Report
 from regcli.core.text import counted
-from regcli.files.atomic import check_destination, replacing
+from regcli.options.registry import METHODS
 from regcli.render import formats
 
 if TYPE_CHECKING:
-    from regcli.workflows.model import Model
+    from regcli.commands.model import Model
 
 FORMATS = ("table", "json", "csv", "markdown")
 

@@ -1,1 +1,1 @@
-"""Options, the registry, reports and errors. Standard library only, so that help loads fast."""
+"""Errors, limits, text and the sections of a report. Standard library only, so that help loads fast."""

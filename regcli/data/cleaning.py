@@ -11,7 +11,7 @@ from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted
 from regcli.design.roles import Roles
 from regcli.design.variables import derive, undefined, with_missing_level
-from regcli.files.block import Block
+from regcli.reading.block import Block
 
 
 @dataclass(frozen=True)

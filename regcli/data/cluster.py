@@ -12,8 +12,8 @@ from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError, import_extra
 from regcli.data.rows import ParsedRows, Rows
-from regcli.files.block import Block
-from regcli.files.scan import Scan
+from regcli.reading.block import Block
+from regcli.reading.scan import Scan
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.data.rows import Rows
-from regcli.files.block import Block
+from regcli.reading.block import Block
 from regcli.stats.splits import scramble
 
 _COUNTED_ROWS = 4096

@@ -10,12 +10,12 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.compute.parallel import total
 from regcli.core import limits
-from regcli.core.registry import method_of
-from regcli.core.spec import Spec
 from regcli.data.subset import Subset
 from regcli.data.training import Training
 from regcli.design.design import Design
-from regcli.files.block import Block
+from regcli.options.registry import method_of
+from regcli.options.spec import Spec
+from regcli.reading.block import Block
 from regcli.stats.summary import ROUNDING, Summary
 
 T = TypeVar("T")

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from regcli.core.spec import Spec
 from regcli.data.subset import MOST_SUMMARISED_PARTS, Partition, Subset, summarise_parts
 from regcli.design.design import Design, Factor
 from regcli.design.roles import Roles
-from regcli.files.block import Block
+from regcli.options.spec import Spec
+from regcli.reading.block import Block
 from regcli.stats.splits import scattered
 from regcli.stats.summary import Summary
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
-from regcli.core.spec import Spec
 from regcli.core.text import counted, quoted, shell_list
 from regcli.data.cleaning import worst_gaps
 from regcli.design.learn import check_size
 from regcli.design.profile import Profile
 from regcli.design.roles import Roles
+from regcli.options.spec import Spec
 
 
 def _too_few(count: int, tally: dict[str, Any], spec: Spec) -> DataError:

@@ -10,8 +10,8 @@ import numpy as np
 from regcli.compute.arrays import Array
 from regcli.compute.parallel import combine, ordered_map, total
 from regcli.compute.store import Store
-from regcli.files.block import Block
-from regcli.files.scan import Scan
+from regcli.reading.block import Block
+from regcli.reading.scan import Scan
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from regcli.core.text import counted
 from regcli.data.copies import Copies
 from regcli.data.rows import Rows
 from regcli.design.design import Design
-from regcli.files.block import Block
+from regcli.reading.block import Block
 from regcli.stats import splits
 from regcli.stats.summary import Summary
 

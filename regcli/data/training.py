@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from regcli.core.errors import UsageError
-from regcli.core.registry import method_of
 from regcli.core.report import Notice
-from regcli.core.spec import Spec
 from regcli.core.text import sorted_levels
 from regcli.data import first_pass, refusals
 from regcli.data.cleaning import Cleaner, dropped_notices
@@ -22,10 +20,12 @@ from regcli.design.profile import Profile
 from regcli.design.roles import Roles
 from regcli.design.suspects import suspect_notices
 from regcli.design.usable import confirm_labels
-from regcli.files.block import Block
-from regcli.files.dates import is_sorted
-from regcli.files.scan import Scan
-from regcli.files.table import Table
+from regcli.options.registry import method_of
+from regcli.options.spec import Spec
+from regcli.reading.block import Block
+from regcli.reading.dates import is_sorted
+from regcli.reading.scan import Scan
+from regcli.reading.table import Table
 from regcli.stats.summary import Summary
 
 _FEWEST_ROWS_FOR_FOLDS = 20

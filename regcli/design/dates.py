@@ -6,9 +6,9 @@ from dataclasses import replace
 from regcli.core.errors import DataError
 from regcli.core.text import find_name
 from regcli.design.roles import Roles
-from regcli.files.columns import AmbiguousDatesError, Column
-from regcli.files.dates import is_sorted, parse_dates
-from regcli.files.table import Table
+from regcli.reading.columns import AmbiguousDatesError, Column
+from regcli.reading.dates import is_sorted, parse_dates
+from regcli.reading.table import Table
 
 
 def _readings(table: Table, name: str) -> Sequence[Column]:

@@ -14,8 +14,8 @@ from regcli.compute.arrays import Array, Batch
 from regcli.core import limits
 from regcli.core.report import Json
 from regcli.design.variables import Variable
-from regcli.files.block import Block
-from regcli.files.columns import Column
+from regcli.reading.block import Block
+from regcli.reading.columns import Column
 from regcli.stats.summary import Summary
 
 INTERCEPT = "(intercept)"

@@ -10,7 +10,7 @@ from typing import Any
 from regcli.core import limits
 from regcli.core.errors import UsageError
 from regcli.core.text import quoted
-from regcli.files.expression import NAME, Expression, alias_of, aliases, from_tree
+from regcli.reading.expression import NAME, Expression, alias_of, aliases, from_tree
 
 _ALLOWED = "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), log(), sqrt() and exp()."
 _TOKEN = re.compile(r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[\w.]+|\S")

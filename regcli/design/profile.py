@@ -8,7 +8,7 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.compute.parallel import combine
-from regcli.files.block import Block
+from regcli.reading.block import Block
 from regcli.stats.splits import scramble
 
 

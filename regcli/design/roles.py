@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
-from regcli.core.spec import Spec
 from regcli.core.text import listed, match_name, match_names, quoted
 from regcli.design.usable import usable_columns
 from regcli.design.variables import Variable
-from regcli.files.columns import Column
-from regcli.files.expression import Expression, columns_in, spelt
-from regcli.files.table import Table
+from regcli.options.spec import Spec
+from regcli.reading.columns import Column
+from regcli.reading.expression import Expression, columns_in, spelt
+from regcli.reading.table import Table
 
 Monomial = tuple[tuple[str, int], ...]
 

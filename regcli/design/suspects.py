@@ -7,9 +7,9 @@ import numpy as np
 from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted, shell_list
 from regcli.design.profile import Profile
-from regcli.files.columns import ZERO_PADDED, Column
-from regcli.files.table import Table
-from regcli.files.text_reader import TextReader
+from regcli.reading.columns import ZERO_PADDED, Column
+from regcli.reading.table import Table
+from regcli.reading.text_reader import TextReader
 
 _USUAL_MARKS = (-1, -9, -99, -999, -9999, -99999, -0.99, -9.99, -99.9, -99.99, -999.9, -999.99, -9999.9)
 _FEWEST_OTHER_VALUES = 5

@@ -8,9 +8,9 @@ import numpy as np
 from regcli.core import limits
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
-from regcli.files.columns import Column, DoubtError, Marks, kind_of
-from regcli.files.numbers import parse_numbers
-from regcli.files.table import Table
+from regcli.reading.columns import Column, DoubtError, Marks, kind_of
+from regcli.reading.numbers import parse_numbers
+from regcli.reading.table import Table
 
 _ROW_NAME = re.compile(
     r"id|#|row[._ ]?(names?|id|num(ber)?|no|index)|unnamed: ?\d+|\.\.\.1|__index_level_0__"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcli.compute.arrays import Array
-from regcli.files.block import Block, Levels
-from regcli.files.columns import number_label
-from regcli.files.expression import Expression, columns_in, evaluate
+from regcli.reading.block import Block, Levels
+from regcli.reading.columns import number_label
+from regcli.reading.expression import Expression, columns_in, evaluate
 
 MISSING_LEVEL = "(missing)"
 

@@ -1,1 +1,1 @@
-"""One file for each family of models."""
+"""One file for each method, or for a few that differ only by their registry entries."""

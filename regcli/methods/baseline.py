@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from regcli.core.spec import Spec
-from regcli.methods.base import Estimator
-from regcli.methods.coefficients import Coefficients
+from regcli.estimation.estimator import Estimator
+from regcli.linear.coefficients import Coefficients
+from regcli.options.spec import Spec
 
 
 class Mean(Estimator):

@@ -11,17 +11,17 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.core import limits
 from regcli.core.errors import DataError
-from regcli.core.registry import is_iterative, method_of, penalty_of
 from regcli.core.report import Json, Notice
 from regcli.core.text import quoted
 from regcli.data.dataset import Dataset
-from regcli.methods.base import Estimator, Fit, Params, Path
-from regcli.methods.coefficients import Coefficients, dependence_notices, estimates_table
-from regcli.methods.coordinates import Coordinates, penalty_grid, penalty_weights
-from regcli.methods.covariance import Sandwich, wants_sandwich
-from regcli.methods.descent import descend, shortfall_notices, stopping_split
-from regcli.methods.least_squares import LeastSquares, TooFewRowsError, least_squares, undetermined_directions
-from regcli.methods.separation import SeparationError, separation_error
+from regcli.estimation.estimator import Estimator, Fit, Params, Path
+from regcli.linear.coefficients import Coefficients, dependence_notices, estimates_table
+from regcli.linear.coordinates import Coordinates, penalty_grid, penalty_weights
+from regcli.linear.covariance import Sandwich, wants_sandwich
+from regcli.linear.descent import descend, shortfall_notices, stopping_split
+from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squares, undetermined_directions
+from regcli.linear.separation import SeparationError, separation_error
+from regcli.options.registry import is_iterative, method_of, penalty_of
 from regcli.solvers import newton
 from regcli.solvers.firth import FirthLoss
 from regcli.solvers.iteration import Run

@@ -13,8 +13,8 @@ from regcli.compute.parallel import ordered_map, total
 from regcli.core import limits, progress
 from regcli.core.errors import DataError
 from regcli.core.report import Notice
-from regcli.methods.base import Fit, Params, Path
-from regcli.methods.local import LocalEstimator, Points
+from regcli.estimation.estimator import Fit, Params, Path
+from regcli.estimation.local import LocalEstimator, Points
 from regcli.stats.metrics import Errors
 
 EXACT_ROWS = 10_000

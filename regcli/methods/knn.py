@@ -11,9 +11,9 @@ from regcli.compute.arrays import Array, slices
 from regcli.compute.parallel import ordered_map
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
-from regcli.core.spec import Spec
-from regcli.methods.base import Params, Path
-from regcli.methods.local import LocalEstimator, Points, weighted_lines
+from regcli.estimation.estimator import Params, Path
+from regcli.estimation.local import LocalEstimator, Points, weighted_lines
+from regcli.options.spec import Spec
 
 _NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 _TREE_DIMENSIONS = 10

@@ -9,8 +9,8 @@ import numpy as np
 from regcli.compute.arrays import Array, slices
 from regcli.compute.parallel import ordered_map
 from regcli.core import progress
-from regcli.methods.base import Params, Path
-from regcli.methods.local import LocalEstimator, Points, line_at_origin, weighted_lines
+from regcli.estimation.estimator import Params, Path
+from regcli.estimation.local import LocalEstimator, Points, line_at_origin, weighted_lines
 
 _MOST_MOMENT_CELLS = 1 << 25
 _LEAST_LOG_WEIGHT = -80.0

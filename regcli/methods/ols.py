@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
-from regcli.core.registry import is_iterative
 from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
-from regcli.methods.base import Fit, Solution
-from regcli.methods.coefficients import Coefficients, dependence_notices, estimates_table, rounding_noise
-from regcli.methods.coordinates import Coordinates
-from regcli.methods.covariance import Derivatives, Sandwich, wants_sandwich
-from regcli.methods.least_squares import (
+from regcli.estimation.estimator import Fit, Solution
+from regcli.linear.coefficients import Coefficients, dependence_notices, estimates_table, rounding_noise
+from regcli.linear.coordinates import Coordinates
+from regcli.linear.covariance import Derivatives, Sandwich, wants_sandwich
+from regcli.linear.least_squares import (
     COMPARED_CONDITION,
     REPORTED_CONDITION,
     LeastSquares,
@@ -21,8 +20,9 @@ from regcli.methods.least_squares import (
     undetermined_directions,
     with_intercept,
 )
-from regcli.methods.refinement import refine
-from regcli.methods.squares import NEAR_PERFECT, SquaredError, line_of
+from regcli.linear.refinement import refine
+from regcli.linear.squares import NEAR_PERFECT, SquaredError, line_of
+from regcli.options.registry import is_iterative
 from regcli.solvers import direct
 from regcli.stats import inference
 from regcli.stats.families import linear_predictor

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from regcli.compute.arrays import Array
-from regcli.core.registry import SOLVERS, is_iterative
-from regcli.methods.base import Fit, Params, Solution
-from regcli.methods.coefficients import CoefficientPath, Coefficients, estimates_table
-from regcli.methods.coordinates import Coordinates, penalty_grid, penalty_weights
-from regcli.methods.least_squares import COMPARED_CONDITION, REPORTED_CONDITION
-from regcli.methods.squares import SquaredError, line_of
+from regcli.estimation.estimator import Fit, Params, Solution
+from regcli.linear.coefficients import CoefficientPath, Coefficients, estimates_table
+from regcli.linear.coordinates import Coordinates, penalty_grid, penalty_weights
+from regcli.linear.least_squares import COMPARED_CONDITION, REPORTED_CONDITION
+from regcli.linear.squares import SquaredError, line_of
+from regcli.options.registry import SOLVERS, is_iterative
 from regcli.solvers import direct
 from regcli.solvers.active_set import ActiveSet
 from regcli.stats.summary import Summary

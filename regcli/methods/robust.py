@@ -14,10 +14,10 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.core import progress
 from regcli.core.report import Notice
-from regcli.methods.base import Estimator, Fit
-from regcli.methods.coefficients import Coefficients, dependence_notices, estimates_table
-from regcli.methods.covariance import Sandwich, wants_sandwich
-from regcli.methods.least_squares import LeastSquares, least_squares, undetermined_directions
+from regcli.estimation.estimator import Estimator, Fit
+from regcli.linear.coefficients import Coefficients, dependence_notices, estimates_table
+from regcli.linear.covariance import Sandwich, wants_sandwich
+from regcli.linear.least_squares import LeastSquares, least_squares, undetermined_directions
 from regcli.solvers.pinball import minimise_pinball
 from regcli.stats.quantiles import quantiles, typical_size
 from regcli.stats.sandwich import root_of

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 import regcli
-from regcli.core.registry import METHODS
-from regcli.files.model_file import VERSION
+from regcli.model.file import VERSION
+from regcli.options.registry import METHODS
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))

@@ -1,0 +1,219 @@
+"""How each column is read, with its gaps, range and shape."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from regcli.commands.result import Result, plain, quiet
+from regcli.compute.arrays import Array
+from regcli.core import limits, progress
+from regcli.core.errors import DataError
+from regcli.core.report import Figures, Json, Notice, Report, Section, Table, Text
+from regcli.core.text import counted, match_name, match_names, sorted_levels
+from regcli.data.rows import ParsedRows, Rows, grouped_rows
+from regcli.design.profile import Profile
+from regcli.design.suspects import suspect_notices
+from regcli.design.usable import confirm_labels, is_free_text
+from regcli.options.request import parse_request
+from regcli.options.spec import Spec
+from regcli.reading.block import Block
+from regcli.reading.columns import Column, DoubtError
+from regcli.reading.dates import ISO
+from regcli.reading.table import Data
+from regcli.reading.table import Table as InputTable
+
+_MOST_DISTINCT = 10_000
+"""Past this many numbers, `distinct` is null, so that memory stays flat."""
+_BARS = " ▁▂▃▄▅▆▇█"
+_BINS = 8
+_FIGURES = ("min", "mean", "max", "sd")
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """What a Profile lacks, for one column."""
+
+    count: int
+    mean: float
+    squares: float
+    distinct: Array
+
+    @staticmethod
+    def of(values: Array) -> "_Spread":
+        values = values[~np.isnan(values)]
+        mean, distinct = values.mean() if len(values) else 0.0, np.unique(values)
+        return _Spread(len(values), mean, np.square(values - mean).sum(), distinct[: _MOST_DISTINCT + 1])
+
+    def __add__(self, other: "_Spread") -> "_Spread":
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / max(count, 1)
+        squares = self.squares + other.squares + gap**2 * self.count * share
+        full = len(self.distinct) > _MOST_DISTINCT
+        distinct = self.distinct if full else np.union1d(self.distinct, other.distinct)
+        return _Spread(count, self.mean + gap * share, squares, distinct)
+
+
+@quiet
+def describe(data: Data, **options: object) -> Result:
+    """Describe the columns as the other commands would read them. The options are `regcli describe`'s."""
+    spec, _ = parse_request("describe", options)
+    table = InputTable(data, spec)
+    unreadable: dict[str, Notice] = {}
+    return table.settled(lambda: _describe(table, spec, unreadable))
+
+
+def _describe(table: InputTable, spec: Spec, unreadable: dict[str, Notice]) -> Result:
+    """A column that the other commands would refuse is shown as text, with their reason."""
+    named, excluded, labels = (
+        match_names(x, table.names) for x in (spec.features, spec.exclude, spec.categorical)
+    )
+    by = [match_name(spec.by, table.names)] if spec.by else []
+    names = [name for name in named or table.names if name not in (*excluded, *by)]
+    if not names:
+        raise DataError(f"{table.name} has no column left to describe.")
+    while True:
+        columns = [_column(table, name, [*labels, *by], unreadable) for name in (*names, *by)]
+        wordy = [c.name for c in columns if c.kind == "label" and is_free_text(table.cells(c.name))]
+        table.survey(wordy)
+        uncounted = {name for name in wordy if len(table.cells(name)) > limits.LABELS and name not in by}
+        rows = ParsedRows(table.scan(columns), lambda block: block, keep=bool(by))
+        try:
+            measured = _measure(rows, columns, uncounted)
+            break
+        except DoubtError as error:
+            name = error.names[0]
+            if not table.is_whole(name) or name not in names or name in unreadable:
+                raise
+            unreadable[name] = Notice("unreadable", str(error))
+    if measured is None:
+        raise DataError(f"{table.name} has no rows{' where --where holds' if spec.where else ''}.")
+    (profile, spreads), described = measured, columns[: len(names)]
+    confirm_labels(table, [c for c in described if c.name not in (*labels, *unreadable)], profile.levels)
+    wordy = [name for name in wordy if name not in labels and is_free_text(table.cells(name))]
+    texts = {*wordy, *unreadable}
+    notices = [
+        *table.notices(rows.tally, described),
+        *unreadable.values(),
+        *suspect_notices(table, described, profile),
+    ]
+    fields = _fields(described, profile, spreads, texts)
+    parts = [(f"{table.name} ({counted(profile.count, 'row')})", fields, profile)]
+    if by:
+        levels, parts = sorted_levels(profile.levels[by[0]]), []
+        if len(levels) > limits.GROUPS:
+            raise DataError(
+                f"--by makes over {limits.GROUPS:,} groups, which is the limit. Use a coarser column."
+            )
+        grouped = grouped_rows(rows.where(~np.isnan(rows.column(by[0]))), by[0], levels)
+        for level, members in zip(progress.track(levels, "Describing groups"), grouped, strict=True):
+            own, spreads = _measure(members, described, uncounted)
+            group = {"group": level, **_fields(described, own, spreads, texts)}
+            parts.append((f"{by[0]} = {level} ({counted(own.count, 'row')})", group, own))
+        fields |= {"by": by[0], "groups": [group for _, group, _ in parts]}
+    sections = [section for part in parts for section in _sections(*part)]
+    records = [({"group": p["group"]} if by else {}) | column for _, p, _ in parts for column in p["columns"]]
+    return Result(Report(plain(fields | {"notices": notices}), Table.of(plain(records)), sections, notices))
+
+
+def _column(table: InputTable, name: str, labels: Sequence[str], unreadable: dict[str, Notice]) -> Column:
+    try:
+        (column,) = table.columns([name], labels)
+    except DataError as error:
+        unreadable[name] = Notice("unreadable", str(error))
+    if name in unreadable:
+        return Column(name, "label", plain=False)
+    return replace(column, kind="number") if column.kind == "empty" else column
+
+
+def _measure(rows: Rows, columns: Sequence[Column], uncounted: set[str]) -> Any:
+    """A Profile and each number's _Spread; None if there are no rows."""
+    names = [column.name for column in columns]
+    categories = [column.name for column in columns if column.is_label and column.name not in uncounted]
+
+    def look(block: Block) -> tuple[Profile, dict[str, _Spread]]:
+        spreads = {column.name: _Spread.of(block[column.name]) for column in columns if not column.is_label}
+        return Profile.of(block, names, categories, None), spreads
+
+    return rows.reduce(look)
+
+
+def _fields(
+    columns: Sequence[Column], profile: Profile, spreads: dict[str, _Spread], texts: set[str]
+) -> Json:
+    described = []
+    for position, column in enumerate(columns):
+        name, figures = column.name, dict[str, Any].fromkeys(("distinct", "mean", "sd", "min", "max"))
+        if name in profile.levels:
+            figures["distinct"] = len(profile.levels[name])
+        elif name in spreads:
+            spread, shown = spreads[name], _iso if column.kind == "date" else float
+            figures["distinct"] = len(spread.distinct) if len(spread.distinct) <= _MOST_DISTINCT else None
+            figures["sd"] = math.sqrt(spread.squares / (spread.count - 1)) if spread.count > 1 else None
+            if spread.count:
+                ends = {"min": profile.low[position], "max": profile.high[position]}
+                figures |= {key: shown(value) for key, value in ({"mean": spread.mean} | ends).items()}
+        kind = column.kind if not column.is_label else "text" if name in texts else "category"
+        missing = int(profile.count - profile.present[position])
+        described.append(
+            {"name": name, "kind": kind, "format": _format(column), "missing": missing, **figures}
+        )
+    return {"n": profile.count, "columns": described}
+
+
+def _iso(days: float) -> str:
+    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")
+
+
+def _format(column: Column) -> str | None:
+    if column.kind == "date":
+        return "ISO" if column.date_format == ISO else column.date_format
+    marks = ["1,5" if column.decimal == "," else "", column.unit] if column.kind == "number" else []
+    return " ".join(filter(None, marks)) or None
+
+
+def _shape(column: Json, profile: Profile) -> str:
+    """The sample's histogram, or the commonest levels' counts."""
+    name, position = column["name"], profile.names.index(column["name"])
+    if column["kind"] == "text" or column["missing"] == profile.count:
+        return ""
+    if name in profile.levels:
+        counts = np.sort(list(profile.levels[name].values()))[::-1][:_BINS]
+    else:
+        low, high = profile.low[position], profile.high[position]
+        values = np.r_[profile.sample[name], [low, high] if len(profile.sample) < profile.count else []]
+        bins = (values[~np.isnan(values)] - low) / (high - low or 1) * _BINS
+        counts = np.bincount(np.minimum(bins.astype(np.intp), _BINS - 1))
+    return "".join(_BARS[height] for height in np.ceil((len(_BARS) - 1) * counts / counts.max()).astype(int))
+
+
+def _figure(value: Any) -> str:
+    """Short, since each row has its own scale."""
+    if not isinstance(value, float):
+        return str(value or "")[:10]
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def _sections(title: str, fields: Json, profile: Profile) -> list[Section]:
+    rows = []
+    for column in fields["columns"]:
+        kind = " ".join(
+            filter(None, [column["kind"], None if column["format"] == "ISO" else column["format"]])
+        )
+        figures = [
+            None if column["kind"] == "date" and key in ("mean", "sd") else column[key] for key in _FIGURES
+        ]
+        rows.append(
+            [
+                column["name"],
+                kind,
+                column["missing"],
+                column["distinct"],
+                *map(_figure, figures),
+                _shape(column, profile),
+            ]
+        )
+    headings = ["column", "kind", "gaps", "distinct", *map(Figures, _FIGURES), "shape"]
+    return [Text(title, "title"), Table(headings, rows, optional=[["sd"], ["distinct"], ["mean"]])]

@@ -1,0 +1,1 @@
+"""What every method implements, and what it returns."""

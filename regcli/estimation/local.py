@@ -1,0 +1,88 @@
+"""What the models that work by distances share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch, or_one
+from regcli.estimation.estimator import Estimator, Fit, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Points(Solution):
+    """Training rows, in the space where distances are measured."""
+
+    centre: Array
+    unit: Array
+    points: Array
+
+    @cached_property
+    def lifted(self) -> Array:
+        """[query 1] times this is −d²/2, but for the query's own term, which is the same for every row."""
+        return np.vstack([self.points.T, -np.square(self.points).sum(axis=1) / 2])
+
+    def placed(self, x: Array) -> Array:
+        return np.asarray((x - self.centre) / self.unit)
+
+
+class LocalEstimator(Estimator):
+    tuning_rows = 1000
+
+    @cached_property
+    def scaling(self) -> tuple[Array, Array]:
+        """The centre and unit of each term. A level's 0/1 column is left as it is."""
+        design, summary = self.data.design, self.data.summary
+        numeric = np.array(
+            [any(factor.level is None for factor in term) for term in design.terms], dtype=bool
+        )
+        units = np.array(
+            [np.prod([design.variables[f.name].scale ** -f.power for f in term]) for term in design.terms]
+        )
+        spread = summary.deviation[:-1]
+        if not self.spec.no_standardize:
+            units = np.where(spread > 0, spread, units)
+        return np.where(numeric, summary.mean[:-1], 0), np.where(numeric, units, 1)
+
+    @cached_property
+    def radius(self) -> float:
+        """The root mean square distance of the rows from their centre."""
+        return float(or_one(np.linalg.norm(self.data.summary.deviation[:-1] / self.scaling[1])))
+
+    def placed(self, rows: Batch) -> Batch:
+        return replace(rows, x=np.ascontiguousarray((rows.x - self.scaling[0]) / self.scaling[1]))
+
+    @abstractmethod
+    def is_cheap_to_score(self) -> bool: ...
+
+    def explain(self) -> Fit:
+        fit = super().explain() if self.is_cheap_to_score() else Fit(self.solve(), "exact")
+        design = self.data.design
+        if self.spec.tau and len(design.terms) == len(design.numeric) == 1:
+            fit.params["tau_original_units"] = (
+                self.spec.tau * float(self.scaling[1][0]) * design.numeric[0].scale
+            )
+        return fit
+
+
+def line_at_origin(mean_x: Array, mean_y: Array, covariance: Array, cross: Array, noise: Array) -> Array:
+    """For each query, the value of its weighted line where x is 0.
+
+    Along directions in which the weighted rows vary less than `noise`, the line is flat.
+    """
+    values, vectors = np.linalg.eigh(covariance)
+    values = np.where(values > noise[:, None], values, np.inf)
+    along = np.einsum("qij,qi->qj", vectors, cross) / values
+    return np.asarray(mean_y - np.einsum("qij,qi,qj->q", vectors, mean_x, along))
+
+
+def weighted_lines(offsets: Array, y: Array, weights: Array) -> Array:
+    """The same, from each query's rows: `offsets` is query × row × term, measured from the query."""
+    weights = weights / weights.sum(axis=1, keepdims=True)
+    mean_x, mean_y = (weights[:, None, :] @ offsets)[:, 0], (weights * y).sum(axis=1)
+    centred = offsets - mean_x[:, None, :]
+    weighted = (centred * weights[:, :, None]).transpose(0, 2, 1)
+    covariance, cross = weighted @ centred, (weighted @ (y - mean_y[:, None])[:, :, None])[:, :, 0]
+    noise = 1e-10 * (np.einsum("qii->q", covariance) + 1e-2 * np.square(mean_x).sum(axis=1)) + 1e-300
+    return line_at_origin(mean_x, mean_y, covariance, cross, noise)

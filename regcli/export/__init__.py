@@ -1,0 +1,1 @@
+"""A model's expression, printed as an equation, SQL or Python."""

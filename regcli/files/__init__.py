@@ -1,1 +1,0 @@
-"""Tables in; predictions and JSON out."""

@@ -1,0 +1,137 @@
+"""What the diagnostics mean, each with its remedy. Advice that might not help is tried on a sample first."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from regcli.compute.arrays import with_ones
+from regcli.core.report import Json
+from regcli.core.text import listed, quoted, shell_list
+from regcli.data.dataset import Dataset
+from regcli.linear.coefficients import Coefficients
+from regcli.linear.diagnostics import diagnose, pearson_residuals
+from regcli.options.registry import method_of
+from regcli.reading.dates import is_sorted
+from regcli.stats.inference import chi_squared_p
+
+_SURE = 0.01
+_HIGH_VIF = 10
+_SKEWED = 0.5
+_BETTER_LOG_LIKELIHOOD = 2
+
+
+def with_findings(data: Dataset, solution: Coefficients) -> Json:
+    found, findings = diagnose(data, solution), []
+    exact = solution.values.shape[1] == 1 and not found["influential"]
+    if exact:
+        findings.append("The fit is exact, so there are no errors to check.")
+    findings += _collinearity(data, found)
+    if not exact:
+        has_errors = solution.spread is not None
+        findings += _serial_errors(data, found) if has_errors else ()
+        findings += [*_shape_of_errors(data, found, has_errors), *_influence(data, found)]
+        findings += _codes(data, solution)
+    return found | {"findings": findings}
+
+
+def _is_least_squares(data: Dataset) -> bool:
+    return method_of(data.spec).family == "gaussian"
+
+
+def _collinearity(data: Dataset, found: Json) -> Iterator[str]:
+    design = data.design
+    numeric = {
+        name for name, term in zip(design.names[1:], design.terms, strict=True) if term[0].level is None
+    }
+    high = [name for name, vif in found["vif"].items() if vif > _HIGH_VIF and name in numeric]
+    if design.degree == 1 and high:
+        penalty = "--penalty ridge" if method_of(data.spec).family else "fewer -x"
+        yield (
+            f"Other terms nearly determine {listed(map(quoted, high), 4)} (VIF over {_HIGH_VIF}), so the "
+            f"estimates are unsteady: use {'--method ridge' if _is_least_squares(data) else penalty}, "
+            "or --exclude one."
+        )
+
+
+def _serial_errors(data: Dataset, found: Json) -> Iterator[str]:
+    spec, watson = data.spec, found["durbin_watson"]
+    if watson is None or spec.se == "hac" or spec.cluster:
+        return
+    if abs(watson - 2) <= max(0.3, 2 * 2.58 / math.sqrt(data.count)):  # beyond chance, and large
+        return
+    block, date = data.sample(), data.training.roles.date_feature
+    related = "Neighbouring rows have related errors, so the standard errors"
+    steps = np.diff(data.design.response(block))
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    sorted_by_outcome = min(rises, falls) <= (rises + falls) / 20
+    if data.training.sorted_by or (date and is_sorted(block[date])):
+        yield f"{related} mislead: use --se hac."
+    elif not sorted_by_outcome:
+        yield f"{related} may mislead: use --se hac if the rows are in time order, or --cluster if in groups."
+
+
+def _shape_of_errors(data: Dataset, found: Json, has_errors: bool) -> Iterator[str]:
+    spec, spread, shape = data.spec, found["breusch_pagan"], found["jarque_bera"]
+    uneven = spread is not None and spread["p_value"] < _SURE
+    abnormal = shape is not None and shape["p_value"] < _SURE and _is_least_squares(data)
+    logs_help = (uneven or (abnormal and shape["skewness"] > _SKEWED)) and _logs_fit_better(data)
+    if logs_help:
+        yield (
+            f"The errors {'grow with the target' if uneven else 'are skewed to the right'}, as they do when "
+            "effects multiply, and its logarithm fits better: try --log-target."
+        )
+    if uneven and has_errors and spec.se in (None, "classical") and not spec.cluster:
+        yield "The errors' spread changes with the features, so the standard errors mislead: use --se hc3."
+    if abnormal and not logs_help and (abs(shape["skewness"]) > _SKEWED or shape["kurtosis"] > 4):
+        yield "The errors have heavier tails than a normal law, so outliers sway the fit: try --method huber."
+
+
+def _logs_fit_better(data: Dataset) -> bool:
+    """Box and Cox's comparison: the likelihoods of least squares on y and on log(y), both in y's units."""
+    if data.design.log_target or data.design.target.low <= 0:
+        return False
+    batch = data.design.batch(data.sample())
+    root = np.sqrt(batch.weigh(np.ones(len(batch))))[:, None]
+    x, targets = with_ones(batch.x) * root, np.column_stack([batch.y, np.log(batch.y)]) * root
+    plain, logged = np.square(targets - x @ np.linalg.lstsq(x, targets)[0]).sum(axis=0)
+    gain = batch.observations / 2 * np.log(plain / logged) - batch.repeat(np.log(batch.y)).sum()
+    return bool(gain > _BETTER_LOG_LIKELIHOOD)
+
+
+def _influence(data: Dataset, found: Json) -> Iterator[str]:
+    if strong := [str(row["line"]) for row in found["influential"] if row["cooks_distance"] > 0.5]:
+        remedy = ", or use --method huber" if _is_least_squares(data) else ""
+        lines = listed(strong)
+        yield f"The fit leans on line {lines} (Cook's distance over 0.5): check for a mistake{remedy}."
+
+
+def _codes(data: Dataset, solution: Coefficients) -> Iterator[str]:
+    """Small whole numbers that explain enough more of the residuals as levels to lower the BIC."""
+    block = data.sample()
+    if solution.values.shape[1] > 1 or len(block) < 2 * data.width + 30:
+        return
+    batch = data.design.batch(block)
+    residuals, weights = pearson_residuals(solution, batch)
+    basis, found = np.linalg.qr(with_ones(batch.x) * np.sqrt(weights)[:, None])[0], []
+    for variable in data.design.numeric:
+        levels = np.unique(values := block[variable.name])
+        few_whole = 3 <= len(levels) <= 24 and (levels == np.round(levels)).all() and np.ptp(levels) <= 100
+        if variable.expression or not few_whole:
+            continue
+        indicators = (values[:, None] == levels) * np.sqrt(weights)[:, None]
+        indicators -= basis @ (basis.T @ indicators)
+        explained = indicators @ np.linalg.lstsq(indicators, residuals, rcond=1e-8)[0]
+        gain = explained @ explained / (residuals @ residuals)
+        statistic, added = len(block) * gain, len(levels) - 2
+        if (
+            gain > 0.05
+            and statistic > added * math.log(len(block))
+            and chi_squared_p(statistic, added) < 0.001
+        ):
+            found.append(variable.name)
+    if found:
+        yield (
+            f"{listed(map(quoted, found))} {'fits' if len(found) == 1 else 'fit'} much better as labels "
+            f"than as numbers: add --categorical {shell_list(found)}"
+        )

@@ -1,0 +1,1 @@
+"""What can be asked for: the options, the methods, and which apply where."""

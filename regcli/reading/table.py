@@ -1,0 +1,242 @@
+"""One or more inputs with the same columns, read as one table.
+
+A column is judged by the first rows, and by all of them wherever those leave doubt or prove misleading.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import compress
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from regcli.core import limits
+from regcli.core.errors import DataError, UsageError
+from regcli.core.report import Notice
+from regcli.core.text import column_name, counted, find_name, listed, quoted, suggestion
+from regcli.options.spec import Spec
+from regcli.options.values import Lines
+from regcli.reading.columns import AmbiguousDatesError, Column, DoubtError, as_labels
+from regcli.reading.convert import Wanted
+from regcli.reading.dates import ISO, day_of, looks_like_date
+from regcli.reading.frame_reader import frame_reader
+from regcli.reading.reader import Reader
+from regcli.reading.scan import Scan, TotalsError
+from regcli.reading.source import Source
+from regcli.reading.text_reader import TextReader
+from regcli.reading.where import Where
+
+R = TypeVar("R")
+Path: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = pd.DataFrame | Path | Sequence[Path | Reader]
+
+
+def paths_of(data: Data) -> list[str]:
+    """The files that a caller named."""
+    items = [] if isinstance(data, pd.DataFrame) else [data] if isinstance(data, str | os.PathLike) else data
+    return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
+
+
+def _open(item: object, spec: Spec, among_others: bool) -> Reader:
+    if isinstance(item, Reader):
+        return item
+    if isinstance(item, pd.DataFrame):
+        return frame_reader(item, spec)
+    if not isinstance(item, str | os.PathLike):
+        raise UsageError(
+            f"The data must be a DataFrame, a path or a list of paths, not {type(item).__name__}."
+        )
+    path = os.fspath(item)
+    if path != "-" and not os.path.exists(path):
+        raise UsageError(f"There is no file {quoted(path)}. Check its name and folder.")
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in (".parquet", ".pq") or os.path.isdir(path):
+        from regcli.reading.parquet import parquet_reader
+
+        return parquet_reader(path, spec)
+    if among_others or spec.ignore_lines:
+        spec = replace(spec, ignore_lines=(spec.ignore_lines or Lines()).of_file(path, among_others))
+    if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+        from regcli.reading.workbook import workbook_reader
+
+        return workbook_reader(path, spec)
+    if spec.sheet:
+        raise UsageError(f"--sheet applies to workbooks, and {path} is not one.")
+    return TextReader(Source(path, spec), spec)
+
+
+class Table:
+    def __init__(self, data: Data, spec: Spec) -> None:
+        items = list(data or ["-"]) if isinstance(data, list | tuple) else [data]
+        if sum(isinstance(item, str) and item == "-" for item in items) > 1:
+            raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
+        self.readers = [_open(item, spec, len(items) > 1 or spec.test is not None) for item in items]
+        self.first, self.name = self.readers[0], listed((reader.name for reader in self.readers), 3)
+        self.names = list(self.first.positions)
+        self._where = Where(spec.where, self.names) if spec.where else None
+        self._surveyed: dict[str, Counter[str]] = {}
+        self._known: dict[str, Column | DataError] = {}
+        self._latest: Scan | None = None
+
+    @property
+    def is_filtered(self) -> bool:
+        return self._where is not None
+
+    def is_whole(self, name: str) -> bool:
+        """Whether `cells` has the column's every cell, or as many as are ever counted."""
+        return name in self._surveyed or (len(self.readers) == 1 and self.first.whole and not self._where)
+
+    def cells(self, name: str) -> Counter[str]:
+        """How often each cell occurs in the rows that the column is judged by, in order of appearance."""
+        if name in self._surveyed:
+            return self._surveyed[name]
+        cells = self.first.sample(name)
+        if self._where and name not in self._where.names:
+            tested = dict(enumerate(replace(c, lenient=True) for c in self._tested(self._where)))
+            frame = pd.DataFrame({i: self.first.sample(c.name) for i, c in tested.items()}, dtype=object)
+            marks, lines = self.first.conventions.marks, np.arange(len(frame))
+            kept: Any = Wanted({}, self._where, tested).block(frame, marks, self.name, lines)[1]
+            cells = list(compress(cells, kept))
+        return Counter(map(str.strip, cells))
+
+    def _tested(self, where: Where) -> list[Column]:
+        return self.columns(where.names, [name for name in where.quoted if self.may_hold(name, "number")])
+
+    def _judge(self, name: str) -> Column | DataError:
+        if name not in self._known:
+            heading = self.first.header[self.first.positions[name]]
+            try:
+                column = self.first.describe(name, lambda: self.cells(name))
+                respelt = heading != name and column_name(heading) == name
+                self._known[name] = replace(column, heading=heading) if respelt else column
+            except DataError as error:
+                self._known[name] = error
+        return self._known[name]
+
+    def may_hold(self, name: str, kind: str) -> bool:
+        """Judging by the first rows alone, and allowing for unclear spelling."""
+        found = self._judge(name)
+        unclear = "date" if isinstance(found, AmbiguousDatesError) else "number"
+        return kind == (unclear if isinstance(found, DataError) else found.kind)
+
+    def columns(self, names: Sequence[str], labels: Container[str] = ()) -> list[Column]:
+        """How these columns are read. Those wanted as `labels` may be of unclear spelling."""
+
+        def is_open(name: str) -> bool:
+            found = self._judge(name)
+            return isinstance(found, DataError) or (found.kind != "number" and not found.settled)
+
+        self.survey([name for name in names if name not in labels and is_open(name)])
+        columns = []
+        for name in names:
+            found = self._judge(name)
+            if name in labels:
+                found = Column(name, "label") if isinstance(found, DataError) else found
+                found = as_labels(found, self.cells(name), self.is_whole(name))
+            if isinstance(found, DataError):
+                raise found
+            columns.append(found)
+        return columns
+
+    def survey(self, names: Sequence[str]) -> bool:
+        """Count these columns' cells in all the rows, up to the limit on labels. False if that was done."""
+        found = {name: Counter[str]() for name in names if not self.is_whole(name)}
+        if not found:
+            return False
+        filtered = not (self._where and found.keys() & self._where.names)
+        scan = self._scan([Column(name, "label", plain=False) for name in found], filtered=filtered)
+        with closing(scan.map(lambda parsed: parsed.block)) as blocks:
+            for block in blocks:
+                for name, counts in ((n, c) for n, c in found.items() if len(c) <= limits.LABELS):
+                    labels, codes = block.levels[name].names, block[name]
+                    if labels and looks_like_date(labels[0]):
+                        labels = list(map(day_of, labels))
+                    sizes = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(labels))
+                    for label, size in zip(labels, sizes.tolist(), strict=True):
+                        counts[label] += size
+                if all(len(counts) > limits.LABELS for counts in found.values()):
+                    break
+        self._surveyed |= found
+        self._known = {name: known for name, known in self._known.items() if name not in found}
+        return True
+
+    def settled(self, work: Callable[[], R]) -> R:
+        """Do some work with the table, afresh whenever its first pass shows that it was misjudged."""
+        while True:
+            try:
+                return work()
+            except TotalsError:
+                assert self._latest is not None
+                self._latest.settle_totals()
+                self._known, self._surveyed = {}, {}
+            except DoubtError as error:
+                if not self.survey([name for name in error.names if name in self.names]):
+                    raise DataError(str(error)) from None
+
+    def scan(self, columns: Sequence[Column], decided: bool = True, keep_empty: bool = False) -> Scan:
+        """Unless this table `decided` the columns, they are a model's, and only their kinds are settled.
+
+        It belongs within `settled`, unless it is to `keep_empty` rows and so answer every line as it comes.
+        """
+        self._latest = self._scan(columns, decided, keep_empty, watches_totals=not keep_empty)
+        return self._latest
+
+    def _scan(
+        self,
+        columns: Sequence[Column],
+        decided: bool = True,
+        keep_empty: bool = False,
+        watches_totals: bool = False,
+        filtered: bool = True,
+    ) -> Scan:
+        where = self._where if filtered else None
+        tested, parts = self._tested(where) if where else [], []
+        for reader in self.readers:
+            own = reader is self.first
+            wanted = self._placed(reader, columns, decided and own), where, self._placed(reader, tested, own)
+            parts.append((reader, Wanted(*wanted, keep_empty)))
+        return Scan(parts, watches_totals)
+
+    def _placed(self, reader: Reader, columns: Sequence[Column], as_they_are: bool) -> dict[int, Column]:
+        """Each input may spell and order the columns in its own way."""
+        names, placed = list(reader.positions), {}
+        for column in columns:
+            name = column.name if column.name in reader.positions else find_name(column.name, names)
+            if name is None or reader.positions[name] in placed:
+                raise UsageError(
+                    f"{reader.name} has no column {quoted(column.name)}.{suggestion(column.name, names)} "
+                    f"Its columns are: {listed(names, 20)}."
+                )
+            if not as_they_are:
+                cells = lambda name=name: Counter(map(str.strip, reader.sample(name)))  # noqa: E731
+                column = replace(
+                    reader.describe(name, cells, column), name=column.name, lenient=column.lenient
+                )
+            placed[reader.positions[name]] = column
+        return placed
+
+    def notices(self, tally: dict[str, Any], columns: Sequence[Column] = ()) -> list[Notice]:
+        """What was chosen in opening the inputs and in reading `columns`, and what a pass left out."""
+        found = [
+            Notice("layout", f"In {reader.name}, {note}.") for reader in self.readers for note in reader.notes
+        ]
+        kinds = [
+            (kind.partition(" above"), count) for kind, count in tally.get("skipped", {}).items() if count
+        ]
+        if skipped := [counted(count, noun) + above + rest for (noun, above, rest), count in kinds]:
+            found.append(Notice("skipped", f"Skipped {', '.join(skipped)}."))
+        dates = [c for c in columns if c.kind == "date" and c.date_format != ISO and not c.lenient]
+        if dates and not self.first.conventions.date_format:
+            formats = listed((f"{quoted(column.name)} as {column.date_format}" for column in dates), 4)
+            found.append(Notice("date-format", f"Read the dates in {formats}; --date-format names another."))
+        if marks := tally.get("marks"):
+            cells = listed(
+                (f"{' and '.join(map(quoted, marks[name]))} in {quoted(name)}" for name in marks), 3
+            )
+            advice = self.first.conventions.marks.option_with([], without=set().union(*marks.values()))
+            found.append(Notice("gap-labels", f"Took {cells} for gaps. If that is a label, add {advice}"))
+        return found

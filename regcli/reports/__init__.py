@@ -1,0 +1,1 @@
+"""The words, tables and plots of each command. Nothing is fitted here."""

@@ -1,0 +1,1 @@
+"""What each command found, as typed values. Their fields are the JSON fields."""

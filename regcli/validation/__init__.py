@@ -1,0 +1,1 @@
+"""Held-out error: tuning, cross-validation, searches and conformal residuals."""

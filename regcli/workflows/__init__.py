@@ -1,1 +1,0 @@
-"""What the commands do. These functions are also the Python API."""
