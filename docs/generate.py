@@ -8,7 +8,7 @@ import typer
 from regcli.cli.app import build_app
 from regcli.cli.commands import COMMANDS
 from regcli.cli.help import panels
-from regcli.commands.methods import methods
+from regcli.reports.methods import methods_report
 
 
 def table(headings, rows):
@@ -34,7 +34,7 @@ def reference():
     for topic, options in topics.items():
         rows = [[f"`{typed}`", meaning, ", ".join(names)] for (typed, meaning), names in options.items()]
         parts += [f"## Options: {topic.lower()}", table(["Option", "Meaning", "Commands"], rows)]
-    registry = methods().fields
+    registry = methods_report().fields
     rows = [
         [f"`{m['name']}`", m["target"], code(m["solvers"]), code(m["options"])] for m in registry["methods"]
     ]

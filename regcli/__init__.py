@@ -10,9 +10,8 @@ if TYPE_CHECKING:
     from regcli.commands.cv import cv
     from regcli.commands.describe import describe
     from regcli.commands.fit import fit
-    from regcli.commands.model import Model, load
+    from regcli.commands.model import Model, Result, load
     from regcli.commands.poly_sweep import poly_sweep
-    from regcli.commands.result import Result
     from regcli.commands.select import select
 
 __version__ = "0.1.0"
@@ -35,5 +34,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'regcli' has no attribute {name!r}")
-    module = "model" if name == "load" else name.lower()
+    module = "model" if name in ("Model", "Result", "load") else name
     return getattr(import_module(f"regcli.commands.{module}"), name)

@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 import regcli
 from regcli.options.registry import METHODS
 
-WITH_ERRORS = [method for method in METHODS.values() if "se" in method.options.split()]
+WITH_ERRORS = [method for method in METHODS.values() if "se" in method.options]
 
 
 def lacking_errors(model):

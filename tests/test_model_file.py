@@ -23,10 +23,21 @@ def test_every_method_has_a_saved_model_of_this_version():
 
 
 def assert_holds(shown, saved):
-    for name in saved.keys() - {"standard_errors", "groups"}:
-        assert shown[name] == saved[name]
-    for groups in zip(shown.get("groups", []), saved.get("groups", []), strict=True):
-        assert_holds(*groups)
+    """A later release may add fields, and format 1 did not name the kind of errors."""
+    if isinstance(saved, dict):
+        for name in saved.keys() - {"standard_errors"}:
+            assert_holds(shown[name], saved[name])
+    elif isinstance(saved, list):
+        for items in zip(shown, saved, strict=True):
+            assert_holds(*items)
+    else:
+        assert shown == saved
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax", "poisson", "gamma"])
+def test_an_earlier_model_gains_its_ratios(name):
+    old, new = (regcli.load(MODELS / f"v{version}/{name}.json").coefficients for version in (1, VERSION))
+    pd.testing.assert_frame_equal(old, new)
 
 
 def test_format_1_keeps_its_own_rules_for_labels_and_names_its_errors():

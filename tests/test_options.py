@@ -40,25 +40,39 @@ SPECIFIC = {
     "lags": 2,
     "diagnose": True,
     "level": 0.8,
+    "reference": "g=r",
+    "classes": None,
+    "exposure": "w",
 }
 TABLE = make_table(90).assign(half=np.arange(90) % 2, third=np.arange(90) % 3)
 
 
+CLASSES = {"event": "yes,no", "kind": "mid,lo,hi"}
+
+
+def asking(method, option):
+    """The target and features with which a method can take the option, and its value."""
+    target = "kind" if (method.target, option) == ("any", "classes") else TARGET_OF[method.target]
+    value = CLASSES.get(target, "a,b") if option == "classes" else (EVERYWHERE | SPECIFIC)[option]
+    features = "a,b,g" if option == "reference" else "a,b,third"
+    return {"target": target, "features": features, "method": method.name}, value
+
+
 def test_every_methods_option_has_a_value_here():
-    assert {name for method in METHODS.values() for name in method.options.split()} == set(SPECIFIC)
+    assert {name for method in METHODS.values() for name in method.options} == set(SPECIFIC)
 
 
 @pytest.mark.parametrize("method", METHODS.values(), ids=lambda method: method.name)
-@pytest.mark.parametrize(("option", "value"), (EVERYWHERE | SPECIFIC).items())
-def test_fit(method, option, value, tmp_path):
-    options = {"features": "a,b,third", "method": method.name, option: value}
+@pytest.mark.parametrize("option", EVERYWHERE | SPECIFIC)
+def test_fit(method, option, tmp_path):
+    options, value = asking(method, option)
     try:
-        model = regcli.fit(TABLE, TARGET_OF[method.target], **options)
+        model = regcli.fit(TABLE, **options, **{option: value})
     except regcli.UsageError as error:
         assert option in SPECIFIC and flag_of(option) in str(error)
-        assert ("only" in str(error)) == (option in method.options.split() or option == "lags")
+        assert ("only" in str(error)) == (option in method.options or option == "lags")
         return
-    assert option in EVERYWHERE or option in method.options.split()
+    assert option in EVERYWHERE or option in method.options
     model.save(tmp_path / "m.json")
     predicted, again = model.predict(TABLE), regcli.load(tmp_path / "m.json")
     assert predicted.notna().all(axis=None) and predicted.equals(again.predict(TABLE))
@@ -97,7 +111,7 @@ NEEDS = {
 def outcome(result):
     """The figures, without the fields that only repeat the options."""
     fields = result.to_dict()
-    names = "coefficients metrics test_metrics tuning diagnostics groups results steps selected"
+    names = "coefficients classes metrics test_metrics tuning diagnostics groups results steps selected"
     return [fields.get(name) for name in names.split()], (fields.get("convergence") or {}).get("loss")
 
 
@@ -109,16 +123,17 @@ def accepted(method, options):
 
 @pytest.mark.parametrize(
     ("method", "option"),
-    [(method, option) for method in METHODS.values() for option in [*EVERYWHERE, *method.options.split()]],
+    [(method, option) for method in METHODS.values() for option in [*EVERYWHERE, *sorted(method.options)]],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_a_methods_every_option_changes_its_fit(method, option):
     settled = SETTLED | ({"penalty": "ridge"} if option == "penalty" else {})
     base = accepted(method, settled | NEEDS.get(option, {}))
-    base |= {"features": "a,b,third", "method": method.name, "target": TARGET_OF[method.target]}
+    options, value = asking(method, option)
+    base |= options
     if (method.name, option) == ("ols", "no_standardize"):  # only the steps depend on the terms' units
         base |= {"solver": "gd", "max_iter": 3}
-    changed = base | {option: (EVERYWHERE | SPECIFIC)[option]}
+    changed = base | {option: value}
     if (method.name, option) != ("mean", "categorical"):  # the baseline has no features
         assert outcome(regcli.fit(GAPPY, **changed)) != outcome(regcli.fit(GAPPY, **base))
 
@@ -129,7 +144,7 @@ SOLVING |= {"early_stop": 1, "strata": "third", "seed": 1}
 
 @pytest.mark.parametrize(
     ("solver", "option"),
-    [(s.name, option) for s in SOLVERS.values() for option in s.options.split() + ["seed"] * s.stochastic],
+    [(s.name, option) for s in SOLVERS.values() for option in sorted(s.options) + ["seed"] * s.stochastic],
 )
 def test_a_solvers_every_option_changes_its_run(solver, option):
     base = {"target": "event", "features": "a,b", "solver": solver, "max_iter": 8}

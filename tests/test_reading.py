@@ -14,14 +14,14 @@ from conftest import SAMPLES, codes, column
 from numpy.testing import assert_allclose
 
 import regcli
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.reading.table import Table
 
 LABELS = ["north", "New York", 'say "hi"', "a,b;c|d", "two\nlines", "None", "5'10\"", "größe"]
 
 
 def read(path, **options):
-    table = Table(path, Spec(**options))
+    table = Table(path, ReadingOptions(**options))
     blocks = table.settled(lambda: list(table.scan(table.columns(table.names)).map(lambda row: row.block)))
 
     def values(block, name):

@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 import regcli
 from regcli import optimize
 from regcli.compute.arrays import Batch
-from regcli.options.registry import METHODS, SOLVERS, solvers_of
+from regcli.options.registry import METHODS, SOLVERS, Trait, solvers_of
 from regcli.solvers import stochastic
 from regcli.solvers.objective import Objective
-from regcli.stats.families import FAMILIES
+from regcli.stats.families import family_named
 
-MODELS = [(m, m.penalty) for m in METHODS.values() if m.family]
+MODELS = [(m, m.penalty) for m in METHODS.values() if m.has(Trait.DESCENDS)]
 MODELS += [(METHODS["logistic"], "ridge"), (METHODS["poisson"], "lasso"), (METHODS["softmax"], "elastic-net")]
 
 
@@ -80,7 +80,10 @@ def test_a_run_that_stops_short_has_no_inference(table):
 
 @pytest.mark.parametrize("name", ["gaussian", "binomial"])
 def test_sgd_is_the_row_by_row_loop(name):
-    random, family = np.random.default_rng(0), FAMILIES[name]
+    random, family = (
+        np.random.default_rng(0),
+        family_named(name, "identity" if name == "gaussian" else "logit"),
+    )
     rows = Batch(
         random.normal(size=(150, 3)), random.integers(2, size=150) * 1.0, random.random(150), np.arange(150)
     )

@@ -13,8 +13,9 @@ from regcli.cli.commands import COMMANDS
 from regcli.cli.help import Command, Group
 from regcli.cli.output import FORMATS, Output
 from regcli.options import values
+from regcli.options.groups import FITTING
 from regcli.options.registry import METHODS, SOLVERS
-from regcli.options.spec import DEFAULTS, FITTING, OPTIONS, flag_of, options_of
+from regcli.options.spec import DEFAULTS, OPTIONS, flag_of, options_of
 
 _HELP = """Regression on CSV files: fit, validate and predict in one command.
 
@@ -70,14 +71,9 @@ def _parameters(command: str) -> Iterator[inspect.Parameter]:
         yield inspect.Parameter("data", inspect.Parameter.KEYWORD_ONLY, annotation=_DATA, default=None)
     text = str | None
     for name, field in options_of(command).items():
-        option, default = OPTIONS[field], getattr(DEFAULTS, field)
-        kind = (
-            bool
-            if option.parse is values.flag
-            else list[str] | None
-            if option.parse is values.texts
-            else text
-        )
+        option, default = OPTIONS[field], DEFAULTS.value(field)
+        is_repeatable = option.parse in (values.texts, values.pairs)
+        kind = bool if option.parse is values.flag else list[str] | None if is_repeatable else text
         choices = {"method": list(METHODS), "solver": ["auto", *SOLVERS]}.get(field, option.choices)
         help = option.help + (f" Default: {default}." if default else "")
         yield _option(name, kind, [option.short, flag_of(name)], help, option.panel, option.metavar, choices)

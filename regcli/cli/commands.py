@@ -1,4 +1,4 @@
-"""The commands: thin over the workflows, which load only when one runs. A docstring is a command's help."""
+"""The commands: thin over the Python API, which loads only when one runs. A docstring is a command's help."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,12 +34,12 @@ def predict(model: str, data: list[str], options: Options, output: Output) -> No
     regcli predict model.json --at area=120,region=north --interval prediction
     regcli fit train.csv -o - | regcli predict - new.csv
     """
-    from regcli.commands.predict import Predicting
+    from regcli.commands.predict import PredictRun
 
     spec, _ = parse_request("predict", options)
-    if spec.at and data:
+    if spec.prediction.at and data:
         raise UsageError("--at predicts without a file. Drop one or the other.")
-    run = Predicting(_load(model, [] if spec.at else data or ["-"]).predictors, data, spec)
+    run = PredictRun(_load(model, [] if spec.prediction.at else data or ["-"]).fitted.predictor, data, spec)
     if output.format not in (None, "csv"):
         output.deliver(run.report())
         return
@@ -89,7 +89,7 @@ def poly_sweep(data: list[str], options: Options, output: Output) -> None:
 
 
 def select(data: list[str], options: Options, output: Output) -> None:
-    """Choose features; -o saves the model on those chosen.
+    """Choose features, or a formula's terms; -o saves the model on those chosen.
 
     regcli select data.csv -y price
     regcli select data.csv --strategy best-subset --criterion bic
@@ -127,9 +127,9 @@ def methods(options: Options, output: Output) -> None:
 
     regcli methods
     """
-    from regcli.commands.methods import methods as registry_report
+    from regcli.reports.methods import methods_report
 
-    output.deliver(registry_report())
+    output.deliver(methods_report())
 
 
 def _load(model: str, data: list[str]) -> "regcli.Model":

@@ -12,7 +12,7 @@ from regcli.core.atomic import check_destination, replacing
 from regcli.core.errors import UsageError
 from regcli.core.report import Report
 from regcli.core.text import counted
-from regcli.options.registry import METHODS
+from regcli.options.registry import METHODS, Trait
 from regcli.render import formats
 
 if TYPE_CHECKING:
@@ -73,10 +73,11 @@ class Output:
             streams.write_data(content)
         else:
             model.save(self.output or "")
-        if METHODS[model["method"]].local:
-            rows = counted(model["params"].get("landmarks", model["n"]), "training row")
+        result = model.fitted.result
+        if METHODS[result.method].has(Trait.LOCAL):
+            rows = counted(result.params.get("landmarks", result.n), "training row")
             return [
-                f"The saved model holds {rows}, which {model['method']} predicts from. "
+                f"The saved model holds {rows}, which {result.method} predicts from. "
                 "Share it as you would the data."
             ]
         return [f"Saved the model to {self.output}."] if self.output != "-" and sys.stderr.isatty() else []

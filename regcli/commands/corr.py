@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
-from regcli.commands.result import Result, plain, quiet
-from regcli.compute.arrays import Array
+from regcli.commands.model import Result
+from regcli.compute.arrays import Array, quiet
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
-from regcli.core.report import Either, Json, Notice, PValue, Report, Section, Table, Text
-from regcli.core.text import counted, listed, match_name, match_names, quoted
+from regcli.core.report import Notice
+from regcli.core.text import agreeing, listed, match_name, match_names, quoted
 from regcli.data.training import open_rows
 from regcli.design.profile import Profile
 from regcli.design.suspects import suspect_notices
@@ -20,26 +19,16 @@ from regcli.options.request import parse_request
 from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.reading.columns import Column
-from regcli.reading.table import Data
-from regcli.reading.table import Table as InputTable
+from regcli.reading.table import Data, Table
+from regcli.reports.corr import corr_report
+from regcli.results.columns import CorrResult, Pair, RankedColumn, Relation
 from regcli.stats import dependence
 from regcli.stats.dependence import REDUNDANT, Dependence, PairSums
-
-T = TypeVar("T")
 
 _FROM_SUMS = ("pearson", "covariance", "distance")
 _FEW_LEVELS = 4
 """So few words at the top of a column may be marks that numbers follow."""
 _SHOWN_PAIRS = 15
-_SHOWN_RANKS = 30
-_TITLES = {
-    "pearson": "Pearson correlation",
-    "spearman": "Spearman's rank correlation",
-    "kendall": "Kendall's tau-b",
-    "covariance": "Covariance",
-    "distance": "Correlation distance, 1 − r",
-    "mi": "Mutual information in nats",
-}
 _MI_ESTIMATOR = (
     "Estimated from n^(1/3) bins of equal count, less the bias that independent columns would show."
 )
@@ -49,113 +38,92 @@ _MI_ESTIMATOR = (
 def corr(data: Data, target: str | None = None, **options: object) -> Result:
     """Measure each pair of columns on its complete rows. The options are those of `regcli corr`."""
     spec, _ = parse_request("corr", {"target": target, **options})
-    if spec.scheduler and spec.measure not in _FROM_SUMS:
+    if spec.reading.scheduler and spec.search.measure not in _FROM_SUMS:
         raise UsageError(f"--scheduler applies to --method {', '.join(_FROM_SUMS)}.")
-    table = InputTable(data, spec)
+    table = Table(data, spec.reading)
     return table.settled(lambda: _corr(table, spec))
 
 
-def _corr(table: InputTable, spec: Spec) -> Result:
-    target = match_name(spec.target, table.names) if spec.target else None
+def _corr(table: Table, spec: Spec) -> Result:
+    target = match_name(spec.columns.target, table.names) if spec.columns.target else None
     columns, notices = _columns(table, spec, target)
     names = [column.name for column in columns]
-    rows = open_rows(table.scan(columns), _unchanged, spec, keep=False)
+    rows = open_rows(table.scan(columns), _unchanged, spec.reading.scheduler, keep=False)
     numeric = [column.name for column in columns if not column.is_label]
 
     def look(block: Block) -> tuple[Profile, PairSums | list[Block]]:
-        summed = spec.measure in _FROM_SUMS
-        if not summed:
-            way_out = "Choose fewer columns with -x, or use --method pearson."
-            limits.require_memory(3 * len(columns) * int(block.index[-1]), "Ranking these rows", way_out)
-        return Profile.of(block, numeric, [], None), PairSums.of(_numbers(block, columns)) if summed else [
-            block
-        ]
+        profile = Profile.of(block, numeric, [], None)
+        if spec.search.measure in _FROM_SUMS:
+            return profile, PairSums.of(_numbers(block, columns))
+        way_out = "Choose fewer columns with -x, or use --method pearson."
+        limits.require_memory(3 * len(columns) * int(block.index[-1]), "Ranking these rows", way_out)
+        return profile, [block]
 
-    profile, sums = _require_rows(rows.reduce(look), table)
-    if spec.measure in _FROM_SUMS:
+    if (measured := rows.reduce(look)) is None:
+        raise DataError(f"{table.name} has no rows.")
+    profile, sums = measured
+    if spec.search.measure in _FROM_SUMS:
         found = sums.pearson()
         strength = found.values
-        values = (
-            sums.covariance()
-            if spec.measure == "covariance"
-            else 1 - strength
-            if spec.measure == "distance"
-            else strength
-        )
+        values = 1 - strength if spec.search.measure == "distance" else strength
+        values = sums.covariance() if spec.search.measure == "covariance" else values
     else:
-        found, strength = _by_ranks(_gather(sums, columns), columns, spec.measure)
+        found, strength = _by_ranks(_gather(sums, columns), columns, spec.search.measure)
         values = found.values
     notices = [*table.notices(rows.tally, columns), *suspect_notices(table, columns, profile), *notices]
     pairs = _strongest_pairs(names, values, strength, found)
     constant = [name for name, own in zip(names, strength.diagonal(), strict=True) if not own > 0]
-    redundant = [
-        pair["columns"] for pair in pairs if pair["strength"] >= REDUNDANT and target not in pair["columns"]
-    ]
+    redundant = [pair.columns for pair in pairs if pair.strength >= REDUNDANT and target not in pair.columns]
     if constant:
-        notices.append(
-            Notice(
-                "constant",
-                f"{listed(map(quoted, constant))} {'is' if len(constant) == 1 else 'are'} constant, "
-                "and can relate to nothing.",
-            )
-        )
+        subject = f"{listed(map(quoted, constant))} {agreeing(len(constant), 'is', 'are')}"
+        notices.append(Notice("constant", f"{subject} constant, and can relate to nothing."))
     if redundant:
-        notices.append(
-            Notice(
-                "redundant",
-                f"Nearly redundant: {listed((' and '.join(map(quoted, pair)) for pair in redundant), 5)}.",
-            )
-        )
-    fields = {
-        "method": spec.measure,
-        "estimator": _MI_ESTIMATOR if spec.measure == "mi" else None,
-        "n": rows.count,
-        "columns": names,
-        "matrix": values,
-        "p_values": found.p_values,
-        "target": target,
-        "ranking": target and _ranking(names, names.index(target), values, found),
-        "strongest": pairs[:_SHOWN_PAIRS],
-        "redundant": redundant,
-        "constant": constant,
-        "notices": notices,
-    }
-    return Result(_report(plain(fields), strength, notices))
+        twins = listed((" and ".join(map(quoted, pair)) for pair in redundant), 5)
+        notices.append(Notice("redundant", f"Nearly redundant: {twins}."))
+    result = CorrResult(
+        method=spec.search.measure,
+        estimator=_MI_ESTIMATOR if spec.search.measure == "mi" else None,
+        n=rows.count,
+        columns=names,
+        matrix=values,
+        p_values=found.p_values,
+        target=target,
+        ranking=_ranking(names, names.index(target), values, found) if target else None,
+        strongest=pairs[:_SHOWN_PAIRS],
+        redundant=redundant,
+        constant=constant,
+        notices=notices,
+    )
+    return Result(corr_report(result, strength))
 
 
 def _unchanged(block: Block) -> Block:
     return block
 
 
-def _require_rows(found: T | None, table: InputTable) -> T:
-    if found is None:
-        raise DataError(f"{table.name} has no rows.")
-    return found
-
-
-def _columns(table: InputTable, spec: Spec, target: str | None) -> tuple[list[Column], list[Notice]]:
+def _columns(table: Table, spec: Spec, target: str | None) -> tuple[list[Column], list[Notice]]:
     named, excluded, categorical = (
-        match_names(x, table.names) for x in (spec.features, spec.exclude, spec.categorical)
+        match_names(x, table.names)
+        for x in (spec.columns.features, spec.columns.exclude, spec.columns.categorical)
     )
     if not named:  # the labels' levels are never counted here, so only a survey can confirm their kind
         others = [name for name in table.names if name not in excluded and table.may_hold(name, "label")]
         table.survey(
-            [name for name in others if spec.measure == "mi" or len(table.cells(name)) < _FEW_LEVELS]
+            [name for name in others if spec.search.measure == "mi" or len(table.cells(name)) < _FEW_LEVELS]
         )
-    named, notices = (
-        (named, [])
-        if named
-        else usable_columns(
-            table, [n for n in table.names if n not in excluded], [*categorical, target or ""]
-        )
-    )
+    notices: list[Notice] = []
+    if not named:
+        free = [name for name in table.names if name not in excluded]
+        named, notices = usable_columns(table, free, [*categorical, target or ""])
     names = list(dict.fromkeys([*(name for name in named if name not in excluded), *filter(None, [target])]))
     columns = table.columns(names, labels=categorical)
     columns = [replace(column, kind="number") if column.kind == "empty" else column for column in columns]
-    text = [column.name for column in columns if column.kind in ("label", "code") and spec.measure != "mi"]
-    if asked := [name for name in text if spec.features or name == target]:
+    text = [
+        column.name for column in columns if column.kind in ("label", "code") and spec.search.measure != "mi"
+    ]
+    if asked := [name for name in text if spec.columns.features or name == target]:
         raise DataError(
-            f"{quoted(asked[0])} holds labels, which have no {spec.measure} measure. Use --method mi."
+            f"{quoted(asked[0])} holds labels, which have no {spec.search.measure} measure. Use --method mi."
         )
     if text:
         notices.append(
@@ -208,64 +176,32 @@ def _by_ranks(values: Array, columns: Sequence[Column], measure: str) -> tuple[D
     return found, found.values / np.maximum.outer(own, own)
 
 
-def _entry(i: int, j: int, values: Array, found: Dependence) -> Json:
-    return {"value": values[i, j], "p_value": found.p_values[i, j], "n": int(found.counts[i, j])}
+def _relation(i: int, j: int, values: Array, found: Dependence) -> Relation:
+    return Relation(float(values[i, j]), float(found.p_values[i, j]), int(found.counts[i, j]))
 
 
-def _strongest_pairs(names: list[str], values: Array, strength: Array, found: Dependence) -> list[Json]:
+def _strongest_pairs(names: list[str], values: Array, strength: Array, found: Dependence) -> list[Pair]:
     first, second = np.triu_indices(len(names), 1)
     sizes = np.nan_to_num(np.abs(strength[first, second]), nan=-1)
     order = np.argsort(-sizes, kind="stable")[
         : max(_SHOWN_PAIRS, min(1000, np.count_nonzero(sizes >= REDUNDANT)))
     ]
     return [
-        {
-            "columns": [names[first[k]], names[second[k]]],
-            **_entry(first[k], second[k], values, found),
-            "strength": sizes[k],
-        }
+        Pair(
+            columns=[names[first[k]], names[second[k]]],
+            relation=_relation(first[k], second[k], values, found),
+            strength=sizes[k],
+        )
         for k in order
         if sizes[k] >= 0
     ]
 
 
-def _ranking(names: list[str], target: int, values: Array, found: Dependence) -> list[Json]:
+def _ranking(names: list[str], target: int, values: Array, found: Dependence) -> list[RankedColumn]:
     # Covariance and distance rank by the size of the correlation behind them.
     order = np.argsort(-np.nan_to_num(np.abs(found.values[target]), nan=-1), kind="stable")
-    return [{"column": names[i], **_entry(target, i, values, found)} for i in order if i != target]
-
-
-def _report(fields: Json, strength: Array, notices: list[Notice]) -> Report:
-    names, measure = fields["columns"], fields["method"]
-    rows = [[name, *row] for name, row in zip(names, fields["matrix"], strict=True)]
-    sections: list[Section] = [Text(f"{_TITLES[measure]} ({counted(fields['n'], 'row')})", "title")]
-    if ranking := fields["ranking"]:
-        cut = f" (the first {_SHOWN_RANKS} of {len(ranking)})" if len(ranking) > _SHOWN_RANKS else ""
-        ranks = [list(entry.values()) for entry in ranking[:_SHOWN_RANKS]]
-        sections.append(
-            Table(
-                ["column", measure, PValue("p"), "rows"],
-                ranks,
-                f"Against {fields['target']}, strongest first{cut}",
-            )
-        )
-    strongest = [
-        [*pair["columns"], pair["value"], pair["p_value"], pair["n"]] for pair in fields["strongest"]
+    return [
+        RankedColumn(column=names[i], relation=_relation(target, i, values, found))
+        for i in order
+        if i != target
     ]
-    pairs = Table(["column", "with", measure, PValue("p"), "rows"], strongest, "Strongest pairs")
-    if len(names) > 40:
-        sections.append(pairs)
-    else:
-        short = max(map(len, names)) <= 6 or len(names) <= 4
-        heading = names if short else [str(number + 1) for number in range(len(names))]
-        labels = (
-            names
-            if short
-            else [f"{number:>{len(heading[-1])}} {name}" for number, name in zip(heading, names, strict=True)]
-        )
-        cells = [[label, *row[1:]] for label, row in zip(labels, rows, strict=True)]
-        places = None if measure == "covariance" else 2
-        heat = Table(["", *heading], cells, heat=np.nan_to_num(strength).tolist(), decimals=places)
-        sections.append(Either([heat] if ranking else [heat, replace(pairs, rows=strongest[:5])], pairs))
-    sections += [Text(fields["estimator"])] if fields["estimator"] else []
-    return Report(fields, Table(["column", *names], rows), sections, notices)

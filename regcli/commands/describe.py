@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from regcli.commands.result import Result, plain, quiet
-from regcli.compute.arrays import Array
+from regcli.commands.model import Result
+from regcli.compute.arrays import Array, quiet
 from regcli.core import limits, progress
 from regcli.core.errors import DataError
-from regcli.core.report import Figures, Json, Notice, Report, Section, Table, Text
-from regcli.core.text import counted, match_name, match_names, sorted_levels
+from regcli.core.report import Notice
+from regcli.core.text import match_name, match_names, sorted_levels
 from regcli.data.rows import ParsedRows, Rows, grouped_rows
 from regcli.design.profile import Profile
 from regcli.design.suspects import suspect_notices
@@ -22,14 +22,12 @@ from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.reading.columns import Column, DoubtError
 from regcli.reading.dates import ISO
-from regcli.reading.table import Data
-from regcli.reading.table import Table as InputTable
+from regcli.reading.table import Data, Table
+from regcli.reports.describe import describe_report
+from regcli.results.columns import DescribedColumn, DescribeResult
 
 _MOST_DISTINCT = 10_000
 """Past this many numbers, `distinct` is null, so that memory stays flat."""
-_BARS = " ▁▂▃▄▅▆▇█"
-_BINS = 8
-_FIGURES = ("min", "mean", "max", "sd")
 
 
 @dataclass(frozen=True)
@@ -60,17 +58,18 @@ class _Spread:
 def describe(data: Data, **options: object) -> Result:
     """Describe the columns as the other commands would read them. The options are `regcli describe`'s."""
     spec, _ = parse_request("describe", options)
-    table = InputTable(data, spec)
+    table = Table(data, spec.reading)
     unreadable: dict[str, Notice] = {}
     return table.settled(lambda: _describe(table, spec, unreadable))
 
 
-def _describe(table: InputTable, spec: Spec, unreadable: dict[str, Notice]) -> Result:
+def _describe(table: Table, spec: Spec, unreadable: dict[str, Notice]) -> Result:
     """A column that the other commands would refuse is shown as text, with their reason."""
     named, excluded, labels = (
-        match_names(x, table.names) for x in (spec.features, spec.exclude, spec.categorical)
+        match_names(x, table.names)
+        for x in (spec.columns.features, spec.columns.exclude, spec.columns.categorical)
     )
-    by = [match_name(spec.by, table.names)] if spec.by else []
+    by = [match_name(spec.columns.by, table.names)] if spec.columns.by else []
     names = [name for name in named or table.names if name not in (*excluded, *by)]
     if not names:
         raise DataError(f"{table.name} has no column left to describe.")
@@ -89,7 +88,7 @@ def _describe(table: InputTable, spec: Spec, unreadable: dict[str, Notice]) -> R
                 raise
             unreadable[name] = Notice("unreadable", str(error))
     if measured is None:
-        raise DataError(f"{table.name} has no rows{' where --where holds' if spec.where else ''}.")
+        raise DataError(f"{table.name} has no rows{' where --where holds' if spec.reading.where else ''}.")
     (profile, spreads), described = measured, columns[: len(names)]
     confirm_labels(table, [c for c in described if c.name not in (*labels, *unreadable)], profile.levels)
     wordy = [name for name in wordy if name not in labels and is_free_text(table.cells(name))]
@@ -99,10 +98,9 @@ def _describe(table: InputTable, spec: Spec, unreadable: dict[str, Notice]) -> R
         *unreadable.values(),
         *suspect_notices(table, described, profile),
     ]
-    fields = _fields(described, profile, spreads, texts)
-    parts = [(f"{table.name} ({counted(profile.count, 'row')})", fields, profile)]
+    result, profiles = replace(_result(described, profile, spreads, texts), notices=notices), [profile]
     if by:
-        levels, parts = sorted_levels(profile.levels[by[0]]), []
+        levels, profiles, result.by, result.groups = sorted_levels(profile.levels[by[0]]), [], by[0], []
         if len(levels) > limits.GROUPS:
             raise DataError(
                 f"--by makes over {limits.GROUPS:,} groups, which is the limit. Use a coarser column."
@@ -110,15 +108,12 @@ def _describe(table: InputTable, spec: Spec, unreadable: dict[str, Notice]) -> R
         grouped = grouped_rows(rows.where(~np.isnan(rows.column(by[0]))), by[0], levels)
         for level, members in zip(progress.track(levels, "Describing groups"), grouped, strict=True):
             own, spreads = _measure(members, described, uncounted)
-            group = {"group": level, **_fields(described, own, spreads, texts)}
-            parts.append((f"{by[0]} = {level} ({counted(own.count, 'row')})", group, own))
-        fields |= {"by": by[0], "groups": [group for _, group, _ in parts]}
-    sections = [section for part in parts for section in _sections(*part)]
-    records = [({"group": p["group"]} if by else {}) | column for _, p, _ in parts for column in p["columns"]]
-    return Result(Report(plain(fields | {"notices": notices}), Table.of(plain(records)), sections, notices))
+            result.groups.append(replace(_result(described, own, spreads, texts), group=level))
+            profiles.append(own)
+    return Result(describe_report(result, table.name, profiles))
 
 
-def _column(table: InputTable, name: str, labels: Sequence[str], unreadable: dict[str, Notice]) -> Column:
+def _column(table: Table, name: str, labels: Sequence[str], unreadable: dict[str, Notice]) -> Column:
     try:
         (column,) = table.columns([name], labels)
     except DataError as error:
@@ -140,27 +135,25 @@ def _measure(rows: Rows, columns: Sequence[Column], uncounted: set[str]) -> Any:
     return rows.reduce(look)
 
 
-def _fields(
+def _result(
     columns: Sequence[Column], profile: Profile, spreads: dict[str, _Spread], texts: set[str]
-) -> Json:
+) -> DescribeResult:
     described = []
     for position, column in enumerate(columns):
-        name, figures = column.name, dict[str, Any].fromkeys(("distinct", "mean", "sd", "min", "max"))
-        if name in profile.levels:
-            figures["distinct"] = len(profile.levels[name])
-        elif name in spreads:
-            spread, shown = spreads[name], _iso if column.kind == "date" else float
-            figures["distinct"] = len(spread.distinct) if len(spread.distinct) <= _MOST_DISTINCT else None
-            figures["sd"] = math.sqrt(spread.squares / (spread.count - 1)) if spread.count > 1 else None
-            if spread.count:
-                ends = {"min": profile.low[position], "max": profile.high[position]}
-                figures |= {key: shown(value) for key, value in ({"mean": spread.mean} | ends).items()}
+        name, missing = column.name, int(profile.count - profile.present[position])
         kind = column.kind if not column.is_label else "text" if name in texts else "category"
-        missing = int(profile.count - profile.present[position])
-        described.append(
-            {"name": name, "kind": kind, "format": _format(column), "missing": missing, **figures}
-        )
-    return {"n": profile.count, "columns": described}
+        own = DescribedColumn(name=name, kind=kind, format=_format(column), missing=missing)
+        if name in profile.levels:
+            own.distinct = len(profile.levels[name])
+        elif name in spreads:
+            spread = spreads[name]
+            own.distinct = len(spread.distinct) if len(spread.distinct) <= _MOST_DISTINCT else None
+            own.sd = math.sqrt(spread.squares / (spread.count - 1)) if spread.count > 1 else None
+            if spread.count:
+                figures = [float(x) for x in (spread.mean, profile.low[position], profile.high[position])]
+                own.mean, own.min, own.max = map(_iso, figures) if column.kind == "date" else figures
+        described.append(own)
+    return DescribeResult(n=profile.count, columns=described)
 
 
 def _iso(days: float) -> str:
@@ -172,48 +165,3 @@ def _format(column: Column) -> str | None:
         return "ISO" if column.date_format == ISO else column.date_format
     marks = ["1,5" if column.decimal == "," else "", column.unit] if column.kind == "number" else []
     return " ".join(filter(None, marks)) or None
-
-
-def _shape(column: Json, profile: Profile) -> str:
-    """The sample's histogram, or the commonest levels' counts."""
-    name, position = column["name"], profile.names.index(column["name"])
-    if column["kind"] == "text" or column["missing"] == profile.count:
-        return ""
-    if name in profile.levels:
-        counts = np.sort(list(profile.levels[name].values()))[::-1][:_BINS]
-    else:
-        low, high = profile.low[position], profile.high[position]
-        values = np.r_[profile.sample[name], [low, high] if len(profile.sample) < profile.count else []]
-        bins = (values[~np.isnan(values)] - low) / (high - low or 1) * _BINS
-        counts = np.bincount(np.minimum(bins.astype(np.intp), _BINS - 1))
-    return "".join(_BARS[height] for height in np.ceil((len(_BARS) - 1) * counts / counts.max()).astype(int))
-
-
-def _figure(value: Any) -> str:
-    """Short, since each row has its own scale."""
-    if not isinstance(value, float):
-        return str(value or "")[:10]
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def _sections(title: str, fields: Json, profile: Profile) -> list[Section]:
-    rows = []
-    for column in fields["columns"]:
-        kind = " ".join(
-            filter(None, [column["kind"], None if column["format"] == "ISO" else column["format"]])
-        )
-        figures = [
-            None if column["kind"] == "date" and key in ("mean", "sd") else column[key] for key in _FIGURES
-        ]
-        rows.append(
-            [
-                column["name"],
-                kind,
-                column["missing"],
-                column["distinct"],
-                *map(_figure, figures),
-                _shape(column, profile),
-            ]
-        )
-    headings = ["column", "kind", "gaps", "distinct", *map(Figures, _FIGURES), "shape"]
-    return [Text(title, "title"), Table(headings, rows, optional=[["sd"], ["distinct"], ["mean"]])]

@@ -4,25 +4,25 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from regcli.commands.checks import data_notices
-from regcli.commands.final import fit_as_asked
-from regcli.commands.groups import by_group
-from regcli.commands.model import Model
-from regcli.commands.race import race
-from regcli.commands.result import plain, quiet
+from regcli.commands.fit_groups import by_group
+from regcli.commands.fit_solvers import by_each_solver
+from regcli.commands.job import Job, need_of, run_job
+from regcli.commands.model import Model, model_of
 from regcli.commands.score import errors_in, held_out_metrics
-from regcli.commands.start import Start, begin, need_of
+from regcli.compute.arrays import quiet
 from regcli.compute.parallel import total
 from regcli.core.errors import DataError, UsageError
+from regcli.data.checks import data_notices
+from regcli.data.folds import Subset
 from regcli.data.rows import Rows
-from regcli.data.subset import Partition
 from regcli.data.training import Training
-from regcli.model.predictors import failure_notices, fill_notices
-from regcli.options.registry import method_of
+from regcli.model.final import fit_as_asked
+from regcli.model.fitted import FittedModel
+from regcli.options.registry import Trait, method_of
 from regcli.options.request import parse_request
 from regcli.options.spec import FOLD_OPTIONS, Spec, flag_of
 from regcli.reading.table import Data, paths_of
-from regcli.validation.tuning import describe_split
+from regcli.reports.predictions import failure_notices, fill_notices
 
 
 def fit(data: Data, target: str | None = None, **options: object) -> Model:
@@ -33,41 +33,43 @@ def fit(data: Data, target: str | None = None, **options: object) -> Model:
 @quiet
 def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     """If `saving`, the first pass also prepares the folds that prediction intervals come from."""
-    return begin(*parse_request("fit", options), data, lambda start: _fit(start, saving))
+    return run_job(*parse_request("fit", options), data, lambda job: _fit(job, saving))
 
 
-def _fit(start: Start, saving: bool) -> Model:
-    spec, specs = start.spec, start.specs()
-    if len(specs) > 1 and spec.by:
+def _fit(job: Job, saving: bool) -> Model:
+    specs = job.specs()
+    spec, method, asked = specs[0], method_of(specs[0]), specs[0].validation
+    if len(specs) > 1 and spec.columns.by:
         raise UsageError("Solvers are compared on one fit. Name one --solver, or drop --by.")
-    spec, method = specs[0], method_of(specs[0])
     tunes = bool(method.estimator().tunable(spec))
     # A classifier that regcli chose may yet need a tuned penalty.
-    may_tune = tunes or (start.roles.classifies and "method" not in spec.given)
-    exact_intervals = method.name == "ols" and spec.missing != "impute"
-    calibrates = not exact_intervals and not start.roles.classifies
-    holds_out = bool(may_tune or spec.test_size or spec.early_stop)
+    may_tune = tunes or (job.roles.classifies and "method" not in spec.given)
+    has_exact_intervals = method.has(Trait.PROJECTION) and spec.columns.missing != "impute"
+    calibrates = not has_exact_intervals and not job.roles.classifies
+    holds_out = bool(may_tune or asked.test_size or spec.solving.early_stop)
     _check_validation_options(spec, may_tune, holds_out or calibrates)
     need = need_of(specs, folds=saving and calibrates)
-    training, specs = start.read(specs, need, splits=holds_out or (saving and calibrates))
-    notices = [*training.notices, *data_notices(training, shuffles=tunes or bool(spec.test_size))]
-    sources = start.sources + (paths_of(spec.test) if spec.test is not None else [])
-    training, held_out, how = _hold_out(training, spec)
-    if spec.by:
+    training, specs = job.read(specs, need, splits=holds_out or (saving and calibrates))
+    notices = [*training.notices, *data_notices(training, shuffles=tunes or bool(asked.test_size))]
+    sources = job.sources + (paths_of(asked.test) if asked.test is not None else [])
+    training, held_out, how = _hold_out(training) if asked.test_size else (training, None, None)
+    if spec.columns.by:
         model = by_group(training, specs[0], notices, sources)
     elif len(specs) > 1:
-        model = race(training, specs, notices, sources)
+        model = by_each_solver(training, specs, notices, sources)
     else:
-        model = fit_as_asked(training, specs[0]).model(notices, sources)
-    if held_out or spec.test is not None:
-        _add_test_metrics(model, held_out, how, spec)
+        model = model_of(fit_as_asked(training, specs[0]), notices, sources)
+    if held_out or asked.test is not None:
+        _add_test_metrics(model.fitted, held_out, how, spec)
     return model
 
 
 def _check_validation_options(spec: Spec, tunes: bool, splits: bool) -> None:
     unused = set() if tunes else {"metric", "rule"}
-    unused |= set() if splits else set(FOLD_OPTIONS)
-    unused -= {"order_by"} if spec.se == "hac" else set()
+    if not splits:
+        unused |= set(FOLD_OPTIONS)
+    if spec.inference.se == "hac":
+        unused.discard("order_by")
     if name := min(spec.given & unused, default=None):
         raise UsageError(
             f"{flag_of(name)} applies to tuning and holding out, and this fit does neither. "
@@ -75,26 +77,25 @@ def _check_validation_options(spec: Spec, tunes: bool, splits: bool) -> None:
         )
 
 
-def _hold_out(training: Training, spec: Spec) -> tuple[Training, Rows | None, str]:
-    if not spec.test_size:
-        return training, None, ""
-    split = replace(training.whole.split, kind="holdout")
-    partition = Partition(training.whole, split)
-    kept = training.of_rows(partition.subset((0,)).rows)
+def _hold_out(training: Training) -> tuple[Training, Rows, str]:
+    """The rows to fit, those held out, and how they were chosen."""
+    split = replace(training.split, kind="holdout")
+    _, ((train, test),) = Subset(training.folds(split)).pairs()
+    kept = training.of_rows(train.rows)
     kept.dropped = training.dropped
-    return kept, partition.subset((1,)).rows, describe_split(split, 1)
+    return kept, test.rows, split.described(1)
 
 
-def _add_test_metrics(model: Model, held_out: Rows | None, how: str, spec: Spec) -> None:
+def _add_test_metrics(model: FittedModel, held_out: Rows | None, how: str | None, spec: Spec) -> None:
     if held_out:
-        groups, tally = held_out.reduce(model.predictors.as_in_validation().errors)
+        groups, tally = held_out.reduce(model.predictor.as_in_validation().errors)
         notices = [*failure_notices(tally, "Of those held out, could not score"), *fill_notices(tally)]
         if not groups:
             raise DataError(notices[0].message)
     else:
-        groups, _, notices = errors_in(model.predictors, spec.test, spec)
-    for fields in [model.fields, *model.fields.get("groups", [])]:
-        errors = groups.get(fields["group"]) if "group" in fields else total(groups.values())
-        fields["test_metrics"] = errors and plain({"n": errors.count, **held_out_metrics(errors)})
-    model.fields["held_out_by"] = how or None
-    model.fields["notices"] += plain(notices)
+        groups, _, notices = errors_in(model.predictor, spec.validation.test, spec)
+    result = model.result
+    for part in [result, *(result.groups or [])]:
+        if errors := total(groups.values()) if part is result else groups.get(part.group):
+            part.test_metrics, part.held_out_by = {"n": errors.count, **held_out_metrics(errors)}, how
+    result.notices += notices

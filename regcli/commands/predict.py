@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from regcli.commands.result import plain, quiet
-from regcli.compute.arrays import Array
-from regcli.compute.parallel import combine
+from regcli.commands.score import columns_if_present
+from regcli.compute.arrays import Array, quiet
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Estimate, Notice, Report
 from regcli.core.report import Table as ReportTable
@@ -24,81 +23,78 @@ from regcli.core.text import (
     quoted,
     spreadsheet_text,
 )
-from regcli.model import echo
-from regcli.model.predictors import (
-    Predictors,
-    failure_notices,
-    fill_notices,
-    interval_notices,
-    range_notices,
-)
+from regcli.model.groups import GroupedPredictor
+from regcli.model.tally import Tally
 from regcli.options.spec import Spec
 from regcli.reading.columns import Column
 from regcli.reading.frame_reader import frame_reader
 from regcli.reading.reader import Parsed, Reader, fresh_name
 from regcli.reading.table import Data, Table
+from regcli.reports import echo
+from regcli.reports.predictions import failure_notices, fill_notices, interval_notices, range_notices
+from regcli.results.serialise import to_json
 from regcli.stats.metrics import likeliest
 
 T = TypeVar("T")
 
 
-class Predicting:
+class PredictRun:
     """One run over some input. Its notices are complete once its rows have been taken."""
 
-    def __init__(self, predictors: Predictors, data: Data, spec: Spec) -> None:
-        if spec.interval:
-            predictors.check_interval(spec.interval, spec.level)
+    def __init__(self, predictor: GroupedPredictor, data: Data, spec: Spec) -> None:
+        asked = spec.prediction
+        if asked.interval:
+            predictor.check_interval(asked.interval, spec.inference.level)
         elif "level" in spec.given:
             raise UsageError("--level applies with --interval prediction or confidence.")
-        self._predictors, self._spec = predictors, spec
-        self._table = table = Table([_typed_rows(predictors, spec)] if spec.at else data, spec)
-        weights = predictors.design.weights if spec.interval == "prediction" else None
-        weighted = bool(weights and find_name(weights, table.names))
-        columns = predictors.columns([weights] if weights and weighted else [])
+        self._predictor, self._asked, self._level = predictor, asked, spec.inference.level
+        self._table = table = Table([_typed_rows(predictor, spec)] if asked.at else data, spec.reading)
+        weights = predictor.design.weights if asked.interval == "prediction" else None
+        columns = predictor.columns(columns_if_present(weights, table))
         self._scan = table.scan(columns, decided=False, keep_empty=True)
         if all(reader.whole for reader in table.readers):  # a longer input is answered as it comes
             with suppress(DataError):  # a row in doubt is only predicted, which does no harm
                 self._scan.settle_totals()
-        classes = predictors.classes
+        classes = predictor.classes
         self.names = [
             "prediction",
             *(f"p_{label}" for label in classes),
-            *(["lower", "upper"] if spec.interval else []),
+            *(["lower", "upper"] if asked.interval else []),
         ]
-        self._tally: dict[str, Any] = {}
+        self._tally = Tally()
 
     @property
     def notices(self) -> list[Notice]:
         tally = self._tally
         return [
-            *self._table.notices(tally),
+            *self._table.notices(tally.reading),
             *failure_notices(tally, "No prediction for"),
             *fill_notices(tally),
             *interval_notices(tally),
-            *range_notices(tally, self._predictors),
+            *range_notices(tally, self._predictor),
         ]
 
     def map(self, present: Callable[[Parsed, list[Array]], T]) -> Iterator[T]:
         """`present` gets each run of rows with its new columns, in which NaN or None is no prediction."""
-        predictors, spec = self._predictors, self._spec
+        predictor = self._predictor
 
         @quiet
-        def work(parsed: Parsed) -> tuple[T, dict[str, Any]]:
-            predicted = predictors.predict(parsed.block, spec.interval, spec.level)
-            columns = list(np.where(np.isinf(predicted.values), np.nan, predicted.values))
-            if predictors.classes:
-                labels = np.array([*predictors.classes, None], dtype=object)
-                columns.insert(0, labels[np.where(np.isnan(columns[0]), -1, likeliest(predicted.values))])
-            return present(parsed, columns), predicted.tally
+        def work(parsed: Parsed) -> tuple[T, Tally]:
+            values, tally = predictor.predict(parsed.block, self._asked.interval, self._level)
+            columns = list(np.where(np.isinf(values), np.nan, values))
+            if predictor.classes:
+                labels = np.array([*predictor.classes, None], dtype=object)
+                columns.insert(0, labels[np.where(np.isnan(columns[0]), -1, likeliest(values))])
+            return present(parsed, columns), tally
 
         for result, tally in self._scan.map(work, again=False):
-            self._tally = combine(self._tally, tally)
+            self._tally += tally
             yield result
 
     def _echoed(self) -> tuple[list[str], dict[str, list[int] | None]]:
         """The output's header, and for each input the positions of the cells it echoes (None for all)."""
-        table, spec, first = self._table, self._spec, self._table.first
-        kept = [] if spec.bare else match_names(spec.keep, table.names) if spec.keep else None
+        table, asked, first = self._table, self._asked, self._table.first
+        kept = match_names(asked.keep, table.names) if asked.keep or asked.bare else None
         if kept is None and any(reader.header != first.header for reader in table.readers):
             kept = table.names
             for reader in table.readers:
@@ -137,7 +133,7 @@ class Predicting:
         header, places = self._echoed()
 
         def rows_of(parsed: Parsed, columns: list[Array]) -> list[list[Any]]:
-            new = zip(*(plain(c) if c.dtype == float else c.tolist() for c in columns), strict=True)
+            new = zip(*(to_json(c) if c.dtype == float else c.tolist() for c in columns), strict=True)
             return [
                 [*cells, *added]
                 for cells, added in zip(
@@ -153,20 +149,23 @@ class Predicting:
         table, notices = ReportTable([*header[:-added], *map(Estimate, header[-added:])], rows), self.notices
         fields = {
             "predictions": [dict(zip(keys, row, strict=True)) for row in rows],
-            "notices": plain(notices),
+            "notices": to_json(notices),
         }
         return Report(fields, table, [table], notices)
 
 
-def _typed_rows(predictors: Predictors, spec: Spec) -> Reader:
-    names = [column.name for column in predictors.columns()]
-    rows = [_pairs(text, [*names, *filter(None, [predictors.design.weights])]) for text in spec.at]
-    for text, row in zip(spec.at, rows, strict=True):
+def _typed_rows(predictor: GroupedPredictor, spec: Spec) -> Reader:
+    names = [column.name for column in predictor.columns()]
+    weights = predictor.design.weights
+    rows = [
+        _pairs(text, list({*names, *(weights.columns if weights else ())})) for text in spec.prediction.at
+    ]
+    for text, row in zip(spec.prediction.at, rows, strict=True):
         if lacking := [name for name in names if name not in row]:
             raise UsageError(
                 f"--at {quoted(text)} lacks {listed(map(quoted, lacking))}. Give every feature a value."
             )
-    return frame_reader(pd.DataFrame(rows, dtype=object), spec, "--at")
+    return frame_reader(pd.DataFrame(rows, dtype=object), spec.reading, "--at")
 
 
 def _pairs(text: str, names: list[str]) -> dict[str, str]:
@@ -195,19 +194,19 @@ def _as_value(label: str, column: Column) -> object:
     return pd.to_numeric(label) if is_plain_number(label) else label
 
 
-def predictions_frame(predictors: Predictors, data: Data, spec: Spec) -> pd.DataFrame:
+def predictions_frame(predictor: GroupedPredictor, data: Data, spec: Spec) -> pd.DataFrame:
     if refused := spec.given & {"at", "keep", "bare"}:
         raise UsageError(
             f"{min(refused)} applies on the command line. In Python, pass a DataFrame and join the result."
         )
-    run = Predicting(predictors, data, spec)
+    run = PredictRun(predictor, data, spec)
     parts = list(run.map(lambda parsed, columns: [*columns, parsed.block.lines]))
     rows = np.concatenate([part[-1] for part in parts]) - 2  # a DataFrame's lines count from 2
     columns = {name: np.concatenate([part[i] for part in parts]) for i, name in enumerate(run.names)}
     frame = pd.DataFrame(columns, index=data.index.take(rows) if isinstance(data, pd.DataFrame) else None)
-    target = predictors.design.columns.get(predictors.design.target.name)
+    target = predictor.design.columns.get(predictor.design.target.name)
     if target and target.kind in ("boolean", "code"):  # classes come back as the kind of value they were
-        values = {label: _as_value(label, target) for label in predictors.classes}
+        values = {label: _as_value(label, target) for label in predictor.classes}
         frame["prediction"] = frame["prediction"].map(values)
-    frame.attrs["notices"] = plain(run.notices)
+    frame.attrs["notices"] = to_json(run.notices)
     return frame

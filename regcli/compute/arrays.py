@@ -1,21 +1,24 @@
 """The array type, and the rows that solvers and methods work on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows of terms (without an intercept), with their target. Classes are numbered from 0."""
+    """Some rows as numbers. Every field has an entry for each row."""
 
     x: Array
+    """The design's matrix, as (rows, columns), without an intercept."""
     y: Array
+    """The target, with classes numbered from 0; NaN in rows that are only to be predicted."""
     weights: Array | None
     """Each row's precision times its repeats."""
     lines: Array
@@ -23,6 +26,8 @@ class Batch:
     """How many observations each row stands for; None for one each."""
     groups: Array | None = None
     """The number of each row's cluster or stratum, or its moment in a time series."""
+    offset: Array | None = None
+    """What the linear predictor gains with no coefficient."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -49,6 +54,14 @@ class Batch:
         """Multiply by the weights along the last axis."""
         return values if self.weights is None else values * self.weights
 
+    def total(self, values: Array) -> float:
+        """The weighted sum of a value for each row."""
+        return float(self.weigh(values).sum())
+
+    def less_offset(self) -> "Batch":
+        """Under the identity link, an offset is the same as a smaller target."""
+        return self if self.offset is None else replace(self, y=self.y - self.offset, offset=None)
+
     def repeat(self, values: Array) -> Array:
         """Multiply by the repeats along the last axis."""
         return values if self.repeats is None else values * self.repeats
@@ -62,6 +75,11 @@ class Batch:
     @property
     def observations(self) -> int:
         return len(self) if self.repeats is None else int(self.repeats.sum())
+
+
+def quiet(function: F) -> F:
+    """Overflow and 0/0 become null figures or clear errors, so numpy need not warn of them."""
+    return np.errstate(all="ignore")(function)
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -91,6 +91,13 @@ def combine(first: Any, second: Any) -> Any:
     if isinstance(first, dict):
         return first | {key: combine(first.get(key), value) for key, value in second.items()}
     return first + second
+
+
+class Mergeable:
+    """For a dataclass whose fields each add up over runs of rows."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(combine, vars(self).values(), vars(other).values()))
 
 
 def total(parts: Iterable[T]) -> T:

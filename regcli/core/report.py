@@ -1,10 +1,18 @@
 """A command's result as plain values. Every output format renders the same report."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Json = dict[str, Any]
+Expression = list[Any]
+"""Arithmetic as plain data, such as ["log", ["column", "price"]]. It is walked, and never executed."""
+
+
+def is_blank(cell: object) -> bool:
+    """Whether a table's cell stands for a figure that cannot be given."""
+    return cell is None or (isinstance(cell, float) and not math.isfinite(cell))
 
 
 # A heading's type says how the figures under it are shown, so that a user's column named "p" is plain.

@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from regcli.core.errors import UsageError
 
@@ -59,7 +59,13 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """In a noun such as "line above the table", the first word takes the plural."""
+    head, above, rest = noun.partition(" above")
+    return f"{count:,} {agreeing(count, head, head + 's')}{above}{rest}"
+
+
+def agreeing(count: int, singular: str, plural: str) -> str:
+    return singular if count == 1 else plural
 
 
 def shell_list(names: Iterable[str]) -> str:
@@ -104,15 +110,17 @@ def match_name(name: str, names: Sequence[str]) -> str:
     return found
 
 
-def match_names(lists: Iterable[str], names: Sequence[str]) -> list[str]:
-    """Resolve comma-separated lists, in which a name may itself hold commas."""
+def split_names(lists: Iterable[str], names: Sequence[str]) -> Iterator[str]:
+    """The items of comma-separated lists, in which one of `names` may itself hold commas."""
     longest = 1 + max((name.count(",") for name in names), default=0)
-    found = []
     for text in lists:
         parts = text.split(",")
         while parts:
             sizes = range(min(longest, len(parts)), 1, -1)
             size = next((size for size in sizes if find_name(",".join(parts[:size]), names)), 1)
-            found.append(match_name(",".join(parts[:size]), names))
+            yield ",".join(parts[:size])
             del parts[:size]
-    return list(dict.fromkeys(found))
+
+
+def match_names(lists: Iterable[str], names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(match_name(item, names) for item in split_names(lists, names)))

@@ -12,13 +12,13 @@ from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError, import_extra
 from regcli.data.rows import ParsedRows, Rows
-from regcli.reading.block import Block
+from regcli.reading.block import Block, ReadingTally
 from regcli.reading.scan import Scan
 
 T = TypeVar("T")
 
 
-def _reduce_file(job: bytes) -> tuple[Any, int, dict[Any, Any]]:
+def _reduce_file(job: bytes) -> tuple[Any, int, ReadingTally]:
     scan, prepare, start, function, width = pickle.loads(job)
     rows = ParsedRows(scan, prepare, keep=False, start=start)
     try:
@@ -57,7 +57,7 @@ class ClusterRows(Rows):
             self._scans[-1].parts = [part]
         self._client = _connect(self._dask, address)
         self._starts = [0] * len(self._scans)
-        self.tally: dict[Any, Any] = {}
+        self.tally = ReadingTally()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A job may refer to these rows by way of a model, but a worker has no use for them."""
@@ -68,7 +68,7 @@ class ClusterRows(Rows):
         jobs = zip(self._scans, self._starts, strict=False)
         packed = [dumps((scan, self._prepare, start, function, width)) for scan, start in jobs]
         futures = [self._client.submit(_reduce_file, job, pure=False) for job in packed]
-        result, counts, self.tally = None, [], {}
+        result, counts, self.tally = None, [], ReadingTally()
         try:
             for future in progress.track(futures, "Reading on the cluster"):
                 part, count, tally = future.result()

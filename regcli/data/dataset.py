@@ -1,6 +1,6 @@
 """Rows seen through a design: all that a method needs in order to fit."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -10,11 +10,10 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.compute.parallel import total
 from regcli.core import limits
-from regcli.data.subset import Subset
+from regcli.data.folds import Subset
 from regcli.data.training import Training
 from regcli.design.design import Design
-from regcli.options.registry import method_of
-from regcli.options.spec import Spec
+from regcli.design.terms import Term
 from regcli.reading.block import Block
 from regcli.stats.summary import ROUNDING, Summary
 
@@ -22,29 +21,19 @@ T = TypeVar("T")
 
 CHEAP_CELLS = 4_000_000
 """Up to this, a pass over the rows is not worth avoiding."""
+_MOST_FACTORED_COLUMNS = 300
+_MOST_HELD_CELLS = 200_000
+_MOST_SAMPLED_ROWS = 25_000
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     training: Training
     subset: Subset
-    spec: Spec
     design: Design
 
-    @staticmethod
-    def of(training: Training, spec: Spec) -> "Dataset":
-        local = method_of(spec).local
-        design = training.design(1 if local else spec.degree or 1, every_level=local)
-        if design.log_target and "log_target" not in method_of(spec).options:
-            design = replace(design, log_target=False)
-        return Dataset(training, training.whole, spec, design)
-
-    def using(self, spec: Spec) -> "Dataset":
-        """For a Spec with the same terms."""
-        return replace(self, spec=spec)
-
-    def restricted(self, names: Collection[str]) -> "Dataset":
-        return replace(self, design=self.design.restricted(names))
+    def restricted(self, terms: Sequence[Term]) -> "Dataset":
+        return replace(self, design=self.design.restricted(terms))
 
     @property
     def count(self) -> int:
@@ -57,7 +46,7 @@ class Dataset:
 
     @property
     def width(self) -> int:
-        return len(self.design.terms)
+        return len(self.design.products)
 
     @property
     def cells(self) -> int:
@@ -67,17 +56,17 @@ class Dataset:
     def is_cheap(self) -> bool:
         """Judged by all the rows, since a pass over some of them reads them all."""
         whole = self.training.whole.count * max(self.width + 1, len(self.training.roles.columns))
-        return whole <= CHEAP_CELLS and not self.spec.scheduler
+        return whole <= CHEAP_CELLS and not self.training.spec.reading.scheduler
 
     @property
     def classes(self) -> int:
         """How many the target has; 0 if it is a number."""
-        return len(self.design.target.levels or ())
+        return len(self.design.classes)
 
     @cached_property
     def summary(self) -> Summary:
         """Cross-products, unless high powers call for a factor from the start."""
-        return self._summarise(factored=self.design.degree > 2 and self.width <= 300)
+        return self._summarise(factored=self.design.degree > 2 and self.width <= _MOST_FACTORED_COLUMNS)
 
     @cached_property
     def factored_summary(self) -> Summary:
@@ -91,17 +80,18 @@ class Dataset:
         return summary.levelled(constant) if constant.any() else summary
 
     def batcher(self) -> Callable[[Block], Batch]:
-        design, grouped_by = self.design, self.training.column(self.training.roles.grouping)
-        if grouped_by is None:
+        design, grouping = self.design, self.training.roles.grouping
+        if grouping is None:
             return design.batch
-        name, levels = grouped_by
+        name, levels = self.training.key(grouping)
         return lambda block: replace(
             design.batch(block), groups=block[name] if levels is None else block.codes(name, levels)
         )
 
     @cached_property
     def _held(self) -> list[Batch] | None:
-        few = self.cells <= 200_000 and not self.spec.by  # every group's would stay in memory
+        is_grouped = self.training.spec.columns.by  # every group's rows would stay in memory
+        few = self.cells <= _MOST_HELD_CELLS and not is_grouped
         return list(self.subset.rows.map(self.batcher(), self.width)) if few else None
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
@@ -118,10 +108,8 @@ class Dataset:
 
     def arrays(self) -> Batch:
         """Every row at once."""
-        method = method_of(self.spec).name
-        limits.require_memory(
-            3 * self.cells, f"{method} on these rows", "Use fewer rows or columns, or a linear method."
-        )
+        way_out = "Use fewer rows or columns, or a linear method."
+        limits.require_memory(3 * self.cells, "This method holds all the rows, and", way_out)
         return Batch.join(list(self.map(lambda batch: batch)))
 
     def thinned(self, most: int) -> "Dataset":
@@ -129,18 +117,17 @@ class Dataset:
         if self.count <= most:
             return self
         mask = np.zeros(self.count, dtype=bool)
-        mask[np.random.default_rng(self.spec.seed).choice(self.count, most, replace=False)] = True
-        return replace(self, subset=self.subset.where(lambda: mask, most, None))
+        random = np.random.default_rng(self.subset.split.seed)
+        mask[random.choice(self.count, most, replace=False)] = True
+        return replace(self, subset=self.subset.where(lambda: mask, most))
 
     def refolded(self) -> "Dataset":
         """The same rows in five folds, whatever the split, with groups and time still respected."""
-        return replace(
-            self, subset=self.subset.where(lambda: np.ones(self.count, dtype=bool), self.count, None)
-        )
+        return replace(self, subset=self.subset.where(lambda: np.ones(self.count, dtype=bool), self.count))
 
     def sample(self) -> Block:
         """Some rows, at no cost: all of them if they are few."""
-        if len(self.subset.sample) < self.count <= 25_000 and self.is_cheap:
+        if len(self.subset.sample) < self.count <= _MOST_SAMPLED_ROWS and self.is_cheap:
             return Block.join(list(self.subset.rows.map(lambda block: block)))
         return self.subset.sample
 
@@ -153,14 +140,14 @@ class Dataset:
 
     def folds(self) -> tuple[int, Iterator[tuple["Dataset", "Dataset"]]]:
         """How many (training, held-out) pairs there are, and the pairs."""
-        count, pairs = self.subset.folds()
+        count, pairs = self.subset.pairs()
         return count, (self.fold(train, test) for train, test in pairs)
 
     def fold(self, train: Subset, test: Subset) -> tuple["Dataset", "Dataset"]:
         """Gaps on both sides are filled from the training side alone."""
         design = self.design
         if design.impute and (names := list(self.imputed)):
-            frequency = design.frequency
+            frequency = design.frequency and design.frequency.name
 
             def sums(block: Block) -> Array:
                 values, repeats = block.columns(names), block[frequency] if frequency else np.ones(len(block))

@@ -1,7 +1,5 @@
 """Rows that cannot be fitted as they stand, each with the way out."""
 
-from typing import Any
-
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
 from regcli.core.text import counted, quoted, shell_list
@@ -10,28 +8,28 @@ from regcli.design.learn import check_size
 from regcli.design.profile import Profile
 from regcli.design.roles import Roles
 from regcli.options.spec import Spec
+from regcli.reading.block import ReadingTally
 
 
-def _too_few(count: int, tally: dict[str, Any], spec: Spec) -> DataError:
-    gaps = tally["gaps"]
-    worst = [name for name in sorted(gaps, key=gaps.get, reverse=True) if gaps[name] > count / 4]
+def _too_few(count: int, tally: ReadingTally, spec: Spec) -> DataError:
+    gaps = tally.gaps
+    worst = [name for name in sorted(gaps, key=gaps.__getitem__, reverse=True) if gaps[name] > count / 4]
     exclude = f"--exclude {shell_list(worst)}" if 0 < len(worst) <= 8 else "--exclude"
-    accept = ", or fit the rest with --missing drop" if count > 1 and spec.missing is None else ""
+    accept = ", or fit the rest with --missing drop" if count > 1 and spec.columns.missing is None else ""
     return DataError(
-        f"{f'Only {count:,}' if count else 'None'} of {count + tally['dropped']:,} rows have no gaps. "
+        f"{f'Only {count:,}' if count else 'None'} of {count + tally.dropped:,} rows have no gaps. "
         f"Most gaps are in {worst_gaps(gaps)}. Leave columns out with {exclude}, "
         f"{'' if accept else 'or '}fill the gaps with --missing impute{accept}."
     )
 
 
-def checked_rows(source: str, profile: Profile | None, tally: dict[str, Any], spec: Spec) -> Profile:
+def checked_rows(source: str, profile: Profile | None, tally: ReadingTally, spec: Spec) -> Profile:
     count = profile.observations if profile else 0
-    if tally.get("dropped"):
-        _, lost_with_target = tally["lost targets"]
-        if count < 2 or (lost_with_target > count and spec.missing is None):
-            raise _too_few(count, tally, spec)
+    loses_most = tally.dropped_targets > count and spec.columns.missing is None
+    if tally.dropped and (count < 2 or loses_most):
+        raise _too_few(count, tally, spec)
     if profile is None or count < 2:
-        met = " where --where holds" if spec.where else ""
+        met = " where --where holds" if spec.reading.where else ""
         raise DataError(f"{source} has {counted(count, 'usable row')}{met}, and a fit needs at least 2.")
     return profile
 
@@ -50,5 +48,7 @@ def check_levels(roles: Roles, counts: dict[str, int]) -> None:
 
 
 def check_folds(profile: Profile, spec: Spec) -> None:
-    if "k" in spec.given and spec.k > profile.count:
-        raise UsageError(f"--k {spec.k} asks for more folds than there are rows ({profile.count}). Lower it.")
+    if "k" in spec.given and spec.validation.k > profile.count:
+        raise UsageError(
+            f"--k {spec.validation.k} asks for more folds than there are rows ({profile.count}). Lower it."
+        )

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from regcli.compute.arrays import Array
-from regcli.compute.parallel import combine, ordered_map, total
+from regcli.compute.parallel import ordered_map, total
 from regcli.compute.store import Store
-from regcli.reading.block import Block
+from regcli.reading.block import Block, ReadingTally
 from regcli.reading.scan import Scan
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class LocalRows(Rows):
 
 
 def numbered(block: Block, start: int) -> Block:
-    return replace(block, index=np.arange(start, start + len(block)), tally={})
+    return replace(block, index=np.arange(start, start + len(block)))
 
 
 class ParsedRows(LocalRows):
@@ -60,7 +60,7 @@ class ParsedRows(LocalRows):
     def __init__(self, scan: Scan, prepare: Callable[[Block], Block], keep: bool, start: int = 0) -> None:
         self._scan, self._prepare, self._keep, self._start = scan, prepare, keep, start
         self._store: Store[Block] | None = None
-        self.tally: dict[Any, Any] = {}
+        self.tally = ReadingTally()
         self.count = 0
 
     def _blocks(self) -> Iterator[Block]:
@@ -68,10 +68,10 @@ class ParsedRows(LocalRows):
             yield from self._store
             return
         store: Store[Block] | None = Store(MEMORY_BYTES if self._keep else SPECULATIVE_BYTES)
-        self.tally, self.count, prepare = {}, 0, self._prepare
+        self.tally, self.count, prepare = ReadingTally(), 0, self._prepare
         for block in self._scan.map(lambda parsed: prepare(parsed.block)):
-            self.tally = combine(self.tally, block.tally)
-            block = numbered(block, self._start + self.count)
+            self.tally += block.tally
+            block = numbered(replace(block, tally=ReadingTally()), self._start + self.count)
             self.count += len(block)
             if store is not None and (self._keep or store.has_room(block.size)):
                 store.append(block, block.size)

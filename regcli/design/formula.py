@@ -3,25 +3,33 @@
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from dataclasses import dataclass, field
 
 from regcli.core import limits
 from regcli.core.errors import UsageError
+from regcli.core.report import Expression
 from regcli.core.text import quoted
-from regcli.reading.expression import NAME, Expression, alias_of, aliases, from_tree
+from regcli.reading.expression import TOKEN, Aliases, spelt
 
-_ALLOWED = "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), log(), sqrt() and exp()."
-_TOKEN = re.compile(r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[\w.]+|\S")
+_ALLOWED = (
+    "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), offset() and functions like log()."
+)
+_PIECE = re.compile(
+    r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[<>=!]=|[\w.]+|\S"
+)
+_MOST_CROSSINGS = 24
+
+WrittenFactor = tuple[Expression, tuple[int, ...]]
+"""A variable with its powers: one, or several for poly(). ["C", column] is a column taken as labels."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Formula:
     target: Expression
-    terms: list[list[tuple[Expression, int]]]
-    """Each a product of powers. ["C", column] is a column taken as labels."""
-    intercept: bool
+    """["cbind", successes, failures] stands for grouped binomial data."""
+    terms: list[list[WrittenFactor]]
+    intercept: bool = True
+    offsets: list[Expression] = field(default_factory=list)
 
 
 def parse_formula(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:
@@ -29,16 +37,12 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    if text.count("~") != 1 or not all(side.strip() for side in text.split("~")):
-        raise UsageError(f"{quoted(text)} is not a formula. Write one as 'y ~ a + b'.")
-    if found := re.search(r"[^\w\s.,~+\-*/:^()]", NAME.sub("", text)):
-        raise UsageError(f"The formula holds {quoted(found[0])}. {_ALLOWED} Put odd names in `backquotes`.")
-    safe = _read_as_meant(NAME.sub(lambda name: alias_of(name, names), text).replace("^", "**"))
-    if re.search(r"\)\s*\*\*\s*(?:[4-9]|\d\d)", _without_calls(safe)) or _without_calls(safe).count("*") > 24:
+    aliases = Aliases(names)
+    safe = _read_as_meant(_checked(text, aliases))
+    outside_calls = re.sub(r"\w+\((?:[^()]|\([^()]*\))*\)", "f", safe)
+    if re.search(r"\)\s*\*\*\s*(?:[4-9]|\d\d)", outside_calls) or outside_calls.count("*") > _MOST_CROSSINGS:
         raise UsageError("The formula expands to too many terms. Use --degree, or fewer interactions.")
-    reader = _FactorReader(aliases(names))
-    alias = {name: alias for alias, name in reader.names.items()}
-    context = {"__formulaic_variables_available__": [alias[name] for name in default_features]}
+    context = {"__formulaic_variables_available__": list(map(aliases.of_column, default_features))}
     try:
         parsed = DefaultFormulaParser().get_terms(safe, context=context)
         left, right = (
@@ -46,29 +50,37 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
         )
         if len(left) != 1 or len(left[0]) != 1:
             raise UsageError("A formula has one target on its left. Wrap arithmetic in I().")
-        target = reader.expression(ast.parse(left[0][0], mode="eval").body)
-        terms = [
-            list(choice) for term in right if term != ["1"] for choice in product(*map(reader.powers, term))
-        ]
-    except (
-        FormulaicError,
-        SyntaxError,
-        RecursionError,
-        ValueError,
-        TypeError,
-        LookupError,
-        OverflowError,
-    ) as error:
-        cause = str(error).split("\n")[0] if isinstance(error, FormulaicError) else "It is not well formed."
-        cause = re.sub(r"\bc\d+\b", lambda alias: reader.names.get(alias[0], alias[0]), cause)
-        raise UsageError(f"Cannot read the formula {quoted(text)}. {cause} {_ALLOWED}") from None
-    return Formula(target, terms, ["1"] in right)
+        formula = Formula(_target(left[0][0], aliases), [], intercept=["1"] in right)
+        for term in (term for term in right if term != ["1"]):
+            _add_term(formula, [ast.parse(code, mode="eval").body for code in term], aliases)
+    except FormulaicError as error:
+        cause = aliases.reveal(str(error).split("\n")[0])
+    except (SyntaxError, RecursionError, ValueError, TypeError, LookupError, OverflowError):
+        cause = "It is not well formed."
+    else:
+        return formula
+    raise UsageError(f"Cannot read the formula {quoted(text)}. {cause} {_ALLOWED}")
+
+
+def left_side(text: str) -> str:
+    """Of a formula, whose names may hold a ~ too."""
+    masked = TOKEN.sub(lambda token: "x" * len(token[0]), text)
+    return text[: masked.index("~")].strip()
+
+
+def _checked(text: str, aliases: Aliases) -> str:
+    sides = TOKEN.sub("x", text).split("~")
+    if len(sides) != 2 or not all(map(str.strip, sides)):
+        raise UsageError(f"{quoted(text)} is not a formula. Write one as 'y ~ a + b'.")
+    if found := re.search(r"[^\w\s.,+\-*/:^()<>=!]", "".join(sides)):
+        raise UsageError(f"The formula holds {quoted(found[0])}. {_ALLOWED} Put odd names in `backquotes`.")
+    return aliases.hide(text)
 
 
 def _read_as_meant(text: str) -> str:
     """Mend or refuse what formulaic would quietly ignore: x^2, and a 0 or 1 within parentheses."""
     pieces: list[str] = []
-    depth, tokens = 0, iter(_TOKEN.findall(text))
+    depth, tokens = 0, iter(_PIECE.findall(text))
     for token in tokens:
         if token.endswith("(") and token != "(":  # a call is one variable
             opened = 1
@@ -83,35 +95,46 @@ def _read_as_meant(text: str) -> str:
             token = f"I({pieces.pop()}{token})"
         elif token in ("0", "1") and depth:
             raise UsageError("Write the 0, 1 or -1 that sets the intercept outside any parentheses.")
+        elif token[0] in "<>=!":
+            raise UsageError("In a formula, a comparison goes inside I(), as in I(age > 40).")
         pieces.append(token)
     return " ".join(pieces)
 
 
-def _without_calls(text: str) -> str:
-    return re.sub(r"\w+\((?:[^()]|\([^()]*\))*\)", "f", text)
+def _target(code: str, aliases: Aliases) -> Expression:
+    match ast.parse(code, mode="eval").body:
+        case ast.Call(ast.Name("cbind"), [successes, failures], []):
+            return ["cbind", aliases.expression(successes), aliases.expression(failures)]
+        case node:
+            return _variable(node, aliases)
 
 
-@dataclass(frozen=True)
-class _FactorReader:
-    names: dict[str, str]
+def _variable(node: ast.expr, aliases: Aliases) -> Expression:
+    match node:
+        case ast.Call(ast.Name("C" | "factor"), [ast.Name() as column], []):
+            return ["C", aliases.expression(column)]
+    return aliases.expression(node)
 
-    def powers(self, code: str) -> list[tuple[Expression, int]]:
-        """The alternatives that a factor stands for: several for poly(), else one."""
-        match ast.parse(code, mode="eval").body:
-            case ast.Call(ast.Name("C"), [ast.Name(alias)], []):
-                return [(["C", ["column", self.names[alias]]], 1)]
-            case ast.Call(ast.Name("poly"), [base, ast.Constant(int(degree))], []) if (
-                0 < degree <= limits.DEGREE
-            ):
-                return [(self.expression(base), power) for power in range(1, degree + 1)]
-            case node:
-                expression = self.expression(node)
-        match expression:
-            case ["^", base, ["number", int(power)]] if 0 < power <= limits.DEGREE:
-                return [(base, power)]
-            case ["number", _]:
-                raise UsageError(f"The formula has the number {code} as a term. Wrap arithmetic in I().")
-        return [(expression, 1)]
 
-    def expression(self, node: Any) -> Expression:
-        return from_tree(node, self.names)
+def _add_term(formula: Formula, factors: list[ast.expr], aliases: Aliases) -> None:
+    match factors:
+        case [ast.Call(ast.Name("offset"), [argument], [])]:
+            formula.offsets.append(aliases.expression(argument))
+        case _:
+            formula.terms.append([_factor(node, aliases) for node in factors])
+
+
+def _factor(node: ast.expr, aliases: Aliases) -> WrittenFactor:
+    match node:
+        case ast.Call(ast.Name("poly"), [base, ast.Constant(int(degree))], []) if 0 < degree <= limits.DEGREE:
+            return aliases.expression(base), tuple(range(1, degree + 1))
+        case ast.Call(ast.Name("offset"), [_], []):
+            raise UsageError("An offset has no coefficient, so it takes no interaction. Add it with a +.")
+    match expression := _variable(node, aliases):
+        case ["^", base, ["number", int(power)]] if 0 < power <= limits.DEGREE:
+            return base, (power,)
+        case ["number", _]:
+            raise UsageError(
+                f"The formula has the number {spelt(expression)} as a term. Wrap arithmetic in I()."
+            )
+    return expression, (1,)

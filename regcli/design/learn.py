@@ -1,18 +1,25 @@
 """From roles and a profile to a Design."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations_with_replacement, groupby, product
+from itertools import combinations_with_replacement, product
 
 from regcli.core import limits
 from regcli.core.errors import DataError
 from regcli.core.text import quoted, sorted_levels
-from regcli.design.design import Design, Factor, Term, shiftable
+from regcli.design.design import Design
 from regcli.design.profile import Profile
-from regcli.design.roles import Monomial, Roles
+from regcli.design.roles import Roles, WrittenTerm
+from regcli.design.shifts import shiftable
+from regcli.design.terms import Encoding, Indicators, Powers, Term, products_by_term
 from regcli.design.variables import MISSING_LEVEL, Variable
 from regcli.stats.summary import ROUNDING
+
+_SQUARABLE = 1e-140, 1e140
+_SHIFT_STEPS = 256
+"""A shift is a whole number of these parts of the scale, so that it leaves round values exact."""
 
 
 class TooManyTermsError(DataError):
@@ -20,7 +27,7 @@ class TooManyTermsError(DataError):
 
 
 def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
-    """Count the terms without making them."""
+    """Count the matrix's columns without making them."""
     numeric = sum(variable.levels is None for variable in roles.features.values())
     sizes = {
         name: max(levels.get(name, 2) - 1, 1) for name, v in roles.features.items() if v.levels is not None
@@ -28,7 +35,10 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
     if roles.formula_terms is None:
         count = math.comb(numeric + degree, degree) - 1 + sum(sizes.values())
     else:
-        count = sum(math.prod(sizes.get(name, 1) for name, _ in term) for term in roles.formula_terms)
+        count = sum(
+            math.prod(sizes.get(name, len(powers)) for name, powers in term.items())
+            for term in roles.formula_terms
+        )
     if count > limits.TERMS:
         widest = max(sizes, key=sizes.__getitem__, default="")
         if sizes.get(widest, 0) > limits.TERMS / 4:
@@ -45,90 +55,99 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
 def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool, impute: bool) -> Design:
     """With `every_level`, a category has no reference level, as distances need."""
     check_size(roles, degree, {name: len(levels) for name, levels in profile.levels.items()})
-    position = {name: index for index, name in enumerate(profile.names)}
-    variables = {
-        name: replace(variable, levels=_ordered(profile.levels[name], impute and name in roles.features))
-        for name, variable in [*roles.features.items(), (roles.target.name, roles.target)]
-        if variable.levels is not None
+    levels = {
+        name: _ordered(
+            profile.levels[name], roles.first_levels.get(name, ()), impute and name in roles.features
+        )
+        for name in roles.modelled
+        if name in profile.levels
     }
-    monomials = _monomials(roles, degree) if roles.formula_terms is None else roles.formula_terms
-    terms = tuple(_expand(monomials, variables, roles.intercept, every_level))
-    movable = shiftable(terms, roles.intercept)
-    for name, variable in [*roles.features.items(), (roles.target.name, roles.target)]:
-        if variable.levels is None:
-            variables[name] = _measured(variable, profile, position[name], name in movable, impute)
-    target = variables[roles.target.name]
-    target = target if roles.classifies else replace(target, shift=0.0, scale=1.0, fill=None)
-    features = {name: variables[name] for name in roles.features}
+    written = _polynomial(roles, degree) if roles.formula_terms is None else roles.formula_terms
+    terms = tuple(_encoded(written, levels, roles.intercept, every_level))
+    movable = shiftable([factors for own in products_by_term(terms) for factors in own], roles.intercept)
+    positions = {name: index for index, name in enumerate(profile.names)}
+
+    def learned(variable: Variable, fills: bool) -> Variable:
+        if variable.name in levels:
+            return replace(variable, levels=levels[variable.name])
+        return _measured(variable, profile, positions[variable.name], variable.name in movable, fills)
+
     return Design(
-        roles.columns,
-        features,
+        tuple(roles.columns.values()),
+        tuple(learned(variable, impute) for variable in roles.features.values()),
         terms,
-        target,
+        replace(learned(roles.target, fills=False), scale=1.0),
         roles.log_target,
         roles.intercept,
         impute,
-        roles.steered_by("weights"),
-        roles.steered_by("frequency"),
+        roles.steering.get("weights"),
+        roles.steering.get("frequency"),
+        tuple(roles.offsets),
         accepts_new_levels=impute,
     )
 
 
-def _ordered(levels: Collection[str], filled: bool) -> tuple[str, ...]:
-    """The level of filled gaps comes last, since it would make a poor reference."""
-    last = [MISSING_LEVEL] if filled and MISSING_LEVEL in levels else []
-    return *sorted_levels(level for level in levels if level not in last), *last
+def _ordered(levels: Collection[str], named: Sequence[str], filled: bool) -> tuple[str, ...]:
+    """Those that the user named come first. That of filled gaps is last, since it makes a poor reference."""
+    first = [level for level in named if level in levels]
+    last = [MISSING_LEVEL] if filled and MISSING_LEVEL in levels and MISSING_LEVEL not in first else []
+    return *first, *sorted_levels(set(levels) - {*first, *last}), *last
 
 
-def _measured(variable: Variable, profile: Profile, position: int, movable: bool, impute: bool) -> Variable:
+def _measured(variable: Variable, profile: Profile, position: int, movable: bool, fills: bool) -> Variable:
     low, high = float(profile.low[position]), float(profile.high[position])
     if not profile.present[position]:
         raise DataError(
             f"{quoted(variable.name)} has no values in the rows in use. Leave it out with --exclude."
         )
     size = max(-low, high)
-    if size and not 1e-140 < size < 1e140:
+    if size and not _SQUARABLE[0] < size < _SQUARABLE[1]:
         raise DataError(
             f"{quoted(variable.name)} reaches {size:.3g}, too far from 1 to be squared. Rescale it."
         )
     mean = min(max(float(profile.sums[position] / profile.present[position]), low), high)
     varies = high - low > 2 * ROUNDING * size
-    # A power of two scales exactly, and a shift with few digits is subtracted from round values exactly.
     reach = (high - low) / 2 if movable and varies else size
-    scale = 2.0 ** (math.frexp(reach)[1] - 1) if reach else 1.0
-    shift = (round(mean / scale * 256) * scale / 256 if varies else low) if movable else 0.0
-    return Variable(
-        variable.name, variable.expression, None, low, high, shift, scale, mean if impute else None
-    )
+    scale = 2.0 ** (math.frexp(reach)[1] - 1) if reach else 1.0  # a power of two scales exactly
+    centre = round(mean / scale * _SHIFT_STEPS) * scale / _SHIFT_STEPS if varies else low
+    shift, fill = centre if movable else 0.0, mean if fills else None
+    return replace(variable, low=low, high=high, shift=shift, scale=scale, fill=fill)
 
 
-def _monomials(roles: Roles, degree: int) -> list[Monomial]:
+def _polynomial(roles: Roles, degree: int) -> list[WrittenTerm]:
+    """Each feature, then every product of up to `degree` numeric ones."""
     numeric = [name for name, variable in roles.features.items() if variable.levels is None]
-    higher = (
-        names for order in range(2, degree + 1) for names in combinations_with_replacement(numeric, order)
-    )
-    powers = (tuple((name, len(list(run))) for name, run in groupby(names)) for names in higher)
-    return [*(((name, 1),) for name in roles.features), *powers]
+    terms: list[WrittenTerm] = [{name: (1,)} for name in roles.features]
+    for order in range(2, degree + 1):
+        for names in combinations_with_replacement(numeric, order):
+            terms.append({name: (power,) for name, power in Counter(names).items()})
+    return terms
 
 
-def _expand(
-    monomials: list[Monomial], categories: Mapping[str, Variable], intercept: bool, every_level: bool
+def _monomials(term: WrittenTerm, without: str = "") -> set[frozenset[tuple[str, int]]]:
+    factors = ([(name, power) for power in powers] for name, powers in term.items() if name != without)
+    return set(map(frozenset, product(*factors)))
+
+
+def _encoded(
+    written: list[WrittenTerm], levels: Mapping[str, tuple[str, ...]], intercept: bool, every_level: bool
 ) -> Iterator[Term]:
     """A category drops its first level only if the model already spans the term without it."""
-    present = {frozenset(monomial) for monomial in monomials}
+    spanned = {monomial for term in written for monomial in _monomials(term)}
     has_constant = intercept
-    for monomial in monomials:
-        choices = []
-        for name, power in monomial:
-            if name not in categories:
-                choices.append([Factor(name, power)])
+    for term in written:
+        encodings: list[Encoding] = []
+        for name, powers in term.items():
+            if name not in levels:
+                encodings.append(Powers(name, powers))
                 continue
-            rest = frozenset(monomial) - {(name, power)}
-            covered = rest in present if rest else has_constant
-            levels = (categories[name].levels or ())[1 if covered and not every_level else 0 :]
-            choices.append([Factor(name, 1, level) for level in levels])
-            if not rest:  # with all its levels, the first category stands in for the intercept
+            has_margin = has_constant if len(term) == 1 else _monomials(term, without=name) <= spanned
+            encodings.append(
+                Indicators(name, levels[name][1:] if has_margin and not every_level else levels[name])
+            )
+            if len(term) == 1:  # with all its levels, the first category stands in for the intercept
                 has_constant = True
         # Summed over a category's levels, an interaction gives the term without that category.
-        present |= {frozenset(monomial) - {factor} for factor in monomial if factor[0] in categories}
-        yield from product(*choices)
+        for name in term.keys() & levels.keys():
+            spanned |= _monomials(term, without=name)
+        yield Term(tuple(encodings))

@@ -1,57 +1,76 @@
 """Which column is the target, which are features, and which only steer the fit."""
 
+import ast
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from regcli.core.errors import DataError, UsageError
-from regcli.core.report import Notice
-from regcli.core.text import listed, match_name, match_names, quoted
+from regcli.core.report import Expression, Notice
+from regcli.core.text import find_name, match_name, match_names, quoted
+from regcli.design.formula import Formula, WrittenFactor, parse_formula
+from regcli.design.target import Kind, Wish, default_target, target_kind
+from regcli.design.terms import powers_label
 from regcli.design.usable import usable_columns
-from regcli.design.variables import Variable
+from regcli.design.variables import Variable, as_term, variable_for
+from regcli.options.registry import Trait, method_of
 from regcli.options.spec import Spec
 from regcli.reading.columns import Column
-from regcli.reading.expression import Expression, columns_in, spelt
+from regcli.reading.expression import Aliases, columns_in, spelt, typed_name
 from regcli.reading.table import Table
 
-Monomial = tuple[tuple[str, int], ...]
+WrittenTerm = dict[str, tuple[int, ...]]
+"""A term before its levels are known: each of its variables, with its powers."""
 
-_NUMBER_ROLES = ("weights", "frequency", "order_by")
+_NUMBER_ROLES = ("frequency", "order_by")
 _LABEL_ROLES = ("by", "cluster", "strata", "group", "fold_column")
 
 
 @dataclass
 class Roles:
-    columns: dict[str, Column] = field(default_factory=dict)
+    columns: dict[str, Column]
     """Every column that is read."""
-    target: Variable = field(default_factory=lambda: Variable(""))
-    log_target: bool = False
-    features: dict[str, Variable] = field(default_factory=dict)
-    formula_terms: list[Monomial] | None = None
-    intercept: bool = True
-    steering: dict[str, Variable] = field(default_factory=dict)
+    target: Variable
+    target_kind: Kind
+    log_target: bool
+    features: dict[str, Variable]
+    formula_terms: list[WrittenTerm] | None
+    """None for a plain sum of the features, which can take --degree."""
+    intercept: bool
+    offsets: list[Variable]
+    steering: dict[str, Variable]
     """By the option that names each."""
-    declared_labels: Collection[str] = ()
+    declared_labels: Collection[str]
+    notices: list[Notice]
+    term_texts: dict[str, str] = field(default_factory=dict)
+    """How a formula writes each term, by its label."""
+    offset_texts: Sequence[str] = ()
+    first_levels: dict[str, list[str]] = field(default_factory=dict)
+    """For a category, the levels that the user put first."""
     watched_date: str | None = None
     """A column that is read only to see whether the rows are in its order. Its gaps drop no row."""
     series: str | None = None
     """The column in whose order errors are serially correlated."""
     dates: Sequence[str] = ()
     """The table's columns of dates, where they were looked for."""
-    notices: list[Notice] = field(default_factory=list)
 
     @property
     def classifies(self) -> bool:
         return self.target.levels is not None
 
     @property
+    def vital(self) -> list[Variable]:
+        """The variables whose gaps are never filled."""
+        return [self.target, *self.offsets, *self.steering.values()]
+
+    @property
     def variables(self) -> list[Variable]:
-        every = [*self.features.values(), self.target, *self.steering.values()]
-        return list({variable.name: variable for variable in every}.values())
+        return list({variable.name: variable for variable in [*self.features.values(), *self.vital]}.values())
 
     @property
     def modelled(self) -> tuple[str, ...]:
-        return *self.features, self.target.name
+        return *self.features, *(offset.name for offset in self.offsets), self.target.name
 
     @property
     def grouping(self) -> str | None:
@@ -67,144 +86,158 @@ class Roles:
         return next((name for name in used if self.columns[name].kind == "date"), None)
 
 
-def assign_roles(table: Table, spec: Spec, wants_classes: bool) -> Roles:
-    names = table.names
+def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
+    names, asked = table.names, spec.columns
     if len(table.readers) == 1 and table.first.whole and not (names and table.first.sample(names[0])):
         raise DataError(f"{table.name} has a header and no rows.")
-    steering = {
-        option: match_name(getattr(spec, option), names)
-        for option in (*_NUMBER_ROLES, *_LABEL_ROLES)
-        if getattr(spec, option)
-    }
-    features, excluded, categorical = (
-        match_names(x, names) for x in (spec.features, spec.exclude, spec.categorical)
+    categorical, steering = match_names(asked.categorical, names), _steering(spec, names)
+    exposure = [["log", ["column", match_name(asked.exposure, names)]]] if asked.exposure else []
+    taken = {*match_names(asked.exclude, names), *_columns_of([*steering.values(), *exposure])}
+    formula, notices = _formula(table, spec, [name for name in names if name not in taken], categorical, wish)
+    target, log_target = formula.target, asked.log_target
+    if target[0] == "log" and not log_target:
+        target, log_target = target[1], True
+    is_declared = target[0] == "C" or (target[0] == "column" and target[1] in categorical)
+    may_be_classes = not is_declared and not (log_target and wish == "any")
+    kind = target_kind(table, target, wish, bool(asked.weights)) if may_be_classes else "number"
+    target_name = as_term(target)
+    if target[0] == "cbind":
+        if asked.weights:
+            raise UsageError("cbind() gives each row's trials, which are its weights. Drop --weights.")
+        _, successes, failures = target
+        is_difference = failures[0] == "-" and failures[2] == successes  # then new rows need only the trials
+        steering["weights"] = failures[1] if is_difference else ["+", successes, failures]
+        target = ["/", successes, steering["weights"]]
+    elif kind in ("classes", "zero or one"):
+        target = ["C", target]
+
+    def labelled(expression: Expression) -> Expression:
+        return ["C", expression] if expression[0] == "column" and expression[1] in categorical else expression
+
+    target, offsets = labelled(target), [*formula.offsets, *exposure]
+    terms = [[(labelled(expression), powers) for expression, powers in term] for term in formula.terms]
+    used = [target, *(expression for term in terms for expression, _ in term), *offsets, *steering.values()]
+    columns, declared_labels = _read_as(table, used, categorical)
+    features = [
+        [(variable_for(expression, columns), powers) for expression, powers in term] for term in terms
+    ]
+    written = [_written(term) for term in features]
+    is_plain_sum = bool(terms) and all(len(term) == 1 and term[0][1] == (1,) for term in terms)
+    roles = Roles(
+        columns,
+        variable_for(target, columns, target_name),
+        kind,
+        log_target,
+        {variable.name: variable for term in features for variable, _ in term},
+        _in_order(written) if asked.formula and not is_plain_sum else None,
+        formula.intercept and not asked.no_intercept,
+        [variable_for(offset, columns) for offset in offsets],
+        {option: variable_for(expression, columns) for option, expression in steering.items()},
+        declared_labels,
+        notices,
     )
-    free = [name for name in names if name not in (*excluded, *steering.values())]
-    roles = Roles(log_target=spec.log_target, intercept=not spec.no_intercept)
-    target: Expression
-    if spec.formula:
-        target, products = _from_formula(table, spec.formula, free, categorical, roles)
-    else:
-        name = (
-            match_name(spec.target, names)
-            if spec.target
-            else _default_target(table, free, features, wants_classes)
-        )
-        if name in features:
-            raise UsageError(f"{quoted(name)} is the target, so it cannot be a feature too. Drop it from -x.")
-        if not features:
-            features, roles.notices = usable_columns(
-                table, [other for other in free if other != name], categorical
-            )
-        target, products = (
-            ["column", name],
-            [[(["column", other], 1)] for other in features if other not in excluded],
-        )
-    if wants_classes and target[0] == "column":
-        categorical = [*categorical, target[1]]
-    used = [target, *(expression for term in products for expression, _ in term)]
-    numeric = {name for item in used if item[0] != "C" for name in columns_in(item)} - set(categorical)
-    numeric |= {steering[option] for option in _NUMBER_ROLES if option in steering}
-    labelled = {*categorical, *(item[1][1] for item in used if item[0] == "C")}
-    labelled |= {steering[option] for option in _LABEL_ROLES if option in steering}
-    roles.declared_labels = labelled
-    read = list(dict.fromkeys([*(name for item in used for name in columns_in(item)), *steering.values()]))
-    for column in table.columns(read, labels=labelled - numeric):
-        roles.columns[column.name] = column
-        if column.kind == "empty":
-            way_out = " where --where holds. Check the condition." if spec.where else ". Choose another."
-            raise DataError(f"Column {quoted(column.name)} of {table.name} has no values in any row{way_out}")
-
-    def variable(expression: Expression) -> Variable:
-        if expression[0] == "column" and expression[1] in categorical:
-            expression = ["C", expression]
-        return _variable(expression, roles.columns)
-
-    roles.target = variable(target)
-    terms = [[(variable(expression), power) for expression, power in term] for term in products]
-    roles.features = {item.name: item for term in terms for item, _ in term}
-    # A plain sum of variables is no different from a list of features, so it can take --degree.
-    plain = bool(terms) and all(len(term) == 1 == term[0][1] for term in terms)
-    roles.formula_terms = _monomials(terms) if spec.formula and not plain else None
-    for option, name in steering.items():
-        roles.steering[option] = _variable(
-            ["C", ["column", name]] if option in _LABEL_ROLES else ["column", name], roles.columns
-        )
+    if asked.formula:
+        backquotes = {name: typed_name(name) for name in columns}
+        roles.term_texts = dict(map(partial(_label_and_text, backquotes), written, formula.terms))
+        roles.offset_texts = [spelt(["offset", offset], backquotes) for offset in formula.offsets]
     _check(roles, spec)
     return roles
 
 
-def _default_target(table: Table, free: list[str], features: list[str], wants_classes: bool) -> str:
-    options = [name for name in free if name not in features]
-    if not options:
-        raise DataError(f"{table.name} has no rows with a column left to be the target. Name one with -y.")
-    kind = table.columns(options[-1:])[0].kind
-    if kind == "empty" and table.is_filtered:
-        raise DataError(f"{quoted(options[-1])} has no values where --where holds. Check the condition.")
-    if kind == "empty":
-        raise DataError(
-            f"The last column, {quoted(options[-1])}, has no values. Name the target with -y. If it is a "
-            "workbook's formula, open and save the workbook, so that its values are stored."
-        )
-    if kind != "number" and not wants_classes:
-        table.survey(options[-1:])
-        kind = table.columns(options[-1:])[0].kind
-    if kind != "number" and not wants_classes:
-        numeric = [name for name in options if table.may_hold(name, "number")]
-        raise DataError(
-            f"The last column, {quoted(options[-1])}, is not numbers. Name the target with -y: "
-            f"{listed(numeric, 20) or 'there is no numeric column, so check --sep'}. "
-            "Naming a text column fits a classifier."
-        )
-    return options[-1]
+def _columns_of(expressions: Sequence[Expression]) -> list[str]:
+    return list(dict.fromkeys(name for expression in expressions for name in columns_in(expression)))
 
 
-def _from_formula(
-    table: Table, text: str, free: list[str], categorical: list[str], roles: Roles
-) -> tuple[Expression, list[list[tuple[Expression, int]]]]:
-    from regcli.design.formula import parse_formula
-
-    defaults: list[str] = []
-    if re.search(r"(?<![\w`])\.(?![\w`])", text):
-        defaults, roles.notices = usable_columns(table, free, categorical)
-    formula = parse_formula(text, table.names, defaults)
-    roles.intercept = roles.intercept and formula.intercept
-    if formula.target[0] == "log" and not roles.log_target:
-        roles.log_target = True
-        return formula.target[1], formula.terms
-    return formula.target, formula.terms
+def _steering(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
+    steering: dict[str, Expression] = {}
+    if spec.columns.weights:
+        steering["weights"] = _weights(spec.columns.weights, names)
+    for option in filter(spec.value, (*_NUMBER_ROLES, *_LABEL_ROLES)):
+        column = ["column", match_name(spec.value(option), names)]
+        steering[option] = ["C", column] if option in _LABEL_ROLES else column
+    return steering
 
 
-def _variable(expression: Expression, columns: dict[str, Column]) -> Variable:
-    sources = [columns[name] for name in columns_in(expression)]
-    if not sources:
-        raise UsageError(f"{spelt(expression)} uses no column, so it cannot be a term.")
-    if expression[0] in ("column", "C") and sources[0].is_label:
-        return Variable(sources[0].name, levels=())
-    if expression[0] == "column":
-        return Variable(sources[0].name)
-    for column in sources:
-        if column.is_label:
-            raise UsageError(
-                f"{quoted(column.name)} holds labels, so {spelt(expression)} cannot be computed."
+def _weights(text: str, names: Sequence[str]) -> Expression:
+    if find_name(text, names) or not re.search(r"[-+*/^(`]", text):
+        return ["column", match_name(text, names)]
+    aliases = Aliases(names)
+    try:
+        return aliases.expression(ast.parse(aliases.hide(text).strip(), mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise UsageError(f"--weights {quoted(text)} is no column, nor arithmetic such as 1/sd^2.") from None
+
+
+def _formula(
+    table: Table, spec: Spec, free: list[str], categorical: list[str], wish: Wish
+) -> tuple[Formula, list[Notice]]:
+    """As typed, or as -y and -x amount to; and what was left out unasked. `free` has no other role."""
+    asked, notices = spec.columns, list[Notice]()
+    if asked.formula:
+        has_dot = re.search(r"(?<![\w`])\.(?![\w`])", asked.formula)
+        defaults, notices = usable_columns(table, free, categorical) if has_dot else ([], [])
+        return parse_formula(asked.formula, table.names, defaults), notices
+    features, excluded = (match_names(names, table.names) for names in (asked.features, asked.exclude))
+    if asked.target:
+        target = match_name(asked.target, table.names)
+    else:
+        target = default_target(table, [name for name in free if name not in features], wish)
+    if target in features:
+        raise UsageError(f"{quoted(target)} is the target, so it cannot be a feature too. Drop it from -x.")
+    if not features:
+        features, notices = usable_columns(table, [name for name in free if name != target], categorical)
+    return Formula(
+        ["column", target], [[(["column", n], (1,))] for n in features if n not in excluded]
+    ), notices
+
+
+def _read_as(
+    table: Table, used: list[Expression], categorical: list[str]
+) -> tuple[dict[str, Column], set[str]]:
+    """How each column in use is read, and which were asked for as labels. One that is also computed with
+    stays a number.
+    """
+    as_labels = [expression for expression in used if expression[0] == "C" and expression[1][0] == "column"]
+    computed = [expression for expression in used if expression[0] != "C" or expression[1][0] != "column"]
+    declared = {*categorical, *_columns_of(as_labels)}
+    columns = table.columns(
+        _columns_of(used), labels=declared - set(_columns_of(computed)) | set(categorical)
+    )
+    for column in columns:
+        if column.kind == "empty":
+            way_out = (
+                " where --where holds. Check the condition." if table.is_filtered else ". Choose another."
             )
-    name = spelt(expression) if expression[0].isalpha() else f"I({spelt(expression)})"
-    while name in columns:
-        name += "'"
-    return Variable(name, expression, () if expression[0] == "C" else None)
+            raise DataError(f"Column {quoted(column.name)} of {table.name} has no values in any row{way_out}")
+    return {column.name: column for column in columns}, declared
 
 
-def _monomials(terms: list[list[tuple[Variable, int]]]) -> list[Monomial]:
-    """Main effects first, as R orders them, with each distinct product once."""
-    found: dict[frozenset[tuple[str, int]], Monomial] = {}
+def _written(factors: list[tuple[Variable, tuple[int, ...]]]) -> WrittenTerm:
+    term: WrittenTerm = {}
+    for variable, powers in factors:
+        if variable.levels is not None and powers != (1,):
+            raise UsageError(f"{quoted(variable.name)} holds labels, so it has no powers.")
+        if variable.levels is None and variable.name in term:  # as in a:a^2
+            powers = tuple(sorted({first + second for first in term[variable.name] for second in powers}))
+        term[variable.name] = powers
+    return term
+
+
+def _in_order(terms: list[WrittenTerm]) -> list[WrittenTerm]:
+    """Main effects first, as R orders them, with each distinct term once."""
+    distinct: dict[frozenset[object], WrittenTerm] = {}
     for term in sorted(terms, key=len):
-        powers: dict[str, int] = {}
-        for variable, power in term:
-            if variable.levels is not None and power > 1:
-                raise UsageError(f"{quoted(variable.name)} holds labels, so it has no powers.")
-            powers[variable.name] = powers.get(variable.name, 0) + power if variable.levels is None else 1
-        found.setdefault(frozenset(powers.items()), tuple(powers.items()))
-    return list(found.values())
+        distinct.setdefault(frozenset(term.items()), term)
+    return list(distinct.values())
+
+
+def _label_and_text(
+    backquotes: dict[str, str], term: WrittenTerm, typed: list[WrittenFactor]
+) -> tuple[str, str]:
+    label = ":".join(powers_label(name, powers) for name, powers in term.items())
+    return label, ":".join(
+        powers_label(as_term(expression, backquotes), powers) for expression, powers in typed
+    )
 
 
 def _check(roles: Roles, spec: Spec) -> None:
@@ -215,17 +248,21 @@ def _check(roles: Roles, spec: Spec) -> None:
         raise DataError(
             f"{name} holds labels, so it has no logarithm. Drop --log-target, or choose another -y."
         )
-    for option in ("weights", "frequency"):
-        if option in roles.steering and roles.steering[option].levels is not None:
-            raise DataError(
-                f"--{option} needs numbers, and {quoted(roles.steering[option].name)} holds labels."
-            )
+    numbers = [(f"--{option}", roles.steering.get(option)) for option in ("weights", "frequency")]
+    for use, variable in [*numbers, *(("An offset", offset) for offset in roles.offsets)]:
+        if variable and variable.levels is not None:
+            raise DataError(f"{use} needs numbers, and {quoted(variable.name)} holds labels.")
+    if roles.target_kind == "proportion" and "weights" not in roles.steering:
+        raise UsageError(
+            f"{name} is taken as a proportion, which needs its number of trials. Name that in --weights, "
+            "or write --formula 'cbind(successes, failures) ~ ...'."
+        )
     if roles.steered_by("frequency") in roles.modelled:
         raise UsageError("The column that --frequency names counts rows, so the model cannot use it too.")
-    if not roles.features and roles.formula_terms is None and spec.method != "mean":
+    if not roles.features and roles.formula_terms is None and not method_of(spec).has(Trait.BASELINE):
         why = roles.notices[0].message if roles.notices else "Check --sep."
         raise DataError(f"There is no usable column to explain {name} with. {why}")
-    if spec.penalize_intercept and not roles.intercept:
+    if spec.parameters.penalize_intercept and not roles.intercept:
         raise UsageError("--penalize-intercept needs an intercept, and the formula has none.")
     if not roles.features and not roles.intercept:
         raise UsageError("The model has no terms and no intercept. Add one or the other.")

@@ -1,14 +1,17 @@
 """A model's inputs: columns, or expressions of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regcli.compute.arrays import Array
+from regcli.core.errors import UsageError
+from regcli.core.report import Expression
 from regcli.reading.block import Block, Levels
-from regcli.reading.columns import number_label
-from regcli.reading.expression import Expression, columns_in, evaluate
+from regcli.reading.columns import Column, number_label
+from regcli.reading.comparisons import resolved
+from regcli.reading.expression import columns_in, evaluate, spelt
 
 MISSING_LEVEL = "(missing)"
 
@@ -17,7 +20,7 @@ MISSING_LEVEL = "(missing)"
 class Variable:
     name: str
     expression: Expression | None = None
-    """None for the column of this name."""
+    """None for the column of this name. ["C", number] takes a number's values as labels."""
     levels: tuple[str, ...] | None = None
     """None for a number. The rest describes the training rows."""
     low: float = 0.0
@@ -32,24 +35,46 @@ class Variable:
         return columns_in(self.expression) if self.expression else [self.name]
 
 
+def variable_for(expression: Expression, columns: Mapping[str, Column], name: str = "") -> Variable:
+    """Before anything is known of its values. It is named after its expression, unless `name` is given."""
+    sources = [columns[source] for source in columns_in(expression)]
+    if not sources:
+        raise UsageError(f"{spelt(expression)} uses no column, so it cannot be a term.")
+    is_labelled = expression[0] == "C"
+    inner = expression[1] if is_labelled else expression
+    if inner[0] == "column" and sources[0].is_label:
+        return Variable(sources[0].name, levels=())
+    if expression[0] == "column":
+        return Variable(sources[0].name)
+    name = name or as_term(expression)
+    while name in columns:
+        name += "'"
+    return Variable(name, resolved(expression, columns), () if is_labelled else None)
+
+
+def as_term(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
+    """As a formula has it, where arithmetic needs I()."""
+    text = spelt(expression, backquotes)
+    return text if expression[0].isalnum() else f"I({text})"
+
+
 def derive(block: Block, variables: Iterable[Variable]) -> Block:
     """Add the variables that are not columns. Where one is undefined, as log(0) is, it is NaN."""
-    derived = [variable for variable in variables if variable.expression]
+    derived = {v.name: v.expression for v in variables if v.expression and v.name not in block.positions}
     if not derived:
         return block
     positions, levels = dict(block.positions), dict(block.levels)
     values = np.vstack([block.values, np.empty((len(derived), len(block)))])
-    for position, variable in enumerate(derived, start=len(block.values)):
-        assert variable.expression is not None
-        positions[variable.name] = position
-        if variable.levels is None:
-            result = evaluate(variable.expression, block)
-            values[position] = np.where(np.isfinite(result), result, np.nan)
-        else:
-            numbers = block[variable.columns[0]]
+    for position, (name, expression) in enumerate(derived.items(), start=len(block.values)):
+        positions[name] = position
+        if expression[0] == "C":
+            numbers = evaluate(expression[1], block)
             distinct, codes = np.unique(numbers, return_inverse=True)
             values[position] = np.where(np.isnan(numbers), np.nan, codes)
-            levels[variable.name] = Levels([number_label(v) for v in distinct[~np.isnan(distinct)].tolist()])
+            levels[name] = Levels([number_label(v) for v in distinct[~np.isnan(distinct)].tolist()])
+        else:
+            numbers = evaluate(expression, block)
+            values[position] = np.where(np.isfinite(numbers), numbers, np.nan)
     return replace(block, positions=positions, values=values, levels=levels)
 
 

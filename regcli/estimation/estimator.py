@@ -1,94 +1,91 @@
-"""What a method implements, and what it returns."""
+"""What a method implements."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array
-from regcli.core.report import Json, Notice
+from regcli.compute.arrays import Array, Batch
+from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
-from regcli.options.registry import method_of
-from regcli.options.request import TUNABLE, objection
-from regcli.options.spec import Spec
-from regcli.results.serialise import pack, unpack
+from regcli.data.training import Training
+from regcli.estimation.solution import Solution
+from regcli.options.registry import Trait, degree_of_terms, method_of
+from regcli.options.request import objection
+from regcli.options.spec import OPTIONS, TUNABLE, Spec, public_name
+from regcli.results.fit import Coefficient, ErrorKind, Metrics, Params
 from regcli.solvers.iteration import Run
 from regcli.stats.metrics import AUC_ROWS, Errors
 
-Params = dict[str, Any]
-Path = Callable[[Array], Array]
-"""From rows of terms to a row of predictions for each point of a grid."""
-
-
-@dataclass(frozen=True, eq=False)
-class Solution(ABC):
-    """What predicts. Its fields are arrays and JSON values, and are what a model file holds."""
-
-    @abstractmethod
-    def predict(self, x: Array) -> Array:
-        """A number for each row or, for classes, a row of probabilities for each class."""
-
-    def error_scale(self, predictions: Array) -> Array:
-        """How the size of errors varies with the prediction."""
-        return np.ones_like(predictions)
-
-    def lacking_terms(self, x: Array) -> Array:
-        """For each row, the number of a dropped term that its prediction would need, or 0 if none."""
-        return np.zeros(len(x), dtype=np.intp)
-
-    def to_json(self) -> Json:
-        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return {
-            name: pack(value) if isinstance(value, np.ndarray) else value for name, value in values.items()
-        }
-
-    @classmethod
-    def from_json(cls, saved: Json) -> Self:
-        return cls(
-            **{
-                name: unpack(value) if isinstance(value, list | dict) else value
-                for name, value in saved.items()
-            }
-        )
+Path = Callable[[Batch], Array]
+"""From rows to their predictions at each point of a grid, as (points, rows) or (points, classes, rows)."""
 
 
 @dataclass
-class Fit:
+class Estimates:
     """A solution, with what is reported about it."""
 
     solution: Solution
     solver: str
-    metrics: Json = field(default_factory=dict)
-    coefficients: list[Json] = field(default_factory=list)
+    metrics: Metrics = field(default_factory=dict)
+    coefficients: list[Coefficient] = field(default_factory=list)
     params: Params = field(default_factory=dict)
     """Beyond the options."""
     kept: Array | None = None
-    """Which terms were not dropped as dependent."""
-    errors: Json = field(default_factory=dict)
-    """The report's fields that say what kind the standard errors are, if there are any."""
+    """Which columns of the matrix were not dropped as dependent."""
+    errors: ErrorKind = field(default_factory=ErrorKind)
     confusion: Array | None = None
     run: Run | None = None
-    optimum: float | None = None
+    optimum: float = math.nan
     notices: list[Notice] = field(default_factory=list)
 
 
+class Likelihood(NamedTuple):
+    """What an information criterion is made of."""
+
+    log_value: float
+    parameters: int
+
+
 class Estimator(ABC):
+    """A method with its options, bound to some rows."""
+
     solution_type: type[Solution]
+    default_degree = 1
     tuning_rows = math.inf
     """The most held-out rows of a fold that tuning predicts."""
     grid_step, steps_at_once = 3.0, 4
     """How a grid is continued past its edge: by this factor, so many times."""
 
-    def __init__(self, data: Dataset) -> None:
-        self.data, self.spec = data, data.spec
+    def __init__(self, data: Dataset, spec: Spec) -> None:
+        self.data, self.spec = data, spec
+        self.method, self.parameters = method_of(spec), spec.parameters
+
+    def on(self, data: Dataset) -> "Estimator":
+        return estimator_for(data, self.spec)
+
+    def using(self, **options: Any) -> "Estimator":
+        """With other options, which must leave the terms as they are."""
+        return estimator_for(self.data, self.spec.changed(**options))
 
     @classmethod
     def tunable(cls, spec: Spec) -> list[str]:
         """The options that are left to cross-validation."""
-        return [name for name in TUNABLE if getattr(spec, name) is None and objection(spec, name) is None]
+        return [name for name in TUNABLE if spec.value(name) is None and objection(spec, name) is None]
+
+    @classmethod
+    def params(cls, spec: Spec) -> Params:
+        """The options that define the model."""
+        names = (
+            name for name, option in OPTIONS.items() if option.reported and objection(spec, name) is None
+        )
+        values = {name: spec.value(name) for name in names}
+        if "degree" in values:
+            values["degree"] = spec.parameters.degree or cls.default_degree
+        return {public_name(name): value for name, value in values.items() if value is not None}
 
     @classmethod
     def works_from_summary(cls, spec: Spec) -> bool:
@@ -102,9 +99,9 @@ class Estimator(ABC):
     def solve(self) -> Solution:
         """Just enough to predict, as cross-validation needs."""
 
-    def explain(self) -> Fit:
+    def explain(self) -> Estimates:
         """The final fit, with all that its report shows."""
-        return self.scored(Fit(self.solve(), "exact"))
+        return self.scored(Estimates(self.solve(), "exact"))
 
     def grid(self) -> list[Params]:
         """Values to try for the tunable options, simplest model first."""
@@ -121,19 +118,36 @@ class Estimator(ABC):
 
     def path(self, grid: Sequence[Params]) -> Path:
         """Override this to share work between the grid's points."""
-        solutions = [type(self)(self.data.using(replace(self.spec, **point))).solve() for point in grid]
-        return lambda x: np.array([solution.predict(x) for solution in solutions])
+        solutions = [self.using(**point).solve() for point in grid]
+        return lambda rows: np.array([solution.predict(rows) for solution in solutions])
 
-    def scored(self, fit: Fit) -> Fit:
-        errors = self.training_errors(fit.solution)
-        return replace(fit, metrics=errors.metrics() | fit.metrics, confusion=errors.confusion)
+    def slopes_along(self, grid: Sequence[Params]) -> Array:
+        """For a method with a penalty, each column's coefficient at each point, as (columns, points)."""
+        raise NotImplementedError
+
+    def likelihood(self, largest: "Estimator") -> Likelihood | None:
+        """Without any penalty, for comparing sets of terms; `largest` has them all. None if there is none."""
+        return None
+
+    def scored(self, estimates: Estimates) -> Estimates:
+        errors = self.training_errors(estimates.solution)
+        return replace(estimates, metrics=errors.metrics() | estimates.metrics, confusion=errors.confusion)
 
     def training_errors(self, solution: Solution) -> Errors:
-        scores = self.data.count * max(self.data.classes - 1, 1) <= AUC_ROWS
-        quantile = self.spec.judged_quantile
-        return self.data.reduce(lambda batch: Errors.of(solution.predict(batch.x), batch, scores, quantile))
+        keep_scores = self.data.count * max(self.data.classes - 1, 1) <= AUC_ROWS
+        quantile = self.spec.validation.judged_quantile
+        return self.data.reduce(lambda rows: Errors.of(solution.predict(rows), rows, keep_scores, quantile))
 
 
-def estimator_for(data: Dataset) -> Estimator:
-    estimator: Estimator = method_of(data.spec).estimator()(data)
+def estimator_for(data: Dataset, spec: Spec) -> Estimator:
+    estimator: Estimator = method_of(spec).estimator()(data, spec)
     return estimator
+
+
+def on_all_rows(training: Training, spec: Spec) -> Estimator:
+    """With the design that the method needs."""
+    method = method_of(spec)
+    design = training.design(degree_of_terms(spec), every_level=method.has(Trait.LOCAL))
+    if design.log_target and "log_target" not in method.options:
+        design = replace(design, log_target=False)
+    return estimator_for(Dataset(training, training.whole, design), spec)

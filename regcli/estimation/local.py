@@ -7,7 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch, or_one
-from regcli.estimation.estimator import Estimator, Fit, Solution
+from regcli.estimation.estimator import Estimates, Estimator
+from regcli.estimation.solution import Solution
+
+_SQUARABLE = 1e150
+_FLAT = 1e-10
+"""A direction with less than this share of the weighted rows' variance gets no slope."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +28,16 @@ class Points(Solution):
         """[query 1] times this is −d²/2, but for the query's own term, which is the same for every row."""
         return np.vstack([self.points.T, -np.square(self.points).sum(axis=1) / 2])
 
+    def predict(self, rows: Batch) -> Array:
+        """Distances and kernels cannot take a value whose square overflows, so such a row gets NaN."""
+        wild = ~np.asarray((np.abs(rows.x) < _SQUARABLE).all(axis=1))
+        if not wild.any():
+            return self._predict(rows.x)
+        return np.where(wild, np.nan, self._predict(np.where(wild[:, None], 0, rows.x)))
+
+    @abstractmethod
+    def _predict(self, x: Array) -> Array: ...
+
     def placed(self, x: Array) -> Array:
         return np.asarray((x - self.centre) / self.unit)
 
@@ -35,13 +50,13 @@ class LocalEstimator(Estimator):
         """The centre and unit of each term. A level's 0/1 column is left as it is."""
         design, summary = self.data.design, self.data.summary
         numeric = np.array(
-            [any(factor.level is None for factor in term) for term in design.terms], dtype=bool
+            [any(factor.level is None for factor in term) for term in design.products], dtype=bool
         )
         units = np.array(
-            [np.prod([design.variables[f.name].scale ** -f.power for f in term]) for term in design.terms]
+            [np.prod([design.variables[f.name].scale ** -f.power for f in term]) for term in design.products]
         )
         spread = summary.deviation[:-1]
-        if not self.spec.no_standardize:
+        if not self.parameters.no_standardize:
             units = np.where(spread > 0, spread, units)
         return np.where(numeric, summary.mean[:-1], 0), np.where(numeric, units, 1)
 
@@ -56,12 +71,12 @@ class LocalEstimator(Estimator):
     @abstractmethod
     def is_cheap_to_score(self) -> bool: ...
 
-    def explain(self) -> Fit:
-        fit = super().explain() if self.is_cheap_to_score() else Fit(self.solve(), "exact")
+    def explain(self) -> Estimates:
+        fit = super().explain() if self.is_cheap_to_score() else Estimates(self.solve(), "exact")
         design = self.data.design
-        if self.spec.tau and len(design.terms) == len(design.numeric) == 1:
+        if self.parameters.tau and len(design.products) == len(design.numeric) == 1:
             fit.params["tau_original_units"] = (
-                self.spec.tau * float(self.scaling[1][0]) * design.numeric[0].scale
+                self.parameters.tau * float(self.scaling[1][0]) * design.numeric[0].scale
             )
         return fit
 
@@ -84,5 +99,5 @@ def weighted_lines(offsets: Array, y: Array, weights: Array) -> Array:
     centred = offsets - mean_x[:, None, :]
     weighted = (centred * weights[:, :, None]).transpose(0, 2, 1)
     covariance, cross = weighted @ centred, (weighted @ (y - mean_y[:, None])[:, :, None])[:, :, 0]
-    noise = 1e-10 * (np.einsum("qii->q", covariance) + 1e-2 * np.square(mean_x).sum(axis=1)) + 1e-300
+    noise = _FLAT * (np.einsum("qii->q", covariance) + 1e-2 * np.square(mean_x).sum(axis=1)) + 1e-300
     return line_at_origin(mean_x, mean_y, covariance, cross, noise)

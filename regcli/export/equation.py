@@ -1,78 +1,67 @@
-"""A linear model as text, with enough digits to reproduce its predictions."""
+"""A model's linear predictors as text, with enough digits to reproduce its predictions."""
 
 import math
 
 import numpy as np
 
 from regcli.compute.arrays import Array
-from regcli.design.design import Design, Term, term_name
-from regcli.linear.coefficients import Coefficients
+from regcli.design.design import Design
+from regcli.design.terms import Product, product_name
+from regcli.estimation.solution import Equations
 
 _RELATIVE_ERROR = 1e-7
+_ROUNDING = 1e-15
 
 
-def _reach(design: Design, term: Term, shifted: bool) -> float:
-    """The term's largest size on the training rows."""
-    factors = [(design.variables[f.name], f.power) for f in term if f.level is None]
-    sizes = [
-        np.float64(max(abs(end - v.shift * shifted) for end in (v.low, v.high))) ** power
-        for v, power in factors
-    ]
+def _reach(design: Design, factors: Product, shifted: bool) -> float:
+    """The column's largest size on the training rows."""
+    sizes = []
+    for name, power, level in factors:
+        variable = design.variables[name]
+        origin = variable.shift if shifted else 0
+        if level is None:
+            sizes.append(np.float64(max(abs(variable.low - origin), abs(variable.high - origin))) ** power)
     return float(math.prod(sizes))
 
 
 def shifted_values(design: Design, values: Array) -> Array:
     """The coefficients for powers of (variable − shift). Scales are powers of two, so this is exact."""
     scales = [
-        math.prod(np.float64(design.variables[f.name].scale) ** f.power for f in term)
-        for term in design.terms
+        math.prod(np.float64(design.variables[f.name].scale) ** f.power for f in p) for p in design.products
     ]
     return np.asarray(values / np.array([1, *scales])[:, None])
 
 
-def _shifted_name(design: Design, term: Term) -> str:
+def _shifted_name(design: Design, factors: Product) -> str:
     def name(text: str) -> str:
         shift = design.variables[text].shift
         return f"({text} {'-' if shift > 0 else '+'} {abs(shift)!r})" if shift else text
 
-    return term_name(tuple(factor._replace(name=name(factor.name)) for factor in term))
+    return product_name(tuple(factor._replace(name=name(factor.name)) for factor in factors))
 
 
-def equations(design: Design, solution: Coefficients) -> list[str]:
-    """One for each output. Where plain powers would cancel to nothing, the variables are shown shifted."""
-    target, identity = design.target, solution.family == "gaussian" and not design.log_target
-    allowed = _RELATIVE_ERROR * ((target.high - target.low or abs(target.high) or 1) if identity else 1)
+def as_text(design: Design, equations: Equations) -> list[str]:
+    """One for each linear predictor. Where plain powers would cancel out, the variables are shifted."""
+    target_range = design.target.high - design.target.low or abs(design.target.high) or 1
+    allowed = _RELATIVE_ERROR * (target_range if equations.in_target_units else 1)
     for shifted in (False, True):
         values = (
-            shifted_values(design, solution.values) if shifted else design.in_plain_terms(solution.values)
+            shifted_values(design, equations.values) if shifted else design.in_plain_terms(equations.values)
         )
-        reach = np.array([1, *(_reach(design, term, shifted) for term in design.terms)])
-        if (reach @ np.abs(values)).max() * 1e-15 <= allowed:
+        reach = np.array([1, *(_reach(design, factors, shifted) for factors in design.products)])
+        if (reach @ np.abs(values)).max() * _ROUNDING <= allowed:
             break
-    names = [
-        "",
-        *(f" * {_shifted_name(design, term) if shifted else term_name(term)}" for term in design.terms),
-    ]
+    names = ["", *(f" * {_shifted_name(design, p) if shifted else product_name(p)}" for p in design.products)]
     lines = []
-    for left, column in zip(_left_sides(design, solution), values.T, strict=True):
+    for left, column in zip(equations.left_sides, values.T, strict=True):
         for digits in range(6, 18):
             texts = [f"{abs(value):.{digits}g}" for value in column]
             if reach @ np.abs(np.array(texts, dtype=float) - np.abs(column)) <= allowed:
                 break
-        parts = [
-            f"{'-' if value < 0 else '+'} {text}{name}"
-            for value, text, name in zip(column, texts, names, strict=True)
-            if value
-        ]
-        right = " ".join(parts).removeprefix("+ ") or "0"
+        terms = zip(column, texts, names, strict=True)
+        parts = [f"{'-' if value < 0 else '+'} {text}{name}" for value, text, name in terms if value]
+        right = (
+            " ".join([*parts, *(f"+ {offset.name}" for offset in design.offsets)]).removeprefix("+ ") or "0"
+        )
         lines.append(f"{left} = {'-' + right[2:] if right.startswith('- ') else right}")
     return lines
-
-
-def _left_sides(design: Design, solution: Coefficients) -> list[str]:
-    name, classes = design.target.name, design.target.levels
-    if classes is None:
-        return [name if solution.family == "gaussian" and not design.log_target else f"log({name})"]
-    if solution.values.shape[1] == len(classes):
-        return [f"score({label})" for label in classes]
-    return [f"log(P({label}) / P({classes[0]}))" for label in classes[1:]]

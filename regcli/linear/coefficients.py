@@ -1,77 +1,144 @@
 """The solution of every model that has coefficients, and its table of estimates."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from regcli.compute.arrays import Array, with_ones
-from regcli.core.report import Json, Notice
-from regcli.core.text import listed, quoted
-from regcli.data.dataset import Dataset
+from regcli.compute.arrays import Array, Batch, with_ones
 from regcli.design.design import Design
-from regcli.estimation.estimator import Solution
-from regcli.solvers.direct import Factorised
-from regcli.stats.families import FAMILIES, linear_predictor
-from regcli.stats.inference import wald_columns
+from regcli.estimation.solution import Covariance, Equations, Interval, Solution
+from regcli.results.fit import Coefficient
+from regcli.stats import categorical  # noqa: F401 - its families must be known to a model that is loaded
+from regcli.stats.families import GAUSSIAN, Family, linear_predictor
+from regcli.stats.inference import critical_value, two_sided_p
+from regcli.stats.links import Identity
 from regcli.stats.summary import Summary
-
-INFERENCE = ("std_error", "statistic", "p_value", "conf_low", "conf_high")
-_LEANING = 1e-5
-"""A smaller share than this is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
 class Coefficients(Solution):
-    family: str
+    family: Family
     values: Array
-    """For the design's matrix: the intercept's row, then a row for each term; a column for each output."""
-    spread: Array | None = None
-    """F, where F Fᵀ is the covariance of the values, one output's after another's."""
-    freedom: float | None = None
-    """Of t tests; None for z tests."""
+    """For the design's matrix, as (1 + columns, outputs), with the intercepts first."""
+    covariance: Covariance | None = None
+    """Of the values, one output's after another's."""
     sigma: float | None = None
     """Known only where prediction intervals are exact."""
-    blind: Array | None = None
-    """As columns like those of `spread`, the directions in which the data cannot give a robust error."""
     undetermined: Array | None = None
     """A column for each dropped term. A row [1 x] has a prediction if its products with all are within ±1."""
 
-    def predict(self, x: Array) -> Array:
-        return FAMILIES[self.family].predict(linear_predictor(x, self.values))
+    @staticmethod
+    def of_line(values: Array) -> "Coefficients":
+        return Coefficients(GAUSSIAN, values.reshape(-1, 1))
+
+    @property
+    def outputs(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def is_line(self) -> bool:
+        return isinstance(self.family.link, Identity)
+
+    def predict(self, rows: Batch) -> Array:
+        return self.family.predict(linear_predictor(rows, self.values))
+
+    def has_interval(self, kind: Interval) -> bool:
+        return self.covariance is not None and (kind == "confidence" or self.sigma is not None)
+
+    def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
+        assert self.covariance is not None
+        errors = self.covariance.errors_of(lambda directions: with_ones(rows.x) @ directions)
+        if kind == "prediction":
+            errors = np.hypot(errors, (self.sigma or 0) * noise)
+        margin = errors * critical_value(level, self.covariance.test_freedom)
+        eta = linear_predictor(rows, self.values)
+        return np.array([self.family.predict(eta - margin), self.family.predict(eta + margin)])
 
     def error_scale(self, predictions: Array) -> Array:
-        return np.sqrt(FAMILIES[self.family].variance(predictions))
+        return np.sqrt(self.family.variance(predictions))
 
-    def standard_errors(self, x: Array) -> Array:
-        """Of each row's linear predictor."""
-        return self._errors_of(lambda directions: with_ones(x) @ directions)
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.family.bounds
+
+    def lacking_terms(self, rows: Batch) -> Array:
+        if self.undetermined is None:
+            return super().lacking_terms(rows)
+        # A dropped term depends on earlier ones, so it is the last in its relation.
+        dropped = len(self.values) - 1 - (self.undetermined[::-1] != 0).argmax(axis=0)
+        broken = ~(np.abs(linear_predictor(replace(rows, offset=None), self.undetermined)) <= 1)
+        return np.where(broken.any(axis=0), dropped[broken.argmax(axis=0)], 0)
+
+    def squared_error(self, summary: Summary) -> float | None:
+        return float(summary.sse(self.values)[0]) if self.is_line else None
+
+    def equations(self, design: Design) -> Equations:
+        target = f"log({design.target.name})" if design.log_target else design.target.name
+        outputs = self.family.expressions([["predictor", output] for output in range(self.outputs)])
+        return Equations(
+            self.family.left_sides(target, design.classes),
+            self.values,
+            [["exp", output] for output in outputs] if design.log_target else outputs,
+            self.undetermined,
+            in_target_units=self.is_line and not design.log_target,
+        )
+
+    def meaning(self, design: Design) -> str | None:
+        return self.family.meaning(design.classes)
+
+    @property
+    def ratio(self) -> str | None:
+        return self.family.ratio
+
+    def without_inference(self) -> Self:
+        return replace(self, covariance=None, sigma=None)
+
+    def as_in_validation(self) -> Self:
+        return replace(self, undetermined=None)
 
     def term_errors(self, design: Design) -> Array:
         """Of the coefficients in the variables' own units, laid out as `values` is."""
 
         def in_plain_terms(directions: Array) -> Array:
-            by_output = directions.reshape(self.values.shape[1], len(self.values), -1)
+            by_output = directions.reshape(self.outputs, len(self.values), -1)
             return design.in_plain_terms(by_output.transpose(1, 0, 2))
 
-        return self._errors_of(in_plain_terms)
+        return (
+            self.covariance.errors_of(in_plain_terms)
+            if self.covariance
+            else np.full(self.values.shape, np.nan)
+        )
 
-    def _errors_of(self, combine: Callable[[Array], Array]) -> Array:
-        """Of some linear combinations of the values; NaN for one that leans on a blind direction."""
-        assert self.spread is not None
-        errors = np.linalg.norm(combine(self.spread), axis=-1)
-        if self.blind is not None:
-            errors[np.linalg.norm(combine(self.blind), axis=-1) > _LEANING * errors] = np.nan
-        return np.asarray(errors)
-
-    def lacking_terms(self, x: Array) -> Array:
-        if self.undetermined is None:
-            return super().lacking_terms(x)
-        # A dropped term depends on earlier ones, so it is the last in its relation.
-        dropped = len(self.values) - 1 - (self.undetermined[::-1] != 0).argmax(axis=0)
-        broken = ~(np.abs(linear_predictor(x, self.undetermined)) <= 1)
-        return np.where(broken.any(axis=0), dropped[broken.argmax(axis=0)], 0)
+    def table(
+        self, design: Design, level: float, kept: Array | None = None, plain_values: Array | None = None
+    ) -> list[Coefficient]:
+        """In the variables' own units. `plain_values` may give those more exactly than a conversion would."""
+        values = design.in_plain_terms(self.values) if plain_values is None else plain_values
+        if kept is not None:
+            values = np.where(np.r_[True, kept][:, None], values, np.nan)
+        places = [p for p in self.family.places(design.names, design.classes) if p.row or design.intercept]
+        cells = [place.row for place in places], [place.output for place in places]
+        estimates = values[cells] * [place.sign for place in places] + 0.0
+        errors = np.where(np.isnan(estimates), np.nan, self.term_errors(design)[cells])
+        freedom = self.covariance.test_freedom if self.covariance else np.inf
+        statistics, margins = estimates / errors, errors * critical_value(level, freedom)
+        figures = {
+            "estimate": estimates,
+            "std_error": errors,
+            "statistic": statistics,
+            "p_value": two_sided_p(statistics, freedom),
+            "conf_low": estimates - margins,
+            "conf_high": estimates + margins,
+        }
+        if self.ratio:
+            logs = np.where([place.has_ratio for place in places], estimates, np.nan)
+            ends = {"ratio": logs, "ratio_low": logs - margins, "ratio_high": logs + margins}
+            figures |= {name: np.exp(end) for name, end in ends.items()}
+        return [
+            Coefficient(class_=place.label, term=place.term, **dict(zip(figures, row, strict=True)))
+            for place, row in zip(places, np.column_stack(list(figures.values())).tolist(), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -80,56 +147,5 @@ class CoefficientPath:
 
     values: Array
 
-    def __call__(self, x: Array) -> Array:
-        return linear_predictor(x, self.values)
-
-
-def estimates_table(
-    design: Design, solution: Solution, kept: Array, level: float, estimates: Array | None = None
-) -> list[Json]:
-    """A row for each term of each output, in the variables' own units.
-
-    `estimates` may give them more exactly.
-    """
-    assert isinstance(solution, Coefficients)
-    size, outputs = solution.values.shape
-    every_error = None if solution.spread is None else solution.term_errors(design)
-    estimates = design.in_plain_terms(solution.values) if estimates is None else estimates
-    estimates = np.where(np.r_[True, kept][:, None], estimates + 0.0, np.nan)
-    classes = (design.target.levels or ())[-outputs:] if "multinomial" in solution.family else ()
-    rows = []
-    for output in range(outputs):
-        columns = {"estimate": estimates[:, output]} | dict.fromkeys(INFERENCE, np.full(size, np.nan))
-        if every_error is not None:
-            errors = np.where(np.isnan(estimates[:, output]), np.nan, every_error[:, output])
-            columns |= wald_columns(estimates[:, output], errors, solution.freedom or math.inf, level)
-        label = {"class": classes[output]} if classes else {}
-        figures = np.column_stack(list(columns.values())).tolist()
-        named = [
-            {**label, "term": name, **dict(zip(columns, row, strict=True))}
-            for name, row in zip(design.names, figures, strict=True)
-        ]
-        rows += named[not design.intercept :]
-    return rows
-
-
-def rounding_noise(design: Design, summary: Summary) -> Array:
-    """The length of the error that reading its cells put in each term's column."""
-    shift, scale = design.affine
-    return np.asarray(1e-15 * np.sqrt(summary.weight) * np.abs(summary.mean[:-1] + shift / scale))
-
-
-def dependence_notices(data: Dataset, problem: Summary, factorised: Factorised) -> list[Notice]:
-    """Name each dropped term, and the earlier ones that it is made of."""
-    names, dropped = data.design.names[1:], np.flatnonzero(~factorised.kept)
-    lengths, parts = np.sqrt(problem.squares[:-1]), []
-    for position in dropped[:4]:
-        share = factorised.inverse @ (problem.cross[:-1, position] @ factorised.inverse) * lengths
-        causes = [quoted(names[i]) for i in np.flatnonzero(np.abs(share) > 1e-5 * lengths[position])]
-        parts.append(
-            f"{quoted(names[position])}, which "
-            + (f"follows from {listed(causes, 4)}" if causes else "is constant")
-        )
-    if len(dropped) > 4:
-        parts.append(f"also {listed((quoted(names[i]) for i in dropped[4:]), 5)}")
-    return [Notice("dependent", f"Dropped {'; '.join(parts)}.")] if parts else []
+    def __call__(self, rows: Batch) -> Array:
+        return linear_predictor(rows, self.values)

@@ -5,10 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from regcli.compute.arrays import Array, or_one
-from regcli.design.design import Design, Factor, shiftable
+from regcli.design.design import Design
+from regcli.design.shifts import shiftable, substitution
+from regcli.design.terms import Factor
 from regcli.options.registry import penalty_of
 from regcli.options.spec import Spec
 from regcli.stats.summary import Summary
+
+_NOISE_IN_A_FACTOR, _NOISE_IN_CROSS_PRODUCTS = 1e-11, 1e-7
+"""A mix of columns whose SD is under this share of theirs is constant."""
 
 
 class Coordinates:
@@ -21,10 +26,12 @@ class Coordinates:
             mixing = self._mixing = _restated(design, summary, standardize)
             wide = np.eye(len(mixing))
             wide[:-1, :-1] = mixing[1:, 1:]
-            noise = (1e-11 if summary.factored else 1e-7) * (summary.deviation @ np.abs(wide))[:-1]
-            summary, shift, scale = summary.mixed(wide), -mixing[0, 1:], np.ones(len(design.terms))
+            noise = (_NOISE_IN_A_FACTOR if summary.factored else _NOISE_IN_CROSS_PRODUCTS) * (
+                summary.deviation @ np.abs(wide)
+            )[:-1]
+            summary, shift, scale = summary.mixed(wide), -mixing[0, 1:], np.ones(len(design.products))
         else:
-            noise, (offset, unit) = np.zeros(len(design.terms)), design.affine
+            noise, (offset, unit) = np.zeros(len(design.products)), design.affine
             shift, scale = -offset / unit, 1 / unit
         if standardize:
             deviation = summary.deviation[:-1]
@@ -58,15 +65,15 @@ class Coordinates:
 def _restated(design: Design, summary: Summary, centred: bool) -> Array:
     """Column j is term j, made from centred or raw variables, as a sum of the design's terms."""
     if centred:
-        means = dict(zip(design.terms, summary.mean.tolist(), strict=False))
+        means = dict(zip(design.products, summary.mean.tolist(), strict=False))
         lines = {
             name: (1.0, -means.get((Factor(name),), 0.0))
-            for name in shiftable(design.terms, design.intercept)
+            for name in shiftable(design.products, design.intercept)
         }
     else:
         lines = {variable.name: (variable.scale, variable.shift) for variable in design.numeric}
-    matrix = np.zeros((len(design.terms) + 1,) * 2)
-    for made, original, multiplier in design.substitution(lines):
+    matrix = np.zeros((len(design.products) + 1,) * 2)
+    for made, original, multiplier in substitution(design.products, lines):
         matrix[made, original] = multiplier
     return matrix
 
@@ -76,7 +83,7 @@ def penalty_weights(spec: Spec, strength: float, summary: Summary) -> tuple[floa
 
     The lasso and the elastic net take the rows' weights to average 1, as glmnet and scikit-learn do.
     """
-    share = {"lasso": 1.0, "elastic-net": spec.l1_ratio}.get(penalty_of(spec) or "")
+    share = {"lasso": 1.0, "elastic-net": spec.parameters.l1_ratio}.get(penalty_of(spec) or "")
     if share is None:
         return 0.0, strength / summary.count
     strength *= summary.weight / summary.count
@@ -91,9 +98,7 @@ def penalty_grid(spec: Spec, steepest: float, curvature: float, summary: Summary
     else:
         top = (steepest or 1) / l1
         bottom = top * (1e-4 if tall else 1e-2)
-        if (
-            l2 and tall
-        ):  # the L2 part does not scale with the target, so the grid must reach where it is slight
+        if l2 and tall:  # the L2 part does not scale with the target, so go on to where it is slight
             bottom = min(bottom, 1e-4 * curvature / (l1 + l2))
         values = np.geomspace(1.01 * top, bottom, points)
     return [float(f"{value:.3g}") for value in values]  # short enough to type

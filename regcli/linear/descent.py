@@ -10,42 +10,45 @@ from regcli.compute.store import Store
 from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
 from regcli.options.registry import SOLVERS
+from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.solvers.iteration import Run, Settings, iterate
 from regcli.solvers.objective import DevianceLoss, Examples, Objective
 from regcli.stats.families import Family
 
 _WINDOW_CELLS = 1 << 25
+_TOLERANCE, _STOCHASTIC_TOLERANCE = 1e-12, 1e-4
+_NO_LOSS = 1e-9
+"""An optimum under this share of the first loss is a perfect fit, to which nothing is relative."""
 
 
-def stopping_split(data: Dataset) -> tuple[Dataset, Dataset | None]:
+def stopping_split(data: Dataset, spec: Spec) -> tuple[Dataset, Dataset | None]:
     """The rows to step on and, for early stopping, those to watch."""
-    if not data.spec.early_stop:
+    if not spec.solving.early_stop:
         return data, None
     *_, (train, test) = data.refolded().folds()[1]
     return replace(train, design=data.design), replace(test, design=data.design)
 
 
 def descend(
-    data: Dataset, objective: Objective, family: Family, basis: Array, watched: Dataset | None
+    data: Dataset, spec: Spec, objective: Objective, family: Family, basis: Array, watched: Dataset | None
 ) -> Run:
     """From zero, with the solver and settings that the Spec asks for."""
-    spec, solver = data.spec, SOLVERS[data.spec.solver]
+    asked, solver = spec.solving, SOLVERS[spec.solving.solver]
     if solver.stochastic:
         objective = replace(objective, examples=Examples(family, _windows(data, basis)))
-        most, tol = max(50, min(50_000, 20_000_000 // data.count)), 1e-4
+        most, tol = max(50, min(50_000, 20_000_000 // data.count)), _STOCHASTIC_TOLERANCE
         most = most if spec.command == "fit" else min(most, 2_000)  # validation makes dozens of fits
     else:
-        most, tol = 200 if solver.name == "newton" else 100_000 if data.is_cheap else 2_000, 1e-12
-    tol = tol if spec.tol is None else spec.tol
+        most, tol = 200 if solver.name == "newton" else 100_000 if data.is_cheap else 2_000, _TOLERANCE
     settings = Settings(
-        spec.max_iter or most,
-        tol,
-        spec.learning_rate,
-        spec.schedule,
-        spec.batch_size,
-        spec.seed,
-        spec.early_stop,
+        asked.max_iter or most,
+        tol if asked.tol is None else asked.tol,
+        asked.learning_rate,
+        asked.schedule,
+        asked.batch_size,
+        spec.validation.seed,
+        asked.early_stop,
     )
     validate = None
     if watched is not None:
@@ -90,7 +93,7 @@ def shortfall_notices(run: Run, optimum: float) -> list[Notice]:
         return []
     gap = (
         f"{(run.value - optimum) / optimum:.2%}"
-        if optimum > 1e-9 * run.loss[0]
+        if optimum > _NO_LOSS * run.loss[0]
         else f"{run.value - optimum:.3g}"
     )
     gap = f"{(run.value - optimum) / optimum:.1e} (relatively)" if gap == "0.00%" else gap

@@ -6,59 +6,57 @@ from collections.abc import Iterator
 import numpy as np
 
 from regcli.compute.arrays import with_ones
-from regcli.core.report import Json
-from regcli.core.text import listed, quoted, shell_list
+from regcli.core.text import agreeing, listed, quoted, shell_list
 from regcli.data.dataset import Dataset
+from regcli.design.terms import product_name
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.diagnostics import diagnose, pearson_residuals
-from regcli.options.registry import method_of
+from regcli.options.groups import InferenceOptions
+from regcli.options.registry import Method, Trait, method_of
+from regcli.options.spec import Spec
 from regcli.reading.dates import is_sorted
+from regcli.results.fit import Diagnostics
 from regcli.stats.inference import chi_squared_p
 
 _SURE = 0.01
 _HIGH_VIF = 10
 _SKEWED = 0.5
+_HEAVY_TAILED = 4
 _BETTER_LOG_LIKELIHOOD = 2
 
 
-def with_findings(data: Dataset, solution: Coefficients) -> Json:
-    found, findings = diagnose(data, solution), []
-    exact = solution.values.shape[1] == 1 and not found["influential"]
-    if exact:
-        findings.append("The fit is exact, so there are no errors to check.")
-    findings += _collinearity(data, found)
-    if not exact:
-        has_errors = solution.spread is not None
-        findings += _serial_errors(data, found) if has_errors else ()
-        findings += [*_shape_of_errors(data, found, has_errors), *_influence(data, found)]
-        findings += _codes(data, solution)
-    return found | {"findings": findings}
+def with_findings(data: Dataset, spec: Spec, solution: Coefficients) -> Diagnostics:
+    found, method = diagnose(data, solution), method_of(spec)
+    is_exact = solution.outputs == 1 and not found.influential
+    if is_exact:
+        found.findings.append("The fit is exact, so there are no errors to check.")
+    found.findings += _collinearity(data, method, found)
+    if not is_exact:
+        has_errors = solution.covariance is not None
+        found.findings += _serial_errors(data, spec.inference, found) if has_errors else ()
+        found.findings += _shape_of_errors(data, spec, found, has_errors)
+        found.findings += [*_influence(method, found), *_codes(data, solution)]
+    return found
 
 
-def _is_least_squares(data: Dataset) -> bool:
-    return method_of(data.spec).family == "gaussian"
-
-
-def _collinearity(data: Dataset, found: Json) -> Iterator[str]:
+def _collinearity(data: Dataset, method: Method, found: Diagnostics) -> Iterator[str]:
     design = data.design
-    numeric = {
-        name for name, term in zip(design.names[1:], design.terms, strict=True) if term[0].level is None
-    }
-    high = [name for name, vif in found["vif"].items() if vif > _HIGH_VIF and name in numeric]
+    numeric = {product_name(factors) for factors in design.products if factors[0].level is None}
+    high = [name for name, vif in found.vif.items() if vif > _HIGH_VIF and name in numeric]
     if design.degree == 1 and high:
-        penalty = "--penalty ridge" if method_of(data.spec).family else "fewer -x"
+        remedy = "--penalty ridge" if "penalty" in method.options else "fewer -x"
+        remedy = "--method ridge" if method.has(Trait.LEAST_SQUARES) else remedy
         yield (
             f"Other terms nearly determine {listed(map(quoted, high), 4)} (VIF over {_HIGH_VIF}), so the "
-            f"estimates are unsteady: use {'--method ridge' if _is_least_squares(data) else penalty}, "
-            "or --exclude one."
+            f"estimates are unsteady: use {remedy}, or --exclude one."
         )
 
 
-def _serial_errors(data: Dataset, found: Json) -> Iterator[str]:
-    spec, watson = data.spec, found["durbin_watson"]
-    if watson is None or spec.se == "hac" or spec.cluster:
-        return
-    if abs(watson - 2) <= max(0.3, 2 * 2.58 / math.sqrt(data.count)):  # beyond chance, and large
+def _serial_errors(data: Dataset, asked: InferenceOptions, found: Diagnostics) -> Iterator[str]:
+    is_notable = abs(found.durbin_watson - 2) > max(
+        0.3, 2 * 2.58 / math.sqrt(data.count)
+    )  # and beyond chance
+    if not is_notable or asked.se == "hac" or asked.cluster:
         return
     block, date = data.sample(), data.training.roles.date_feature
     related = "Neighbouring rows have related errors, so the standard errors"
@@ -71,25 +69,28 @@ def _serial_errors(data: Dataset, found: Json) -> Iterator[str]:
         yield f"{related} may mislead: use --se hac if the rows are in time order, or --cluster if in groups."
 
 
-def _shape_of_errors(data: Dataset, found: Json, has_errors: bool) -> Iterator[str]:
-    spec, spread, shape = data.spec, found["breusch_pagan"], found["jarque_bera"]
-    uneven = spread is not None and spread["p_value"] < _SURE
-    abnormal = shape is not None and shape["p_value"] < _SURE and _is_least_squares(data)
-    logs_help = (uneven or (abnormal and shape["skewness"] > _SKEWED)) and _logs_fit_better(data)
+def _shape_of_errors(data: Dataset, spec: Spec, found: Diagnostics, has_errors: bool) -> Iterator[str]:
+    spread, shape = found.breusch_pagan, found.jarque_bera
+    if spread is None or shape is None:
+        return
+    skewness, kurtosis = shape.skewness or 0, shape.kurtosis or 0
+    uneven = spread.p_value < _SURE
+    abnormal = shape.p_value < _SURE and method_of(spec).has(Trait.LEAST_SQUARES)
+    logs_help = (uneven or (abnormal and skewness > _SKEWED)) and _logs_fit_better(data)
     if logs_help:
         yield (
             f"The errors {'grow with the target' if uneven else 'are skewed to the right'}, as they do when "
             "effects multiply, and its logarithm fits better: try --log-target."
         )
-    if uneven and has_errors and spec.se in (None, "classical") and not spec.cluster:
+    if uneven and has_errors and not spec.inference.is_robust:
         yield "The errors' spread changes with the features, so the standard errors mislead: use --se hc3."
-    if abnormal and not logs_help and (abs(shape["skewness"]) > _SKEWED or shape["kurtosis"] > 4):
+    if abnormal and not logs_help and (abs(skewness) > _SKEWED or kurtosis > _HEAVY_TAILED):
         yield "The errors have heavier tails than a normal law, so outliers sway the fit: try --method huber."
 
 
 def _logs_fit_better(data: Dataset) -> bool:
     """Box and Cox's comparison: the likelihoods of least squares on y and on log(y), both in y's units."""
-    if data.design.log_target or data.design.target.low <= 0:
+    if data.design.log_target or data.design.offsets or data.design.target.low <= 0:
         return False
     batch = data.design.batch(data.sample())
     root = np.sqrt(batch.weigh(np.ones(len(batch))))[:, None]
@@ -99,9 +100,9 @@ def _logs_fit_better(data: Dataset) -> bool:
     return bool(gain > _BETTER_LOG_LIKELIHOOD)
 
 
-def _influence(data: Dataset, found: Json) -> Iterator[str]:
-    if strong := [str(row["line"]) for row in found["influential"] if row["cooks_distance"] > 0.5]:
-        remedy = ", or use --method huber" if _is_least_squares(data) else ""
+def _influence(method: Method, found: Diagnostics) -> Iterator[str]:
+    if strong := [str(row.line) for row in found.influential if row.cooks_distance > 0.5]:
+        remedy = ", or use --method huber" if method.has(Trait.LEAST_SQUARES) else ""
         lines = listed(strong)
         yield f"The fit leans on line {lines} (Cook's distance over 0.5): check for a mistake{remedy}."
 
@@ -109,7 +110,7 @@ def _influence(data: Dataset, found: Json) -> Iterator[str]:
 def _codes(data: Dataset, solution: Coefficients) -> Iterator[str]:
     """Small whole numbers that explain enough more of the residuals as levels to lower the BIC."""
     block = data.sample()
-    if solution.values.shape[1] > 1 or len(block) < 2 * data.width + 30:
+    if solution.outputs > 1 or len(block) < 2 * data.width + 30:
         return
     batch = data.design.batch(block)
     residuals, weights = pearson_residuals(solution, batch)
@@ -132,6 +133,6 @@ def _codes(data: Dataset, solution: Coefficients) -> Iterator[str]:
             found.append(variable.name)
     if found:
         yield (
-            f"{listed(map(quoted, found))} {'fits' if len(found) == 1 else 'fit'} much better as labels "
+            f"{listed(map(quoted, found))} {agreeing(len(found), 'fits', 'fit')} much better as labels "
             f"than as numbers: add --categorical {shell_list(found)}"
         )

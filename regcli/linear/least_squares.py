@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one
+from regcli.compute.arrays import Array
 from regcli.core.errors import DataError
 from regcli.data.dataset import Dataset
-from regcli.linear.coefficients import rounding_noise
+from regcli.design.design import Design
 from regcli.options.registry import SOLVERS
 from regcli.solvers.direct import Factorised
-from regcli.stats.summary import ROUNDING, Summary
+from regcli.stats.summary import Summary
 
 REPORTED_CONDITION = 1e5
 """Past this, cross-products would leave a reported coefficient fewer than about 11 digits."""
 COMPARED_CONDITION = 1e9
 """Comparing models needs fewer."""
-_SAME_RELATION = 1e-6
-"""A new row may break a relation among the terms by this share of their sizes."""
+_READING_ERROR = 1e-15
 
 
 class TooFewRowsError(DataError):
@@ -37,6 +36,12 @@ class LeastSquares:
     @property
     def rank(self) -> int:
         return int(self.inverse.shape[1])
+
+
+def rounding_noise(design: Design, summary: Summary) -> Array:
+    """The length of the error that reading its cells put in each column of the matrix."""
+    shift, scale = design.affine
+    return np.asarray(_READING_ERROR * np.sqrt(summary.weight) * np.abs(summary.mean[:-1] + shift / scale))
 
 
 def with_intercept(summary: Summary, factorised: Factorised, intercept: bool) -> tuple[Array, Array]:
@@ -72,23 +77,3 @@ def least_squares(data: Dataset, solver: str = "auto", condition: float = COMPAR
             "or --solver svd for the least-norm solution."
         )
     return fit
-
-
-def undetermined_directions(data: Dataset, fit: LeastSquares) -> Array | None:
-    """For each dropped term, a column: that term less the mix of the others that it equalled.
-
-    A row for which this is not 0, such as one in an empty cell of an interaction, has no prediction.
-    Each column is scaled so that rounding keeps it within ±1.
-    """
-    dropped, inverse = np.flatnonzero(~fit.factorised.kept), fit.factorised.inverse
-    if not len(dropped):
-        return None
-    summary, design = data.summary, data.design
-    relations = -inverse @ (inverse.T @ fit.problem.cross[:-1, dropped])
-    relations[dropped, np.arange(len(dropped))] = 1
-    sizes = np.hypot(summary.mean, summary.deviation)[:-1]
-    rounding = _SAME_RELATION * or_one(sizes) + 20 * ROUNDING * design.origins
-    allowed = rounding @ np.abs(relations)
-    relations[np.abs(relations) * or_one(sizes)[:, None] < _SAME_RELATION * allowed] = 0
-    constants = -summary.mean[:-1] @ relations if design.intercept else np.zeros(len(dropped))
-    return np.asarray(np.vstack([constants, relations]) / allowed)

@@ -12,6 +12,12 @@ from regcli.compute.arrays import Array, slices
 from regcli.data.dataset import Dataset
 from regcli.reading.block import Block
 
+_LEFT_BY_A_ROUND = 1e-15
+"""Of the error, for a condition of 1."""
+_NEGLIGIBLE = 1e-21
+"""Below a double's precision, since undoing the shifts cancels digits."""
+_NEEDS_A_SECOND_ROUND = 1e12
+
 
 @dataclass(frozen=True)
 class _Sums:
@@ -26,9 +32,9 @@ def _measure(data: Dataset, values: extended.Pair) -> _Sums:
     design = data.design
 
     def sums(block: Block) -> _Sums:
-        matrix = extended.SplitMatrix(design.exact_matrix(block))
+        matrix = extended.SplitMatrix(design.maker.exact_matrix(block))
         high, low = matrix.times(values)
-        residuals = extended.add((design.response(block), 0 * low), (-high, -low))
+        residuals = extended.add((design.response_less_offset(block), 0 * low), (-high, -low))
         weights = design.row_weights(block)
         weighted = residuals if weights is None else extended.multiply(residuals, (weights, 0 * low))
         return _Sums(matrix.transposed_times(weighted), float(weighted[0] @ residuals[0]))
@@ -50,11 +56,10 @@ def refine(data: Dataset, values: Array, inverse: Array, condition: float) -> tu
         whitened = sums.gradient[0] @ inverse
         pair = extended.add(pair, (inverse @ whitened, 0 * values))
         sse = max(sums.sse - float(whitened @ whitened), 0.0)
-        # Each round leaves about this share of the error.
-        left = 1e-15 * np.sqrt(condition) * np.abs(inverse @ whitened).max()
-        if left <= 1e-21 * np.abs(values).max() and sse > sums.sse / 2:
+        left = _LEFT_BY_A_ROUND * np.sqrt(condition) * np.abs(inverse @ whitened).max()
+        if left <= _NEGLIGIBLE * np.abs(values).max() and sse > sums.sse / 2:
             break
-        if not data.is_cheap and condition < 1e12:
+        if not data.is_cheap and condition < _NEEDS_A_SECOND_ROUND:
             break
     # Undoing the shifts cancels many digits, so it is done in exact arithmetic.
     exact = np.array([Fraction(high) + Fraction(low) for high, low in zip(*pair, strict=True)], dtype=object)

@@ -1,21 +1,24 @@
 """Why a generalised model has no finite optimum."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core.errors import DataError
-from regcli.core.text import counted, listed, quoted
+from regcli.core.text import agreeing, counted, listed, quoted
 from regcli.data.dataset import Dataset
-from regcli.design.design import term_name
+from regcli.design.terms import is_indicator, product_name
+from regcli.options.registry import method_of
+from regcli.options.request import objection
+from regcli.options.spec import Spec
 from regcli.reading.block import Block
 
 
 class SeparationError(DataError):
-    """Some coefficient would grow without bound."""
+    """Some coefficient would grow without bound, unless one of the penalties holds it."""
 
-    def __init__(self, cause: str, penalties: tuple[str, ...] = ("firth", "ridge")) -> None:
+    def __init__(self, cause: str, penalties: Sequence[str]) -> None:
         super().__init__(cause, penalties)
         self.cause, self.penalties = cause, penalties
 
@@ -23,56 +26,86 @@ class SeparationError(DataError):
         return f"{self.cause} Add {' or '.join(f'--penalty {name}' for name in self.penalties)}."
 
 
-def separation_error(data: Dataset) -> SeparationError:
-    what = f"{'the classes' if data.classes else 'the zeros'} of {quoted(data.design.target.name)}"
-    culprits = [*_separating_terms(data), *_separating_levels(data)] or ["A combination of columns"]
-    verb = "separates" if len(culprits) == 1 else "separate"
-    return SeparationError(f"{listed(culprits, 4)} {verb} {what}, so no finite coefficients fit best.")
+def separation_error(data: Dataset, spec: Spec) -> SeparationError:
+    outcomes = _Outcomes(data, is_ordered=method_of(spec).target == "ordered classes")
+    culprits = [*outcomes.separating_terms(), *outcomes.separating_levels()] or ["A combination of columns"]
+    subject = f"{listed(culprits, 4)} {agreeing(len(culprits), 'separates', 'separate')}"
+    cause = (
+        f"{subject} {outcomes.what} of {quoted(data.design.target.name)}, so no finite coefficients fit best."
+    )
+    penalties = [
+        name for name in ("firth", "ridge") if objection(spec.changed(penalty=name), "penalty") is None
+    ]
+    return SeparationError(cause, penalties)
 
 
-def _outcomes(data: Dataset, y: Array) -> Array:
-    """Each row's class or, for counts, whether it is above zero."""
-    return (y if data.classes else y > 0).astype(np.intp)
+class _Outcomes:
+    """The classes; failure and success, both of which a proportion may hold; or a count of zero or more."""
 
+    def __init__(self, data: Dataset, is_ordered: bool) -> None:
+        self._data, self._is_ordered = data, is_ordered
+        self._is_proportion = data.training.roles.target_kind == "proportion"
+        self._is_count = not data.classes and not self._is_proportion
+        self.what = "the zeros" if self._is_count else "the classes" if data.classes else "the outcomes"
+        self._labels = [quoted(label) for label in data.design.classes] or ["0", "1"]
 
-def _separating_levels(data: Dataset) -> Iterator[str]:
-    """The levels, the reference included, whose rows lack an outcome that they need."""
-    design, outcomes = data.design, data.classes or 2
-    categories = {name: v.levels for name, v in design.variables.items() if v.levels and len(v.levels) > 1}
+    def _members(self, y: Array) -> Array:
+        """Whether each row has each outcome, as (outcomes, rows)."""
+        if self._data.classes:
+            return np.asarray(y == np.arange(self._data.classes)[:, None])
+        return np.array([y < 1 if self._is_proportion else y == 0, y > 0])
 
-    def tables(block: Block) -> dict[str, Array]:
-        outcome, repeats = _outcomes(data, design.response(block)), design.repeats(block)
-        return {
-            name: np.bincount(block.codes(name, levels) * outcomes + outcome, repeats, len(levels) * outcomes)
-            for name, levels in categories.items()
-        }
+    def _lacks_an_outcome(self, counts: Array) -> bool:
+        if self._is_ordered:  # a level may skip classes, so long as it is not all at one end
+            return not counts[1:].any() or not counts[:-1].any()
+        return not counts[1] if self._is_count else not counts.all()
 
-    labels = [quoted(label) for label in design.target.levels or ()] or ["0"]
-    for name, table in data.subset.rows.reduce(tables).items():
-        for level, counts in zip(categories[name], table.reshape(-1, outcomes), strict=True):
-            if counts.any() and not (counts.all() if data.classes else counts[1]):
-                one_outcome = np.count_nonzero(counts) == 1
-                how = f"all {labels[counts.argmax()]}" if one_outcome else f"no {labels[counts.argmin()]}"
-                yield f"{quoted(f'{name}[{level}]')} ({counted(int(counts.sum()), 'row')}, {how})"
+    def separating_levels(self) -> Iterator[str]:
+        """The levels, the reference included, whose rows lack an outcome that they need."""
+        design = self._data.design
+        categories = {name: levels for name, levels in design.maker.categories.items() if len(levels) > 1}
 
+        def tables(block: Block) -> dict[str, Array]:
+            repeats = design.repeats(block)
+            weights = self._members(design.response(block)) * (1.0 if repeats is None else repeats)
+            return {
+                name: np.column_stack(
+                    [np.bincount(block.codes(name, levels), row, len(levels)) for row in weights]
+                )
+                for name, levels in categories.items()
+            }
 
-def _separating_terms(data: Dataset) -> list[str]:
-    """The terms, other than plain levels, at which one outcome's rows all lie to one side."""
-    design, classes = data.design, data.classes
-    dense = set(design.dense_terms)
-    columns = [position for position, term in enumerate(design.terms) if term in dense]
+        for name, table in self._data.subset.rows.reduce(tables).items():
+            for level, counts in zip(categories[name], table, strict=True):
+                if counts.any() and self._lacks_an_outcome(counts):
+                    has_one = np.count_nonzero(counts) == 1
+                    how = (
+                        f"all {self._labels[counts.argmax()]}"
+                        if has_one
+                        else f"no {self._labels[counts.argmin()]}"
+                    )
+                    yield f"{quoted(f'{name}[{level}]')} ({counted(int(counts.sum()), 'row')}, {how})"
 
-    def ranges(batch: Batch) -> list[Array]:
-        x, outcome = batch.x[:, columns], _outcomes(data, batch.y)
-        parts = [x[outcome == label] for label in range(classes or 2)]
-        return [np.array([[p.min(axis=0, initial=np.inf), (-p).min(axis=0, initial=np.inf)] for p in parts])]
+    def separating_terms(self) -> list[str]:
+        """The columns, other than plain levels, at which one outcome's rows all lie to one side."""
+        products = self._data.design.products
+        columns = [position for position, factors in enumerate(products) if not is_indicator(factors)]
 
-    bounds = np.min(data.reduce(ranges), axis=0)
-    low, high = bounds[:, 0], -bounds[:, 1]
-    found = np.zeros(len(columns), dtype=bool)
-    for label in np.flatnonzero(np.isfinite(low).all(axis=1)) if classes else [0]:
-        rest_low, rest_high = np.delete(low, label, 0).min(axis=0), np.delete(high, label, 0).max(axis=0)
-        apart = (high[label] <= rest_low) | (low[label] >= rest_high)
-        found |= apart if classes else apart & (rest_low == rest_high)
-    found &= low.min(axis=0) < high.max(axis=0)
-    return [quoted(term_name(design.terms[columns[position]])) for position in np.flatnonzero(found)]
+        def ranges(rows: Batch) -> list[Array]:
+            parts = [rows.x[np.ix_(members, columns)] for members in self._members(rows.y)]
+            return [
+                np.array([[p.min(axis=0, initial=np.inf), (-p).min(axis=0, initial=np.inf)] for p in parts])
+            ]
+
+        bounds = np.min(self._data.reduce(ranges), axis=0)
+        low, high = bounds[:, 0], -bounds[:, 1]
+        found = np.zeros(len(columns), dtype=bool)
+        for outcome in [0] if self._is_count else np.flatnonzero(np.isfinite(low).all(axis=1)):
+            rest_low, rest_high = (
+                np.delete(low, outcome, 0).min(axis=0),
+                np.delete(high, outcome, 0).max(axis=0),
+            )
+            apart = (high[outcome] <= rest_low) | (low[outcome] >= rest_high)
+            found |= apart & (rest_low == rest_high) if self._is_count else apart
+        found &= low.min(axis=0) < high.max(axis=0)
+        return [quoted(product_name(products[columns[position]])) for position in np.flatnonzero(found)]

@@ -2,9 +2,15 @@
 
 import numpy as np
 
+from regcli.compute.arrays import Array, Batch
 from regcli.estimation.estimator import Estimator
 from regcli.linear.coefficients import Coefficients
 from regcli.options.spec import Spec
+from regcli.stats.categorical import Multinomial
+from regcli.stats.families import Poisson
+from regcli.stats.links import Log, Logit
+
+_LEAST_SHARE = 1e-300
 
 
 class Mean(Estimator):
@@ -12,7 +18,7 @@ class Mean(Estimator):
 
     @classmethod
     def works_from_summary(cls, spec: Spec) -> bool:
-        return True
+        return not spec.columns.exposure
 
     def seconds(self) -> float:
         return 0.0
@@ -20,9 +26,18 @@ class Mean(Estimator):
     def solve(self) -> Coefficients:
         data, classes = self.data, self.data.classes
         values = np.zeros((data.width + 1, classes or 1))
-        if not classes:
-            values[0] = data.summary.mean[-1]
-            return Coefficients("gaussian", values)
-        counts = data.reduce(lambda batch: np.bincount(batch.y.astype(np.intp), batch.weights, classes))
-        values[0] = np.log(np.maximum(counts / counts.sum(), 1e-300))
-        return Coefficients("symmetric multinomial", values)
+        if classes:
+            counts = data.reduce(lambda rows: np.bincount(rows.y.astype(np.intp), rows.weights, classes))
+            values[0] = np.log(np.maximum(counts / counts.sum(), _LEAST_SHARE))
+            return Coefficients(Multinomial(Logit(), reference=False), values)
+        if self.spec.columns.exposure:  # the same rate for every row
+            events, exposure = data.reduce(_events_and_exposure)
+            values[0] = np.log(max(events / exposure, _LEAST_SHARE))
+            return Coefficients(Poisson(Log()), values)
+        values[0] = data.summary.mean[-1]
+        return Coefficients.of_line(values)
+
+
+def _events_and_exposure(rows: Batch) -> Array:
+    assert rows.offset is not None
+    return np.array([rows.total(rows.y), rows.total(np.exp(rows.offset))])

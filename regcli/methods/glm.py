@@ -1,56 +1,89 @@
-"""Logistic, softmax, Poisson and gamma regression: one frame, with a family for each."""
+"""Generalised linear models. The registry gives each its family, and a few methods build on this."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core import limits
 from regcli.core.errors import DataError
-from regcli.core.report import Json, Notice
-from regcli.core.text import quoted
 from regcli.data.dataset import Dataset
-from regcli.estimation.estimator import Estimator, Fit, Params, Path
-from regcli.linear.coefficients import Coefficients, dependence_notices, estimates_table
+from regcli.estimation.estimator import Estimates, Estimator, Likelihood, Path
+from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import Coordinates, penalty_grid, penalty_weights
-from regcli.linear.covariance import Sandwich, wants_sandwich
+from regcli.linear.dependence import dependence_notices, undetermined_directions
 from regcli.linear.descent import descend, shortfall_notices, stopping_split
-from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squares, undetermined_directions
+from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squares
+from regcli.linear.likelihood import Deviance, deviance_of, dispersion_notices, with_model_errors
+from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
-from regcli.options.registry import is_iterative, method_of, penalty_of
+from regcli.options.registry import is_iterative, penalty_of
+from regcli.options.spec import Spec
+from regcli.results.fit import Params
 from regcli.solvers import newton
 from regcli.solvers.firth import FirthLoss
 from regcli.solvers.iteration import Run
-from regcli.solvers.objective import DevianceLoss, Objective, Point
-from regcli.stats import inference
-from regcli.stats.families import FAMILIES, linear_predictor
+from regcli.solvers.objective import DevianceLoss, InformationLoss, Loss, Objective, Point, Reduce
+from regcli.stats.families import Family, family_named, linear_predictor
 
 _WARM_START_ROWS = 100_000
+_WARM_START_STEPS = 6
 _MOST_STEPS = 500
-_NOTABLE_DISPERSION = 1.5
+_MOST_PATH_STEPS = 30
+_ILL_CONDITIONED = 1e6
+# What a Newton step would gain, against the loss.
+_ENOUGH_TO_TUNE = 1e-5
+_LEVELLED = 1e-11
+_AT_ROUNDING = 1e-18
+_DRIFT = 0.1
+"""A step that gains nothing, yet moves the linear predictors this far, is on its way to infinity."""
+_TRACE_OF_RIDGE = 1e-10
+_LIGHT_RIDGE = 0.01
+_CRUSHING_PENALTY = 1e12
+_GRID_POINTS = 19
+
+
+class Optimum(NamedTuple):
+    family: Family
+    objective: Objective
+    point: Point
+    run: Run
 
 
 class Generalised(Estimator):
+    """Newton's method works on w: each output's coefficients in turn, in the coordinates of `_basis`."""
+
     solution_type = Coefficients
 
-    def __init__(self, data: Dataset) -> None:
-        super().__init__(data)
-        name = method_of(data.spec).family or ""
-        self.shrinks, self.is_firth = penalty_of(data.spec) is not None, data.spec.penalty == "firth"
-        self.family_name, self.outputs = name, 1
-        if name == "multinomial":  # shrinking treats all classes alike, so then none is the reference
-            self.family_name = f"symmetric {name}" if self.shrinks else name
-            self.outputs = data.classes if self.shrinks else data.classes - 1
-        self.family = FAMILIES[self.family_name]
+    def __init__(self, data: Dataset, spec: Spec) -> None:
+        super().__init__(data, spec)
+        self.shrinks, self.is_firth = penalty_of(spec) is not None, spec.parameters.penalty == "firth"
         if self.outputs * (data.width + 1) > limits.TERMS + 1:
             raise DataError(
                 f"{data.classes} classes of {data.width:,} terms pass the limit of {limits.TERMS:,} "
                 "coefficients. Use fewer columns."
             )
+
+    @property
+    def family(self) -> Family:
+        assert self.method.family is not None
+        distribution, link = self.method.family
+        is_grouped = self.data.training.roles.target_kind == "proportion"
+        return family_named(f"grouped {distribution}" if is_grouped else distribution, link)
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def _responses(self) -> int:
+        """The free values in a row's target."""
+        return self.outputs
 
     def seconds(self) -> float:
         size = self.outputs * (self.data.width + 1)
@@ -63,15 +96,13 @@ class Generalised(Estimator):
             return None if self.shrinks else least_squares(self.data)
         except TooFewRowsError:
             raise SeparationError(
-                "There are more terms than rows, so they fit any target.", ("ridge",)
+                "There are more terms than rows, so they fit any target.", ["ridge"]
             ) from None
 
     @cached_property
     def _coordinates(self) -> Coordinates:
-        """Without a penalty or visible steps, the choice changes nothing, so the better conditioned
-        serves.
-        """
-        raw = self.spec.no_standardize and (self.shrinks or is_iterative(self.spec))
+        """Without a penalty or visible steps the choice changes nothing, so the better conditioned serves."""
+        raw = self.parameters.no_standardize and (self.shrinks or is_iterative(self.spec))
         return Coordinates(self.data.design, self.data.summary, not raw)
 
     @cached_property
@@ -80,241 +111,248 @@ class Generalised(Estimator):
 
     @cached_property
     def _is_orthogonalised(self) -> bool:
-        ill_conditioned = self._rank is not None and self._rank.factorised.condition > 1e6
+        ill_conditioned = self._rank is not None and self._rank.factorised.condition > _ILL_CONDITIONED
         return ill_conditioned and not is_iterative(self.spec)
 
     @cached_property
     def _basis(self) -> Array:
+        """As (1 + columns, coordinates). With an intercept, that is the first coordinate."""
         if self._rank and self._is_orthogonalised:
             return np.asarray(self._rank.inverse * math.sqrt(self.data.summary.weight))
         return self._coordinates.basis[:, self._coordinates.free(self._kept)]
 
-    def _loss(
-        self, reduce: Callable[..., Any], count: int, expected: bool = False, firth: bool = False
-    ) -> DevianceLoss:
-        basis, loss = self._basis, FirthLoss if firth else DevianceLoss
-        if not self._is_orthogonalised:
-            return loss(reduce, count, self.family, basis, expected)
+    @cached_property
+    def _is_penalised(self) -> Array:
+        """For each entry of w."""
+        columns = np.r_[self.parameters.penalize_intercept, np.ones(self.data.width, dtype=bool)]
+        return np.tile(columns[self._coordinates.free(self._kept)], self.outputs)
 
-        def transformed(function: Callable[[Batch], Any]) -> Any:
-            """Products of nearly dependent terms would lose every digit, so the rows change basis first."""
-            return reduce(lambda batch: function(batch.in_basis(basis)))
-
-        identity = np.eye(basis.shape[1] + 1)[:, 1:]
-        return loss(transformed, count, self.family, identity, expected)
-
-    def _objective(self, strength: float) -> Objective:
-        data = self.data
-        charged = np.r_[self.spec.penalize_intercept, np.ones(data.width)][self._coordinates.free(self._kept)]
-        charged = np.tile(charged, self.outputs)
-        l1, l2 = penalty_weights(self.spec, strength, data.summary)
-        # A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
-        trace = 1e-10 * (charged == 0) * self.shrinks
-        loss = self._loss(data.reduce, data.observations, firth=self.is_firth)
-        return Objective(loss, l1 * charged, l2 * charged + trace)
-
-    def _null_start(self) -> Array:
-        start, mean = np.zeros((self.outputs, self._basis.shape[1])), self.data.summary.mean[-1]
-        if self.data.design.intercept and self.outputs == 1 and mean > 0:
-            odds = mean / max(1 - mean, 1e-9) if self.family.classifies else mean
-            start[0, 0] = math.log(odds) / self._basis[0, 0]
-        return start.ravel()
-
-    def _start(self, objective: Objective) -> Array:
-        """On many rows, a fit to a sample saves most of the passes."""
-        start = self._null_start()
-        if self.data.count < _WARM_START_ROWS or len(self.data.subset.sample) < 20 * len(start):
-            return start
-        batch = self.data.design.batch(self.data.subset.sample)
-        rough = Objective(
-            self._loss(lambda function: function(batch), batch.observations),
-            objective.l1,
-            objective.l2 + 0.1 / len(batch),
-        )
-        point = rough.at(start, 2)
-        for _ in range(6):
-            point = newton.advance(rough, point, newton.direction(rough, point))
-        return point.w
-
-    def _optimise(self, objective: Objective, start: Array) -> tuple[Point, Run]:
-        """Newton's method, to rounding."""
-        point, drifting = objective.at(start, 2), 0
-        if not math.isfinite(point.value):
-            point = objective.at(self._null_start(), 2)
-        run, unit = (
-            Run(start, point.value, True, [point.value]),
-            self.data.summary.weight / self.data.observations,
-        )
-        unbounded = not self.spec.lambda_ and not self.is_firth
-        for _ in range(_MOST_STEPS):
-            step = newton.direction(objective, point)
-            gain = step @ point.hessian @ step / (unit + abs(point.value))
-            if gain < 1e-11:
-                # Under separation the loss levels off while the coefficients march on.
-                drifting = drifting + 1 if unbounded and self._movement(step) > 0.1 else 0
-                if drifting == 2:
-                    raise separation_error(self.data)
-                if not drifting and (gain < 1e-18 or run.loss[-2:] == [point.value] * 2):
-                    run.x, run.value = point.w, point.value
-                    return point, run
-            point = newton.advance(objective, point, step)
-            run.loss.append(point.value)
-        if self.is_firth:
-            raise SeparationError("Firth's fit did not converge.", ("ridge",))
-        raise DataError(f"{self.spec.method} did not converge. Add --penalty ridge, or a larger --lambda.")
-
-    def _movement(self, step: Array) -> float:
-        """The sum over the rows of the squared change in the linear predictor."""
-        summary, change = self.data.summary, self._values(step)
-        without_target = summary.select((*summary.keys[:-1], None))
-        return float(without_target.sse(change).sum() * summary.count / summary.weight)
+    def _to_design(self, directions: Array) -> Array:
+        """From columns like w to columns of the design's coefficients, one output's after another's."""
+        by_output = directions.reshape(self.outputs, self._basis.shape[1], directions.shape[1])
+        return np.asarray((self._basis @ by_output).reshape(-1, directions.shape[1]))
 
     def _values(self, w: Array) -> Array:
-        values = self._basis @ w.reshape(self.outputs, -1).T
-        if self.family_name.startswith("symmetric") and not self.spec.penalize_intercept:
-            values -= np.outer(
-                self._basis[:, 0], self.data.design.intercept * w.reshape(self.outputs, -1)[:, 0].mean()
-            )
-        return np.asarray(values)
+        return self._to_design(w[:, None]).reshape(self.outputs, -1).T
 
-    def _fit(self) -> tuple[Array, Point, Run]:
-        """The values, the exact optimum, and the way to the values."""
-        data, watched = stopping_split(self.data)
-        stepper = Generalised(data) if watched else self
-        objective = stepper._objective(self.spec.lambda_ or 0.0)
-        best, run = stepper._optimise(objective, stepper._start(objective))
+    def _in_coordinates(self, reduce: Reduce) -> tuple[Reduce, Array]:
+        """Products of nearly dependent terms would lose every digit, so then the rows change basis first."""
+        if not self._is_orthogonalised:
+            return reduce, self._basis
+        identity = np.eye(self._basis.shape[1] + 1)[:, 1:]
+        return lambda function: reduce(lambda rows: function(rows.in_basis(self._basis))), identity
+
+    def _loss(
+        self, family: Family, reduce: Reduce, count: int, kind: Callable[..., Loss] = DevianceLoss
+    ) -> Loss:
+        reduce, basis = self._in_coordinates(reduce)
+        return kind(reduce, count, family, basis)
+
+    def _objective(self, family: Family, strength: float) -> Objective:
+        l1, l2 = penalty_weights(self.spec, strength, self.data.summary)
+        # A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
+        trace = _TRACE_OF_RIDGE if self.shrinks else 0.0
+        kind = FirthLoss if self.is_firth else DevianceLoss
+        loss = self._loss(family, self.data.reduce, self.data.observations, kind)
+        return Objective(loss, l1 * self._is_penalised, np.where(self._is_penalised, l2, trace))
+
+    @cached_property
+    def _null_start(self) -> Array:
+        """Near the model of the intercept alone."""
+        start, (mean, offset) = np.zeros(len(self._is_penalised)), self._mean_target_and_offset()
+        most = 1 if self.family.classifies else self.family.bounds[1]
+        if self.data.design.intercept and self.outputs == 1 and 0 < mean < most:
+            start[0] = (self.family.link.of(mean) - offset) / self._basis[0, 0]
+        return start
+
+    def _mean_target_and_offset(self) -> tuple[float, float]:
+        summary = self.data.summary
+        if not self.data.design.offsets:
+            return summary.mean[-1], 0.0
+        sums = self.data.reduce(
+            lambda rows: np.array([rows.total(rows.y), rows.total(rows.y - rows.less_offset().y)])
+        )
+        return tuple(sums / summary.weight)
+
+    def _start(self, family: Family, strength: float) -> Array:
+        """On many rows, a fit to a sample saves most of the passes."""
+        data, start = self.data, self._null_start
+        if data.count < _WARM_START_ROWS or len(data.subset.sample) < 20 * len(start):
+            return start
+        rows, full = data.design.batch(data.subset.sample), self._objective(family, strength)
+        loss = self._loss(family, lambda function: function(rows), rows.observations)
+        rough = Objective(loss, full.l1, full.l2 + 0.1 / len(rows))  # a sample may be separated
+        point, _ = next(islice(newton.steps(rough, rough.at(start, 2)), _WARM_START_STEPS, None))
+        return point.w
+
+    def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
+        """By Newton's method, to rounding."""
+        objective, data = self._objective(family, strength), self.data
+        first = objective.at(start, 2)
+        if not math.isfinite(first.value):
+            first = objective.at(self._null_start, 2)
+        unit, may_diverge = data.summary.weight / data.observations, not strength and not self.is_firth
+        losses, drifting = [], 0
+        for point, step in islice(newton.steps(objective, first), _MOST_STEPS):
+            losses.append(point.value)
+            gain = step @ point.hessian @ step / (unit + abs(point.value))
+            if gain >= _LEVELLED:
+                continue
+            # Under separation the loss levels off while the coefficients march on.
+            drifting = drifting + 1 if may_diverge and self._movement(step) > _DRIFT else 0
+            if drifting == 2:
+                raise separation_error(data, self.spec)
+            if not drifting and (gain < _AT_ROUNDING or losses[-2:] == [point.value] * 2):
+                return Optimum(family, objective, point, Run(point.w, point.value, True, losses))
+        if self.is_firth:
+            raise SeparationError("Firth's fit did not converge.", ["ridge"])
+        raise DataError(f"{self.method.name} did not converge. Add --penalty ridge, or a larger --lambda.")
+
+    def _movement(self, step: Array) -> float:
+        """The sum over the rows of the squared change in the linear predictors."""
+        summary = self.data.summary
+        without_target = summary.select((*summary.keys[:-1], None))
+        change = self._values(step) - self._values(0 * step)
+        return float(without_target.sse(change).sum() * summary.count / summary.weight)
+
+    def _fit(self) -> tuple[Coefficients, Optimum]:
+        """With an iterative solver, the solution and the run are that solver's."""
+        data, watched = stopping_split(self.data, self.spec)
+        stepper, strength = type(self)(data, self.spec) if watched else self, self.parameters.lambda_ or 0.0
+        best = stepper._optimum(self.family, strength, stepper._start(self.family, strength))
         if is_iterative(self.spec):
-            run = descend(data, replace(objective, optimum=best), self.family, stepper._basis, watched)
-        return stepper._values(run.x), best, run
+            objective = replace(best.objective, optimum=best.point)
+            best = best._replace(
+                run=descend(data, self.spec, objective, best.family, stepper._basis, watched)
+            )
+        return Coefficients(best.family, stepper._values(best.run.x)), best
 
     def solve(self) -> Coefficients:
-        return Coefficients(self.family_name, self._fit()[0])
+        return self._fit()[0]
 
     def grid(self) -> list[Params]:
-        objective, data = self._objective(1.0), self.data
-        charged = (objective.l1 + objective.l2) > 1e-9 / data.observations + 1e-10
-        null = self._objective(1e12 * data.observations)
-        point = objective.loss.at(self._optimise(null, self._null_start())[0].w, 2)
+        data, penalised = self.data, self._is_penalised
+        null = self._optimum(self.family, _CRUSHING_PENALTY * data.observations, self._null_start)
+        point = null.objective.loss.at(null.point.w, 2)
         steepest, curvature = (
-            np.abs(point.gradient[charged]).max(initial=0),
-            point.hessian.diagonal()[charged],
+            np.abs(point.gradient[penalised]).max(initial=0),
+            point.hessian.diagonal()[penalised],
         )
-        values = penalty_grid(
-            self.spec, steepest, curvature.mean() if curvature.any() else 1, data.summary, 19
-        )
-        return [{"lambda_": value} for value in values]
+        typical = curvature.mean() if curvature.any() else 1
+        return [
+            {"lambda_": x} for x in penalty_grid(self.spec, steepest, typical, data.summary, _GRID_POINTS)
+        ]
 
     def path(self, grid: Sequence[Params]) -> Path:
-        solutions = self.solutions(grid)
-        return lambda x: np.array([solution.predict(x) for solution in solutions])
+        solutions = list(self._solutions(grid))
+        return lambda rows: np.array([solution.predict(rows) for solution in solutions])
 
-    def solutions(self, grid: Sequence[Params]) -> list[Coefficients]:
-        w, solutions = self._null_start(), []
-        for point in grid:
-            objective = self._objective(point["lambda_"])
-            at = objective.at(w, 2)
-            for _ in range(30):  # warm starts and a loose stop: tuning needs few digits
-                step = newton.direction(objective, at)
-                if step @ at.hessian @ step < 1e-5 * at.value:
+    def slopes_along(self, grid: Sequence[Params]) -> Array:
+        return np.array([np.abs(solution.values[1:]).sum(axis=1) for solution in self._solutions(grid)]).T
+
+    def _solutions(self, grid: Sequence[Params]) -> Iterator[Coefficients]:
+        """With warm starts and a loose stop, since tuning needs few digits."""
+        w, family = self._null_start, self.family
+        for params in grid:
+            family = self._family_at(family, w)
+            objective = self._objective(family, params["lambda_"])
+            for point, step in islice(newton.steps(objective, objective.at(w, 2)), _MOST_PATH_STEPS):
+                w = point.w
+                if step @ point.hessian @ step < _ENOUGH_TO_TUNE * point.value:
+                    w = w + step
                     break
-                at = newton.advance(objective, at, step)
-            w = at.w + step
-            solutions.append(Coefficients(self.family_name, self._values(w)))
-        return solutions
+            yield Coefficients(family, self._values(w))
 
-    def explain(self) -> Fit:
+    def _family_at(self, family: Family, w: Array) -> Family:
+        """With any parameters of its own estimated for these coefficients."""
+        return family
+
+    def _deviance(self, solution: Coefficients) -> Deviance:
+        return deviance_of(self.data, solution, len(self._is_penalised), self._responses)
+
+    @cached_property
+    def _unpenalised_deviance(self) -> Deviance:
+        def refitted(**options: Any) -> Generalised:
+            return type(self)(self.data, self.spec.changed(solver="auto", **options))
+
+        plain = refitted(penalty=None, lambda_=None)
+        try:
+            return plain._deviance(plain.solve())
+        except SeparationError:  # a light ridge comes near the deviance that the fit tends to
+            light = refitted(penalty="ridge", lambda_=_LIGHT_RIDGE)
+            has_rank = self.data.observations > self.data.width + 1
+            return (plain if has_rank else light)._deviance(light.solve())
+
+    @cached_property
+    def _overdispersion(self) -> float:
+        """Counts that vary more than their family allows would let every useless column in."""
+        if self.family.dispersion != "at least 1":
+            return 1.0
+        has_room = self.data.observations > self.data.width + 1
+        judge = self if has_room else type(self)(self.data.restricted(()), self.spec)
+        return float(np.fmax(judge._unpenalised_deviance.dispersion, 1.0))
+
+    def likelihood(self, largest: Estimator) -> Likelihood:
+        assert isinstance(largest, Generalised)
+        deviance = self._unpenalised_deviance
+        if largest._overdispersion > 1:
+            return deviance.likelihood._replace(log_value=-deviance.value / (2 * largest._overdispersion))
+        return deviance.likelihood
+
+    def explain(self) -> Estimates:
         data, spec = self.data, self.spec
-        values, best, run = self._fit()
-        solution = Coefficients(self.family_name, values)
-        solver = spec.solver if is_iterative(spec) else "cd" if self._objective(1).l1.any() else "newton"
-        fit = Fit(
-            solution,
-            solver,
-            kept=self._kept,
-            run=run,
-            optimum=best.value,
-            notices=shortfall_notices(run, best.value),
-        )
-        fit = self.scored(replace(fit, metrics=self.likelihood(solution)))
+        solution, best = self._fit()
+        solver = spec.solving.solver if is_iterative(spec) else "cd" if self._is_l1 else "newton"
+        deviance, optimum = self._deviance(solution), best.point.value
+        metrics = {"deviance": deviance.value} if self.shrinks else deviance.metrics(data.observations)
+        found = Estimates(solution, solver, metrics, kept=self._kept, run=best.run, optimum=optimum)
+        found = self.scored(replace(found, notices=shortfall_notices(best.run, optimum)))
         if self._rank:
-            fit.notices += dependence_notices(data, self._rank.problem, self._rank.factorised)
-            fit.solution = solution = replace(
-                solution, undetermined=undetermined_directions(data, self._rank)
-            )
-            if run.converged and not spec.early_stop:
-                self._add_errors(fit, solution, best)
-        fit.coefficients = estimates_table(data.design, fit.solution, self._kept, spec.level)
-        return fit
+            found.notices += dependence_notices(data, self._rank)
+            solution = replace(solution, undetermined=undetermined_directions(data, self._rank))
+            if best.run.converged and not spec.solving.early_stop:
+                solution = self._with_errors(found, solution, best.point, deviance)
+        coefficients = solution.table(data.design, spec.inference.level, self._kept)
+        return replace(found, solution=solution, coefficients=coefficients)
 
-    def likelihood(self, solution: Coefficients) -> Json:
-        """The deviance and, without a penalty, the dispersion and the information criteria."""
-        data, family, values = self.data, FAMILIES[solution.family], solution.values
+    @property
+    def _is_l1(self) -> bool:
+        return penalty_weights(self.spec, 1.0, self.data.summary)[0] > 0
 
-        def sums(batch: Batch) -> Array:
-            eta = linear_predictor(batch.x, values)
-            pearson = (
-                0 * batch.y
-                if family.classifies
-                else (batch.y - (mean := family.predict(eta))) ** 2 / family.variance(mean)
-            )
-            return np.array([batch.weigh(part).sum() for part in (family.deviance(batch.y, eta), pearson)])
-
-        deviance, pearson = data.reduce(sums).tolist()
-        if self.shrinks:
-            return {"deviance": deviance}
-        rank = self.outputs * self._basis.shape[1]
-        scale = np.float64(deviance / data.summary.weight if family.estimates_scale else 1.0)
-        saturated = (
-            0 if family.classifies else data.reduce(lambda b: b.weigh(family.saturated(b.y, scale)).sum())
+    def _with_errors(
+        self, found: Estimates, solution: Coefficients, best: Point, deviance: Deviance
+    ) -> Coefficients:
+        """It also sets the kind of errors in `found`, and adds any notices."""
+        family, asked, root = (
+            solution.family,
+            self.spec.inference,
+            self._inverse_information(solution.family, best),
         )
-        freedom = data.observations * (self.outputs if family.classifies else 1) - rank
-        return {
-            "deviance": deviance,
-            "dispersion": pearson / freedom if freedom > 0 and not family.classifies else math.nan,
-            "df_residual": freedom,
-            **inference.criteria(
-                float(saturated - deviance / (2 * scale)), rank + family.estimates_scale, data.observations
-            ),
-        }
+        if not asked.is_robust:
+            solution, found.errors = with_model_errors(solution, root, deviance, asked)
+            found.notices += dispersion_notices(self.data, solution, deviance) if asked.se is None else []
+            return solution
 
-    def _inverse_information(self, best: Point) -> Array:
-        """F, where F Fᵀ inverts Fisher's information about the values."""
-        basis, hessian, count = self._basis, best.hessian, self.data.observations
-        # The Hessian is the information only for a canonical link with no penalty.
-        if self.family.estimates_scale or self.is_firth:
-            hessian = self._loss(self.data.reduce, count, expected=True).at(best.w, 2).hessian
-        units = np.sqrt(hessian.diagonal())
-        values, vectors = np.linalg.eigh(hessian / np.outer(units, units))
-        root = vectors / np.sqrt(np.maximum(values, 1e-16) * count) / units[:, None]
-        return np.asarray((basis @ root.reshape(self.outputs, basis.shape[1], -1)).reshape(-1, len(root)))
+        def derivatives(rows: Batch) -> tuple[Array, Array]:
+            eta = linear_predictor(rows, solution.values)
+            return rows.weigh(family.score(rows.y, eta)), rows.weigh(family.information(rows.y, eta))
 
-    def _add_errors(self, fit: Fit, solution: Coefficients, best: Point) -> None:
-        family, inverse = self.family, self._inverse_information(best)
-        dispersion, freedom = fit.metrics["dispersion"], fit.metrics["df_residual"]
-        if wants_sandwich(self.data):
+        freedom = deviance.degrees_of_freedom if family.dispersion == "estimated" else None
+        return self._sandwich_type(self.data, asked, root, derivatives).applied(solution, freedom, found)
 
-            def derivatives(batch: Batch) -> tuple[Array, Array]:
-                eta = linear_predictor(batch.x, solution.values)
-                return batch.weigh(family.score(batch.y, eta)), batch.weigh(family.information(eta))
+    _sandwich_type = Sandwich
 
-            fit.solution = replace(solution, freedom=freedom if family.estimates_scale else None)
-            Sandwich(self.data, inverse, derivatives).apply(fit)
-            return
-        widened = not family.estimates_scale and self.spec.se is None and dispersion > 1
-        if not widened and not family.estimates_scale:
-            fit.solution, fit.errors = replace(solution, spread=inverse), {"standard_errors": "classical"}
-        elif math.isfinite(dispersion):
-            fit.solution = replace(solution, spread=inverse * math.sqrt(dispersion), freedom=freedom)
-            fit.errors = {"standard_errors": "quasi-poisson" if widened else "classical"}
-        if widened and dispersion > _NOTABLE_DISPERSION:
-            design = self.data.design
-            tallied = (
-                f" If {quoted(design.weights)} counts rows, use --frequency, not --weights."
-                if design.weights
-                else ""
-            )
-            message = (
-                f"The counts in {quoted(design.target.name)} vary {dispersion:.3g} times as much as "
-                f"Poisson's, so the standard errors are widened. --se classical does not.{tallied}"
-            )
-            fit.notices.append(Notice("overdispersed", message))
+    def _information(self, family: Family, best: Point) -> Array:
+        """About w, for each observation. The Hessian is that only for a canonical link with no penalty."""
+        if family.is_canonical and not self.is_firth:
+            return np.asarray(best.hessian)
+        loss = self._loss(family, self.data.reduce, self.data.observations, InformationLoss)
+        return np.asarray(loss.at(best.w, 2).hessian)
+
+    def _inverse_information(self, family: Family, best: Point) -> Array:
+        """F, where F Fᵀ inverts the information about the values."""
+        information = self._information(family, best)
+        units = np.sqrt(information.diagonal())
+        values, vectors = np.linalg.eigh(information / np.outer(units, units))
+        values = np.maximum(values, np.finfo(float).eps) * self.data.observations
+        return self._to_design(vectors / np.sqrt(values) / units[:, None])

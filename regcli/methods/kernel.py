@@ -13,14 +13,16 @@ from regcli.compute.parallel import ordered_map, total
 from regcli.core import limits, progress
 from regcli.core.errors import DataError
 from regcli.core.report import Notice
-from regcli.estimation.estimator import Fit, Params, Path
+from regcli.estimation.estimator import Estimates, Path
 from regcli.estimation.local import LocalEstimator, Points
+from regcli.results.fit import Params
 from regcli.stats.metrics import Errors
 
 EXACT_ROWS = 10_000
 _TUNING_LANDMARKS = 1000
 """Tuning fits all the rows, since more rows bear a narrower kernel; past this many, through landmarks."""
 _FEWEST_HELD_OUT = 500
+_NEGLIGIBLE_EIGENVALUE = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class KernelSum(Points):
             result *= products
         return np.asarray(result)
 
-    def predict(self, x: Array) -> Array:
+    def _predict(self, x: Array) -> Array:
         queries = self.placed(x)
         parts = slices(len(queries), max(64, (1 << 19) // len(self.points)))
         sums = ordered_map(lambda part: self.similarities(queries[part], self.points) @ self.dual, parts)
@@ -59,11 +61,14 @@ class KernelSum(Points):
 class KernelRidge(LocalEstimator):
     solution_type = KernelSum
     grid_step, steps_at_once = 4.0, 1
+    default_degree = 3
 
     @cached_property
     def scaling(self) -> tuple[Array, Array]:
         centre, unit = super().scaling
-        if self.spec.no_standardize and self.spec.kernel != "rbf":  # inner products depend on the origin
+        if (
+            self.parameters.no_standardize and self.parameters.kernel != "rbf"
+        ):  # inner products depend on the origin
             shift, scale = self.data.design.affine
             centre = -shift / scale
         return centre, unit
@@ -96,24 +101,33 @@ class KernelRidge(LocalEstimator):
         return self.data.count <= 3000
 
     def _template(self, points: Array, gamma: float | None, dual: Array | None = None) -> KernelSum:
-        spec, mean = self.spec, float(self.data.summary.mean[-1])
+        asked, mean = self.parameters, float(self.data.summary.mean[-1])
         dual = np.empty(0) if dual is None else dual
         return KernelSum(
-            *self.scaling, points, dual, mean, spec.kernel, gamma or 1.0, spec.coef0, spec.degree or 3
+            *self.scaling,
+            points,
+            dual,
+            mean,
+            asked.kernel,
+            gamma or 1.0,
+            asked.coef0,
+            asked.degree or self.default_degree,
         )
 
     def solve(self) -> KernelSum:
         if self.data.count > EXACT_ROWS:
-            template, duals = self._approximate(self._landmarks, self.spec.gamma, [self.spec.lambda_ or 0.0])
+            template, duals = self._approximate(
+                self._landmarks, self.parameters.gamma, [self.parameters.lambda_ or 0.0]
+            )
             return replace(template, dual=duals[0])
         limits.require_memory(
             1.2 * self.data.count**2, "An exact kernel fit", "Use fewer rows, or --method knn."
         )
         rows = self.placed(self.data.arrays())
-        template = self._template(rows.x, self.spec.gamma)
-        ridge = (self.spec.lambda_ or 0.0) / rows.weigh(np.ones(len(rows)))
+        template = self._template(rows.x, self.parameters.gamma)
+        ridge = (self.parameters.lambda_ or 0.0) / rows.weigh(np.ones(len(rows)))
         return self._template(
-            rows.x, self.spec.gamma, _solve_exactly(template, ridge, rows.y - template.mean)
+            rows.x, self.parameters.gamma, _solve_exactly(template, ridge, rows.y - template.mean)
         )
 
     def _approximate(
@@ -123,7 +137,7 @@ class KernelRidge(LocalEstimator):
         landmarks = self.placed(self.data.thinned(size).arrays()).x
         template = self._template(landmarks, gamma)
         values, vectors = np.linalg.eigh(_checked(template.similarities(landmarks, landmarks)))
-        kept = np.abs(values) > 1e-11 * np.abs(values).max()
+        kept = np.abs(values) > _NEGLIGIBLE_EIGENVALUE * np.abs(values).max()
         whiten = vectors[:, kept] / np.sqrt(np.abs(values[kept]))
 
         def products(rows: Batch) -> Array:
@@ -147,7 +161,7 @@ class KernelRidge(LocalEstimator):
         solved = [_solve_small(cross[:-1, :-1], ridge * signs, cross[:-1, -1]) for ridge in ridges]
         return template, np.array(solved) @ whiten.T
 
-    def explain(self) -> Fit:
+    def explain(self) -> Estimates:
         fit = super().explain()
         solution, count = fit.solution, self.data.count
         assert isinstance(solution, KernelSum)
@@ -155,28 +169,30 @@ class KernelRidge(LocalEstimator):
             fit.solver, fit.params["landmarks"] = "nystroem", len(solution.points)
             message = f"Past {EXACT_ROWS:,} rows the kernel is approximated, here by Nyström's method on"
             fit.notices.append(Notice("approximate", f"{message} {len(solution.points):,} random rows."))
-        elif not fit.metrics and self.spec.lambda_:
+        elif not fit.metrics and self.parameters.lambda_:
             rows = self.data.arrays()  # the residuals are λα, at no further cost
-            residuals = self.spec.lambda_ * solution.dual / rows.weigh(np.ones(count))
+            residuals = self.parameters.lambda_ * solution.dual / rows.weigh(np.ones(count))
             fit.metrics = Errors.of(rows.y - residuals, rows).metrics()
         return fit
 
     def grid(self) -> list[Params]:
-        spec, tuned = self.spec, self.tunable(self.spec)
+        asked, tuned = self.parameters, self.tunable(self.spec)
         reach = self.radius**2 + float(
             np.square((self.data.summary.mean[:-1] - self.scaling[0]) / self.scaling[1]).sum()
         )
         sharpest = (
-            (256 if self.data.width == 1 else 16 if self.data.width < 5 else 4) if spec.kernel == "rbf" else 1
+            (256 if self.data.width == 1 else 16 if self.data.width < 5 else 4)
+            if asked.kernel == "rbf"
+            else 1
         )
         widths = [4.0**power for power in range(-3, 5) if 4.0**power <= sharpest]
-        unit = self.radius**2 if spec.kernel == "rbf" else reach
-        gammas = [float(f"{width / unit:.2g}") for width in widths] if "gamma" in tuned else [spec.gamma]
-        size = (reach if spec.kernel == "linear" else 1) * self.data.summary.weight / self.data.observations
+        unit = self.radius**2 if asked.kernel == "rbf" else reach
+        gammas = [float(f"{width / unit:.2g}") for width in widths] if "gamma" in tuned else [asked.gamma]
+        size = (reach if asked.kernel == "linear" else 1) * self.data.summary.weight / self.data.observations
         ridges = (
             [float(f"{size * 10.0**power:.1g}") for power in range(2, -6, -1)]
             if "lambda_" in tuned
-            else [spec.lambda_]
+            else [asked.lambda_]
         )
         return [{"gamma": gamma, "lambda_": ridge} for gamma in gammas for ridge in ridges]
 
@@ -188,8 +204,8 @@ class KernelRidge(LocalEstimator):
         else:
             rows = self.placed(self.data.arrays())
             solved = list(ordered_map(lambda row: self._exact_duals(rows, *row), ridges))
-        return lambda x: np.vstack(
-            [duals @ t.similarities(t.points, t.placed(x)) + t.mean for t, duals in solved]
+        return lambda rows: np.vstack(
+            [duals @ t.similarities(t.points, t.placed(rows.x)) + t.mean for t, duals in solved]
         )
 
     def _exact_duals(

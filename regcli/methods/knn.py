@@ -11,9 +11,10 @@ from regcli.compute.arrays import Array, slices
 from regcli.compute.parallel import ordered_map
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
-from regcli.estimation.estimator import Params, Path
+from regcli.estimation.estimator import Path
 from regcli.estimation.local import LocalEstimator, Points, weighted_lines
 from regcli.options.spec import Spec
+from regcli.results.fit import Params
 
 _NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 _TREE_DIMENSIONS = 10
@@ -38,7 +39,7 @@ class NearestRows(Points):
     spare_votes: float
     """Shared evenly among the classes, so that no class is called impossible."""
 
-    def predict(self, x: Array) -> Array:
+    def _predict(self, x: Array) -> Array:
         return np.asarray(self.predict_each(x, [int(self.neighbors)])[0])
 
     @cached_property
@@ -150,23 +151,23 @@ class Neighbours(LocalEstimator):
         return 5e-7 * count + count / 5 * self._query_seconds(30) + tuning * bool(self.tunable(self.spec))
 
     def is_cheap_to_score(self) -> bool:
-        return self.data.count * self._query_seconds(self.spec.neighbors or 1) < 0.1
+        return self.data.count * self._query_seconds(self.parameters.neighbors or 1) < 0.1
 
     def solve(self) -> NearestRows:
-        spec, classes = self.spec, self.data.classes
+        asked, classes = self.parameters, self.data.classes
         # A fold with fewer rows than that uses all that it has.
-        if (spec.neighbors or 0) > (rows_in_all := self.data.training.profile.observations):
+        if (asked.neighbors or 0) > (rows_in_all := self.data.training.profile.observations):
             raise DataError(
-                f"--neighbors {spec.neighbors} is more than the {rows_in_all:,} training rows. Lower it."
+                f"--neighbors {asked.neighbors} is more than the {rows_in_all:,} training rows. Lower it."
             )
-        if classes and spec.aggregate in ("linear", "lwlr"):
+        if classes and asked.aggregate in ("linear", "lwlr"):
             raise UsageError("For classes, neighbours vote: use --aggregate mean or distance.")
         rows = self.placed(self.data.arrays())
         points, point_of = _distinct(rows.x)
         counts, weights = np.bincount(point_of, rows.repeats) * 1.0, np.bincount(point_of, rows.weights) * 1.0
         values = [rows.y == label for label in range(classes)] or [rows.y]
         targets = np.array([np.bincount(point_of, rows.weigh(value)) for value in values]) / weights
-        targets, size = targets if classes else targets[0], spec.neighbors or 1
+        targets, size = targets if classes else targets[0], asked.neighbors or 1
         return NearestRows(
             *self.scaling,
             points,
@@ -174,14 +175,14 @@ class Neighbours(LocalEstimator):
             weights,
             targets,
             size,
-            spec.distance,
-            spec.aggregate,
-            spec.tau,
+            asked.distance,
+            asked.aggregate,
+            asked.tau,
             spare_votes=1.0 if classes else 0.0,
         )
 
     def grid(self) -> list[Params]:
-        lines = self.spec.aggregate in ("linear", "lwlr")
+        lines = self.parameters.aggregate in ("linear", "lwlr")
         count = self.data.observations
         most = max(1, min(count // 2, 400 if lines else max(50, min(300, round(count**0.5)))))
         least = min(self.data.width + 2, most) if lines else 1
@@ -194,7 +195,7 @@ class Neighbours(LocalEstimator):
 
     def path(self, grid: Sequence[Params]) -> Path:
         solution = self.solve()
-        return lambda x: solution.predict_each(x, [point["neighbors"] for point in grid])
+        return lambda rows: solution.predict_each(rows.x, [point["neighbors"] for point in grid])
 
 
 def _least(values: Array, count: int) -> Array:

@@ -9,8 +9,9 @@ import numpy as np
 from regcli.compute.arrays import Array, slices
 from regcli.compute.parallel import ordered_map
 from regcli.core import progress
-from regcli.estimation.estimator import Params, Path
+from regcli.estimation.estimator import Path
 from regcli.estimation.local import LocalEstimator, Points, line_at_origin, weighted_lines
+from regcli.results.fit import Params
 
 _MOST_MOMENT_CELLS = 1 << 25
 _LEAST_LOG_WEIGHT = -80.0
@@ -29,7 +30,7 @@ class WeightedRows(Points):
     weights: Array | None
     tau: float
 
-    def predict(self, x: Array) -> Array:
+    def _predict(self, x: Array) -> Array:
         return np.asarray(self.predict_each(x, [self.tau])[0])
 
     @cached_property
@@ -124,7 +125,7 @@ class LocalLines(LocalEstimator):
 
     def solve(self) -> WeightedRows:
         rows = self.placed(self.data.arrays())
-        return WeightedRows(*self.scaling, rows.x, rows.y, rows.weights, self.spec.tau or 1.0)
+        return WeightedRows(*self.scaling, rows.x, rows.y, rows.weights, self.parameters.tau or 1.0)
 
     def grid(self) -> list[Params]:
         smallest = min(0.1, max(0.002, self.data.count ** (-1 / max(self.data.width, 1)) / 2))
@@ -132,4 +133,4 @@ class LocalLines(LocalEstimator):
 
     def path(self, grid: Sequence[Params]) -> Path:
         solution = self.solve()
-        return lambda x: solution.predict_each(x, [point["tau"] for point in grid])
+        return lambda rows: solution.predict_each(rows.x, [point["tau"] for point in grid])

@@ -7,25 +7,30 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Notice
-from regcli.data.dataset import Dataset
-from regcli.estimation.estimator import Fit, Solution
-from regcli.linear.coefficients import Coefficients, dependence_notices, estimates_table, rounding_noise
+from regcli.estimation.estimator import Estimates
+from regcli.estimation.solution import Covariance, Solution
+from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import Coordinates
-from regcli.linear.covariance import Derivatives, Sandwich, wants_sandwich
+from regcli.linear.dependence import dependence_notices, undetermined_directions
 from regcli.linear.least_squares import (
     COMPARED_CONDITION,
     REPORTED_CONDITION,
     LeastSquares,
     least_squares,
-    undetermined_directions,
+    rounding_noise,
     with_intercept,
 )
 from regcli.linear.refinement import refine
-from regcli.linear.squares import NEAR_PERFECT, SquaredError, line_of
+from regcli.linear.robust_errors import Sandwich
+from regcli.linear.squares import NEAR_PERFECT, SquaredError
 from regcli.options.registry import is_iterative
+from regcli.results.fit import ErrorKind
 from regcli.solvers import direct
 from regcli.stats import inference
-from regcli.stats.families import linear_predictor
+
+_FEW_CELLS, _FEW_CELLS_IN_A_GROUP = 400_000, 5_000
+"""Up to here the most exact route costs nothing to speak of, unless groups are fitted by the hundred."""
+_UNSOUND_NORMAL_EQUATIONS = 1e10
 
 
 class Ordinary(SquaredError):
@@ -35,37 +40,41 @@ class Ordinary(SquaredError):
     def solve(self) -> Solution:
         if is_iterative(self.spec):
             return self._iterate().solution
-        return line_of(self._exact(self.spec.solver, COMPARED_CONDITION).values)
+        return Coefficients.of_line(self._exact(self.spec.solving.solver, COMPARED_CONDITION).values)
 
-    def explain(self) -> Fit:
-        data, spec = self.data, self.spec
-        # On few rows the most exact route costs nothing to speak of, unless groups are fitted by the hundred.
-        few = data.cells <= (5_000 if spec.by else 400_000)
-        solver = "auto" if is_iterative(spec) else spec.solver
+    def explain(self) -> Estimates:
+        data, spec, asked = self.data, self.spec, self.spec.solving.solver
+        few = data.cells <= (_FEW_CELLS_IN_A_GROUP if spec.columns.by else _FEW_CELLS)
+        solver = "auto" if is_iterative(spec) else asked
         exact = self._exact("qr" if solver == "auto" and few else solver, REPORTED_CONDITION)
-        fit = self._iterate() if is_iterative(spec) else Fit(line_of(exact.values), exact.solver)
-        fit.kept, condition = exact.factorised.kept, exact.factorised.condition
-        fit.notices[:0] = dependence_notices(data, exact.problem, exact.factorised)
-        solution, estimates, sse = fit.solution, None, None
+        found = (
+            self._iterate()
+            if is_iterative(spec)
+            else Estimates(Coefficients.of_line(exact.values), exact.solver)
+        )
+        found.kept, condition = exact.factorised.kept, exact.factorised.condition
+        found.notices[:0] = dependence_notices(data, exact)
+        solution, plain_values, sse = found.solution, None, None
         assert isinstance(solution, Coefficients)
         near_perfect = data.summary.sse(solution.values)[0] < NEAR_PERFECT * exact.problem.squares[-1]
-        if spec.solver in ("auto", "qr") and (few or near_perfect or condition > REPORTED_CONDITION):
-            values, estimates, sse = refine(data, exact.values, exact.inverse, condition)
-            solution = line_of(values)
-        elif spec.solver == "normal" and condition > 1e10 and fit.kept.all():
-            fit.notices.append(
+        if asked in ("auto", "qr") and (few or near_perfect or condition > REPORTED_CONDITION):
+            values, plain_values, sse = refine(data, exact.values, exact.inverse, condition)
+            solution = Coefficients.of_line(values)
+        elif asked == "normal" and condition > _UNSOUND_NORMAL_EQUATIONS and found.kept.all():
+            found.notices.append(
                 Notice("ill-conditioned", "The normal equations lose digits here. Drop --solver.")
             )
-        fit.metrics = self._metrics(solution, sse)
-        fit.solution = solution = replace(solution, undetermined=undetermined_directions(data, exact))
-        if fit.run is None or (fit.run.converged and not spec.early_stop):
-            self._add_inference(fit, solution, exact)
-        shown = fit.solution
-        if exact.rank < fit.kept.sum() + data.design.intercept:
+        found.metrics = self._metrics(solution, sse)
+        solution = replace(solution, undetermined=undetermined_directions(data, exact))
+        is_optimal = found.run is None or (found.run.converged and not spec.solving.early_stop)
+        if is_optimal and data.observations > exact.rank:
+            solution = self._with_inference(found, solution, exact)
+        shown = solution
+        if exact.rank < found.kept.sum() + data.design.intercept:
             # The least-norm coefficients of dependent terms estimate nothing, so they have no errors.
-            shown, fit.errors = solution, {}
-        fit.coefficients = estimates_table(data.design, shown, fit.kept, spec.level, estimates)
-        return fit
+            shown, found.errors = solution.without_inference(), ErrorKind()
+        coefficients = shown.table(data.design, spec.inference.level, found.kept, plain_values)
+        return replace(found, solution=solution, coefficients=coefficients)
 
     def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
         exact = least_squares(self.data)
@@ -86,43 +95,42 @@ class Ordinary(SquaredError):
         values, inverse = coordinates.to_design(values[:, None])[:, 0], coordinates.to_design(inverse)
         return LeastSquares(solver, coordinates.problem, factorised, values, inverse)
 
-    def _add_inference(self, fit: Fit, solution: Coefficients, exact: LeastSquares) -> None:
-        data, count, sse = self.data, self.data.observations, fit.metrics["sse"]
-        freedom, terms = count - exact.rank, exact.rank - data.design.intercept
-        if freedom <= 0:
-            return
+    def _with_inference(self, found: Estimates, solution: Coefficients, exact: LeastSquares) -> Coefficients:
+        """It also adds the kind of errors and the tests' figures to `found`."""
+        data, count, sse = self.data, self.data.observations, found.metrics["sse"]
+        freedom, slopes = count - exact.rank, exact.rank - data.design.intercept
         sigma = math.sqrt(sse / freedom)
-        fit.solution = tested = replace(solution, spread=sigma * exact.inverse, freedom=freedom, sigma=sigma)
-        fit.errors = {"standard_errors": "classical"}
-        statistic = np.float64(exact.problem.squares[-1] - sse) / terms / sigma**2 if terms else np.nan
-        if wants_sandwich(data):
-            Sandwich(data, exact.inverse, _derivatives(solution), least_squares=True).apply(fit)
-            tested = fit.solution
-            statistic = _wald(tested, exact, data) if 0 < terms <= (tested.freedom or 0) else np.nan
-        likelihood = float(inference.gaussian_log_likelihood(sse, count, exact.problem.log_weights))
-        fit.metrics |= {
-            "adj_r2": 1 - (1 - fit.metrics["r2"]) * (count - data.design.intercept) / freedom,
+        tested = replace(solution, covariance=Covariance(sigma * exact.inverse, freedom), sigma=sigma)
+        found.errors = ErrorKind("classical")
+        statistic = np.float64(exact.problem.squares[-1] - sse) / slopes / sigma**2 if slopes else math.nan
+        if self.spec.inference.is_robust:
+
+            def derivatives(rows: Batch) -> tuple[Array, Array]:
+                return rows.weigh(rows.y - solution.predict(rows))[None], rows.weigh(
+                    np.ones((1, 1, len(rows)))
+                )
+
+            sandwich = Sandwich(data, self.spec.inference, exact.inverse, derivatives, least_squares=True)
+            tested = sandwich.applied(tested, freedom, found)
+            statistic = _wald_f(tested, exact.factorised.kept, slopes)
+        assert tested.covariance is not None
+        log_likelihood = float(inference.gaussian_log_likelihood(sse, count, exact.problem.log_weights))
+        found.metrics |= {
+            "adj_r2": 1 - (1 - found.metrics["r2"]) * (count - data.design.intercept) / freedom,
             "sigma": sigma,
             "deviance": sse,
             "df_residual": freedom,
-            **inference.f_test(float(statistic), terms, tested.freedom or freedom),
-            **inference.criteria(likelihood, exact.rank + 1, count),
+            "f_statistic": float(statistic),
+            "f_p_value": inference.f_p(statistic, slopes, tested.covariance.test_freedom),
+            **inference.likelihood_metrics(log_likelihood, exact.rank + 1, count),
         }
+        return tested
 
 
-def _derivatives(solution: Coefficients) -> Derivatives:
-    def derivatives(batch: Batch) -> tuple[Array, Array]:
-        residuals = batch.y - linear_predictor(batch.x, solution.values)
-        return batch.weigh(residuals), batch.weigh(np.ones((1, 1, len(batch))))
-
-    return derivatives
-
-
-def _wald(solution: Coefficients, exact: LeastSquares, data: Dataset) -> float:
+def _wald_f(solution: Coefficients, kept: Array, slopes: int) -> float:
     """The F statistic for all the slopes, under a robust covariance."""
-    assert solution.spread is not None
-    slopes = np.r_[False, exact.factorised.kept]
-    if solution.blind is not None:
+    covariance, rows = solution.covariance, np.r_[False, kept]
+    if covariance is None or covariance.blind is not None or not 0 < slopes <= covariance.test_freedom:
         return math.nan
-    whitened = np.linalg.lstsq(solution.spread[slopes], solution.values[slopes, 0])[0]
-    return float(whitened @ whitened / (exact.rank - data.design.intercept))
+    whitened = np.linalg.lstsq(covariance.root[rows], solution.values[rows, 0])[0]
+    return float(whitened @ whitened / slopes)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from regcli.compute.arrays import Array
-from regcli.estimation.estimator import Fit, Params, Solution
-from regcli.linear.coefficients import CoefficientPath, Coefficients, estimates_table
+from regcli.estimation.estimator import Estimates
+from regcli.estimation.solution import Solution
+from regcli.linear.coefficients import CoefficientPath, Coefficients
 from regcli.linear.coordinates import Coordinates, penalty_grid, penalty_weights
 from regcli.linear.least_squares import COMPARED_CONDITION, REPORTED_CONDITION
-from regcli.linear.squares import SquaredError, line_of
+from regcli.linear.squares import SquaredError
 from regcli.options.registry import SOLVERS, is_iterative
+from regcli.results.fit import Params
 from regcli.solvers import direct
 from regcli.solvers.active_set import ActiveSet
 from regcli.stats.summary import Summary
@@ -25,13 +27,11 @@ class Penalised(SquaredError):
     def solve(self) -> Solution:
         return self._fit(COMPARED_CONDITION).solution
 
-    def explain(self) -> Fit:
+    def explain(self) -> Estimates:
         fit, data = self._fit(REPORTED_CONDITION), self.data
         assert isinstance(fit.solution, Coefficients)
         fit.metrics = self._metrics(fit.solution)
-        fit.coefficients = estimates_table(
-            data.design, fit.solution, np.ones(data.width, bool), self.spec.level
-        )
+        fit.coefficients = fit.solution.table(data.design, self.spec.inference.level)
         return fit
 
     def grid(self) -> list[Params]:
@@ -46,21 +46,24 @@ class Penalised(SquaredError):
         slopes = self._shrunk(self._problem(coordinates), [point["lambda_"] for point in grid])
         return CoefficientPath(coordinates.to_design(self._completed(coordinates, slopes)))
 
-    def _fit(self, condition: float) -> Fit:
+    def slopes_along(self, grid: Sequence[Params]) -> Array:
+        return self.path(grid).values[1:]
+
+    def _fit(self, condition: float) -> Estimates:
         if is_iterative(self.spec):
             return self._iterate()
         coordinates, values, solver = self._exact(condition)
-        return Fit(line_of(coordinates.to_design(values)), solver)
+        return Estimates(Coefficients.of_line(coordinates.to_design(values)), solver)
 
     def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
         return coordinates.free(), self._exact(COMPARED_CONDITION)[1][coordinates.free(), 0]
 
     def _exact(self, condition: float) -> tuple[Coordinates, Array, str]:
         """The coordinates, a column of values in them, and the solver used."""
-        data, strength = self.data, self.spec.lambda_ or 0.0
+        data, strength = self.data, self.parameters.lambda_ or 0.0
         l1, l2 = penalty_weights(self.spec, strength, data.summary)
-        asked = self.spec.solver if self.spec.solver in ("qr", "normal", "svd") else None
-        for solver in [asked] if asked else ["cd"] if l1 else ["normal", "qr"]:
+        asked, automatic = self.spec.solving.solver, ["cd"] if l1 else ["normal", "qr"]
+        for solver in [asked] if asked in ("qr", "normal", "svd") else automatic:
             coordinates = self._coordinates(
                 data.factored_summary if solver in ("qr", "svd") else data.summary
             )
@@ -75,11 +78,11 @@ class Penalised(SquaredError):
 
     def _problem(self, coordinates: Coordinates) -> Summary:
         """A penalised intercept becomes a term like the others."""
-        return coordinates.summary.with_ones() if self.spec.penalize_intercept else coordinates.problem
+        return coordinates.summary.with_ones() if self.parameters.penalize_intercept else coordinates.problem
 
     def _completed(self, coordinates: Coordinates, slopes: Array) -> Array:
         """With the intercept, if centring took it out."""
-        if self.spec.penalize_intercept:
+        if self.parameters.penalize_intercept:
             return slopes
         mean = coordinates.summary.mean * coordinates.intercept
         return np.vstack([mean[-1] - mean[:-1] @ slopes, slopes])

@@ -12,7 +12,7 @@ from regcli.model.migrations import STEPS
 from regcli.reading.source import standard_input
 
 FORMAT = "regcli-model"
-VERSION = 2
+VERSION = 3
 
 
 def _checksum(text: str) -> str:

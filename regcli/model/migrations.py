@@ -1,15 +1,20 @@
 """Saved models of earlier formats, brought up to date. Each step keeps the model's predictions."""
 
 from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import numpy as np
 
 from regcli.core.report import Json
+from regcli.core.text import is_plain_number
 
 
 def _from_1(model: Json) -> None:
     columns = [model["by"]["column"]] if model["by"] else []
     for predictor in model["predictors"]:
         columns += predictor["design"]["columns"]
-        if model["method"] == "knn":
+        if "neighbors" in predictor["solution"]:
             predictor["solution"]["spare_votes"] = 0.0
     for column in columns:
         column["narrows"] = True
@@ -26,7 +31,7 @@ def _name_standard_errors(fit: Json, solution: Json) -> None:
     if solution.get("spread") is None:
         fit["standard_errors"] = None
     elif typed is None:
-        widened = fit["method"] == "poisson" and solution["freedom"] is not None
+        widened = solution["family"] == "poisson" and solution["freedom"] is not None
         fit["standard_errors"] = "quasi-poisson" if widened else "classical"
     elif typed.startswith("clustered by "):
         name, clusters = typed.removeprefix("clustered by "), int(solution["freedom"]) + 1
@@ -35,5 +40,57 @@ def _name_standard_errors(fit: Json, solution: Json) -> None:
         fit["lags"] = int(4 * (fit["n"] / 100) ** (2 / 9))
 
 
-STEPS: dict[int, Callable[[Json], None]] = {1: _from_1}
+_FAMILIES_OF_2: dict[str, Json] = {
+    "gaussian": {"distribution": "gaussian", "link": "identity"},
+    "poisson": {"distribution": "poisson", "link": "log"},
+    "gamma": {"distribution": "gamma", "link": "log"},
+    "binomial": {"distribution": "binomial", "link": "logit"},
+    "multinomial": {"distribution": "multinomial", "link": "logit", "reference": True},
+    "symmetric multinomial": {"distribution": "multinomial", "link": "logit", "reference": False},
+}
+
+
+def _from_2(model: Json) -> None:
+    classes = {label for part in model["predictors"] for label in part["design"]["target"]["levels"] or ()}
+    model["classes"] = sorted(sorted(classes), key=float if all(map(is_plain_number, classes)) else str)
+    for fit, predictor in zip(
+        model["report"].get("groups", [model["report"]]), model["predictors"], strict=True
+    ):
+        design, solution = predictor["design"], predictor["solution"]
+        design["inputs"], design["features"] = design.pop("columns"), design.pop("variables")
+        design["terms"] = _terms_of_columns(design["terms"])
+        for role in ("weights", "frequency"):
+            design[role] = {"name": design[role]} if design.get(role) else None
+        if "family" in solution:
+            family = solution["family"] = _FAMILIES_OF_2[solution["family"]]
+            covariance = {"root": solution["spread"], "degrees_of_freedom": solution["freedom"]}
+            solution["covariance"] = solution["spread"] and covariance | {"blind": solution.get("blind")}
+            if family["link"] != "identity" and family.get("reference", True):
+                _add_ratios(fit["coefficients"])
+
+
+def _terms_of_columns(columns: list[list[list[Any]]]) -> list[Json]:
+    """Format 2 listed the matrix's columns. A term's are consecutive, and differ only in their levels."""
+
+    def without_levels(factors: list[list[Any]]) -> list[tuple[str, int | None]]:
+        return [(name, None if isinstance(detail, str) else int(detail)) for name, detail in factors]
+
+    terms = []
+    for shape, run in groupby(columns, without_levels):
+        levels = [list(dict.fromkeys(detail for _, detail in factors)) for factors in zip(*run, strict=True)]
+        encodings = [
+            {"variable": name, "powers": [power]} if power else {"variable": name, "levels": own}
+            for (name, power), own in zip(shape, levels, strict=True)
+        ]
+        terms.append({"encodings": encodings})
+    return terms
+
+
+def _add_ratios(coefficients: list[Json]) -> None:
+    for row in coefficients:
+        for ratio, log in (("ratio", "estimate"), ("ratio_low", "conf_low"), ("ratio_high", "conf_high")):
+            row[ratio] = None if row[log] is None else float(np.exp(row[log]))
+
+
+STEPS: dict[int, Callable[[Json], None]] = {1: _from_1, 2: _from_2}
 """For each earlier version, what changes a model in place into the next."""

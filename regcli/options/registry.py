@@ -1,10 +1,61 @@
-"""The methods and solvers. Entries name their implementations, which load on first use."""
+"""The methods and solvers, with what each can do. Implementations are named, and load on first use.
 
-from dataclasses import dataclass
+Code outside `methods/` asks an entry for its traits and options, and never tests its name.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Flag, auto
 from importlib import import_module
 from typing import Any, Literal
 
+from regcli.options.groups import Parameters
 from regcli.options.spec import Spec
+
+Target = Literal["number", "count", "positive", "two classes", "classes", "ordered classes", "any"]
+SHRINKING = ("ridge", "lasso", "elastic-net")
+"""The penalties that have a strength. Firth's has none, and leaves the usual inference standing."""
+
+
+class Trait(Flag):
+    """A method gets no shortcut and no kind of data that it does not claim here."""
+
+    BASELINE = auto()
+    """It ignores the features."""
+    LOCAL = auto()
+    """It works by distances, and so stores training rows."""
+    LEAST_SQUARES = auto()
+    """It needs only the rows' summary, so the direct solvers and a cluster can fit it."""
+    CLOSED_FORM = auto()
+    """One linear solve fits it."""
+    PROJECTION = auto()
+    """Its fit is the plain projection of y, which has exact intervals and leave-one-out errors."""
+    DESCENDS = auto()
+    """The iterative solvers can minimise its objective."""
+    LIKELIHOOD = auto()
+    """Without a penalty, it has an AIC and a BIC."""
+    SEARCHED_BY_SQUARES = auto()
+    """Least squares may stand in for it while `select` orders the features."""
+    OFFSETS = auto()
+    PROPORTIONS = auto()
+    ON_REQUEST = auto()
+    """It stays out of the plain `cv`, where a twin predicts nearly the same."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What else must be asked for before an option applies."""
+
+    words: str
+    holds: Callable[[Parameters], bool]
+
+
+def _either(*words: str) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def _with(option: str, *values: str) -> Condition:
+    return Condition(f"with --{option} {_either(*values)}", lambda given: getattr(given, option) in values)
 
 
 def _load(package: str, implementation: str) -> Any:
@@ -17,16 +68,23 @@ class Method:
     name: str
     implementation: str
     objective: str
-    options: str
-    """The fields of Spec that it takes, beyond those that every method takes."""
-    target: Literal["number", "count", "positive", "two classes", "classes", "any"] = "number"
-    family: str | None = None
-    """The loss that the solvers minimise; None if the method has an algorithm of its own."""
+    options: set[str]
+    """Those that it takes, beyond the ones that every method takes."""
+    traits: Trait = Trait(0)
+    target: Target = "number"
+    family: tuple[str, str] | None = None
+    """The distribution and the link of a generalised model."""
     penalty: str | None = None
-    local: bool = False
-    """Whether it works by distances, and so stores training rows."""
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
     metric: str | None = None
     """What it is judged by, where the usual metric would reward another aim than its own."""
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.traits
+
+    @property
+    def classifies(self) -> bool:
+        return self.target in ("two classes", "classes", "ordered classes")
 
     def estimator(self) -> Any:
         return _load("methods", self.implementation)
@@ -37,9 +95,9 @@ class Solver:
     name: str
     implementation: str
     about: str
-    options: str = ""
-    penalties: tuple[str | None, ...] = (None, "ridge", "lasso", "elastic-net")
-    squared_only: bool = False
+    options: set[str] = field(default_factory=set)
+    penalties: tuple[str | None, ...] = (None, *SHRINKING)
+    needs: Trait = Trait.DESCENDS
     stochastic: bool = False
 
     @property
@@ -50,76 +108,132 @@ class Solver:
         return _load("solvers", self.implementation)
 
 
-_TERMS = "degree no_intercept weights"
-_LINEAR = f"{_TERMS} log_target no_standardize diagnose"
-_PENALTY = "lambda_ penalize_intercept"
-_ERRORS = "se cluster lags level"
-_SHRUNK = f"{_LINEAR} {_PENALTY}"
-_GLM = f"{_TERMS} no_standardize diagnose penalty l1_ratio {_PENALTY} {_ERRORS}"
-_ROBUST = f"{_TERMS} log_target diagnose {_ERRORS}"
-_LOCAL = "no_standardize log_target weights"
+_TERMS = {"degree", "reference", "no_intercept", "weights", "diagnose"}
+_ERRORS = {"se", "cluster", "lags", "level"}
+_PENALTY = {"lambda_", "penalize_intercept"}
+_LINEAR = _TERMS | {"log_target", "no_standardize"}
+_GLM = _TERMS | _ERRORS | _PENALTY | {"no_standardize", "penalty", "l1_ratio"}
+_CLASSIFIER = _GLM | {"classes"}
+_LOG_LINEAR = _GLM | {"exposure"}
+_ROBUST = _TERMS | _ERRORS | {"log_target"}
+_LOCAL = {"no_standardize", "log_target", "weights"}
+
+_SQUARES = Trait.LEAST_SQUARES | Trait.DESCENDS | Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS
+_GENERALISED = Trait.DESCENDS | Trait.LIKELIHOOD | Trait.OFFSETS
+
+_PENALISED = {
+    **dict.fromkeys(_PENALTY, _with("penalty", *SHRINKING)),
+    "l1_ratio": _with("penalty", "elastic-net"),
+    **dict.fromkeys(_ERRORS, Condition("without a penalty", lambda given: given.penalty not in SHRINKING)),
+}
+# Firth's penalty reduces bias only under a canonical link.
+_NOT_CANONICAL = _PENALISED | {
+    "penalty": Condition(f"as {_either(*SHRINKING)}", lambda given: given.penalty != "firth")
+}
+_BY_KERNEL = {
+    "degree": _with("kernel", "poly"),
+    "coef0": _with("kernel", "poly", "tanh"),
+    "gamma": _with("kernel", "rbf", "poly", "tanh"),
+}
 
 # Simplest first: `--rule 1se` prefers earlier entries.
 # fmt: off
 METHODS = {method.name: method for method in (
-    Method("mean", "baseline.Mean", "the mean, or the classes' shares", "weights log_target", "any"),
-    Method("lasso", "penalised.Penalised", "SSE/2n + λ‖β‖₁", _SHRUNK, family="gaussian", penalty="lasso"),
-    Method("elastic-net", "penalised.Penalised", "SSE/2n + λ(ρ‖β‖₁ + (1−ρ)‖β‖²/2)", f"{_SHRUNK} l1_ratio",
-           family="gaussian", penalty="elastic-net"),
-    Method("ridge", "penalised.Penalised", "SSE + λ‖β‖²", _SHRUNK, family="gaussian", penalty="ridge"),
-    Method("ols", "ols.Ordinary", "SSE", f"{_LINEAR} {_ERRORS}", family="gaussian"),
-    Method("logistic", "glm.Generalised", "binomial deviance", _GLM, "two classes", "binomial"),
-    Method("softmax", "glm.Generalised", "multinomial deviance", _GLM, "classes", "multinomial"),
-    Method("poisson", "glm.Generalised", "Poisson deviance, log link", _GLM, "count", "poisson"),
-    Method("gamma", "glm.Generalised", "gamma deviance, log link", _GLM, "positive", "gamma"),
-    Method("huber", "robust.Huber", "Huber's loss, k = 1.345, MAD scale", _ROBUST),
-    Method("quantile", "robust.Quantile", "pinball loss", f"{_ROBUST} quantile", metric="pinball"),
-    Method("lwlr", "lwlr.LocalLines", "a line per query, weights exp(−d²/2τ²)", f"{_LOCAL} tau", local=True),
+    Method("mean", "baseline.Mean", "the mean, or the classes' shares",
+           {"weights", "log_target", "classes", "exposure"},
+           Trait.BASELINE | Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS | Trait.PROPORTIONS, "any"),
+    Method("lasso", "penalised.Penalised", "SSE/2n + λ‖β‖₁", _LINEAR | _PENALTY, _SQUARES, penalty="lasso"),
+    Method("elastic-net", "penalised.Penalised", "SSE/2n + λ(ρ‖β‖₁ + (1−ρ)‖β‖²/2)",
+           _LINEAR | _PENALTY | {"l1_ratio"}, _SQUARES, penalty="elastic-net"),
+    Method("ridge", "penalised.Penalised", "SSE + λ‖β‖²", _LINEAR | _PENALTY, _SQUARES | Trait.CLOSED_FORM,
+           penalty="ridge"),
+    Method("ols", "ols.Ordinary", "SSE", _LINEAR | _ERRORS,
+           _SQUARES | Trait.CLOSED_FORM | Trait.PROJECTION | Trait.LIKELIHOOD),
+    Method("logistic", "glm.Generalised", "binomial deviance", _CLASSIFIER, _GENERALISED | Trait.PROPORTIONS,
+           "two classes", ("binomial", "logit"), conditions=_PENALISED),
+    Method("softmax", "softmax.Softmax", "multinomial deviance", _CLASSIFIER,
+           Trait.DESCENDS | Trait.LIKELIHOOD, "classes", conditions=_PENALISED),
+    Method("poisson", "glm.Generalised", "Poisson deviance, log link", _LOG_LINEAR, _GENERALISED,
+           "count", ("poisson", "log"), conditions=_PENALISED),
+    Method("gamma", "glm.Generalised", "gamma deviance, log link", _LOG_LINEAR, _GENERALISED,
+           "positive", ("gamma", "log"), conditions=_NOT_CANONICAL),
+    Method("huber", "huber.Huber", "Huber's loss, k = 1.345, MAD scale", _ROBUST,
+           Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS),
+    Method("quantile", "quantile.Quantile", "pinball loss", _ROBUST | {"quantile"}, Trait.OFFSETS,
+           metric="pinball"),
+    Method("lwlr", "lwlr.LocalLines", "a line per query, weights exp(−d²/2τ²)", _LOCAL | {"tau"},
+           Trait.LOCAL),
     Method("knn", "knn.Neighbours", "the nearest rows' mean, line or vote",
-           f"{_LOCAL} neighbors distance aggregate tau", "any", local=True),
+           _LOCAL | {"classes", "neighbors", "distance", "aggregate", "tau"}, Trait.LOCAL, "any",
+           conditions={"tau": _with("aggregate", "lwlr")}),
     Method("kernel-ridge", "kernel.KernelRidge", "(K + λI)α = y − ȳ",
-           f"{_LOCAL} lambda_ kernel gamma coef0 degree", local=True),
+           _LOCAL | {"lambda_", "kernel", "gamma", "coef0", "degree"}, Trait.LOCAL, conditions=_BY_KERNEL),
 )}
 
-_STOPPING = "max_iter tol early_stop"
-_STEPPING = f"{_STOPPING} learning_rate schedule"
+_STOPPING = {"max_iter", "tol", "early_stop"}
+_STEPPING = _STOPPING | {"learning_rate", "schedule"}
 _SMOOTH = (None, "ridge")
 
 SOLVERS = {solver.name: solver for solver in (
-    Solver("qr", "direct.by_qr", "QR factorisation", "", _SMOOTH, squared_only=True),
-    Solver("normal", "direct.by_cholesky", "the normal equations", "", _SMOOTH, squared_only=True),
-    Solver("svd", "direct.by_svd", "the pseudo-inverse", "", _SMOOTH, squared_only=True),
-    Solver("cd", "active_set.ActiveSet", "exact L1 by active sets", "", ("lasso", "elastic-net")),
+    Solver("qr", "direct.by_qr", "QR factorisation", penalties=_SMOOTH, needs=Trait.LEAST_SQUARES),
+    Solver("normal", "direct.by_cholesky", "the normal equations", penalties=_SMOOTH,
+           needs=Trait.LEAST_SQUARES),
+    Solver("svd", "direct.by_svd", "the pseudo-inverse", penalties=_SMOOTH, needs=Trait.LEAST_SQUARES),
+    Solver("cd", "active_set.ActiveSet", "exact L1 by active sets", penalties=("lasso", "elastic-net")),
     Solver("gd", "gradient.descend", "gradient descent", _STEPPING),
     Solver("sgd", "stochastic.per_row", "one row at a time", _STEPPING, stochastic=True),
-    Solver("minibatch", "stochastic.per_batch", "one batch at a time", f"{_STEPPING} batch_size",
+    Solver("minibatch", "stochastic.per_batch", "one batch at a time", _STEPPING | {"batch_size"},
            stochastic=True),
-    Solver("ssag", "stochastic.per_stratum", "stratified average gradient", f"{_STEPPING} batch_size strata",
-           stochastic=True),
+    Solver("ssag", "stochastic.per_stratum", "stratified average gradient",
+           _STEPPING | {"batch_size", "strata"}, stochastic=True),
     Solver("newton", "newton.newton", "Newton's method", _STOPPING),
     Solver("lbfgs", "quasi_newton.lbfgs", "limited-memory quasi-Newton", _STOPPING, _SMOOTH),
     Solver("cg", "quasi_newton.conjugate_gradient", "conjugate gradient", _STOPPING, _SMOOTH),
 )}
 # fmt: on
 
+BASELINE = METHODS["mean"]
+FOR_NUMBERS = METHODS["ols"]
+FOR_RATES = METHODS["poisson"]
+FOR_TWO_CLASSES = METHODS["logistic"]
+FOR_CLASSES = METHODS["softmax"]
+
 
 def method_of(spec: Spec) -> Method:
-    return METHODS[spec.method or "ols"]
+    return METHODS[spec.method] if spec.method else FOR_NUMBERS
 
 
 def penalty_of(spec: Spec) -> str | None:
-    """The penalty that has a strength. Firth's has none, and leaves the usual inference standing."""
-    return None if spec.penalty == "firth" else method_of(spec).penalty or spec.penalty
+    """The penalty that has a strength, if there is one."""
+    penalty = method_of(spec).penalty or spec.parameters.penalty
+    return penalty if penalty in SHRINKING else None
+
+
+def degree_of_terms(spec: Spec) -> int:
+    """In a local method, --degree is the kernel's."""
+    return 1 if method_of(spec).has(Trait.LOCAL) else spec.parameters.degree or 1
+
+
+def with_lasso(spec: Spec, classifies: bool) -> Spec:
+    """The nearest model that has an L1 penalty."""
+    spec = spec.changed(solver="auto")
+    if "penalty" in method_of(spec).options:
+        return spec.changed(penalty="lasso")
+    return (
+        spec.changed(method=FOR_CLASSES.name, penalty="lasso") if classifies else spec.changed(method="lasso")
+    )
 
 
 def is_iterative(spec: Spec) -> bool:
-    return spec.solver != "auto" and SOLVERS[spec.solver].iterative
+    solver = SOLVERS.get(spec.solving.solver)
+    return solver is not None and solver.iterative
+
+
+def is_stochastic(spec: Spec) -> bool:
+    return is_iterative(spec) and SOLVERS[spec.solving.solver].stochastic
 
 
 def solvers_of(method: Method, penalty: str | None) -> list[str]:
     return [
-        solver.name
-        for solver in SOLVERS.values()
-        if method.family and penalty in solver.penalties
-        if method.family == "gaussian" or not solver.squared_only
+        name for name, solver in SOLVERS.items() if method.has(solver.needs) and penalty in solver.penalties
     ]

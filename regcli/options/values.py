@@ -32,6 +32,14 @@ def texts(value: Any) -> tuple[str, ...]:
     return tuple(map(str, [value] if isinstance(value, str) else items(value)))
 
 
+def pairs(value: Any) -> tuple[str, ...]:
+    """Each as name=value. Either may hold commas, so a text is one pair."""
+    found = texts([f"{name}={item}" for name, item in value.items()] if isinstance(value, dict) else value)
+    if not all("=" in pair for pair in found):
+        raise ValueError("a column and a level, such as region=north")
+    return found
+
+
 def flag(value: Any) -> bool:
     if value not in (True, False):
         raise ValueError("True or False")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from regcli.compute.arrays import Array, slices
+from regcli.compute.parallel import Mergeable
 from regcli.core.errors import DataError, row_error
 
 
@@ -26,6 +27,22 @@ class Levels:
         return last[1]
 
 
+@dataclass
+class ReadingTally(Mergeable):
+    """What was skipped or dropped on the way to some rows."""
+
+    skipped: dict[str, int] = field(default_factory=dict)
+    """Lines that are no rows, by their kind."""
+    marks: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each column of labels, the cells that were taken for gaps."""
+    weightless: int = 0
+    dropped: int = 0
+    gaps: dict[str, int] = field(default_factory=dict)
+    """For each column, the dropped rows that had a gap in it."""
+    dropped_targets: int = 0
+    dropped_target_sum: float = 0.0
+
+
 @dataclass(frozen=True)
 class Block:
     source: str
@@ -36,8 +53,7 @@ class Block:
     lines: Array
     index: Any = None
     """Each row's position among all the usable rows, once that is known."""
-    tally: dict[Any, Any] = field(default_factory=dict)
-    """What was skipped or dropped on the way to these rows."""
+    tally: ReadingTally = field(default_factory=ReadingTally)
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -202,7 +202,7 @@ class ChunkParser:
         rows: Callable[[], list[Record]],
     ) -> Parsed:
         block, kept = wanted.block(frame, self.layout.marks, self.margins.source, lines)
-        block.tally["skipped"] = dict(skipped)
+        block.tally.skipped = dict(skipped)
         return Parsed(block, lambda: self._padded(rows() if kept is None else list(compress(rows(), kept))))
 
 

@@ -37,7 +37,7 @@ class Wanted:
         tested = _to_block(frame, self.tested, marks, source, lines)
         kept = self.where.holds(tested, by_name)
         block = _to_block(frame[kept], self.columns, marks, source, lines[kept])
-        block.tally["marks"] |= tested.tally["marks"]
+        block.tally.marks |= tested.tally.marks
         return block, kept
 
 
@@ -56,7 +56,7 @@ def _to_block(
         positions = {column.name: position for position, column in enumerate(columns.values())}
         values[ready] = frame.iloc[:, places[ready]].to_numpy().T
     levels: dict[str, Levels] = {}
-    block = Block(source, positions, values, levels, lines, tally={"marks": {}})
+    block = Block(source, positions, values, levels, lines)
     numeric_marks = [float(mark) for mark in marks.given or () if is_plain_number(mark)]
     for (place, column), converted in zip(columns.items(), ready.tolist(), strict=True):
         row = block[column.name]
@@ -102,7 +102,7 @@ def _labels(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block
         lowered = cell.lower() if column.narrows and marks.given is None else cell
         if marks.is_missing(lowered, numeric=column.kind != "label"):
             if column.kind == "label" and cell.strip() and marks.given is None:
-                block.tally["marks"].setdefault(column.name, {})[cell.strip()] = 1
+                block.tally.marks.setdefault(column.name, {})[cell.strip()] = 1
             continue
         label = narrowed(tidy(cell)) if column.narrows else tidy(cell)
         if column.kind == "boolean":

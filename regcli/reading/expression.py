@@ -1,6 +1,7 @@
-"""Arithmetic on columns, held as plain data: ["log", ["column", "price"]]. It is walked, never executed."""
+"""The closed language of formulas, --weights and --where: how it is parsed, computed and spelt."""
 
 import ast
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,12 +9,23 @@ from typing import Any
 import numpy as np
 
 from regcli.core.errors import UsageError
-from regcli.core.text import match_name
+from regcli.core.report import Expression
+from regcli.core.text import find_name, match_name
 from regcli.reading.block import Block
 
-Expression = list[Any]
-
-FUNCTIONS: dict[str, Callable[..., Any]] = {"log": np.log, "sqrt": np.sqrt, "exp": np.exp}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "atan": np.arctan,
+}
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": np.add,
     "-": np.subtract,
@@ -21,67 +33,124 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "/": np.divide,
     "^": np.power,
 }
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+COMPARISON_OF = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _OPERATOR_OF = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
+_PRECEDENCE = {"^": 3, "*": 2, "/": 2, "+": 1, "-": 1, **dict.fromkeys(COMPARISONS, 0)}
+_LEAVES = ("column", "number", "text", "pi")
 _LARGEST = 1e300
-NAME = re.compile(r"`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()")
-"""A column's name, in backquotes or bare. A name before a bracket is a function's."""
+
+TOKEN = re.compile(r"""`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()|("(?:[^"\\]|\\.)*"|'[^']*')""")
+"""A column's name in backquotes; a bare one, unless a bracket makes it a function's; or text in quotes."""
 
 
-def alias_of(name: re.Match[str], names: Sequence[str]) -> str:
-    """A plain stand-in for a column's name, so that the parsers never see users' text."""
-    return f"c{names.index(match_name(name[1] or name[2] or '', names))}"
+class Aliases:
+    """Plain stand-ins for names and text, so that the parsers never see what users typed."""
 
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self.meanings: dict[str, Expression] = {}
 
-def aliases(names: Sequence[str]) -> dict[str, str]:
-    return {f"c{position}": name for position, name in enumerate(names)}
+    def of_column(self, name: str) -> str:
+        return self._alias(f"c{self._names.index(name)}", ["column", name])
 
-
-def from_tree(node: ast.expr, names: Mapping[str, str]) -> Expression:
-    """`names` has each alias's column. Anything that is not on the closed list raises SyntaxError."""
-    match node:
-        case ast.Name(alias):
-            return ["column", names[alias]]
-        case ast.Constant(int(value) | float(value)) if abs(value) < _LARGEST:
-            return ["number", value]
-        case ast.UnaryOp(ast.USub(), ast.Constant(int(value) | float(value))) if abs(value) < _LARGEST:
-            return ["number", -value]
-        case ast.UnaryOp(ast.USub(), operand):
-            return ["*", ["number", -1], from_tree(operand, names)]
-        case ast.BinOp(left, operator, right) if type(operator) in _OPERATOR_OF:
-            return [_OPERATOR_OF[type(operator)], from_tree(left, names), from_tree(right, names)]
-        case ast.Call(ast.Name("I"), [argument], []):
-            return from_tree(argument, names)
-        case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
-            return [function, from_tree(argument, names)]
-        case ast.Call(ast.Name(function)):
-            usable = ", ".join(f"{name}()" for name in FUNCTIONS)
-            raise UsageError(
-                f"{function}() cannot be used in this way. The functions of a number are {usable}."
+    def of_token(self, token: re.Match[str]) -> str:
+        if token[3]:
+            return self._alias(
+                f"t{len(self.meanings)}", ["text", re.sub(r'\\(["\\])', r"\1", token[3][1:-1])]
             )
-    raise SyntaxError
+        if token[2] == "pi" and not find_name("pi", self._names):
+            return self._alias("pi", ["pi"])
+        return self.of_column(match_name(token[1] or token[2] or "", self._names))
+
+    def _alias(self, alias: str, meaning: Expression) -> str:
+        self.meanings[alias] = meaning
+        return alias
+
+    def hide(self, text: str) -> str:
+        return TOKEN.sub(self.of_token, text).replace("^", "**")
+
+    def reveal(self, text: str) -> str:
+        return re.sub(r"\b[ct]\d+\b", lambda alias: spelt(self.meanings.get(alias[0], ["pi"])), text)
+
+    def expression(self, node: ast.expr) -> Expression:
+        """Anything that is not on the closed list raises SyntaxError."""
+        match node:
+            case ast.Name(alias) if alias in self.meanings:
+                return self.meanings[alias]
+            case ast.Constant(int(value) | float(value)) if abs(value) < _LARGEST:
+                return ["number", value]
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(value) | float(value))) if abs(value) < _LARGEST:
+                return ["number", -value]
+            case ast.UnaryOp(ast.USub(), operand):
+                return ["*", ["number", -1], self.expression(operand)]
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATOR_OF:
+                return [_OPERATOR_OF[type(operator)], self.expression(left), self.expression(right)]
+            case ast.Compare(left, [test], [right]) if type(test) in COMPARISON_OF:
+                return [COMPARISON_OF[type(test)], self.expression(left), self.expression(right)]
+            case ast.Call(ast.Name("I"), [argument], []):
+                return self.expression(argument)
+            case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
+                return [function, self.expression(argument)]
+            case ast.Call(ast.Name(function)):
+                usable = ", ".join(f"{name}()" for name in FUNCTIONS)
+                raise UsageError(
+                    f"{function}() cannot be used in this way. The functions of a number are {usable}."
+                )
+        raise SyntaxError
 
 
 def evaluate(expression: Expression, block: Block) -> Any:
+    """A comparison is 1 or 0, and NaN where a side is. ["is", column, text] compares a label."""
     head, *rest = expression
     if head == "column":
         return block[rest[0]]
-    if head == "number":
-        return float(rest[0])
-    return (FUNCTIONS | OPERATORS)[head](*(evaluate(part, block) for part in rest))
+    if head in ("number", "pi"):
+        return float(rest[0]) if rest else np.pi
+    if head == "is":
+        (_, name), (_, label) = rest
+        return np.where(np.isnan(block[name]), np.nan, block.codes(name, [label]) == 0)
+    if head == "text":
+        raise UsageError(f"{spelt(expression)} is text, which can only be compared with a label or a date.")
+    values = [evaluate(part, block) for part in rest]
+    if head in COMPARISONS:
+        return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, COMPARISONS[head](*values))
+    return (FUNCTIONS.get(head) or OPERATORS[head])(*values)
 
 
 def columns_in(expression: Expression) -> list[str]:
     head, *rest = expression
-    if head in ("column", "number"):
-        return [rest[0]] if head == "column" else []
+    if head in _LEAVES:
+        return rest if head == "column" else []
     return list(dict.fromkeys(name for part in rest for name in columns_in(part)))
 
 
-def spelt(expression: Expression, nested: bool = False) -> str:
+def spelt(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
+    """With only the parentheses that it needs. `backquotes` has the spelling of odd names, where wanted."""
     head, *rest = expression
-    if head in ("column", "number"):
-        return str(rest[0])
-    if head not in OPERATORS:
-        return f"{head}({spelt(rest[0])})"
-    text = (head if head in "^*/" else f" {head} ").join(spelt(part, nested=True) for part in rest)
-    return f"({text})" if nested else text
+    if head == "column":
+        return backquotes.get(rest[0], str(rest[0]))
+    if head in _LEAVES:
+        return json.dumps(rest[0], ensure_ascii=False) if rest else "pi"
+    if head not in _PRECEDENCE:
+        return f"{head}({', '.join(spelt(part, backquotes) for part in rest)})"
+    rank, sides = _PRECEDENCE[head], []
+    for is_left, part in zip((True, False), rest, strict=True):
+        inner = _PRECEDENCE.get(part[0], 4) if part[0] != "number" or part[1] >= 0 else _PRECEDENCE["*"]
+        reads_left_to_right = is_left and head in "+-*/" and inner == rank
+        text = spelt(part, backquotes)
+        sides.append(text if inner > rank or reads_left_to_right else f"({text})")
+    return (head if rank > 1 else f" {head} ").join(sides)
+
+
+def typed_name(name: str) -> str:
+    """A column's name as an expression needs it."""
+    is_bare = re.fullmatch(r"[^\W\d][\w.]*", name) and name.lower() not in ("and", "or", "not", "in")
+    return name if is_bare else f"`{name}`"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from regcli.compute.arrays import slices
 from regcli.core.errors import UsageError
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.reading.columns import Column, Conventions, Marks, as_labels
 from regcli.reading.convert import Wanted
 from regcli.reading.dates import ISO
@@ -32,16 +32,16 @@ class FrameReader(Reader):
         head: pd.DataFrame,
         frames: Callable[[int], Iterator[pd.DataFrame]],
         rows: int,
-        spec: Spec,
+        options: ReadingOptions,
     ) -> None:
         """`frames` yields all the rows, so many at a time."""
-        if spec.ignore_lines:
+        if options.ignore_lines:
             raise UsageError(f"--ignore-lines applies to text and workbooks, not to {name}. Use --where.")
         self.name, self._frames, self.size, self.whole = name, frames, rows, rows <= SAMPLE_ROWS
         self._head, self._dtypes = head, head.dtypes.tolist()
         self.header = [str(label) for label in head.columns]
         self._name_columns(lambda position: False)
-        self.conventions = Conventions(Marks.of(spec.na), spec.decimal, spec.date_format)
+        self.conventions = Conventions(Marks.of(options.na), options.decimal, options.date_format)
 
     def sample(self, name: str) -> Sequence[str]:
         return _texts(self._head.iloc[:, self.positions[name]])
@@ -87,10 +87,10 @@ class FrameReader(Reader):
         return Parsed(block, cells)
 
 
-def frame_reader(frame: pd.DataFrame, spec: Spec, name: str = "the DataFrame") -> FrameReader:
+def frame_reader(frame: pd.DataFrame, options: ReadingOptions, name: str = "the DataFrame") -> FrameReader:
     frame = frame.copy(deep=False)  # copy-on-write then shields the rows from the caller's later edits
 
     def frames(size: int) -> Iterator[pd.DataFrame]:
         return (frame.iloc[rows] for rows in slices(max(len(frame), 1), size))
 
-    return FrameReader(name, frame.iloc[:SAMPLE_ROWS], frames, len(frame), spec)
+    return FrameReader(name, frame.iloc[:SAMPLE_ROWS], frames, len(frame), options)

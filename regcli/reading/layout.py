@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice, pairwise
 
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.options.values import Lines
 from regcli.reading.columns import Marks
 from regcli.reading.dates import looks_like_date
@@ -51,22 +51,22 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or looks_like_date(cell.strip())
 
 
-def find_layout(text: str, spec: Spec, marks: Marks) -> Layout | None:
+def find_layout(text: str, options: ReadingOptions, marks: Marks) -> Layout | None:
     """The reading that best resembles a table, or None if the text is blank."""
     newline = b"\r" if text.count("\r") > 2 * text.count("\n") else b"\n"
     declared = re.match(r'"?sep=([^"\r\n])"?[,;]*[\r\n]', text)
-    first_line = spec.skip_rows if spec.skip_rows is not None else int(bool(declared))
-    given = spec.sep or (declared[1] if declared and declared[1].isascii() else None)
-    options = [given] if given else [sep for sep in ("\t", ";", "|", ",", SPACES, GAPS) if sep in text]
+    first_line = options.skip_rows if options.skip_rows is not None else int(bool(declared))
+    given = options.sep or (declared[1] if declared and declared[1].isascii() else None)
+    separators = [given] if given else [sep for sep in ("\t", ";", "|", ",", SPACES, GAPS) if sep in text]
     readings: list[tuple[float, Layout]] = []
     unquoted = re.sub('"[^"]*"', '""', text)
-    for sep in options if given else [*options, ONE_COLUMN]:
+    for sep in separators if given else [*separators, ONE_COLUMN]:
         if sep in (SPACES, GAPS, ONE_COLUMN) and any(score >= 1.9 for score, _ in readings):
             break
         padded = sep not in (SPACES, GAPS) and unquoted.count(sep + " ") > unquoted.count(sep) / 2
         dialect = Dialect(sep, padded, newline)
         records = _probe(dialect, text, first_line)
-        if records and (layout := _lay_out(dialect, records, spec, marks)):
+        if records and (layout := _lay_out(dialect, records, options, marks)):
             readings.append((_resemblance(layout, records), layout))
             if readings[-1][0] >= 2.25 and sep != ",":  # a clear table; commas may yet be decimal marks
                 break
@@ -103,7 +103,7 @@ def _resemblance(layout: Layout, records: list[Record]) -> float:
     return (layout.header is not None) + (even / len(rows) if rows else 1) + values / 2
 
 
-def _lay_out(dialect: Dialect, records: list[Record], spec: Spec, marks: Marks) -> Layout | None:
+def _lay_out(dialect: Dialect, records: list[Record], options: ReadingOptions, marks: Marks) -> Layout | None:
     rows = [record for record in records if not record.is_comment]
     if len(rows) <= len(records) / 2 and not all(record.is_comment for record in records[:3]):
         rows = records  # values such as #1 or #ff0000, rather than comments
@@ -114,13 +114,13 @@ def _lay_out(dialect: Dialect, records: list[Record], spec: Spec, marks: Marks) 
     body = body[len(body) // 4 :][:: max(1, len(body) * usual // 2000)]
     filled = [marks.present([row.cells[i] for row in body if i < len(row.cells)], True) for i in range(usual)]
     numeric = [i for i, cells in enumerate(filled) if 2 * sum(map(is_value, cells[:9])) > len(cells[:9])]
-    layout = Layout(dialect, marks, usual, numeric, spec.ignore_lines or Lines())
+    layout = Layout(dialect, marks, usual, numeric, options.ignore_lines or Lines())
     header, first = _find_start(layout, records, rows, filled)
-    if spec.skip_rows is not None:
+    if options.skip_rows is not None:
         header, first = _uncommented(records[0], layout), records[0]
-    elif spec.no_header:
+    elif options.no_header:
         first = header if header and header in rows else first
-    if header and not spec.no_header:
+    if header and not options.no_header:
         layout.header = _padded_header(header.cells, [row for row in rows if row.line > header.line], layout)
         layout.width = len(layout.header)
     layout.start = header.end if header and layout.header else first.line

@@ -9,12 +9,12 @@ import pandas as pd
 
 from regcli.core.errors import DataError, UsageError, import_extra
 from regcli.core.text import listed, quoted
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.reading.frame_reader import SAMPLE_ROWS, FrameReader
 from regcli.reading.source import Stamp
 
 
-def parquet_reader(path: str, spec: Spec) -> FrameReader:
+def parquet_reader(path: str, options: ReadingOptions) -> FrameReader:
     if os.path.isdir(path) and not any(
         name.endswith((".parquet", ".pq")) for *_, names in os.walk(path) for name in names
     ):
@@ -70,7 +70,7 @@ def parquet_reader(path: str, spec: Spec) -> FrameReader:
 
     with _explained(path):
         reader = FrameReader(
-            path, frame(dataset.head(SAMPLE_ROWS, names)), frames, dataset.count_rows(), spec
+            path, frame(dataset.head(SAMPLE_ROWS, names)), frames, dataset.count_rows(), options
         )
     reader.shareable, reader.indexes = True, frozenset(indexes)
     reader.notes = [f"left out the nested {listed(map(quoted, nested))}"] if nested else []

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from regcli.core.errors import DataError, UsageError
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.options.values import Lines
 
 Read = Callable[[int], bytes]
@@ -116,10 +116,10 @@ def _blanking(read: Read, ignored: Lines) -> Read:
 
 
 class Source:
-    def __init__(self, path: str, spec: Spec, content: bytes | None = None) -> None:
+    def __init__(self, path: str, options: ReadingOptions, content: bytes | None = None) -> None:
         """`path` may be "-". With `content`, it is only a name."""
         self.name = "standard input" if path == "-" else path
-        self.encoding, self._ignored, self._content = spec.encoding, spec.ignore_lines, content
+        self.encoding, self._ignored, self._content = options.encoding, options.ignore_lines, content
         self._path = Path(path).absolute()
         self._suffix = self._path.suffix.lower()
         self._pipe: IO[bytes] | None = None

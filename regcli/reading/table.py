@@ -18,8 +18,9 @@ from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.text import column_name, counted, find_name, listed, quoted, suggestion
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.options.values import Lines
+from regcli.reading.block import ReadingTally
 from regcli.reading.columns import AmbiguousDatesError, Column, DoubtError, as_labels
 from regcli.reading.convert import Wanted
 from regcli.reading.dates import ISO, day_of, looks_like_date
@@ -41,11 +42,11 @@ def paths_of(data: Data) -> list[str]:
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
 
 
-def _open(item: object, spec: Spec, among_others: bool) -> Reader:
+def _open(item: object, options: ReadingOptions, among_others: bool) -> Reader:
     if isinstance(item, Reader):
         return item
     if isinstance(item, pd.DataFrame):
-        return frame_reader(item, spec)
+        return frame_reader(item, options)
     if not isinstance(item, str | os.PathLike):
         raise UsageError(
             f"The data must be a DataFrame, a path or a list of paths, not {type(item).__name__}."
@@ -57,27 +58,28 @@ def _open(item: object, spec: Spec, among_others: bool) -> Reader:
     if suffix in (".parquet", ".pq") or os.path.isdir(path):
         from regcli.reading.parquet import parquet_reader
 
-        return parquet_reader(path, spec)
-    if among_others or spec.ignore_lines:
-        spec = replace(spec, ignore_lines=(spec.ignore_lines or Lines()).of_file(path, among_others))
+        return parquet_reader(path, options)
+    if among_others or options.ignore_lines:
+        options = replace(options, ignore_lines=(options.ignore_lines or Lines()).of_file(path, among_others))
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         from regcli.reading.workbook import workbook_reader
 
-        return workbook_reader(path, spec)
-    if spec.sheet:
+        return workbook_reader(path, options)
+    if options.sheet:
         raise UsageError(f"--sheet applies to workbooks, and {path} is not one.")
-    return TextReader(Source(path, spec), spec)
+    return TextReader(Source(path, options), options)
 
 
 class Table:
-    def __init__(self, data: Data, spec: Spec) -> None:
+    def __init__(self, data: Data, options: ReadingOptions, among_others: bool = False) -> None:
+        """`among_others` says that the command reads another table by the same options."""
         items = list(data or ["-"]) if isinstance(data, list | tuple) else [data]
         if sum(isinstance(item, str) and item == "-" for item in items) > 1:
             raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
-        self.readers = [_open(item, spec, len(items) > 1 or spec.test is not None) for item in items]
+        self.readers = [_open(item, options, among_others or len(items) > 1) for item in items]
         self.first, self.name = self.readers[0], listed((reader.name for reader in self.readers), 3)
         self.names = list(self.first.positions)
-        self._where = Where(spec.where, self.names) if spec.where else None
+        self._where = Where(options.where, self.names) if options.where else None
         self._surveyed: dict[str, Counter[str]] = {}
         self._known: dict[str, Column | DataError] = {}
         self._latest: Scan | None = None
@@ -219,21 +221,18 @@ class Table:
             placed[reader.positions[name]] = column
         return placed
 
-    def notices(self, tally: dict[str, Any], columns: Sequence[Column] = ()) -> list[Notice]:
+    def notices(self, tally: ReadingTally, columns: Sequence[Column] = ()) -> list[Notice]:
         """What was chosen in opening the inputs and in reading `columns`, and what a pass left out."""
         found = [
             Notice("layout", f"In {reader.name}, {note}.") for reader in self.readers for note in reader.notes
         ]
-        kinds = [
-            (kind.partition(" above"), count) for kind, count in tally.get("skipped", {}).items() if count
-        ]
-        if skipped := [counted(count, noun) + above + rest for (noun, above, rest), count in kinds]:
+        if skipped := [counted(count, kind) for kind, count in tally.skipped.items() if count]:
             found.append(Notice("skipped", f"Skipped {', '.join(skipped)}."))
         dates = [c for c in columns if c.kind == "date" and c.date_format != ISO and not c.lenient]
         if dates and not self.first.conventions.date_format:
             formats = listed((f"{quoted(column.name)} as {column.date_format}" for column in dates), 4)
             found.append(Notice("date-format", f"Read the dates in {formats}; --date-format names another."))
-        if marks := tally.get("marks"):
+        if marks := tally.marks:
             cells = listed(
                 (f"{' and '.join(map(quoted, marks[name]))} in {quoted(name)}" for name in marks), 3
             )

@@ -10,7 +10,7 @@ import numpy as np
 from regcli.core import limits
 from regcli.core.errors import DataError, row_error
 from regcli.core.text import quoted
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.reading import chunks
 from regcli.reading.chunk_parser import ChunkParser
 from regcli.reading.chunks import Chunk, decode, offset_of_line
@@ -28,15 +28,15 @@ _SAMPLE_LINES = 30
 
 
 class TextReader(Reader):
-    def __init__(self, source: Source, spec: Spec) -> None:
+    def __init__(self, source: Source, options: ReadingOptions) -> None:
         self.source, self.name, self.size = source, source.name, source.size
         self.shareable = not source.is_pipe
-        head, self.whole = self._read_head(spec.skip_rows or 0)
+        head, self.whole = self._read_head(options.skip_rows or 0)
         mark = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
         text = decode(head := head[mark:], self.name, 1)
         if text.count("\0", 0, 4096) > min(len(text), 4096) / 8:  # UTF-16 without its mark
             raise encoding_error(self.name, source.encoding)
-        layout = find_layout(text, spec, Marks.of(spec.na))
+        layout = find_layout(text, options, Marks.of(options.na))
         if layout is None:
             raise DataError(f"{self.name} has no rows. Check that it is the right file, and is complete.")
         self.layout, start = layout, offset_of_line(head, layout.start)
@@ -50,14 +50,16 @@ class TextReader(Reader):
         self._rows = [row for row in rows if margins.reason_to_skip(row) is None]
         self.leave_out(set())
         self.header = layout.header or [f"V{position + 1}" for position in range(layout.width)]
-        self.notes = [] if spec.no_header or spec.skip_rows is not None else self._header_notes()
+        self.notes = [] if options.no_header or options.skip_rows is not None else self._header_notes()
         self._name_columns(lambda position: not any(map(str.strip, self._sample[position])))
         cells = {cell.strip() for column in self._sample for cell in set(column) if len(cell) < 9}
         layout.marks = replace(
             layout.marks, seen=tuple(sorted(c for c in cells if layout.marks.is_missing(c, True)))
         )
-        hint = spec.decimal or self._hinted_decimal()
-        self.conventions = Conventions(layout.marks, spec.decimal, spec.date_format, hint, layout.dialect.sep)
+        hint = options.decimal or self._hinted_decimal()
+        self.conventions = Conventions(
+            layout.marks, options.decimal, options.date_format, hint, layout.dialect.sep
+        )
         self._parser.decimal = hint or "."
         self._parser.nameless = sorted(set(range(layout.width)) - set(self.positions.values()))
 

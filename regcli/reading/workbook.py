@@ -9,13 +9,13 @@ from typing import Any
 
 from regcli.core.errors import DataError, UsageError, import_extra
 from regcli.core.text import listed, quoted
-from regcli.options.spec import Spec
+from regcli.options.groups import ReadingOptions
 from regcli.reading.columns import number_label
 from regcli.reading.source import Source
 from regcli.reading.text_reader import TextReader
 
 
-def workbook_reader(path: str, spec: Spec) -> TextReader:
+def workbook_reader(path: str, options: ReadingOptions) -> TextReader:
     """The named sheet, or the first visible one that has rows."""
     calamine = import_extra("python_calamine", "excel", "Reading a workbook")
     rows, name, has_merges = [], "", not path.lower().endswith(".ods")
@@ -25,11 +25,11 @@ def workbook_reader(path: str, spec: Spec) -> TextReader:
                 sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet
             ]
             visible = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
-            if spec.sheet not in (None, *book.sheet_names):
+            if options.sheet not in (None, *book.sheet_names):
                 raise UsageError(
-                    f"{path} has no sheet {quoted(spec.sheet or '')}. It has: {listed(book.sheet_names)}."
+                    f"{path} has no sheet {quoted(options.sheet or '')}. It has: {listed(book.sheet_names)}."
                 )
-            for name in [spec.sheet] if spec.sheet else visible:
+            for name in [options.sheet] if options.sheet else visible:
                 sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
                 rows = _unmerged(
                     sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges if has_merges else []
@@ -40,12 +40,12 @@ def workbook_reader(path: str, spec: Spec) -> TextReader:
         raise DataError(f"{path} is not a readable workbook ({error}). Save it again, or as CSV.") from None
     text, decimal = (
         io.StringIO(),
-        spec.decimal or ".",
+        options.decimal or ".",
     )  # never inferred, since real numbers are written with it
     csv.writer(text).writerows([_text(cell, decimal) for cell in row] for row in rows)
-    spec = replace(spec, sep=",", decimal=decimal, encoding="utf-8")
-    reader = TextReader(Source(path, spec, text.getvalue().encode()), spec)
-    if not spec.sheet and len(sheets) > 1:
+    options = replace(options, sep=",", decimal=decimal, encoding="utf-8")
+    reader = TextReader(Source(path, options, text.getvalue().encode()), options)
+    if not options.sheet and len(sheets) > 1:
         reader.notes = [f"read sheet {quoted(name)}; --sheet names another", *reader.notes]
     return reader
 

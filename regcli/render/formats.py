@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from regcli.core.report import Either, Facts, Report, Section, Table, Text
+from regcli.core.report import Either, Facts, Report, Section, Table, Text, is_blank
 from regcli.core.text import printable, spreadsheet_text
 from regcli.render.numbers import column_texts
 
@@ -30,10 +30,14 @@ def as_json(report: Report) -> str:
 def as_csv(report: Report) -> str:
     text = io.StringIO()
     rows = [report.table.columns, *report.table.rows]
-    csv.writer(text, lineterminator="\n").writerows(
-        [spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in rows
-    )
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
     return text.getvalue()
+
+
+def _csv_cell(cell: object) -> object:
+    if isinstance(cell, str):
+        return spreadsheet_text(cell)
+    return None if is_blank(cell) else cell
 
 
 def as_markdown(report: Report) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from regcli.core.report import Estimate, Figures, PValue, Ranked, Share
+from regcli.core.report import Estimate, Figures, PValue, Ranked, Share, is_blank
 from regcli.core.text import printable
 
 _DIGITS = {Estimate: 6, Ranked: 5}
@@ -12,8 +12,10 @@ _USUAL_DIGITS = 4
 
 def cell_text(heading: str, value: object, decimals: int | None = None) -> str:
     digits = _DIGITS.get(type(heading), _USUAL_DIGITS)
-    if value is None or isinstance(value, bool):
-        return {None: "", True: "yes", False: "no"}[value]
+    if is_blank(value):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
     if not isinstance(value, float):
@@ -34,6 +36,7 @@ def cell_text(heading: str, value: object, decimals: int | None = None) -> str:
 
 def column_texts(heading: str, values: Sequence[object], decimals: int | None) -> tuple[list[str], bool]:
     """The cells, and whether they are figures."""
+    values = [None if is_blank(value) else value for value in values]
     figures = [value for value in values if isinstance(value, float) and value]
     if isinstance(heading, Share) and all(-10 < value < 0.9995 for value in figures):
         decimals = 4

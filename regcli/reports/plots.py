@@ -6,17 +6,21 @@ from statistics import NormalDist
 import numpy as np
 
 from regcli.compute.arrays import Array, or_one
-from regcli.core.report import Json, Plot, Series
+from regcli.core.report import Plot, Series
 from regcli.data.dataset import Dataset
-from regcli.estimation.estimator import estimator_for
-from regcli.linear.coefficients import CoefficientPath, Coefficients
+from regcli.estimation.estimator import Estimator
+from regcli.linear.coefficients import Coefficients
 from regcli.linear.diagnostics import pearson_residuals
+from regcli.model.final import FinalFit
+from regcli.model.groups import GroupedPredictor
 from regcli.model.predictor import Predictor
-from regcli.options.registry import method_of
-from regcli.reading.block import Block
-from regcli.validation.tuning import Tuning
+from regcli.options.registry import Trait, is_stochastic
+from regcli.results.comparison import Candidate
+from regcli.results.fit import Convergence, SolverRun, TuningCurve
 
 _MOST_POINTS = 1500
+_MOST_LOCAL_POINTS = 1000
+_MOST_LINES = 6
 
 
 def line(x: Sequence[float | None] | Array, y: Sequence[float | None] | Array, label: str = "") -> Series:
@@ -38,21 +42,33 @@ def scatter(x: Array, y: Array, label: str = "") -> Series:
     return Series(points[0].tolist(), points[1].tolist(), label)
 
 
-def _sample(data: Dataset) -> Block:
-    block = data.sample()
-    return block.take(slice(None, None, 1 + len(block) // 1000)) if method_of(data.spec).local else block
+def final_plots(final: FinalFit) -> list[Plot]:
+    estimator, solution, run = final.estimator, final.predictor.solution, final.result.convergence
+    found = [_fit_plot(estimator, final.predictor)]
+    if run and run.iterations:
+        found.append(_loss_plot(run, "epoch" if is_stochastic(estimator.spec) else "iteration"))
+    if estimator.spec.inference.diagnose and isinstance(solution, Coefficients) and solution.outputs == 1:
+        found += _residual_plots(estimator.data, solution)
+    return found
+
+
+def group_plots(data: Dataset, predictor: GroupedPredictor) -> list[Plot]:
+    assert predictor.by is not None
+    name, block = data.design.target.name, data.subset.sample
+    if has_one_feature(data) and len(predictor.groups) <= _MOST_LINES:
+        return [curves_over_data(data, predictor.groups, f"{name} by {predictor.by.variable.name}")]
+    return [] if data.classes else [_agreement_plot(block[name], predictor.predict(block).values[0], name)]
 
 
 def has_one_feature(data: Dataset) -> bool:
     design = data.design
-    return (
-        len(design.feature_columns) == 1 and len(design.numeric) == len(design.variables) and data.classes < 3
-    )
+    is_numeric = not any(design.columns[name].is_label for name in design.needed_columns)
+    return len(design.needed_columns) == 1 and is_numeric and not design.maker.categories and data.classes < 3
 
 
 def curves_over_data(data: Dataset, predictors: Mapping[str, Predictor], title: str) -> Plot:
     design, block = data.design, data.sample()
-    name, target = design.feature_columns[0], design.target
+    name, target = design.needed_columns[0], design.target
     x, y = block[name], design.response(block) if data.classes else block[target.name]
     series = [scatter(x, y)]
     for label, predictor in predictors.items():
@@ -63,22 +79,23 @@ def curves_over_data(data: Dataset, predictors: Mapping[str, Predictor], title: 
     return Plot(title, name, y_label, series, dates=design.columns[name].kind == "date")
 
 
-def fit_plot(data: Dataset, predictor: Predictor) -> Plot:
-    target = data.design.target
+def _fit_plot(estimator: Estimator, predictor: Predictor) -> Plot:
+    data, target = estimator.data, estimator.data.design.target
     if has_one_feature(data):
         return curves_over_data(data, {"": predictor}, f"{target.name} and the fit")
-    block = _sample(data)
+    block = data.sample()
+    if estimator.method.has(Trait.LOCAL):
+        block = block.take(slice(None, None, 1 + len(block) // _MOST_LOCAL_POINTS))
     predicted = predictor.predict(block).values
     if target.levels:
-        y, shown = data.design.response(block), [1] if data.classes == 2 else range(min(data.classes, 6))
-        series = [
-            _roc(predicted[label], y == label, target.levels[label] * (data.classes > 2)) for label in shown
-        ]
+        y, shown = data.design.response(block), dict(enumerate(target.levels[:_MOST_LINES]))
+        shown = {1: ""} if data.classes == 2 else shown
+        series = [_roc(predicted[number], y == number, label) for number, label in shown.items()]
         return Plot("ROC curve", "false positive rate", "true positive rate", series)
-    return agreement_plot(block[target.name], predicted[0], target.name)
+    return _agreement_plot(block[target.name], predicted[0], target.name)
 
 
-def agreement_plot(actual: Array, predicted: Array, name: str) -> Plot:
+def _agreement_plot(actual: Array, predicted: Array, name: str) -> Plot:
     ends = np.array([actual.min(), actual.max()])
     return Plot(
         "Predicted against actual",
@@ -101,20 +118,20 @@ def _spans_decades(series: Sequence[Series]) -> bool:
     return bool(values) and min(values) > 0 and max(values) > 20 * min(values)
 
 
-def loss_plot(convergence: Json, unit: str) -> Plot:
-    steps, watched = convergence["loss_iterations"], convergence["validation_loss"]
-    series = [line(steps, convergence["loss"], "training" if watched else "")]
+def _loss_plot(run: Convergence, unit: str) -> Plot:
+    steps, watched = run.loss_iterations or [], run.validation_loss
+    series = [line(steps, run.loss or [], "training" if watched else "")]
     series += [line(steps, watched, "held out")] if watched else []
     return Plot("Loss", unit, "loss", series, log_y=_spans_decades(series))
 
 
-def race_plot(runs: Sequence[Json]) -> Plot:
+def solvers_plot(runs: Sequence[SolverRun]) -> Plot:
     series = []
-    for run in runs:
-        if run["loss"]:
-            floor = 1e-14 * run["optimum"] + 1e-24 * run["loss"][0] + 1e-300
-            gaps = np.maximum(np.array(run["loss"]) - run["optimum"], floor)
-            series.append(line(np.array(run["loss_iterations"]) + 1, gaps, run["solver"]))
+    for solver, run in ((item.solver, item.convergence) for item in runs):
+        if run.loss:
+            rounding = 1e-14 * run.optimum + 1e-24 * run.loss[0] + 1e-300  # a log axis needs a floor
+            gaps = np.maximum(np.array(run.loss) - run.optimum, rounding)
+            series.append(line(np.array(run.loss_iterations) + 1, gaps, solver))
     return Plot("Loss above the optimum", "iteration + 1", "loss gap", series, log_x=True, log_y=True)
 
 
@@ -122,35 +139,28 @@ def error_plot(title: str, x_label: str, y_label: str, series: Sequence[Series],
     return Plot(title, x_label, y_label, series, log_x=log_x, log_y=_spans_decades(series))
 
 
-def tuning_plot(tuning: Tuning) -> Plot:
+def tuning_plot(curve: TuningCurve, candidate: Candidate) -> Plot:
     """Along λ or the only tuned option, with any other at its chosen value."""
-    *others, name = sorted(tuning.names, key=lambda name: name == "lambda_")
-    chosen = [
-        all(point[other] == getattr(tuning.data.spec, other) for other in others) for point in tuning.grid
+    *others, name = sorted(curve.tuned, key=lambda name: name == "lambda")
+    points = [
+        point for point in curve.curve if all(point[other] == candidate.params[other] for other in others)
     ]
-    values, label = np.array([point[name] for point in tuning.grid])[chosen], name.rstrip("_")
-    title = f"{tuning.data.spec.method}: held-out error by {label}"
-    return error_plot(title, label, tuning.loss_name, [line(values, tuning.losses[chosen])], log_x=True)
+    series = [line([point[name] for point in points], [point["loss"] for point in points])]
+    return error_plot(f"{candidate.method}: held-out error by {name}", name, curve.loss, series, log_x=True)
 
 
-def coefficient_path_plot(data: Dataset) -> list[Plot]:
-    estimator = estimator_for(data)
-    grid = estimator.grid()
-    path = estimator.path(grid)
-    if not isinstance(path, CoefficientPath):
-        return []
-    sizes = path.values[1:] * data.summary.deviation[:-1, None]
-    largest = np.argsort(-np.abs(sizes).mean(axis=1), kind="stable")[:6]
-    series = [line([point["lambda_"] for point in grid], sizes[i], data.design.names[i + 1]) for i in largest]
-    which = " (the 6 largest)" if len(sizes) > 6 else ""
-    return [Plot(f"{data.spec.method}: coefficient path{which}", "lambda", "per SD", series, log_x=True)]
+def path_plot(estimator: Estimator, strengths: Sequence[float], slopes: Array) -> Plot:
+    """`slopes` has a column for each strength."""
+    sizes, names = slopes * estimator.data.summary.deviation[:-1, None], estimator.data.design.names[1:]
+    largest = np.argsort(-np.abs(sizes).mean(axis=1), kind="stable")[:_MOST_LINES]
+    series = [line(strengths, sizes[column], names[column]) for column in largest]
+    which = f" (the {_MOST_LINES} largest)" if len(sizes) > _MOST_LINES else ""
+    return Plot(f"{estimator.method.name}: coefficient path{which}", "lambda", "per SD", series, log_x=True)
 
 
-def residual_plots(data: Dataset, solution: Coefficients) -> list[Plot]:
-    if solution.values.shape[1] > 1:
-        return []
+def _residual_plots(data: Dataset, solution: Coefficients) -> list[Plot]:
     batch = data.design.batch(data.sample())
-    residuals, fitted = pearson_residuals(solution, batch)[0], np.atleast_2d(solution.predict(batch.x))[-1]
+    residuals, fitted = pearson_residuals(solution, batch)[0], np.atleast_2d(solution.predict(batch))[-1]
     normal = np.array([NormalDist().inv_cdf((rank + 0.5) / len(batch)) for rank in range(len(batch))])
     standardised = np.sort((residuals - residuals.mean()) / or_one(residuals.std()))
     span = [fitted.min(), fitted.max()]

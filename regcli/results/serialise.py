@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import Field, field, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -67,8 +67,9 @@ def to_json(value: Any, arrays: Callable[[Array], Any] = as_lists) -> Any:
         return to_json(value.item())
     if hasattr(value, "to_json"):
         return value.to_json()
-    entries = {}
-    for key, declared in _fields(type(value)).items():
+    entries: dict[str, Any] = {}
+    kind: Any = type(value)
+    for key, declared in _fields(kind).items():
         if (
             "beside" in declared.metadata
             and getattr(value, declared.metadata["beside"] or declared.name) is None
@@ -80,8 +81,8 @@ def to_json(value: Any, arrays: Callable[[Array], Any] = as_lists) -> Any:
 
 
 def from_json(kind: type[T], saved: Any) -> T:
-    """The reverse of `to_json`. A null number comes back as NaN, and a field that is absent as its default."""
-    value: T = _reader(kind)(saved)
+    """The reverse of `to_json`. A null number comes back as NaN, and an absent field as its default."""
+    value: T = _reader(cast(Any, kind))(saved)
     return value
 
 

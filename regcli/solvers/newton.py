@@ -1,5 +1,8 @@
 """Newton's method with step halving. With an L1 penalty, each step solves a lasso on the local quadratic."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from regcli.compute.arrays import Array, or_one
@@ -7,8 +10,28 @@ from regcli.solvers.active_set import ActiveSet
 from regcli.solvers.iteration import Proceed, Settings
 from regcli.solvers.objective import Objective, Point
 
+_SOUND_PIVOT = 1e-7
+"""With a smaller pivot, a Hessian of unit diagonal is too near singular for Cholesky's method."""
+_FLAT = 1e-14
+"""A curvature or a change in the loss below this share of the largest is rounding."""
+_MOST_HALVINGS = 200
 
-def direction(objective: Objective, point: Point) -> Array:
+
+def steps(objective: Objective, point: Point) -> Iterator[tuple[Point, Array]]:
+    """Each point from the given one on, with the full step from it. The caller decides when to stop."""
+    while True:
+        step = _direction(objective, point)
+        yield point, step
+        point = _advance(objective, point, step)
+
+
+def newton(objective: Objective, start: Array, settings: Settings, proceed: Proceed) -> None:
+    for point, _ in islice(steps(objective, objective.at(start, 2)), 1, None):
+        if not proceed(point):
+            return
+
+
+def _direction(objective: Objective, point: Point) -> Array:
     hessian = point.hessian
     if objective.l1.any():
         solver = ActiveSet(hessian, hessian @ point.w - point.gradient, point.w)
@@ -16,30 +39,24 @@ def direction(objective: Objective, point: Point) -> Array:
     units = or_one(np.sqrt(np.abs(hessian.diagonal())))
     unit, gradient = hessian / np.outer(units, units), point.gradient / units
     try:
-        if np.linalg.cholesky(unit).diagonal().min(initial=1) > 1e-7:
+        if np.linalg.cholesky(unit).diagonal().min(initial=1) > _SOUND_PIVOT:
             return np.asarray(-np.linalg.solve(unit, gradient) / units)
     except np.linalg.LinAlgError:
         pass
     # Flat directions are left alone, and downward curvature is turned up so that the step still descends.
     values, vectors = np.linalg.eigh(unit)
-    values = np.where(np.abs(values) > 1e-14 * np.abs(values).max(), np.abs(values), np.inf)
+    values = np.where(np.abs(values) > _FLAT * np.abs(values).max(), np.abs(values), np.inf)
     return np.asarray(-(vectors @ (gradient @ vectors / values)) / units)
 
 
-def advance(objective: Objective, point: Point, step: Array) -> Point:
+def _advance(objective: Objective, point: Point, step: Array) -> Point:
     """The point at the largest halving of the step that does not raise the loss."""
-    ceiling = point.value + 1e-14 * abs(point.value)
+    ceiling = point.value + _FLAT * abs(point.value)
     trial = objective.at(point.w + step, 2)
     if trial.value <= ceiling:
         return trial
-    for halvings in range(1, 200):
+    for halvings in range(1, _MOST_HALVINGS):
         w = point.w + step / 2**halvings
         if objective.at(w).value <= ceiling:
             return objective.at(w, 2)
     return point
-
-
-def newton(objective: Objective, start: Array, settings: Settings, proceed: Proceed) -> None:
-    point = objective.at(start, 2)
-    while proceed(point := advance(objective, point, direction(objective, point))):
-        pass

@@ -12,6 +12,9 @@ from regcli.solvers.active_set import soft_threshold
 from regcli.stats.families import Family, linear_predictor
 from regcli.stats.summary import Summary
 
+Reduce = Callable[[Callable[[Batch], Any]], Any]
+"""Adds up a function's results over all the rows."""
+
 
 @dataclass(frozen=True)
 class Point:
@@ -52,17 +55,11 @@ class SquaredLoss(Loss):
 class DevianceLoss(Loss):
     """D/2n by a pass over the rows. w holds one output's coefficients after another's."""
 
-    def __init__(
-        self,
-        reduce: Callable[[Callable[[Batch], Any]], Any],
-        count: int,
-        family: Family,
-        basis: Array,
-        expected: bool = False,
-    ) -> None:
-        """With `expected`, the Hessian is Fisher's information."""
+    def __init__(self, reduce: Reduce, count: int, family: Family, basis: Array) -> None:
         self._reduce, self._count, self._family, self._basis = reduce, count, family, basis
-        self._expected = expected
+
+    def _second_derivative(self, y: Array, eta: Array) -> Array:
+        return self._family.curvature(y, eta)
 
     def coefficients(self, w: Array) -> Array:
         return self._basis @ w.reshape(-1, self._basis.shape[1]).T
@@ -71,14 +68,13 @@ class DevianceLoss(Loss):
         coefficients, family = self.coefficients(w), self._family
 
         def sums(batch: Batch) -> tuple[float, Array | None, Array | None]:
-            eta = linear_predictor(batch.x, coefficients)
-            deviance, gradient, hessian = batch.weigh(family.deviance(batch.y, eta)).sum(), None, None
+            eta = linear_predictor(batch, coefficients)
+            deviance, gradient, hessian = batch.total(family.deviance(batch.y, eta)), None, None
             if order > 0:
                 score = batch.weigh(family.score(batch.y, eta))
                 gradient = np.column_stack([score.sum(axis=1), score @ batch.x])
             if order > 1:
-                curvature = family.information(eta) if self._expected else family.curvature(batch.y, eta)
-                hessian = weighted_products(batch.x, batch.weigh(curvature))
+                hessian = weighted_products(batch.x, batch.weigh(self._second_derivative(batch.y, eta)))
             return deviance, gradient, hessian
 
         deviance, gradient, hessian = self._reduce(sums)
@@ -95,6 +91,13 @@ class DevianceLoss(Loss):
         return gradient, hessian
 
 
+class InformationLoss(DevianceLoss):
+    """The same, with the information in place of the Hessian."""
+
+    def _second_derivative(self, y: Array, eta: Array) -> Array:
+        return self._family.information(y, eta)
+
+
 def weighted_products(x: Array, curvature: Array) -> Array:
     """[1 x]ᵀ diag(c) [1 x] for each pair of outputs. Between different outputs, c is never positive."""
     outputs, size = len(curvature), x.shape[1] + 1
@@ -103,7 +106,8 @@ def weighted_products(x: Array, curvature: Array) -> Array:
         for second in range(first + 1):
             np.sqrt(np.abs(curvature[first, second]), out=scaled[0])
             np.multiply(x.T, scaled[0], out=scaled[1:])
-            products[first, second] = products[second, first] = scaled @ scaled.T * (-1) ** (first != second)
+            sign = 1 if first == second else -1
+            products[first, second] = products[second, first] = sign * (scaled @ scaled.T)
     return products
 
 

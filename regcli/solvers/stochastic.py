@@ -17,6 +17,7 @@ from regcli.stats.families import Family, Gaussian
 RUN = 96
 """Rows whose single steps are found together."""
 _STRATA = 10
+_SETTLED_SCORE = 1e-10
 
 
 @dataclass
@@ -49,7 +50,10 @@ class Walk:
     def slope(self, window: Batch, rows: Array) -> Array:
         """Minus the gradient of these rows' summed loss."""
         x = window.x.take(rows, axis=0)
-        scores = self.family.score(window.y[rows], x.dot(self.w).T)
+        eta = x.dot(self.w).T
+        scores = self.family.score(
+            window.y[rows], eta if window.offset is None else eta + window.offset[rows]
+        )
         result: Array = (scores if window.weights is None else scores * window.weights[rows]).dot(x).T
         return result
 
@@ -64,28 +68,29 @@ def _by_row(walk: Walk, window: Batch) -> None:
     parts = [order[:whole][part].reshape(-1, RUN) for part in slices(whole, 48 * RUN)]
     parts += [order[None, whole:]] * (whole < len(window))
 
-    def prepare(runs: Array) -> tuple[Array, Array, Array, Array]:
+    def prepare(runs: Array) -> tuple[Array, Array, Array, Array, Array]:
         x = window.x.take(runs, axis=0)
         rates = walk.rate if window.weights is None else walk.rate * window.weights[runs][:, None, :]
         steps = np.multiply(x.transpose(0, 2, 1), rates, order="C")
-        return x, window.y[runs], steps, x @ steps
+        offsets = np.zeros((len(runs), 1)) if window.offset is None else window.offset[runs]
+        return x, window.y[runs], offsets, steps, x @ steps
 
-    for xs, ys, steps, effects in ordered_map(prepare, parts):
+    for xs, ys, offsets, steps, effects in ordered_map(prepare, parts):
         if isinstance(walk.family, Gaussian):
             # scipy's wrappers keep the GIL, so these tiny calls never queue behind the threads that prepare.
-            for x, y, step, effect in zip(xs.mT, ys, steps.mT, effects.mT, strict=True):
+            for x, y, step, effect in zip(xs.mT, ys - offsets, steps.mT, effects.mT, strict=True):
                 residuals = dgemv(-1, x, walk.w, 1, y, trans=1)
                 walk.move(dgemm(1, step, dtrsv(effect, residuals, trans=1, diag=1), trans_a=1), len(y))
         else:
-            for x, y, step, effect in zip(xs, ys, steps, np.tril(effects, -1), strict=True):
-                walk.move(step @ _settle(walk.family, y, (x @ walk.w).T, effect.T).T, len(y))
+            for x, y, offset, step, effect in zip(xs, ys, offsets, steps, np.tril(effects, -1), strict=True):
+                walk.move(step @ _settle(walk.family, y, (x @ walk.w).T + offset, effect.T).T, len(y))
 
 
 def _settle(family: Family, y: Array, eta: Array, effect: Array) -> Array:
     scores = family.score(y, eta)
     for _ in range(len(y)):  # each round makes at least one more row exact
         previous, scores = scores, family.score(y, eta + scores @ effect)
-        if not np.abs(scores - previous).max() > 1e-10:
+        if not np.abs(scores - previous).max() > _SETTLED_SCORE:
             break
     return scores
 

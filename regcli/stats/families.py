@@ -1,182 +1,239 @@
-"""The losses of linear models. `eta`, the linear predictor, has a row for each output and a column a row."""
+"""A family is a distribution, which is its class, with a link, which is its field.
 
+`eta`, the linear predictor, has the shape (outputs, rows). Only models of several classes have more than one
+output. A target `y` has the shape (rows,), and numbers its classes from 0.
+"""
+
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.compute.arrays import Array, Batch
+from regcli.core.report import Expression, Json
+from regcli.stats.links import Identity, Link, Log, Logit, link_named
+
+_DISTRIBUTIONS: dict[str, type["Family"]] = {}
 
 
+def linear_predictor(rows: Batch, coefficients: Array) -> Array:
+    """`coefficients` has a column for each output, and the intercepts in its first row."""
+    eta: Array = coefficients[1:].T @ rows.x.T
+    eta += coefficients[0][:, None]
+    if rows.offset is not None:
+        eta += rows.offset
+    return eta
+
+
+class Place(NamedTuple):
+    """A line of the table of estimates, and where its figure is in the matrix of coefficients."""
+
+    term: str
+    row: int
+    output: int = 0
+    label: str | None = None
+    """Its class, where each has coefficients of its own."""
+    sign: int = 1
+    has_ratio: bool = True
+
+
+@dataclass(frozen=True)
 class Family(ABC):
-    classifies = False
-    estimates_scale = False
+    link: Link
 
-    @abstractmethod
+    distribution: ClassVar[str]
+    classifies: ClassVar[bool] = False
+    dispersion: ClassVar[Literal["fixed", "estimated", "at least 1"]] = "fixed"
+    bounds: ClassVar[tuple[float, float]] = -math.inf, math.inf
+    """Of the target."""
+    canonical_link: ClassVar[type[Link] | None] = None
+    extra_parameters: ClassVar[int] = 0
+    """Those that an information criterion counts besides the coefficients."""
+
+    def __init_subclass__(cls) -> None:
+        if "distribution" in vars(cls):
+            _DISTRIBUTIONS[cls.distribution] = cls
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed information is the expected one."""
+        return type(self.link) is self.canonical_link
+
     def predict(self, eta: Array) -> Array:
-        """The mean of each row or, for classes, a row of probabilities for each class."""
+        """The mean of each row or, for classes, their probabilities as (classes, rows)."""
+        return self.link.mean(eta[0])
+
+    def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
+        """What `predict` computes, for export."""
+        return [self.link.mean_expression(eta[0])]
+
+    def variance(self, mean: Array) -> Array:
+        """At a dispersion and a weight of 1."""
+        return np.ones_like(mean)
 
     @abstractmethod
-    def deviance(self, y: Array, eta: Array) -> Array: ...
+    def deviance(self, y: Array, eta: Array) -> Array:
+        """Of each row."""
 
     @abstractmethod
     def score(self, y: Array, eta: Array) -> Array:
-        """Minus the derivative of half the deviance by eta."""
+        """Minus the derivative of half the deviance by eta, as (outputs, rows)."""
 
-    def variance(self, mean: Array) -> Array:
-        return np.ones_like(mean)
+    @abstractmethod
+    def information(self, y: Array, eta: Array) -> Array:
+        """The second derivative that standard errors rest on, as (outputs, outputs, rows).
 
-    def information(self, eta: Array) -> Array:
-        """The expected second derivative of half the deviance, for each pair of outputs."""
-        return np.ones_like(eta)[None]
+        It is the expected one wherever R's is.
+        """
 
     def curvature(self, y: Array, eta: Array) -> Array:
-        """The observed second derivative, which differs only where the link is not canonical."""
-        return self.information(eta)
+        """The observed second derivative, which Newton's method steps by."""
+        return self.information(y, eta)
 
     def information_slope(self, eta: Array, matrix: Array) -> Array:
         """The derivative by eta of trace(matrix · information), for each row, as Firth's penalty needs."""
-        return np.zeros_like(eta)
+        raise NotImplementedError
 
-    def saturated(self, y: Array, scale: float) -> Array:
-        """Each row's log likelihood in a model that fits it perfectly."""
-        return np.zeros_like(y)
+    def saturated(self, rows: Batch, scale: float) -> float:
+        """The log likelihood of a model that fits these rows perfectly."""
+        return 0.0
+
+    @property
+    def ratio(self) -> str | None:
+        """What exp(coefficient) is called, if it means anything."""
+        return {Log: "ratio", Logit: "odds ratio"}.get(type(self.link))
+
+    def left_sides(self, target: str, classes: Sequence[str]) -> list[str]:
+        """What each output is, as an equation writes it."""
+        return [self.link.written(target)]
+
+    def meaning(self, classes: Sequence[str]) -> str | None:
+        """A sentence on how to read the coefficients."""
+        return None
+
+    def places(self, terms: Sequence[str], classes: Sequence[str]) -> Iterator[Place]:
+        """`terms` names the rows of the coefficients, from the intercept on."""
+        return (Place(term, row) for row, term in enumerate(terms))
+
+    def to_json(self) -> Json:
+        own = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {"distribution": self.distribution, **own, "link": self.link.name}
+
+    @staticmethod
+    def from_json(saved: Json) -> "Family":
+        own = {name: value for name, value in saved.items() if name not in ("distribution", "link")}
+        return family_named(saved["distribution"], saved["link"], **own)
 
 
+def family_named(distribution: str, link: str, **parameters: float) -> Family:
+    return _DISTRIBUTIONS[distribution](link_named(link), **parameters)
+
+
+@dataclass(frozen=True)
 class Gaussian(Family):
-    estimates_scale = True
+    """With the identity link: least squares, and the lines of the robust methods."""
 
-    def predict(self, eta: Array) -> Array:
-        return np.asarray(eta[0])
+    distribution = "gaussian"
+    dispersion = "estimated"
+    canonical_link = Identity
 
     def deviance(self, y: Array, eta: Array) -> Array:
         return np.asarray((y - eta[0]) ** 2)
 
     def score(self, y: Array, eta: Array) -> Array:
-        return np.asarray(y - eta)
+        return y - eta
+
+    def information(self, y: Array, eta: Array) -> Array:
+        return np.ones_like(eta)[None]
 
 
-class Poisson(Family):
-    def predict(self, eta: Array) -> Array:
-        return np.asarray(np.exp(eta[0]))
+GAUSSIAN = Gaussian(Identity())
 
-    def deviance(self, y: Array, eta: Array) -> Array:
-        return np.asarray(2 * (y * (np.log(np.where(y > 0, y, 1)) - eta[0]) - y + np.exp(eta[0])))
+
+class Positive(Family):
+    """A distribution with a positive mean. It gives derivatives by the log mean, and the link the rest."""
+
+    bounds = 0, math.inf
+
+    @abstractmethod
+    def _log_score(self, y: Array, mean: Array) -> Array: ...
+
+    @abstractmethod
+    def _log_curvature(self, y: Array, mean: Array) -> Array:
+        """It is linear in y, so its expectation is its value at y = mean."""
 
     def score(self, y: Array, eta: Array) -> Array:
-        return np.asarray(y - np.exp(eta))
+        return self._log_score(y, self.link.mean(eta)) * self.link.log_slope(eta)
+
+    def information(self, y: Array, eta: Array) -> Array:
+        mean = self.link.mean(eta)
+        return np.asarray((self._log_curvature(mean, mean) * self.link.log_slope(eta) ** 2)[None])
+
+    def curvature(self, y: Array, eta: Array) -> Array:
+        mean, bend = self.link.mean(eta), self.link.log_bend(eta)
+        curvature = self._log_curvature(y, mean) * self.link.log_slope(eta) ** 2
+        if bend.any():
+            curvature += self._log_score(y, mean) * bend
+        return np.asarray(curvature[None])
+
+    def _log_ratio(self, y: Array, eta: Array) -> Array:
+        """log(y / mean); but finite where y is 0, since y then multiplies it."""
+        return np.log(np.where(y > 0, y, 1)) - self.link.log_mean(eta[0])
+
+
+class Poisson(Positive):
+    distribution = "poisson"
+    dispersion = "at least 1"
+    canonical_link = Log
+
+    @property
+    def ratio(self) -> str | None:
+        return super().ratio and "rate ratio"
 
     def variance(self, mean: Array) -> Array:
         return mean
 
-    def information(self, eta: Array) -> Array:
-        return np.asarray(np.exp(eta)[None])
+    def deviance(self, y: Array, eta: Array) -> Array:
+        return np.asarray(2 * (y * self._log_ratio(y, eta) - y + self.predict(eta)))
+
+    def _log_score(self, y: Array, mean: Array) -> Array:
+        return y - mean
+
+    def _log_curvature(self, y: Array, mean: Array) -> Array:
+        return mean
 
     def information_slope(self, eta: Array, matrix: Array) -> Array:
         return np.asarray(np.exp(eta) * matrix[0])
 
-    def saturated(self, y: Array, scale: float) -> Array:
+    def saturated(self, rows: Batch, scale: float) -> float:
         from scipy.special import gammaln, xlogy
 
-        return np.asarray(xlogy(y, y) - y - gammaln(y + 1))
+        return rows.total(xlogy(rows.y, rows.y) - rows.y - gammaln(rows.y + 1))
 
 
-class Gamma(Family):
-    estimates_scale = True
-
-    def predict(self, eta: Array) -> Array:
-        return np.asarray(np.exp(eta[0]))
-
-    def deviance(self, y: Array, eta: Array) -> Array:
-        log_ratio = np.log(y) - eta[0]
-        return np.asarray(2 * (np.expm1(log_ratio) - log_ratio))
-
-    def score(self, y: Array, eta: Array) -> Array:
-        return np.asarray(y * np.exp(-eta) - 1)
+class Gamma(Positive):
+    distribution = "gamma"
+    dispersion = "estimated"
+    extra_parameters = 1
 
     def variance(self, mean: Array) -> Array:
         return mean**2
 
-    def curvature(self, y: Array, eta: Array) -> Array:
-        return np.asarray((y * np.exp(-eta))[None])
+    def deviance(self, y: Array, eta: Array) -> Array:
+        log_ratio = np.log(y) - self.link.log_mean(eta[0])
+        return np.asarray(2 * (np.expm1(log_ratio) - log_ratio))
 
-    def saturated(self, y: Array, scale: float) -> Array:
+    def _log_score(self, y: Array, mean: Array) -> Array:
+        return y / mean - 1
+
+    def _log_curvature(self, y: Array, mean: Array) -> Array:
+        return y / mean
+
+    def saturated(self, rows: Batch, scale: float) -> float:
         from scipy.special import gammaln
 
         shape = 1 / scale
-        return np.asarray(shape * (np.log(shape) - 1) - gammaln(shape) - np.log(y))
-
-
-def _sigmoid(eta: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-eta)))
-
-
-class Binomial(Family):
-    classifies = True
-
-    def predict(self, eta: Array) -> Array:
-        return _sigmoid(np.vstack([-eta, eta]))
-
-    def deviance(self, y: Array, eta: Array) -> Array:
-        against = (1 - 2 * y) * eta[0]
-        return np.asarray(2 * (np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))))
-
-    def score(self, y: Array, eta: Array) -> Array:
-        sign = 2 * y - 1
-        return np.asarray(sign * _sigmoid(-sign * eta))
-
-    def information(self, eta: Array) -> Array:
-        odds = np.exp(-np.abs(eta))
-        return np.asarray((odds / (1 + odds) ** 2)[None])
-
-    def information_slope(self, eta: Array, matrix: Array) -> Array:
-        return np.asarray(-np.tanh(eta / 2) * self.information(eta)[0] * matrix[0])
-
-
-class Multinomial(Family):
-    """With a reference, the first class's eta is fixed at zero and has no row."""
-
-    classifies = True
-
-    def __init__(self, reference: bool) -> None:
-        self.skipped = int(reference)
-
-    def _log_probabilities(self, eta: Array) -> Array:
-        eta = np.vstack([np.zeros((self.skipped, eta.shape[1])), eta])
-        eta -= eta.max(axis=0)
-        return np.asarray(eta - np.log(np.exp(eta).sum(axis=0)))
-
-    def predict(self, eta: Array) -> Array:
-        return np.asarray(np.exp(self._log_probabilities(eta)))
-
-    def deviance(self, y: Array, eta: Array) -> Array:
-        return np.asarray(-2 * self._log_probabilities(eta)[y.astype(np.intp), np.arange(len(y))])
-
-    def score(self, y: Array, eta: Array) -> Array:
-        probabilities = self.predict(eta)
-        return np.asarray(((y == np.arange(len(probabilities))[:, None]) - probabilities)[self.skipped :])
-
-    def information(self, eta: Array) -> Array:
-        shares = self.predict(eta)[self.skipped :]
-        return np.asarray(shares[:, None] * (np.eye(len(shares))[:, :, None] - shares))
-
-    def information_slope(self, eta: Array, matrix: Array) -> Array:
-        shares = self.predict(eta)[self.skipped :]
-        by_share = np.einsum("kkn->kn", matrix) - 2 * np.einsum("kln,ln->kn", matrix, shares)
-        return np.asarray(shares * (by_share - (shares * by_share).sum(axis=0)))
-
-
-FAMILIES: dict[str, Family] = {
-    "gaussian": Gaussian(),
-    "poisson": Poisson(),
-    "gamma": Gamma(),
-    "binomial": Binomial(),
-    "multinomial": Multinomial(reference=True),
-    "symmetric multinomial": Multinomial(reference=False),
-}
-
-
-def linear_predictor(x: Array, coefficients: Array) -> Array:
-    """`coefficients` has a column for each output, and the intercepts in its first row."""
-    eta: Array = coefficients[1:].T @ x.T
-    eta += coefficients[0][:, None]
-    return eta
+        return rows.total(shape * (np.log(shape) - 1) - gammaln(shape) - np.log(rows.y))

@@ -8,7 +8,6 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.compute.parallel import combine, total
-from regcli.core.report import Json
 from regcli.stats.summary import Summary
 
 NUMBER_METRICS = ("rmse", "mse", "mae", "r2", "pinball")
@@ -25,6 +24,13 @@ LOSS_BEHIND = {
 AUC_ROWS = 4_000_000
 """The AUC needs every row's score at once, so past this it is null."""
 _WORST = 5
+_TIED_PROBABILITY = 1e-12
+_TIED_LOSS = 1e-10
+"""Losses within this share of each other differ only by rounding."""
+
+
+def as_loss(value: float, metric: str) -> float:
+    return -value if metric in HIGHER_IS_BETTER else value
 
 
 def row_losses(loss: str, predictions: Array, y: Array, classes: bool, quantile: float | None) -> Array:
@@ -44,7 +50,7 @@ def row_losses(loss: str, predictions: Array, y: Array, classes: bool, quantile:
 def likeliest(probabilities: Array) -> Array:
     """The first class that leads, ignoring differences that come from the order of a sum."""
     best = probabilities.max(axis=-2, keepdims=True)
-    return np.asarray((probabilities >= best - 1e-12).argmax(axis=-2))
+    return np.asarray((probabilities >= best - _TIED_PROBABILITY).argmax(axis=-2))
 
 
 @dataclass(frozen=True)
@@ -88,8 +94,8 @@ class Errors:
         return Errors(*common, moments, worst=[(float(squared[i]), int(batch.lines[i])) for i in top])
 
     @staticmethod
-    def from_summary(summary: Summary, coefficients: Array) -> "Errors":
-        sums = {"squared": np.array([summary.sse(coefficients)[0], math.nan])}
+    def from_summary(summary: Summary, sse: float) -> "Errors":
+        sums = {"squared": np.array([sse, math.nan])}
         return Errors(summary.count, summary.weight, sums, summary.select(summary.keys[-1:]))
 
     def __add__(self, other: "Errors") -> "Errors":
@@ -103,7 +109,7 @@ class Errors:
     def variance(self) -> float:
         return float(self.moments.squares[-1] / self.weight) if self.moments else math.nan
 
-    def metrics(self) -> Json:
+    def metrics(self) -> dict[str, float]:
         if self.confusion is not None:
             accuracy = 1 - self.mean_loss("wrong")
             return {"accuracy": accuracy, "log_loss": self.mean_loss("log"), "auc": self._auc()}
@@ -178,4 +184,4 @@ def choose(losses: Sequence[float], errors: Sequence[float], rule: str, negligib
     values = np.nan_to_num(np.array(losses, dtype=float), nan=np.inf, posinf=np.inf)
     best = int(values.argmin())
     slack = errors[best] if rule == "1se" and math.isfinite(errors[best]) else 0.0
-    return int(np.argmax(values <= values[best] + max(slack, negligible, 1e-10 * abs(values[best]))))
+    return int(np.argmax(values <= values[best] + max(slack, negligible, _TIED_LOSS * abs(values[best]))))

@@ -1,0 +1,96 @@
+"""One fit for each group, as one model."""
+
+from dataclasses import replace
+
+from regcli.commands.job import for_classes
+from regcli.commands.model import Model
+from regcli.core import progress
+from regcli.core.errors import DataError
+from regcli.core.report import Notice
+from regcli.core.text import listed, quoted
+from regcli.data.rows import grouped_rows
+from regcli.data.training import Training
+from regcli.estimation.estimator import on_all_rows
+from regcli.model.final import FinalFit, fit_as_asked
+from regcli.model.fitted import FittedModel
+from regcli.model.groups import GroupedPredictor, Grouping
+from regcli.options.request import fit_settings
+from regcli.options.spec import Spec
+from regcli.reports.plots import group_plots
+from regcli.results.fit import ErrorKind, FitResult, SkippedGroup, every_metric
+
+_SHOWN_NOTICES = 3
+
+
+def by_group(training: Training, spec: Spec, notices: list[Notice], sources: list[str]) -> Model:
+    variable = training.roles.steering["by"]
+    finals, skipped = _fit_each(training, spec, variable.name)
+    if skipped:
+        names, first = listed(quoted(item.group) for item in skipped), skipped[0]
+        message = f"Could not fit {variable.name} {names}. For {quoted(first.group)}: {first.reason}"
+        if not finals:
+            raise DataError(message)
+        notices.append(Notice("group-skipped", message))
+    groups = [replace(final.result, group=level, n_dropped=None) for level, final in finals.items()]
+    result = replace(
+        _in_common(groups),
+        n_dropped=training.dropped,
+        by=variable.name,
+        groups=groups,
+        skipped_groups=skipped,
+        notices=[*notices, *_notices_of(groups)],
+    )
+    seen = {label for group in groups for label in group.classes or ()}
+    predictor = GroupedPredictor(
+        {level: final.predictor for level, final in finals.items()},
+        [label for label in training.design().classes if label in seen] if seen else [],
+        Grouping(training.roles.columns[variable.columns[0]], variable),
+        result.params.get("quantile"),
+    )
+    fitted = FittedModel(predictor, result, fit_settings(spec))
+    return Model(fitted, lambda: group_plots(on_all_rows(training, spec).data, predictor), sources)
+
+
+def _fit_each(training: Training, spec: Spec, name: str) -> tuple[dict[str, FinalFit], list[SkippedGroup]]:
+    levels, finals, skipped = training.key(name)[1] or (), {}, []
+    grouped = grouped_rows(training.rows, name, levels)
+    for level, rows in zip(progress.track(levels, "Fitting groups"), grouped, strict=True):
+        group = training.of_rows(rows)
+        try:
+            if group.profile.observations < 2:
+                raise DataError("One row cannot be fitted.")
+            for_classes(group, spec)
+            finals[level] = fit_as_asked(group, spec)
+        except DataError as error:
+            skipped.append(SkippedGroup(level, group.profile.observations, str(error)))
+    return finals, skipped
+
+
+def _in_common(groups: list[FitResult]) -> FitResult:
+    first = groups[0]
+    kinds = {group.errors.standard_errors for group in groups}
+    return replace(
+        first,
+        group=None,
+        n=sum(group.n for group in groups),
+        params={k: v for k, v in first.params.items() if all(group.params.get(k) == v for group in groups)},
+        coefficients=[],
+        metrics=every_metric({}),
+        errors=ErrorKind(kinds.pop() if len(kinds) == 1 else None),
+        convergence=None,
+        diagnostics=None,
+        confusion=None,
+        tuning=None,
+    )
+
+
+def _notices_of(groups: list[FitResult]) -> list[Notice]:
+    every = [
+        Notice(n.code, f"For {quoted(group.group or '')}: {n.message}")
+        for group in groups
+        for n in group.notices
+    ]
+    if len(every) <= _SHOWN_NOTICES:
+        return every
+    more = f"--json has {len(every) - _SHOWN_NOTICES:,} more notices about single groups."
+    return [*every[:_SHOWN_NOTICES], Notice("groups", more)]

@@ -1,0 +1,109 @@
+"""What a method returns: something that predicts, and answers for its own intervals and export."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch
+from regcli.core.report import Expression
+from regcli.design.design import Design
+from regcli.stats.summary import Summary
+
+Interval = Literal["confidence", "prediction"]
+
+_LEANING = 1e-5
+"""A smaller share than this is rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """Of a solution's parameters."""
+
+    root: Array
+    """F, as (parameters, rank), where F Fᵀ is the covariance."""
+    degrees_of_freedom: float | None = None
+    """Of t tests; None for z tests."""
+    blind: Array | None = None
+    """As columns like the root's, the directions in which the data cannot give a robust error."""
+
+    @property
+    def test_freedom(self) -> float:
+        return self.degrees_of_freedom or math.inf
+
+    def errors_of(self, combine: Callable[[Array], Array]) -> Array:
+        """Of some linear combinations of the parameters; NaN for one that leans on a blind direction."""
+        errors = np.linalg.norm(combine(self.root), axis=-1)
+        if self.blind is not None:
+            errors[np.linalg.norm(combine(self.blind), axis=-1) > _LEANING * errors] = np.nan
+        return np.asarray(errors)
+
+
+class Equations(NamedTuple):
+    """A model in closed form. The equation, SQL and Python are each printed from this."""
+
+    left_sides: list[str]
+    """What each linear predictor is."""
+    values: Array
+    """The coefficients of the design's matrix, with a column for each linear predictor."""
+    outputs: list[Expression]
+    """The prediction, or each class's probability, in terms of ["predictor", number]."""
+    conditions: Array | None
+    """More columns of coefficients. A row has a prediction only if each comes to between −1 and 1."""
+    in_target_units: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(ABC):
+    """Its fields are what a model file holds. The defaults suit a model with no formula and no errors."""
+
+    @abstractmethod
+    def predict(self, rows: Batch) -> Array:
+        """A number for each row or, for classes, probabilities as (classes, rows)."""
+
+    def has_interval(self, kind: Interval) -> bool:
+        """Whether it has a formula for one. Otherwise a prediction interval comes from held-out errors."""
+        return False
+
+    def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
+        """The ends, as (2, rows). `noise` is each row's error SD against that of a row of weight 1."""
+        raise NotImplementedError
+
+    def error_scale(self, predictions: Array) -> Array:
+        """How the size of errors varies with the prediction."""
+        return np.ones_like(predictions)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Of the target."""
+        return -math.inf, math.inf
+
+    def lacking_terms(self, rows: Batch) -> Array:
+        """For each row, the number of a dropped coefficient that its prediction would need, or 0 if none."""
+        return np.zeros(len(rows), dtype=np.intp)
+
+    def squared_error(self, summary: Summary) -> float | None:
+        """The weighted sum over the summarised rows, if it can be had without them."""
+        return None
+
+    def equations(self, design: Design) -> Equations | None:
+        return None
+
+    def meaning(self, design: Design) -> str | None:
+        """A sentence on how to read the coefficients."""
+        return None
+
+    @property
+    def ratio(self) -> str | None:
+        """What exp(coefficient) is called, if it means anything."""
+        return None
+
+    def without_inference(self) -> Self:
+        return self
+
+    def as_in_validation(self) -> Self:
+        """A term that the rows could not determine then has no effect, as in a fold."""
+        return self

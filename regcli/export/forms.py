@@ -1,0 +1,29 @@
+"""The forms that a model is exported in."""
+
+from regcli.core.errors import UsageError
+from regcli.export.equation import as_text
+from regcli.export.program import program_of
+from regcli.export.python import Python
+from regcli.export.sql import Sql
+from regcli.model.groups import GroupedPredictor
+
+
+def export(predictor: GroupedPredictor, form: str) -> str:
+    form = form.lower()
+    if form not in ("equation", "sql", "python"):
+        raise UsageError(f"--as must be equation, sql or python, not {form!r}.")
+    models = {}
+    for group, own in predictor.groups.items():
+        equations = own.solution.equations(own.design)
+        if equations is None:
+            raise UsageError(
+                "This model stores rows rather than coefficients, so it has no export. Use regcli predict."
+            )
+        models[group] = own.design, equations
+    if form == "equation":
+        prefixes = {group: "" if group is None else f"{group}: " for group in models}
+        return "".join(
+            f"{prefixes[group]}{line}\n" for group, model in models.items() for line in as_text(*model)
+        )
+    program = program_of(models, predictor.by.column if predictor.by else None, predictor.classes)
+    return (Sql() if form == "sql" else Python()).source(program)

@@ -1,0 +1,126 @@
+"""A model as one expression, from a row's cells to its prediction, which SQL and Python print.
+
+Beside a formula's arithmetic, it has these nodes:
+
+    ["cell", column]              a number or a date
+    ["equals", column, label]     a test, as are ["gap", column] and ["any", test, ...]
+    ["case", test, value, ...]    the first value whose test holds; else a last odd one, or no number
+    ["sum", part, ...]
+    ["predictor", number]         one of the program's linear predictors
+
+A gap or an unseen level gives no number, which spreads to the result.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from regcli.core.report import Expression
+from regcli.design.design import Design
+from regcli.design.terms import Factor
+from regcli.design.variables import MISSING_LEVEL, Variable
+from regcli.estimation.solution import Equations
+from regcli.export.equation import shifted_values
+from regcli.reading.columns import Column
+
+_ZERO, _ONE = ["number", 0], ["number", 1]
+
+
+class Program(NamedTuple):
+    predictors: list[Expression]
+    outputs: list[Expression]
+    """The prediction, or the probability of each of the classes."""
+    classes: Sequence[str]
+
+
+def program_of(
+    models: Mapping[Any, tuple[Design, Equations]], by: Column | None, classes: Sequence[str]
+) -> Program:
+    """`models` has each group's, or one under None."""
+    predictors = {group: list(_predictors(*model)) for group, model in models.items()}
+    outputs = {group: _outputs(*model, classes) for group, model in models.items()}
+    if by is None:
+        return Program(predictors[None], outputs[None], classes)
+
+    def by_group(parts: Mapping[Any, list[Expression]], position: int) -> Expression:
+        own = {group: found[position] if position < len(found) else _ZERO for group, found in parts.items()}
+        return ["case", *(node for group, value in own.items() for node in (["equals", by, group], value))]
+
+    first, count = next(iter(outputs.values())), max(map(len, predictors.values()))
+    is_shared = all(own == first for own in outputs.values())
+    merged = first if is_shared else [by_group(outputs, position) for position in range(len(first))]
+    return Program([by_group(predictors, position) for position in range(count)], merged, classes)
+
+
+def _outputs(design: Design, equations: Equations, classes: Sequence[str]) -> list[Expression]:
+    if not classes:
+        return equations.outputs
+    own = dict(zip(design.classes, equations.outputs, strict=True))
+    return [own.get(label, ["*", _ZERO, ["predictor", 0]]) for label in classes]
+
+
+def _predictors(design: Design, equations: Equations) -> Iterator[Expression]:
+    columns = [
+        reduce(lambda left, right: ["*", left, right], (_factor(design, factor) for factor in factors))
+        for factors in design.products
+    ]
+
+    def combination(values: list[float]) -> list[Expression]:
+        products = (
+            ["*", ["number", value], column] for value, column in zip(values[1:], columns, strict=True)
+        )
+        return [["number", values[0]], *products]
+
+    # Each guard is 0 for a row that `predict` answers, and else no number.
+    guards = [] if design.accepts_new_levels else [_is_known(design, v) for v in design.features if v.levels]
+    for values in (
+        () if equations.conditions is None else shifted_values(design, equations.conditions).T.tolist()
+    ):
+        is_broken = [">", ["abs", ["sum", *combination(values)]], _ONE]
+        guards.append(["case", is_broken, ["case"], _ZERO])
+    offsets = [_value(design, offset) for offset in design.offsets]
+    for values in shifted_values(design, equations.values).T.tolist():
+        yield ["sum", *combination(values), *offsets, *guards]
+
+
+def _is_known(design: Design, variable: Variable) -> Expression:
+    return [
+        "case",
+        *(node for level in variable.levels or () for node in (_is_level(design, variable, level), _ZERO)),
+    ]
+
+
+def _is_level(design: Design, variable: Variable, level: str) -> Expression:
+    column = design.columns[variable.columns[0]]
+    test = ["equals", column, level]
+    return ["any", test, ["gap", column]] if design.impute and level == MISSING_LEVEL else test
+
+
+def _factor(design: Design, factor: Factor) -> Expression:
+    variable = design.variables[factor.name]
+    if factor.level is not None:
+        return ["case", _is_level(design, variable, factor.level), _ONE, _ZERO]
+    value = _value(design, variable)
+    return value if factor.power == 1 else ["^", value, ["number", factor.power]]
+
+
+def _value(design: Design, variable: Variable) -> Expression:
+    value = _from_cells(design, variable.expression or ["column", variable.name])
+    if variable.fill is not None:  # a value outside a function's domain is not a gap to fill
+        has_gap = ["any", *(["gap", design.columns[name]] for name in variable.columns)]
+        value = ["case", has_gap, ["number", variable.fill], value]
+    return (
+        ["-" if variable.shift > 0 else "+", value, ["number", abs(variable.shift)]]
+        if variable.shift
+        else value
+    )
+
+
+def _from_cells(design: Design, expression: Expression) -> Expression:
+    head, *parts = expression
+    if head == "column":
+        return ["cell", design.columns[parts[0]]]
+    if head == "is":
+        column, label = design.columns[parts[0][1]], parts[1][1]
+        return ["case", ["equals", column, label], _ONE, ["gap", column], ["case"], _ZERO]
+    return [head, *(_from_cells(design, part) if isinstance(part, list) else part for part in parts)]

@@ -1,0 +1,134 @@
+"""What the lines that outliers cannot drag have in common.
+
+No start or tolerance here rests on a mean or a largest value, since one wild row would set it.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch
+from regcli.core.report import Notice
+from regcli.estimation.estimator import Estimates, Estimator
+from regcli.estimation.solution import Covariance
+from regcli.linear.coefficients import Coefficients
+from regcli.linear.dependence import dependence_notices, undetermined_directions
+from regcli.linear.least_squares import LeastSquares, least_squares
+from regcli.linear.robust_errors import Sandwich
+from regcli.results.fit import ErrorKind
+from regcli.stats.quantiles import quantiles, typical_size
+from regcli.stats.sandwich import root_of
+
+_START_REACH = 100
+"""For the start, targets are pulled in to this many typical distances from their median."""
+_ROUNDING = 1e-12
+"""Residuals below this share of the target's typical size are zero."""
+SETTLED = 1e-9
+"""A change or a residual below this share of the residuals' scale is none."""
+
+
+class Robust(Estimator):
+    """Starts near least squares, and solves for a correction in orthogonal terms."""
+
+    solution_type = Coefficients
+    solver = ""
+
+    @cached_property
+    def _least_squares(self) -> LeastSquares:
+        return least_squares(self.data)
+
+    @cached_property
+    def _mean_precision(self) -> float:
+        return self.data.summary.weight / self.data.observations
+
+    def _precisions(self, rows: Batch) -> Array:
+        """Rescaled to average 1, which changes no fit."""
+        return rows.once().weigh(np.full(len(rows), 1 / self._mean_precision))
+
+    @cached_property
+    def _basis(self) -> Array:
+        return np.asarray(self._least_squares.inverse * math.sqrt(self.data.summary.weight))
+
+    @cached_property
+    def _problem(self) -> tuple[Array, Batch, float]:
+        """The starting values; the orthogonal terms and the residuals from there; and their rounding.
+
+        Each row is scaled by `_row_scale`, and its only weight is its repeats.
+        """
+        rows = self.data.arrays().less_offset()
+        x = self._basis[1:].T @ rows.x.T
+        x += self._basis[0][:, None]
+        centre = quantiles(rows.y, [0.5])[0]
+        reach = _START_REACH * typical_size(rows.y - centre)
+        tamed = np.clip(rows.y, centre - reach, centre + reach)
+        start = self._basis @ (x @ rows.weigh(tamed)) / self.data.summary.weight
+        residuals, scale = rows.y - start[0] - rows.x @ start[1:], self._row_scale(rows)
+        if rows.weights is not None:
+            x, residuals = x * scale, residuals * scale
+        rounding = _ROUNDING * typical_size(rows.y * scale)
+        return start, replace(rows, x=x.T, y=residuals, weights=rows.repeats), rounding
+
+    @abstractmethod
+    def _row_scale(self, rows: Batch) -> Array: ...
+
+    @abstractmethod
+    def _correction(self, rows: Batch, rounding: float) -> Array: ...
+
+    @abstractmethod
+    def _width(self, residuals: Array, rows: Batch) -> float:
+        """The scale of residuals that `_influence` needs; 0 if they have none."""
+
+    @abstractmethod
+    def _influence(self, residuals: Array, width: float) -> tuple[Array, Array]:
+        """The loss's slope and curvature at each residual."""
+
+    @abstractmethod
+    def _usual_covariance(self, rows: Batch, slope: Array, curvature: Array, bread: Array) -> Array: ...
+
+    def solve(self) -> Coefficients:
+        return self._solution(self._correction(*self._problem[1:]))
+
+    def _solution(self, correction: Array) -> Coefficients:
+        return Coefficients.of_line(self._problem[0] + self._basis @ correction)
+
+    def explain(self) -> Estimates:
+        data, exact, (_, rows, rounding) = self.data, self._least_squares, self._problem
+        correction, kept = self._correction(rows, rounding), exact.factorised.kept
+        solution = replace(self._solution(correction), undetermined=undetermined_directions(data, exact))
+        found = Estimates(solution, self.solver, kept=kept, notices=dependence_notices(data, exact))
+        residuals = rows.y - rows.x @ correction
+        width = self._width(residuals, rows)
+        if data.observations > exact.rank and width > rounding:
+            found.solution = solution = self._with_errors(found, solution, residuals, width)
+        else:
+            message = "Too many rows lie exactly on the fit to estimate standard errors."
+            found.notices.append(Notice("no-errors", message))
+        found.coefficients = solution.table(data.design, self.spec.inference.level, kept)
+        return self.scored(found)
+
+    def _with_errors(
+        self, found: Estimates, solution: Coefficients, residuals: Array, width: float
+    ) -> Coefficients:
+        """It also sets the kind of errors in `found`."""
+        rows = self._problem[1]
+        slope, curvature = self._influence(residuals, width)
+        values, vectors = np.linalg.eigh(rows.repeat(rows.x.T * curvature) @ rows.x)
+        curved = values > _ROUNDING * values.max(initial=0)
+        inverse = vectors[:, curved] / np.sqrt(values[curved])
+        freedom = self.data.observations - self._least_squares.rank
+        if not self.spec.inference.is_robust:
+            covariance = self._usual_covariance(rows, slope, curvature, inverse @ inverse.T)
+            found.errors = ErrorKind("classical")
+            return replace(solution, covariance=Covariance(self._basis @ root_of(covariance), freedom))
+
+        def derivatives(batch: Batch) -> tuple[Array, Array]:
+            scale = self._row_scale(batch)
+            slope, curvature = self._influence(scale * (batch.y - solution.predict(batch)), width)
+            return batch.repeat(scale * slope)[None], batch.repeat(scale**2 * curvature)[None, None]
+
+        flat = self._basis @ vectors[:, ~curved] / math.sqrt(values.max())
+        sandwich = Sandwich(self.data, self.spec.inference, self._basis @ inverse, derivatives, flat=flat)
+        return sandwich.applied(solution, freedom, found)

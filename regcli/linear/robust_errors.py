@@ -1,0 +1,219 @@
+"""Robust standard errors, for least squares, the generalised and the robust models alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch, or_one, with_ones
+from regcli.core import limits
+from regcli.core.errors import DataError, UsageError
+from regcli.core.report import Notice
+from regcli.core.text import listed, quoted, shell_list
+from regcli.data.dataset import Dataset
+from regcli.estimation.estimator import Estimates
+from regcli.estimation.solution import Covariance
+from regcli.linear.coefficients import Coefficients
+from regcli.options.groups import InferenceOptions
+from regcli.reading.dates import is_sorted
+from regcli.results.fit import ErrorKind
+from regcli.stats import sandwich
+from regcli.stats.sandwich import FULL_LEVERAGE
+from regcli.stats.splits import scramble
+
+Derivatives = Callable[[Batch], tuple[Array, Array]]
+"""Each row's score (outputs × rows) and information (outputs × outputs × rows), both weighted."""
+
+FEW_CLUSTERS = 30
+"""With fewer, the usual clustered errors are much too small, and the jackknife's are not."""
+
+
+@dataclass(frozen=True)
+class _Meat:
+    kind: ErrorKind
+    matrix: Array
+    blind: Array
+    """As columns, the directions whose variance the residuals say nothing of."""
+    culprit: str = "a single row"
+    """What determines those directions."""
+    degrees_of_freedom: int | None = None
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    data: Dataset
+    asked: InferenceOptions
+    inverse: Array
+    """F, where F Fᵀ inverts the information about the values."""
+    derivatives: Derivatives
+    least_squares: bool = False
+    flat: Array | None = None
+    """As columns, any directions of the values that F leaves out, for want of information."""
+
+    def applied(
+        self, solution: Coefficients, degrees_of_freedom: int | None, found: Estimates
+    ) -> Coefficients:
+        """The solution with the errors that were asked for. Their kind and any notice go in `found`."""
+        asked, design = self.asked, self.data.design
+        meat = self._clustered() if asked.cluster else self._serial() if asked.se == "hac" else self._by_row()
+        blind = self.inverse @ meat.blind
+        blind = blind if self.flat is None else np.hstack([blind, self.flat])
+        typical_score = or_one(np.sqrt(meat.matrix.trace() / max(len(meat.matrix), 1)))
+        covariance = Covariance(
+            self.inverse @ sandwich.root_of(meat.matrix),
+            meat.degrees_of_freedom or degrees_of_freedom,
+            blind * typical_score if blind.size else None,
+        )
+        solution, found.errors = replace(solution, covariance=covariance), meat.kind
+        if blind.size:
+            errors, places = (
+                solution.term_errors(design),
+                solution.family.places(design.names, design.classes),
+            )
+            unknown = dict.fromkeys(p.term for p in places if np.isnan(errors[p.row, p.output]))
+            reason = f"the estimate rests on {meat.culprit}, whose error cannot be seen"
+            message = f"No standard error for {listed(map(quoted, unknown), 4)}: {reason}."
+            found.notices.append(Notice("no-errors", message))
+        return solution
+
+    @property
+    def _rank(self) -> int:
+        return int(self.inverse.shape[1])
+
+    def _terms(self, batch: Batch, blocks: Array) -> Array:
+        """What each linear predictor is made of, as (outputs, rows, rank). `blocks` is F, by output."""
+        return with_ones(batch.x) @ blocks
+
+    def _whitened(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """The rows' terms, their scores and their information."""
+        blocks = self.inverse.reshape(-1, self.data.width + 1, self._rank)
+        return self._terms(batch, blocks), *self.derivatives(batch)
+
+    def _row_scores(self, batch: Batch) -> tuple[Array, Array]:
+        """One observation's score for each row (rows × rank), and the directions that one fits alone."""
+        terms, score, information = self._whitened(batch.once())
+        if len(terms) == 1:
+            leverage = information[0, 0] * np.einsum("nr,nr->n", terms[0], terms[0])
+            alone = leverage > FULL_LEVERAGE
+            if self.asked.se == "hc3":
+                score = score / np.where(alone, np.inf, 1 - leverage)
+        else:
+            hat = np.einsum("ikn,knr,jnr->nij", information, terms, terms, optimize=True)
+            alone = np.einsum("nii->n", hat) > FULL_LEVERAGE
+            alone[alone] = np.linalg.eigvals(hat[alone]).real.max(axis=1, initial=0) > FULL_LEVERAGE
+            if self.asked.se == "hc3":
+                hat[alone] = 0
+                score = np.linalg.solve(np.eye(len(terms)) - hat, score.T[:, :, None])[:, :, 0].T
+        lone_rows = terms[:, alone].reshape(-1, self._rank)
+        return np.einsum("kn,knr->nr", score, terms), (lone_rows.T / np.linalg.norm(lone_rows, axis=1))
+
+    def _by_row(self) -> _Meat:
+        def products(batch: Batch) -> tuple[Array, list[Array]]:
+            scores, blind = self._row_scores(batch)
+            return batch.repeat(scores.T) @ scores, [blind]
+
+        matrix, blind = self.data.reduce(products)
+        kind, count = self.asked.se or "", self.data.observations
+        correction = count / max(count - self._rank, 1) if kind == "hc1" else 1
+        return _Meat(ErrorKind(kind), matrix * correction, np.hstack(blind))
+
+    def _serial(self) -> _Meat:
+        data = self.data
+        name = data.training.roles.series
+        times = data.subset.rows.column(name) if name else np.empty(0)
+        if name and np.isnan(times).any():
+            if not is_sorted(times):
+                raise DataError(
+                    f"--se hac follows {quoted(name)}, and some rows have no date there. Drop them with "
+                    f"--order-by {shell_list([name])}, or keep the file's order with "
+                    f"--exclude {shell_list([name])}"
+                )
+            times = times[:0]
+        moments = np.unique(times)
+        timed = len(moments) > 1
+        periods = len(moments) if timed else data.count
+        lags = sandwich.newey_west_lags(periods) if self.asked.lags is None else self.asked.lags
+        if self.asked.lags is not None and lags >= periods:
+            raise UsageError(f"--lags {lags} reaches past the {periods:,} periods of the series. Lower it.")
+        kind = ErrorKind("hac", lags=lags, order=name if timed else None)
+        if not timed or (periods == data.count and is_sorted(times)):
+            blind: list[Array] = []
+
+            def kept(scores: Array, lone: Array) -> Array:
+                blind.append(lone)
+                return scores
+
+            matrix = sandwich.serial_meat((kept(*part) for part in data.map(self._row_scores)), lags)
+            return _Meat(kind, matrix, np.hstack(blind))
+        # Rows of one moment have no order among them, so their scores are added (Driscoll and Kraay).
+        sums, lone = self._sums_by_group(periods, lambda batch: np.searchsorted(moments, _groups(batch)))
+        freedom = periods - 1 if periods < data.count else None
+        return _Meat(kind, sandwich.serial_meat([sums], lags), lone, f"a single {name}", freedom)
+
+    def _clustered(self) -> _Meat:
+        data = self.data
+        name = data.training.roles.steering["cluster"].name
+        clusters, culprit = len(data.training.profile.levels[name]), f"a single {self.asked.cluster}"
+        if clusters < 2:
+            raise DataError("--cluster needs at least two clusters. Choose a column with more values.")
+        if self.asked.se == "hc3" or (self.asked.se is None and clusters < FEW_CLUSTERS):
+            matrix, blind = sandwich.jackknife_meat(*self._blocks_by_cluster(clusters))
+            return _Meat(
+                ErrorKind("jackknife", clusters, self.asked.cluster), matrix, blind, culprit, clusters - 1
+            )
+        sums, blind = self._sums_by_group(clusters, _groups)
+        count, correction = data.observations, clusters / (clusters - 1)
+        if self.least_squares:
+            correction *= (count - 1) / max(count - self._rank, 1)
+        kind = ErrorKind("cluster", clusters, self.asked.cluster)
+        return _Meat(kind, correction * sums.T @ sums, blind, culprit, clusters - 1)
+
+    def _sums_by_group(self, count: int, groups_of: Callable[[Batch], Array]) -> tuple[Array, Array]:
+        """Each group's summed scores (groups × rank), and the directions that one group fits alone."""
+        limits.require_memory(count * self._rank, "Summing by group", "Use fewer groups or terms.")
+
+        def scores_and_leverage(batch: Batch) -> tuple[Array, Array]:
+            terms, score, information = self._whitened(batch)
+            leverage = np.einsum("kln,kln->n", information, np.einsum("knr,lnr->kln", terms, terms))
+            return groups_of(batch), np.vstack([np.einsum("kn,knr->rn", score, terms), leverage])
+
+        sums = np.zeros((self._rank + 1, count))
+        for groups, parts in self.data.map(scores_and_leverage):
+            for total, part in zip(sums, parts, strict=True):
+                np.add.at(total, groups, part)
+
+        def tag_moments(batch: Batch) -> Array:
+            terms, _, information = self._whitened(batch)
+            tags = scramble(groups_of(batch), seed=0) / 2.0**64
+            return np.array([_summed(terms, information * tags**power) for power in range(3)])
+
+        if sums[-1].max() < 0.99:  # fitting a direction alone takes a leverage of 1
+            return sums[:-1].T, np.empty((self._rank, 0))
+        return sums[:-1].T, sandwich.directions_within_one_group(self.data.reduce(tag_moments))
+
+    def _blocks_by_cluster(self, clusters: int) -> tuple[Array, Array]:
+        """Each cluster's summed scores and information."""
+        limits.require_memory(3 * clusters * self._rank**2, "The jackknife", "Add --se hc1.")
+        scores, blocks = np.zeros((clusters, self._rank)), np.zeros((clusters, self._rank, self._rank))
+
+        def sorted_by_cluster(batch: Batch) -> tuple[Array, Array, Array, Array]:
+            batch = batch[np.argsort(_groups(batch), kind="stable")]
+            return _groups(batch), *self._whitened(batch)
+
+        for groups, terms, score, information in self.data.map(sorted_by_cluster):
+            found, starts = np.unique(groups, return_index=True)
+            scores[found] += np.add.reduceat(np.einsum("kn,knr->nr", score, terms), starts)
+            for cluster, start, stop in zip(found, starts, [*starts[1:], len(groups)], strict=True):
+                blocks[cluster] += _summed(terms[:, start:stop], information[..., start:stop])
+        return scores, blocks
+
+
+def _groups(batch: Batch) -> Array:
+    assert batch.groups is not None
+    return batch.groups
+
+
+def _summed(terms: Array, information: Array) -> Array:
+    """The information of these rows (rank × rank)."""
+    weighted = np.einsum("kln,lnr->knr", information, terms)
+    return np.asarray((terms.mT @ weighted).sum(axis=0))

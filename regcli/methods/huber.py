@@ -1,0 +1,60 @@
+"""Huber's M-estimate: least squares near the line, and least absolute errors far from it."""
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch
+from regcli.core import progress
+from regcli.linear.robust import SETTLED, Robust
+from regcli.stats.quantiles import quantiles
+
+_HUBER_K = 1.345
+_MAD_PER_SD = 0.6745
+_MOST_REWEIGHTINGS = 500
+
+
+class Huber(Robust):
+    """As MASS::rlm, which rescales by the residuals' MAD at each step."""
+
+    solver = "irls"
+
+    def seconds(self) -> float:
+        return self.data.count * (4e-7 + 3e-8 * self.data.width + 1e-10 * self.data.width**2)
+
+    def _row_scale(self, rows: Batch) -> Array:
+        return np.sqrt(self._precisions(rows))
+
+    def _width(self, residuals: Array, rows: Batch) -> float:
+        return _HUBER_K * float(quantiles(np.abs(residuals), [0.5], rows.repeats)[0]) / _MAD_PER_SD
+
+    def _influence(self, residuals: Array, width: float) -> tuple[Array, Array]:
+        return np.clip(residuals, -width, width), (np.abs(residuals) <= width) * 1.0
+
+    def _correction(self, rows: Batch, rounding: float) -> Array:
+        x, y = rows.x, rows.y
+        w, residuals, products = np.zeros(x.shape[1]), y, rows.repeat(x.T) @ x
+        with progress.task("Reweighting", None) as advance:
+            for _ in range(_MOST_REWEIGHTINGS):
+                width = self._width(residuals, rows)
+                if width <= rounding / 100:
+                    break
+                # Only the outlying rows have weights below 1, so only their products need mending.
+                far = np.flatnonzero(np.abs(residuals) > width)
+                shortfall = (1 - width / np.abs(residuals[far])) * (
+                    1 if rows.repeats is None else rows.repeats[far]
+                )
+                lost = x.T.take(far, axis=1) * np.sqrt(shortfall)
+                pull = rows.repeat(np.clip(residuals, -width, width)) @ x
+                step = np.linalg.lstsq(products - lost @ lost.T, pull)[0]
+                w += step
+                residuals = y - x @ w
+                advance(1)
+                if np.abs(step).max(initial=0) < SETTLED * width:
+                    break
+        return w
+
+    def _usual_covariance(self, rows: Batch, slope: Array, curvature: Array, bread: Array) -> Array:
+        count, rank = rows.observations, len(bread)
+        inside = rows.repeat(curvature).sum() / count
+        small_sample = 1 + rank * (1 - inside) / ((count - 1) * inside)  # Huber's correction
+        variance = rows.repeat(slope) @ slope / (count - rank) * (small_sample / inside) ** 2
+        return np.asarray(variance / count * np.eye(rank))

@@ -1,0 +1,157 @@
+"""The fit that is reported and saved, as opposed to the many that validation makes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.core.errors import DataError
+from regcli.core.report import Notice
+from regcli.data.cleaning import worst_gaps
+from regcli.data.training import Training
+from regcli.design.shifts import shiftable
+from regcli.estimation.estimator import Estimates, Estimator, on_all_rows
+from regcli.linear.coefficients import Coefficients
+from regcli.linear.findings import with_findings
+from regcli.model.predictor import Predictor
+from regcli.options.registry import METHODS, penalty_of
+from regcli.options.spec import Spec
+from regcli.results.fit import Convergence, ErrorKind, FitResult, every_metric
+from regcli.solvers.iteration import Run
+from regcli.validation.conformal import held_out_residuals
+from regcli.validation.fallback import despite_separation
+from regcli.validation.tuning import Tuning, tune
+
+_CURVE_POINTS = 200
+
+
+@dataclass
+class FinalFit:
+    estimator: Estimator
+    predictor: Predictor
+    result: FitResult
+    seconds: float
+    """The solver's own, if it iterated. Kept out of the result, which must repeat exactly."""
+
+
+class Search(NamedTuple):
+    """How a model's terms were chosen: from all of these, by a search that a fold can repeat."""
+
+    among: Estimator
+    choose: Callable[[Estimator], Estimator]
+
+
+def fit_as_asked(training: Training, spec: Spec) -> FinalFit:
+    """A method that the user named is never swapped for a penalised one."""
+    return fit_finally(on_all_rows(training, spec), forgiving="method" not in spec.given)
+
+
+def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None) -> FinalFit:
+    """If `forgiving`, separation is met with a penalty rather than an error."""
+    (tuning, found), notices = despite_separation(asked, _explain) if forgiving else (_explain(asked), [])
+    estimator = tuning.estimator
+    data, spec, design = estimator.data, estimator.spec, estimator.data.design
+    was_tested = found.errors.standard_errors is not None
+    if data.imputed:
+        cause = (
+            " Filled values would make standard errors and tests wrong, so there are none."
+            if was_tested
+            else ""
+        )
+        notices.append(Notice("imputed", f"Filled gaps with the mean of {worst_gaps(data.imputed)}.{cause}"))
+    if search and was_tested:
+        message = "The model has no standard errors or tests, since the search would flatter them."
+        notices.append(Notice("selected", message))
+    if data.imputed or search:
+        found = _without_inference(found)
+    solution, diagnostics = found.solution, None
+    if spec.inference.diagnose and isinstance(solution, Coefficients):
+        diagnostics = with_findings(data, spec, solution)
+    result = FitResult(
+        method=estimator.method.name,
+        solver=found.solver,
+        target=design.target.name,
+        n=data.observations,
+        n_dropped=data.training.dropped,
+        params=estimator.params(spec) | found.params,
+        coefficients=found.coefficients,
+        metrics=every_metric(found.metrics),
+        convergence=_convergence(found.run, found.optimum) if found.run else None,
+        diagnostics=diagnostics,
+        features=list(design.variables),
+        classes=list(design.classes) or None,
+        confusion=None if found.confusion is None else found.confusion.tolist(),
+        objective=_objective(estimator),
+        standardized=not spec.parameters.no_standardize,
+        weights=design.weights.name if design.weights else None,
+        errors=found.errors,
+        level=spec.inference.level,
+        tuning=tuning.curve,
+        notices=[*notices, *found.notices],
+    )
+
+    def calibrate() -> Array | None:
+        try:
+            with np.errstate(all="ignore"):
+                return held_out_residuals(*search) if search else held_out_residuals(estimator)
+        except DataError:  # too few rows to hold any out: the model then has no intervals
+            return None
+
+    seconds = found.run.seconds if found.run and found.run.seconds else math.nan
+    return FinalFit(estimator, Predictor(design, solution, calibrate), result, seconds)
+
+
+def _without_inference(found: Estimates) -> Estimates:
+    """Prediction intervals then come from held-out errors."""
+    return replace(
+        found,
+        solution=found.solution.without_inference(),
+        coefficients=[coefficient.without_inference() for coefficient in found.coefficients],
+        metrics=found.metrics | {"f_statistic": math.nan, "f_p_value": math.nan},
+        errors=ErrorKind(),
+        notices=[notice for notice in found.notices if notice.code not in ("no-errors", "overdispersed")],
+    )
+
+
+def _explain(estimator: Estimator) -> tuple[Tuning, Estimates]:
+    tuning = tune(estimator)
+    found, design = tuning.estimator.explain(), estimator.data.design
+    if found.kept is not None and not found.kept.all():
+        # Undoing a shift would give a coefficient to a dropped column that a kept one rests on.
+        kept = [factors for factors, keep in zip(design.products, found.kept, strict=True) if keep]
+        fixed = {factor.name for factors in kept for factor in factors} - shiftable(kept, design.intercept)
+        if stuck := {v.name: {"shift": 0.0} for v in design.numeric if v.shift and v.name in fixed}:
+            return _explain(estimator.on(replace(estimator.data, design=design.with_variables(stuck))))
+    return tuning, found
+
+
+def _objective(estimator: Estimator) -> str:
+    method, penalty = estimator.method, penalty_of(estimator.spec)
+    if estimator.parameters.penalty == "firth":
+        return f"{method.objective} less the log determinant of the information"
+    if method.penalty or not penalty:
+        return method.objective
+    return f"{METHODS[penalty].objective.replace('SSE', 'D')}, where D is the {method.objective}"
+
+
+def _convergence(run: Run, optimum: float) -> Convergence:
+    steps = np.arange(run.iterations + 1)
+    if len(steps) > _CURVE_POINTS:  # the early steps matter most, and the rest must still show
+        even, early = (
+            np.linspace(0, run.iterations, _CURVE_POINTS // 2),
+            np.geomspace(1, run.iterations, _CURVE_POINTS // 2),
+        )
+        steps = np.unique(np.r_[even, early].round().astype(int))
+    return Convergence(
+        converged=bool(run.converged),
+        iterations=run.iterations,
+        loss=np.array(run.loss)[steps].tolist(),
+        loss_iterations=steps.tolist(),
+        validation_loss=np.array(run.validation_loss)[steps].tolist() if run.validation_loss else None,
+        best_iteration=run.best_iteration,
+        final_loss=run.value,
+        optimum=optimum,
+    )

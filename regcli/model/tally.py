@@ -1,0 +1,50 @@
+"""What happened to the rows that were predicted or scored."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.compute.parallel import Mergeable
+from regcli.reading.block import Block, ReadingTally
+
+Counts = dict[str, int]
+
+_MOST_NAMED_LEVELS = 20
+
+
+@dataclass
+class Tally(Mergeable):
+    reading: ReadingTally = field(default_factory=ReadingTally)
+    rows: int = 0
+    labelled: int = 0
+    """Those that have a target."""
+    failed: int = 0
+    gaps: Counts = field(default_factory=dict)
+    """This and the next four are the causes of failure, by variable or term."""
+    undefined: Counts = field(default_factory=dict)
+    unseen: dict[str, Counts] = field(default_factory=dict)
+    undetermined: Counts = field(default_factory=dict)
+    overflow: int = 0
+    filled: int = 0
+    fills: dict[str, Counts] = field(default_factory=dict)
+    """For each variable, the levels that were filled in for."""
+    outside: int = 0
+    beyond: Counts = field(default_factory=dict)
+    """For each variable, the rows outside its training range."""
+    no_interval: Counts = field(default_factory=dict)
+    """By cause."""
+
+    def note_unknown_levels(self, block: Block, name: str, unknown: Array) -> None:
+        note(self.gaps, name, np.isnan(block[name]) & unknown)
+        if levels := levels_in(block, name, unknown):
+            self.unseen[name] = levels
+
+
+def note(counts: Counts, name: str, rows: Array) -> None:
+    if rows.any():
+        counts[name] = counts.get(name, 0) + int(np.count_nonzero(rows))
+
+
+def levels_in(block: Block, name: str, rows: Array) -> Counts:
+    return dict.fromkeys(block.take(rows).labels(name)[:_MOST_NAMED_LEVELS], 1) if rows.any() else {}

@@ -1,0 +1,170 @@
+"""What `fit` and `score` find. A figure that cannot be given is NaN."""
+
+from dataclasses import dataclass, field
+from math import nan
+from typing import Any
+
+from regcli.core.report import Notice
+from regcli.results.serialise import inline, optional
+
+Metrics = dict[str, float]
+Params = dict[str, Any]
+"""Values of the methods' own options, by name."""
+
+_ALWAYS_PRESENT = (
+    "sse mse rmse mae r2 adj_r2 sigma f_statistic f_p_value log_likelihood aic bic deviance dispersion "
+    "accuracy log_loss auc"
+)
+
+
+def every_metric(known: Metrics) -> Metrics:
+    """Scripts can count on the same names in every fit."""
+    return dict.fromkeys(_ALWAYS_PRESENT.split(), nan) | known
+
+
+@dataclass(kw_only=True)
+class Coefficient:
+    class_: str | None = optional()
+    term: str
+    estimate: float
+    """NaN for a term that was dropped as dependent."""
+    std_error: float = nan
+    statistic: float = nan
+    p_value: float = nan
+    conf_low: float = nan
+    conf_high: float = nan
+    ratio: float | None = optional()
+    ratio_low: float | None = optional()
+    ratio_high: float | None = optional()
+
+    def without_inference(self) -> "Coefficient":
+        end = None if self.ratio is None else nan
+        return Coefficient(
+            class_=self.class_,
+            term=self.term,
+            estimate=self.estimate,
+            ratio=self.ratio,
+            ratio_low=end,
+            ratio_high=end,
+        )
+
+
+@dataclass
+class ErrorKind:
+    """How the standard errors were found, if there are any."""
+
+    standard_errors: str | None = None
+    clusters: int | None = optional()
+    cluster: str | None = optional()
+    lags: int | None = optional()
+    order: str | None = optional(beside="lags")
+
+
+@dataclass(kw_only=True)
+class Convergence:
+    converged: bool
+    iterations: int | None = None
+    loss: list[float] | None = None
+    loss_iterations: list[int] | None = None
+    validation_loss: list[float] | None = None
+    best_iteration: int | None = None
+    final_loss: float = nan
+    optimum: float = nan
+
+
+@dataclass(kw_only=True)
+class SolverRun:
+    solver: str
+    convergence: Convergence = inline()
+    seconds: float = nan
+    gap: float = nan
+
+
+@dataclass
+class Test:
+    statistic: float
+    p_value: float
+    skewness: float | None = optional()
+    kurtosis: float | None = optional()
+
+
+@dataclass
+class InfluentialRow:
+    line: int
+    cooks_distance: float
+    leverage: float
+
+
+@dataclass
+class Diagnostics:
+    vif: dict[str, float]
+    condition_number: float
+    durbin_watson: float = nan
+    breusch_pagan: Test | None = None
+    jarque_bera: Test | None = None
+    influential: list[InfluentialRow] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class TuningCurve:
+    tuned: list[str]
+    by: str
+    loss: str
+    curve: list[dict[str, float]]
+    """For each point tried, the tuned options' values and the held-out loss."""
+
+
+@dataclass
+class SkippedGroup:
+    group: str
+    n: int
+    reason: str
+
+
+@dataclass(kw_only=True)
+class FitResult:
+    group: str | None = optional()
+    method: str
+    solver: str
+    target: str
+    n: int
+    n_dropped: int | None
+    params: Params
+    coefficients: list[Coefficient]
+    metrics: Metrics
+    test_metrics: Metrics | None = None
+    convergence: Convergence | None = None
+    diagnostics: Diagnostics | None = None
+    features: list[str]
+    classes: list[str] | None
+    confusion: list[list[float]] | None = None
+    objective: str
+    standardized: bool
+    weights: str | None = None
+    errors: ErrorKind = inline()
+    level: float
+    tuning: TuningCurve | None = None
+    notices: list[Notice] = field(default_factory=list)
+    held_out_by: str | None = optional(beside="test_metrics")
+    by: str | None = optional()
+    groups: "list[FitResult] | None" = optional()
+    skipped_groups: list[SkippedGroup] | None = optional()
+    solvers: list[SolverRun] | None = optional()
+
+
+@dataclass
+class GroupScore:
+    group: str
+    n: int
+    metrics: Metrics
+
+
+@dataclass(kw_only=True)
+class ScoreResult:
+    n: int
+    n_dropped: int
+    metrics: Metrics
+    confusion: list[list[float]] | None
+    groups: list[GroupScore] | None = optional()
+    notices: list[Notice]

@@ -1,0 +1,70 @@
+"""Ranking the features one at a time, without a model."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from regcli.compute.arrays import Array, Batch, or_one
+from regcli.data.dataset import Dataset
+from regcli.estimation.estimator import Estimator
+from regcli.stats import dependence
+from regcli.validation.choices import Chosen
+
+_DEPENDENT = 1e-10
+
+
+def ranked_filter(estimator: Estimator) -> Iterator[Chosen]:
+    """By score, passing over a feature that all but repeats a stronger one."""
+    data, chosen = estimator.data, Chosen()
+    own, correlation = _own_columns(data), np.abs(data.summary.correlation)
+    yield chosen
+    for name, score in filter_scores(estimator).items():
+        earlier = [column for other in chosen for column in own[other]]
+        likeness = correlation[np.ix_(own[name], earlier)].max(axis=1, initial=0)
+        is_redundant = len(likeness) > 0 and likeness.min() >= dependence.REDUNDANT
+        if not is_redundant and score >= (estimator.spec.search.threshold or 0):
+            yield (chosen := (*chosen, name))
+
+
+def filter_scores(estimator: Estimator) -> dict[str, float]:
+    """Each feature's score against the target, strongest first."""
+    data = estimator.data
+    scores = _shared_information(data) if estimator.spec.search.filter_by == "mi" else _correlations(data)
+    return dict(sorted(zip(data.design.variables, scores, strict=True), key=lambda item: -item[1]))
+
+
+def _shared_information(data: Dataset) -> Iterator[float]:
+    design, rows = data.design, data.subset.rows
+    target = dependence.binned(np.concatenate(list(rows.map(design.response))), bool(data.classes))
+    for variable in design.features:
+        codes = dependence.binned(
+            rows.column(variable.name, variable.levels) * 1.0, variable.levels is not None
+        )
+        yield dependence.shared_information(codes[codes >= 0], target[codes >= 0])[0]
+
+
+def _own_columns(data: Dataset) -> dict[str, list[int]]:
+    own: dict[str, list[int]] = {name: [] for name in data.design.variables}
+    for position, factors in enumerate(data.design.products):
+        if len(factors) == 1 == factors[0].power:
+            own[factors[0].name].append(position)
+    return own
+
+
+def _correlations(data: Dataset) -> Iterator[float]:
+    """|r|; for a category or classes, the largest correlation of any mix of their levels."""
+    summary, classes = data.summary, data.classes
+    with_target = summary.correlation[:-1, -1:]
+    if classes:
+        mean = summary.mean[:-1]
+
+        def class_sums(rows: Batch) -> tuple[Array, Array]:
+            members = rows.weigh(rows.y == np.arange(classes)[:, None]) * 1.0
+            return members @ (rows.x - mean), members.sum(axis=1)
+
+        sums, sizes = data.reduce(class_sums)
+        with_target = (sums / or_one(np.sqrt(sizes))[:, None] / or_one(np.sqrt(summary.squares[:-1]))).T
+    for own in _own_columns(data).values():
+        inverse = np.linalg.pinv(summary.correlation[np.ix_(own, own)], _DEPENDENT)
+        yield math.sqrt(max(np.linalg.eigvalsh(with_target[own].T @ inverse @ with_target[own]).max(), 0))
