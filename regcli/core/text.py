@@ -73,9 +73,11 @@ def shell_list(names: Iterable[str]) -> str:
 
 
 def sorted_levels(levels: Iterable[str]) -> list[str]:
-    """By value when all are numbers, else by code point."""
+    """By value when all are numbers, else by code point; but a lowest band, such as <25, comes first."""
     levels = sorted(levels)
-    return sorted(levels, key=float) if all(map(is_plain_number, levels)) else levels
+    if all(map(is_plain_number, levels)):
+        return sorted(levels, key=float)
+    return sorted(levels, key=lambda level: not level.startswith(("<", "≤")))
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
