@@ -3,6 +3,9 @@
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
+from regcli.compute.arrays import Array
 from regcli.core.text import BLANKS, is_plain_number
 from regcli.export.language import Language
 from regcli.export.program import Program
@@ -13,6 +16,8 @@ _EXACT_DIGITS = 15
 _LONGEST_SUM = 100
 """Databases limit an expression's depth."""
 _JULIAN_DAY_OF_1970 = 2440587.5
+_ERFC_DEGREE = 20
+"""It gives 13 digits."""
 
 
 def _name(name: str) -> str:
@@ -30,6 +35,23 @@ def _cell(column: Column) -> str:
 
 def _label(column: Column) -> str:
     return f"TRIM({_cell(column)}, regcli.blanks)"
+
+
+def _erfc(argument: str) -> str:
+    """SQLite has none. With u = |x| and t = (u − 4)/(u + 4), (1 + 2u)·exp(u²)·erfc(u) is smooth in t."""
+    from scipy.special import erfcx
+
+    def smooth(t: Array) -> Array:
+        u = 4 * (1 + t) / (1 - t)
+        return np.asarray((1 + 2 * u) * erfcx(u))
+
+    powers = np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(smooth, _ERFC_DEGREE))
+    polynomial = " + ".join(f"{value!r} * POWER(t, {power})" for power, value in enumerate(powers.tolist()))
+    tail = f"({polynomial}) * EXP(-x * x) / (1 + 2 * ABS(x))"
+    rows = f"SELECT x, (ABS(x) - 4) / (ABS(x) + 4) AS t FROM (SELECT {argument} AS x)"
+    return (
+        f"(SELECT CASE WHEN x < 0 THEN 2 - tail ELSE tail END FROM (SELECT x, {tail} AS tail FROM ({rows})))"
+    )
 
 
 class Sql(Language):
@@ -123,6 +145,8 @@ class Sql(Language):
         x = arguments[0]
         if function == "/":
             return f"({x} / NULLIF({arguments[1]}, 0))"
+        if function == "erfc":
+            return _erfc(x)
         if function == "log1p":  # the first form keeps the digits of a tiny x
             return self.first_of([f"ABS({x}) < 0.5"], [f"2 * ATANH({x} / (2 + {x}))"], f"LN(1 + {x})")
         return f"{ {'log': 'LN', '^': 'POWER'}.get(function, function.upper()) }({', '.join(arguments)})"

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from statistics import NormalDist
 from typing import ClassVar
 
 import numpy as np
@@ -106,6 +107,35 @@ class Logit(Link):
     def log_bend(self, eta: Array) -> Array:
         odds = np.exp(-np.abs(eta))
         return np.asarray(odds / (1 + odds) ** 2)
+
+
+class Probit(Link):
+    name = "probit"
+
+    def of(self, mean: float) -> float:
+        return NormalDist().inv_cdf(mean)
+
+    def mean(self, eta: Array) -> Array:
+        from scipy.special import ndtr
+
+        return np.asarray(ndtr(eta))
+
+    def mean_expression(self, eta: Expression) -> Expression:
+        return ["/", ["erfc", ["/", eta, ["number", -math.sqrt(2)]]], ["number", 2]]
+
+    def log_mean(self, eta: Array) -> Array:
+        from scipy.special import log_ndtr
+
+        return np.asarray(log_ndtr(eta))
+
+    def log_slope(self, eta: Array) -> Array:
+        from scipy.special import erfcx
+
+        return np.asarray(math.sqrt(2 / math.pi) / erfcx(-eta / math.sqrt(2)))
+
+    def log_bend(self, eta: Array) -> Array:
+        slope = self.log_slope(eta)
+        return np.asarray(slope * (slope + eta))
 
 
 def link_named(name: str) -> Link:
