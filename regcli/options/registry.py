@@ -158,6 +158,8 @@ METHODS = {method.name: method for method in (
            Trait.DESCENDS | Trait.LIKELIHOOD, "classes", conditions=_PENALISED),
     Method("poisson", "glm.Generalised", "Poisson deviance, log link", _LOG_LINEAR, _GENERALISED,
            "count", ("poisson", "log"), conditions=_PENALISED),
+    Method("negbin", "negbin.Negbin", "negative binomial deviance, log link", _LOG_LINEAR,
+           _GENERALISED | Trait.ON_REQUEST, "count", conditions=_NOT_CANONICAL),
     Method("gamma", "glm.Generalised", "gamma deviance, log link", _LOG_LINEAR, _GENERALISED,
            "positive", ("gamma", "log"), conditions=_NOT_CANONICAL),
     Method("huber", "huber.Huber", "Huber's loss, k = 1.345, MAD scale", _ROBUST,
