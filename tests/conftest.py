@@ -71,7 +71,7 @@ def make_table(rows=150, seed=0):
     b, c = 500 + 80 * (0.6 * a + random.normal(size=rows)), random.uniform(0, 0.02, rows)
     g = random.choice(["p", "q", "r"], rows)
     signal = 0.8 * a - 0.004 * (b - 500) + 30 * c + 0.6 * (g == "q")
-    return pd.DataFrame({"a": a, "b": b, "c": c, "g": g}).assign(
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "g": g}).assign(
         w=random.uniform(0.5, 3, rows),
         site=random.integers(12, size=rows),
         y=10 + signal + noise * (0.5 + 0.2 * np.abs(a)),
@@ -80,6 +80,7 @@ def make_table(rows=150, seed=0):
         event=np.where(signal + random.logistic(size=rows) > 0.5, "yes", "no"),
         kind=np.array(["hi", "lo", "mid"])[np.digitize(signal + random.logistic(size=rows), [0, 1.2])],
     )
+    return table.assign(grade=table.kind.map({"lo": 1, "mid": 2, "hi": 3}))
 
 
 @pytest.fixture
@@ -96,6 +97,7 @@ TARGET_OF = {
     "positive": "size",
     "two classes": "event",
     "classes": "kind",
+    "ordered classes": "grade",
 }
 
 

@@ -47,7 +47,7 @@ SPECIFIC = {
 TABLE = make_table(90).assign(half=np.arange(90) % 2, third=np.arange(90) % 3)
 
 
-CLASSES = {"event": "yes,no", "kind": "mid,lo,hi"}
+CLASSES = {"event": "yes,no", "kind": "mid,lo,hi", "grade": "3,2,1"}
 
 
 def asking(method, option):

@@ -2,10 +2,10 @@
 
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from regcli.compute.arrays import Array
 from regcli.core.text import BLANKS, is_plain_number
 from regcli.export.language import Language
 from regcli.export.program import Program
@@ -41,9 +41,9 @@ def _erfc(argument: str) -> str:
     """SQLite has none. With u = |x| and t = (u − 4)/(u + 4), (1 + 2u)·exp(u²)·erfc(u) is smooth in t."""
     from scipy.special import erfcx
 
-    def smooth(t: Array) -> Array:
+    def smooth(t: Any) -> Any:
         u = 4 * (1 + t) / (1 - t)
-        return np.asarray((1 + 2 * u) * erfcx(u))
+        return (1 + 2 * u) * erfcx(u)
 
     powers = np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(smooth, _ERFC_DEGREE))
     polynomial = " + ".join(f"{value!r} * POWER(t, {power})" for power, value in enumerate(powers.tolist()))

@@ -14,7 +14,7 @@ from regcli.estimation.estimator import Estimates
 from regcli.linear.coefficients import Coefficients
 from regcli.methods.glm import Generalised, Optimum
 from regcli.options.registry import is_iterative
-from regcli.stats.families import Family, Poisson
+from regcli.stats.families import Family, Positive
 from regcli.stats.links import Log
 
 _POISSON_THETA = 1e15
@@ -26,14 +26,13 @@ _DIGAMMA_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Poisson):
+class NegativeBinomial(Positive):
     """Counts whose variance is μ + μ²/θ."""
 
     theta: float
 
     distribution = "negative binomial"
-    dispersion = "fixed"
-    canonical_link = None
+    log_ratio_name = "rate ratio"
     extra_parameters = 1
 
     def variance(self, mean: Array) -> Array:

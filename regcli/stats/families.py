@@ -50,6 +50,7 @@ class Family(ABC):
     bounds: ClassVar[tuple[float, float]] = -math.inf, math.inf
     """Of the target."""
     canonical_link: ClassVar[type[Link] | None] = None
+    log_ratio_name: ClassVar[str] = "ratio"
     extra_parameters: ClassVar[int] = 0
     """Those that an information criterion counts besides the coefficients."""
 
@@ -104,7 +105,7 @@ class Family(ABC):
     @property
     def ratio(self) -> str | None:
         """What exp(coefficient) is called, if it means anything."""
-        return {Log: "ratio", Logit: "odds ratio"}.get(type(self.link))
+        return {Log: self.log_ratio_name, Logit: "odds ratio"}.get(type(self.link))
 
     def left_sides(self, target: str, classes: Sequence[str]) -> list[str]:
         """What each output is, as an equation writes it."""
@@ -188,10 +189,7 @@ class Poisson(Positive):
     distribution = "poisson"
     dispersion = "at least 1"
     canonical_link = Log
-
-    @property
-    def ratio(self) -> str | None:
-        return super().ratio and "rate ratio"
+    log_ratio_name = "rate ratio"
 
     def variance(self, mean: Array) -> Array:
         return mean
