@@ -33,12 +33,15 @@ def test_fits(case):
         assert model["diagnostics"][name] == pytest.approx(expected)
     for interval in case.keys() & {"confidence", "prediction"}:
         assert_allclose(model.predict(TABLE[:3], interval=interval), case[interval], 1e-6)
+    if "probabilities" in case:
+        assert_allclose(model.predict(TABLE[:3]).iloc[:, 1:], case["probabilities"], 1e-4)
     assert len(model.coefficients) == case.get("terms", len(model.coefficients))
 
 
 @pytest.mark.parametrize("case", FIGURES["searches"], ids=name_of)
 def test_searches(case):
-    assert set(regcli.select(TABLE, **case["options"])["selected"]) == set(case["selected"])
+    found, expected = regcli.select(TABLE, **case["options"])["terms"], case["terms"]
+    assert {frozenset(term.split(":")) for term in found} == {frozenset(term.split(":")) for term in expected}
 
 
 def test_every_method_with_errors_has_figures_for_every_kind():

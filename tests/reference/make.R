@@ -49,6 +49,11 @@ influential <- function(fit) {
 }
 criteria <- function(fit) list(log_likelihood = as.numeric(logLik(fit)), aic = AIC(fit), bic = BIC(fit), deviance = deviance(fit))
 first <- d[1:3, ]
+with_ratios <- function(table) c(table, list(ratio = exp(table$estimate), ratio_low = exp(table$conf_low), ratio_high = exp(table$conf_high)))
+mean_ends <- function(fit) {
+  link <- predict(fit, first, se.fit = TRUE)
+  unname(family(fit)$linkinv(link$fit + outer(link$se.fit, c(0, -1, 1) * qnorm(0.975))))
+}
 
 for (weighted in c(FALSE, TRUE)) {
   d$u <- if (weighted) d$w else rep(1, n)
@@ -67,7 +72,8 @@ for (weighted in c(FALSE, TRUE)) {
         metrics = list(f_statistic = f, f_p_value = pf(f, 5, df, lower.tail = FALSE)))
   }
 
-  for (model in list(list("event", "logistic", binomial()), list("count", "poisson", poisson()), list("size", "gamma", Gamma("log")))) {
+  for (model in list(list("event", "logistic", binomial()), list("event", "probit", binomial("probit")),
+                     list("count", "poisson", poisson()), list("size", "gamma", Gamma("log")))) {
     options <- base(model[[1]], model[[2]]); family <- model[[3]]; formula <- reformulate(c("a", "b", "g", "c"), model[[1]])
     fit <- glm(formula, family, d, weights = u, control = exact)
     fit <- glm(formula, family, d, weights = u, control = exact, start = coef(fit))
@@ -77,8 +83,8 @@ for (weighted in c(FALSE, TRUE)) {
       unname(family$linkinv(link$fit + outer(link$se.fit, c(0, -1, 1) * qt(0.975, df))))
     }
     metrics <- criteria(fit)
-    if (weighted && model[[2]] == "logistic") metrics <- metrics["deviance"] # R rounds the weights to counts
-    if (model[[2]] != "logistic") metrics$dispersion <- sum(residuals(fit, "pearson")^2) / (n - 6)
+    if (weighted && model[[1]] == "event") metrics <- metrics["deviance"] # R rounds the weights to counts
+    if (model[[1]] != "event") metrics$dispersion <- sum(residuals(fit, "pearson")^2) / (n - 6)
     if (model[[2]] == "poisson") {
       quasi <- glm(formula, quasipoisson(), d, weights = u, control = exact, start = coef(fit))
       add(options, coefficients = wald(coef(quasi), vcov(quasi), n - 6), influential = influential(quasi), confidence = ends(quasi, n - 6))
@@ -89,12 +95,35 @@ for (weighted in c(FALSE, TRUE)) {
     one_step <- function(rows) glm(formula, family, d[rows, ], weights = u, start = coef(fit), control = glm.control(maxit = 1))
     for (kind in names(kinds))
       add(c(options, kinds[[kind]]), coefficients = wald(coef(fit), by_package(fit, kind, one_step), cluster_df(kind, df)))
-    if (model[[2]] != "gamma") {
+    if (model[[2]] %in% c("logistic", "poisson")) {
       firth <- glm(formula, family, d, weights = u, method = brglmFit, type = "AS_mean", epsilon = 1e-12, maxit = 500)
       stopifnot(firth$converged)
       add(c(options, penalty = "firth", se = "classical"), coefficients = wald(coef(firth), vcov(firth), Inf))
     }
   }
+
+  fit <- glm.nb(count ~ a + b + g + c, d, weights = u, control = exact); options <- base("count", "negbin")
+  add(options, coefficients = with_ratios(wald(coef(fit), vcov(fit), Inf)), influential = influential(fit),
+      metrics = c(criteria(fit), theta = fit$theta), confidence = mean_ends(fit))
+  mu <- fitted(fit); shrunk <- d$u / (1 + mu / fit$theta)
+  add_definitions(options, coef(fit), shrunk * (d$count - mu) * X, outer_rows(shrunk * mu), Inf)
+
+  # polr stops a few digits short, so Newton's method finishes, on derivatives of the textbook likelihood.
+  fit <- polr(ordered(kind, c("lo", "mid", "hi")) ~ a + b + g + c, d, weights = u, control = list(reltol = 1e-15, maxit = 5000))
+  beta <- c(coef(fit), fit$zeta); rank <- match(d$kind, c("lo", "mid", "hi"))
+  upper <- cbind(-X[, -1], rank == 1, rank == 2); lower <- cbind(-X[, -1], rank == 2, rank == 3)
+  row_loss <- deriv3(~ -log(1 / (1 + exp(-top)) - 1 / (1 + exp(-bottom))), c("top", "bottom"), function(top, bottom) NULL)
+  for (round in 1:4) {
+    at <- row_loss(drop(upper %*% beta) + 60 * (rank == 3), drop(lower %*% beta) - 60 * (rank == 1))
+    S <- -d$u * (attr(at, "gradient")[, 1] * upper + attr(at, "gradient")[, 2] * lower)
+    H <- lapply(1:n, function(i) { J <- rbind(upper[i, ], lower[i, ]); d$u[i] * t(J) %*% attr(at, "hessian")[i, , ] %*% J })
+    beta <- beta + solve(Reduce(`+`, H), colSums(S))
+  }
+  stopifnot(all.equal(unname(beta), unname(c(coef(fit), fit$zeta)), tolerance = 2e-3))
+  options <- c(base("kind", "ordinal"), classes = "lo,mid,hi")
+  add(options, coefficients = wald(beta, solve(Reduce(`+`, H)), Inf), metrics = list(deviance = deviance(fit), aic = AIC(fit)),
+      probabilities = unname(predict(fit, first, type = "probs")))
+  add_definitions(options, beta, S, H, Inf)
 
   fit <- multinom(kind ~ a + b + g + c, d, weights = u, reltol = 1e-16, maxit = 5000, trace = FALSE)
   beta <- as.vector(t(coef(fit))); members <- model.matrix(~ kind, d)[, -1]
@@ -145,13 +174,72 @@ for (text in c("y ~ g * h", "y ~ g:h", "y ~ g / a", "y ~ 0 + g + h", "y ~ a:g + 
   add(list(formula = text), metrics = c(criteria(fit), r2 = summary(fit)$r.squared), terms = length(coef(fit)))
 }
 
+for (link in c("logit", "probit")) {
+  formula <- cbind(wins, trials - wins) ~ a + b + g + c
+  fit <- glm(formula, binomial(link), d, control = exact); fit <- update(fit, start = coef(fit))
+  options <- list(formula = deparse(formula), method = c(logit = "logistic", probit = "probit")[[link]])
+  table <- wald(coef(fit), vcov(fit), Inf)
+  add(options, coefficients = if (link == "logit") with_ratios(table) else table, influential = influential(fit), confidence = mean_ends(fit),
+      metrics = c(criteria(fit), dispersion = sum(residuals(fit, "pearson")^2) / (n - 6)))
+  one_step <- function(rows) glm(formula, binomial(link), d[rows, ], start = coef(fit), control = glm.control(maxit = 1))
+  for (kind in names(kinds)) add(c(options, kinds[[kind]]), coefficients = wald(coef(fit), by_package(fit, kind, one_step), cluster_df(kind, Inf)))
+}
+firth <- glm(cbind(wins, trials - wins) ~ a + g, binomial, d, method = brglmFit, type = "AS_mean", epsilon = 1e-12)
+add(list(formula = "I(wins / trials) ~ a + g", method = "logistic", weights = "trials", penalty = "firth"),
+    coefficients = wald(coef(firth), vcov(firth), Inf))
+
+# Offsets.
+fit <- lm(y ~ a + g + offset(2 * w), d); options <- list(formula = "y ~ a + g + offset(2 * w)")
+add(options, coefficients = wald(coef(fit), vcov(fit), n - 4), metrics = c(criteria(fit), sigma = sigma(fit)),
+    influential = influential(fit), prediction = unname(predict(fit, first, interval = "prediction")))
+add(c(options, se = "hc3"), coefficients = wald(coef(fit), vcovHC(fit, "HC3"), n - 4))
+fit <- rlm(I(y - 2 * w) ~ a + g, d, acc = 1e-14, maxit = 500)
+add(c(options, method = "huber"), coefficients = wald(coef(fit), vcov(fit), n - 4))
+add(c(options, method = "quantile", quantile = 0.37), coefficients = list(estimate = unname(coef(rq(I(y - 2 * w) ~ a + g, 0.37, d)))))
+add(c(options, method = "ridge", lambda_ = 7), coefficients = list(estimate = unname(coef(lm.ridge(I(y - 2 * w) ~ a + g, d, lambda = 7)))))
+options <- list(target = "count", features = "a,g", exposure = "w")
+fit <- glm(count ~ a + g + offset(log(w)), poisson, d, control = exact)
+add(c(options, se = "classical"), coefficients = with_ratios(wald(coef(fit), vcov(fit), Inf)), metrics = criteria(fit), confidence = mean_ends(fit))
+add(c(options, cluster = "block"), coefficients = wald(coef(fit), vcovCL(fit, d$block), 39))
+fit <- glm.nb(count ~ a + g + offset(log(w)), d, control = exact)
+add(c(options, method = "negbin"), coefficients = wald(coef(fit), vcov(fit), Inf), metrics = c(criteria(fit), theta = fit$theta))
+add(c(options, method = "negbin", cluster = "block"), coefficients = wald(coef(fit), vcovCL(fit, d$block), 39))
+fit <- glm(event ~ a + g + offset(w), binomial, d, control = exact)
+add(list(formula = "event ~ a + g + offset(w)"), coefficients = with_ratios(wald(coef(fit), vcov(fit), Inf)), metrics = criteria(fit))
+fit <- polr(ordered(kind, c("lo", "mid", "hi")) ~ a + g + offset(w), d, control = list(reltol = 1e-15, maxit = 5000))
+add(list(formula = "kind ~ a + g + offset(w)", method = "ordinal", classes = "lo,mid,hi"), metrics = list(aic = AIC(fit)))
+
+# Chosen orders, functions and weights.
+fit <- lm(y ~ a * relevel(g, "r"), d)
+add(list(formula = "y ~ a * g", reference = "g=r"), coefficients = wald(coef(fit), vcov(fit), n - 6))
+fit <- glm(relevel(event, "yes") ~ a, binomial, d, control = exact)
+add(list(formula = "event ~ a", classes = "yes,no"), coefficients = wald(coef(fit), vcov(fit), Inf))
+fit <- glm(I(y > 10.5) ~ a, binomial, d, control = exact)
+add(list(formula = "I(y > 10.5) ~ a"), coefficients = wald(coef(fit), vcov(fit), Inf))
+for (text in c("y ~ sin(2 * pi * w) + cos(a) + tan(c) + atan(b) + abs(a)", "y ~ log2(w) + log10(b) + log1p(count) + factor(site)",
+               'y ~ I(a > 0) + I(site <= 3) + I(g == "q") + I(h != g_level) + I(day >= "2024-03-01") + I(w * (count != 2))')) {
+  text <- sub("g_level", dQuote(d$h[1], FALSE), text); fit <- lm(as.formula(text), d, weights = 1 / w^2)
+  add(list(formula = text, weights = "1/w^2"), coefficients = wald(coef(fit), vcov(fit), fit$df.residual), metrics = criteria(fit))
+}
+
 searches <- list()
+for (model in list(list("y", "ols"), list("event", "probit"), list("count", "negbin"), list("kind", "ordinal"),
+                   list("cbind(wins, trials - wins)", "logistic")))
+  for (direction in c("forward", "backward")) {
+    whole <- paste(model[[1]], "~ (a + g + w + h)^2"); start <- as.formula(if (direction == "forward") paste(model[[1]], "~ 1") else whole)
+    e <- transform(d, kind = ordered(kind, c("lo", "mid", "hi")))
+    fit <- switch(model[[2]], ols = lm(start, e), probit = glm(start, binomial("probit"), e), negbin = glm.nb(start, e),
+                  ordinal = polr(start, e), logistic = glm(start, binomial, e))
+    found <- stepAIC(fit, list(upper = ~ (a + g + w + h)^2, lower = ~ 1), direction = direction, trace = 0)
+    searches[[length(searches) + 1]] <- list(terms = I(labels(terms(found))), options = c(list(formula = whole, method = model[[2]],
+      strategy = direction, criterion = "aic"), if (model[[2]] == "ordinal") list(classes = "lo,mid,hi")))
+  }
 for (model in list(list("y", "ols", gaussian()), list("event", "logistic", binomial()), list("size", "gamma", Gamma("log"))))
   for (direction in c("forward", "backward")) for (criterion in c("aic", "bic")) {
     columns <- c("a", "b", "c", "g", "w", "site", "h")
     start <- glm(reformulate(if (direction == "forward") "1" else columns, model[[1]]), model[[3]], d)
     found <- step(start, reformulate(columns), direction = direction, k = if (criterion == "aic") 2 else log(n), trace = 0)
-    searches[[length(searches) + 1]] <- list(selected = I(labels(terms(found))), options = list(target = model[[1]],
+    searches[[length(searches) + 1]] <- list(terms = I(labels(terms(found))), options = list(target = model[[1]],
       features = columns, method = model[[2]], strategy = direction, criterion = criterion))
   }
 
