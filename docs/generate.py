@@ -25,7 +25,7 @@ def reference():
     topics = {}
     for name, function in COMMANDS.items():
         summary, examples, *more = inspect.getdoc(function).split("\n\n")
-        found = panels(typer.main.get_command(build_app([name])).commands[name])
+        found = panels(typer.main.get_command(build_app([name])))
         usage = " ".join(["regcli", name, *(typed for typed, _ in found.pop("Arguments", []))])
         parts += [f"## {usage}", summary, f"```text\n{examples}\n```", *more]
         for topic, options in found.items():

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -10,7 +10,7 @@ import typer
 
 from regcli import __version__
 from regcli.cli.commands import COMMANDS
-from regcli.cli.help import Command, Group
+from regcli.cli.help import Command
 from regcli.cli.output import FORMATS, Output
 from regcli.options import values
 from regcli.options.groups import FITTING
@@ -136,23 +136,32 @@ def _root(
     pass
 
 
-def build_app(arguments: Sequence[str]) -> typer.Typer:
-    """Only a command that `arguments` names gets its options, since declaring them all would slow
-    every start.
-    """
-    settings = {"help_option_names": ["-h", "--help"]}
+def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    """With a single command, the app is that command, and starts faster for not declaring the others."""
+    commands, settings = list(commands), {"help_option_names": ["-h", "--help"]}
+    is_whole = len(commands) > 1
+    with_options = not is_whole or "_REGCLI_COMPLETE" in os.environ
     app = typer.Typer(
-        cls=Group,
         help=_HELP,
+        add_completion=is_whole,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings=settings,
     )
-    app.callback()(_root)
-    for name, command in COMMANDS.items():
-        summary, _, rest = (inspect.getdoc(command) or "").partition("\n\n")
-        wanted = name in arguments[:2] or "_REGCLI_COMPLETE" in os.environ
-        app.command(name, cls=Command, help=f"{summary}\n\n\b\n{rest}", short_help=summary)(
-            _callback(name, wanted)
+    if is_whole:
+        app.callback()(_root)
+    for name in commands:
+        summary, _, rest = (inspect.getdoc(COMMANDS[name]) or "").partition("\n\n")
+        declare = app.command(
+            name, cls=Command, help=f"{summary}\n\n\b\n{rest}", short_help=summary, context_settings=settings
         )
+        declare(_callback(name, with_options))
     return app
+
+
+def invoke(arguments: list[str]) -> Any:
+    if arguments and arguments[0] in COMMANDS:
+        return build_app(arguments[:1])(
+            arguments[1:], prog_name=f"regcli {arguments[0]}", standalone_mode=False
+        )
+    return build_app()(arguments or ["--help"], prog_name="regcli", standalone_mode=False)

@@ -1,9 +1,8 @@
 """Typer's commands, with plain help that lists the options by topic."""
 
-from types import SimpleNamespace
 from typing import Any
 
-from typer.core import TyperArgument, TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand
 
 
 def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
@@ -19,22 +18,18 @@ def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
     return found
 
 
-class _AsTyped:
-    """Spec parses the values, so Typer's own conversion is skipped: it takes 60 ms to load pydantic."""
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Spec checks the values, so a sound call skips Typer's conversion, which takes long to load."""
+        typed, extra, _ = self.make_parser(ctx).parse_args(list(args))
+        lacks_one = any(
+            parameter.required and not typed.get(parameter.name or "") for parameter in self.params
+        )
+        if ctx.resilient_parsing or extra or lacks_one or "help" in typed:
+            return super().parse_args(ctx, args)
+        ctx.params = typed
+        return []
 
-    def get_params(self, ctx: Any) -> Any:
-        parameters = super().get_params(ctx)  # type: ignore[misc]
-        unchanged = SimpleNamespace(coerce=lambda value, **_: value)
-        for parameter in parameters:
-            parameter.get_runtime_param = lambda: unchanged
-        return parameters
-
-
-class Group(_AsTyped, TyperGroup):
-    pass
-
-
-class Command(_AsTyped, TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*(typed for typed, _ in panels(self).get("Arguments", [])), "[OPTIONS]"]
 

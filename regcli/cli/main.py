@@ -15,10 +15,10 @@ from regcli.core.errors import RegcliError
 def run(arguments: list[str]) -> int:
     import typer
 
-    from regcli.cli.app import build_app
+    from regcli.cli.app import invoke
 
     try:
-        code = build_app(arguments)(arguments or ["--help"], prog_name="regcli", standalone_mode=False)
+        code = invoke(arguments)
         sys.stdout.flush()
     except RegcliError as error:
         return _fail(str(error), error.exit_code)
@@ -36,7 +36,7 @@ def run(arguments: list[str]) -> int:
     except MemoryError:
         return _fail("Out of memory. Use fewer rows or columns, or a linear method.", 1)
     except OSError as error:
-        full = " Free some space; TMPDIR sets where temporary rows go." * (error.errno == errno.ENOSPC)
+        full = " Free some space; TMPDIR sets where temporary rows go." if error.errno == errno.ENOSPC else ""
         return _fail(f"{error.filename or 'Reading or writing failed'}: {error.strerror or error}.{full}", 1)
     except Exception as error:
         if os.environ.get("REGCLI_DEBUG"):

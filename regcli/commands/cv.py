@@ -165,7 +165,7 @@ def _plots(ranked: list[_Entry], result: CvResult) -> list[Plot]:
     """For the winner or, if it has nothing to vary, the best that has."""
     for estimator, curve, _, candidate in ranked:
         plot = (
-            plots.tuning_plot(curve, candidate)
+            plots.tuning_plot(curve, candidate.method, candidate.params)
             if curve
             else listed_values_plot(candidate, result.results, result.metric)
         )

@@ -20,7 +20,6 @@ from regcli.options.spec import VALIDATION_OPTIONS, Spec
 from regcli.reading.columns import DoubtError
 from regcli.reading.table import Data, Table, paths_of
 from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS
-from regcli.validation.held_out import metric_needs_rows
 
 T = TypeVar("T")
 
@@ -188,7 +187,9 @@ def need_of(specs: Sequence[Spec], folds: bool) -> Need:
         return "rows"
     if not folds and not any(estimator.tunable(spec) for estimator, spec in estimators):
         return "summary"
-    return "rows" if specs[0].columns.log_target or metric_needs_rows(specs[0]) else "fold summaries"
+    return (
+        "rows" if specs[0].columns.log_target or specs[0].validation.metric_needs_rows else "fold summaries"
+    )
 
 
 def reproducing(estimator: Estimator) -> Spec:

@@ -15,7 +15,6 @@ from regcli.data.training import Training
 from regcli.design.shifts import shiftable
 from regcli.estimation.estimator import Estimates, Estimator, on_all_rows
 from regcli.linear.coefficients import Coefficients
-from regcli.linear.findings import with_findings
 from regcli.model.predictor import Predictor
 from regcli.options.registry import METHODS, penalty_of
 from regcli.options.spec import Spec
@@ -69,6 +68,8 @@ def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None)
         found = _without_inference(found)
     solution, diagnostics = found.solution, None
     if spec.inference.diagnose and isinstance(solution, Coefficients):
+        from regcli.linear.findings import with_findings
+
         diagnostics = with_findings(data, spec, solution)
     result = FitResult(
         method=estimator.method.name,

@@ -177,6 +177,11 @@ class ValidationOptions:
     judged_quantile: float | None = None
     """Where the pinball loss is measured, if it is. Every candidate keeps it, unlike `quantile`."""
 
+    @property
+    def metric_needs_rows(self) -> bool:
+        """Squared errors can be had from summaries."""
+        return self.metric == "mae" or bool(self.judged_quantile)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SearchOptions:

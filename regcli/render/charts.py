@@ -1,17 +1,16 @@
 """Plots in the terminal. This is the only file that knows plotext."""
 
 import math
-import sys
 from datetime import date, datetime, timedelta
-from types import SimpleNamespace
-from typing import Any
 
+import plotext
 from rich.cells import cell_len
 
 from regcli.core.report import Plot
 from regcli.core.text import printable
 
 _HEIGHT = 17
+_FEW_POINTS = 100
 _EPOCH = date(1970, 1, 1)
 _COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
 _MARKS = "*+ox#@"
@@ -88,17 +87,7 @@ def _legend_lines(entries: list[tuple[str, str]], width: int) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def _plotext() -> Any:
-    # Importing plotext builds its interactive manual, which takes two thirds of the time and is not needed.
-    manual: Any = SimpleNamespace(docs=None)
-    sys.modules.setdefault("plotext._doc.doc", manual)
-    import plotext
-
-    return plotext
-
-
 def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
-    plotext = _plotext()
     series = _on_axes(plot)
     if not any(series) or width < 30:
         return ""
@@ -125,24 +114,19 @@ def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
         )
         ranges.append((low, high - low))
     legend, lines = [], [position for position, one in enumerate(plot.series) if one.line]
+    has_few_points = len(series[0]) < _FEW_POINTS
+    # A few points go on top of the lines, and a cloud of them beneath.
     for position in sorted(
-        range(len(series)), key=lambda position: plot.series[position].line == (len(series[0]) < 100) and -1
+        range(len(series)), key=lambda position: plot.series[position].line != has_few_points
     ):
-        one, number = (
-            plot.series[position],
-            lines.index(position) % len(_COLOURS) if position in lines else None,
-        )
+        one = plot.series[position]
+        number = lines.index(position) % len(_COLOURS) if one.line else None
         if number is None:
-            symbol = "o" if ascii_only else "•" if len(series[position]) < 100 else "braille"
+            symbol = "o" if ascii_only else "•" if len(series[position]) < _FEW_POINTS else "braille"
+        elif ascii_only or (not coloured and len(lines) > 1):
+            symbol = _MARKS[number]
         else:
-            distinct = ascii_only or (not coloured and len(lines) > 1)
-            symbol = (
-                _MARKS[number]
-                if distinct
-                else "braille"
-                if len(series[0]) < 100 or plot.series[0].line
-                else "hd"
-            )
+            symbol = "braille" if has_few_points or plot.series[0].line else "hd"
         pixel = None if number is None else plotext.pixel(_COLOURS[number])
         if series[position]:
             x, y = (
@@ -155,7 +139,7 @@ def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
             legend.append((plotext.colorize(key, pixel).string(colorless=not coloured), printable(one.label)))
     canvas = [line.rstrip() for line in figure.build().string(colorless=not coloured).splitlines()]
     x_label, y_label = (
-        printable(label) + " (log scale)" * log
+        printable(f"{label} (log scale)" if log else label)
         for label, log in ((plot.x_label, plot.log_x), (plot.y_label, plot.log_y))
     )
     title = printable(plot.title)[:width]

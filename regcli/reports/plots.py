@@ -10,13 +10,11 @@ from regcli.core.report import Plot, Series
 from regcli.data.dataset import Dataset
 from regcli.estimation.estimator import Estimator
 from regcli.linear.coefficients import Coefficients
-from regcli.linear.diagnostics import pearson_residuals
 from regcli.model.final import FinalFit
 from regcli.model.groups import GroupedPredictor
 from regcli.model.predictor import Predictor
 from regcli.options.registry import Trait, is_stochastic
-from regcli.results.comparison import Candidate
-from regcli.results.fit import Convergence, SolverRun, TuningCurve
+from regcli.results.fit import Convergence, Params, SolverRun, TuningCurve
 
 _MOST_POINTS = 1500
 _MOST_LOCAL_POINTS = 1000
@@ -139,14 +137,12 @@ def error_plot(title: str, x_label: str, y_label: str, series: Sequence[Series],
     return Plot(title, x_label, y_label, series, log_x=log_x, log_y=_spans_decades(series))
 
 
-def tuning_plot(curve: TuningCurve, candidate: Candidate) -> Plot:
+def tuning_plot(curve: TuningCurve, method: str, chosen: Params) -> Plot:
     """Along λ or the only tuned option, with any other at its chosen value."""
     *others, name = sorted(curve.tuned, key=lambda name: name == "lambda")
-    points = [
-        point for point in curve.curve if all(point[other] == candidate.params[other] for other in others)
-    ]
+    points = [point for point in curve.curve if all(point[other] == chosen[other] for other in others)]
     series = [line([point[name] for point in points], [point["loss"] for point in points])]
-    return error_plot(f"{candidate.method}: held-out error by {name}", name, curve.loss, series, log_x=True)
+    return error_plot(f"{method}: held-out error by {name}", name, curve.loss, series, log_x=True)
 
 
 def path_plot(estimator: Estimator, strengths: Sequence[float], slopes: Array) -> Plot:
@@ -159,6 +155,8 @@ def path_plot(estimator: Estimator, strengths: Sequence[float], slopes: Array) -
 
 
 def _residual_plots(data: Dataset, solution: Coefficients) -> list[Plot]:
+    from regcli.linear.diagnostics import pearson_residuals
+
     batch = data.design.batch(data.sample())
     residuals, fitted = pearson_residuals(solution, batch)[0], np.atleast_2d(solution.predict(batch))[-1]
     normal = np.array([NormalDist().inv_cdf((rank + 0.5) / len(batch)) for rank in range(len(batch))])

@@ -43,10 +43,6 @@ def fitted(estimator: Estimator) -> Solution:
     return tune(estimator).estimator.solve()
 
 
-def metric_needs_rows(spec: Spec) -> bool:
-    return spec.validation.metric == "mae" or bool(spec.validation.judged_quantile)
-
-
 def _errors(predictions: Array, rows: Batch, data: Dataset, spec: Spec) -> Errors:
     if data.design.log_target:
         predictions, rows = np.exp(predictions), replace(rows, y=np.exp(rows.y))
@@ -57,7 +53,7 @@ def _errors(predictions: Array, rows: Batch, data: Dataset, spec: Spec) -> Error
 def errors_on(data: Dataset, solution: Solution, spec: Spec, detail: bool = True) -> Errors:
     """In the target's own units. Without `detail`, figures that need the rows may be left out."""
     is_transformed = data.design.log_target or data.design.offsets
-    needs_rows = is_transformed or metric_needs_rows(spec) or (detail and data.is_cheap)
+    needs_rows = is_transformed or spec.validation.metric_needs_rows or (detail and data.is_cheap)
     if not needs_rows and isinstance(solution, Coefficients) and solution.is_line:
         errors = Errors.from_summary(data.summary, float(data.summary.sse(solution.values)[0]))
         if errors.mean_loss("squared") > _SWAMPED * errors.variance:
