@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import os
+import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -115,3 +116,22 @@ def column(model, name):
 
 def codes(result):
     return [notice.code for notice in result.notices]
+
+
+def assert_exports_agree(model, new, **reading):
+    expected = model.predict(new, **reading)
+    if model["classes"]:  # the exports give a class as its label
+        expected["prediction"] = expected.prediction.map(
+            lambda label: str(label).removesuffix(".0"), "ignore"
+        )
+    with sqlite3.connect(":memory:") as database:
+        new.to_sql("data", database)
+        from_sql = pd.read_sql(model.export("sql"), database)[expected.columns]
+    pd.testing.assert_frame_equal(from_sql, expected, check_dtype=False, rtol=1e-9)
+    module = {}
+    exec(model.export("python"), module)
+    from_python = pd.Series([module["predict"](row) for row in new.to_dict("records")], name="prediction")
+    pd.testing.assert_series_equal(from_python, expected.prediction, check_dtype=False, rtol=1e-9)
+    if model["classes"]:
+        shares = pd.DataFrame([module["probabilities"](row) or {} for row in new.to_dict("records")])
+        np.testing.assert_allclose(shares, expected.iloc[:, 1:], 1e-9, 1e-14)

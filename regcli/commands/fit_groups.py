@@ -1,5 +1,6 @@
 """One fit for each group, as one model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from regcli.commands.job import for_classes
@@ -60,10 +61,22 @@ def _fit_each(training: Training, spec: Spec, name: str) -> tuple[dict[str, Fina
             if group.profile.observations < 2:
                 raise DataError("One row cannot be fitted.")
             for_classes(group, spec)
-            finals[level] = fit_as_asked(group, spec)
+            finals[level] = final = fit_as_asked(group, spec)
+            final.result.notices += _reference_notices(training, final)
         except DataError as error:
             skipped.append(SkippedGroup(level, group.profile.observations, str(error)))
     return finals, skipped
+
+
+def _reference_notices(whole: Training, final: FinalFit) -> Iterator[Notice]:
+    """A group that lacks a reference level has coefficients that mean something else than the others'."""
+    if not final.result.coefficients or not whole.profile.levels.keys() & set(whole.roles.modelled):
+        return
+    usual, own = whole.design(), final.predictor.design
+    for theirs, ours in zip((*usual.features, usual.target), (*own.features, own.target), strict=True):
+        if theirs.levels and ours.levels and theirs.levels[0] != ours.levels[0]:
+            lacked, used = quoted(theirs.levels[0]), quoted(ours.levels[0])
+            yield Notice("reference", f"{quoted(ours.name)} is never {lacked}, so its reference is {used}.")
 
 
 def _in_common(groups: list[FitResult]) -> FitResult:

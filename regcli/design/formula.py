@@ -72,6 +72,8 @@ def _checked(text: str, aliases: Aliases) -> str:
     sides = TOKEN.sub("x", text).split("~")
     if len(sides) != 2 or not all(map(str.strip, sides)):
         raise UsageError(f"{quoted(text)} is not a formula. Write one as 'y ~ a + b'.")
+    if "&" in sides[0] + sides[1] or any(token[2] in ("and", "or") for token in TOKEN.finditer(text)):
+        raise UsageError("In a formula, conditions combine by arithmetic, as in I((a > 0) * (b < 3)).")
     if found := re.search(r"[^\w\s.,+\-*/:^()<>=!]", "".join(sides)):
         raise UsageError(f"The formula holds {quoted(found[0])}. {_ALLOWED} Put odd names in `backquotes`.")
     return aliases.hide(text)

@@ -27,13 +27,14 @@ def first_levels(
 
 def reference_of(roles: Roles, pair: str) -> tuple[Variable, str]:
     """A name may hold an equals sign too, so each is tried as the one that splits the pair."""
-    categories = {v.columns[0]: v for v in roles.features.values() if v.levels is not None}
+    labelled = (v for v in roles.features.values() if v.levels is not None)
+    categories = {v.columns[0]: v for v in labelled if not v.expression or v.expression[0] == "C"}
     splits = [(pair[:place], pair[place + 1 :]) for place, mark in enumerate(pair) if mark == "="]
     for typed, level in splits:
         name = find_name(typed, list(roles.columns))
         if name in categories:
             return categories[name], level
-        if name in roles.target.columns:
+        if name in roles.target.columns and roles.classifies:
             raise UsageError(f"{quoted(name)} is the target. Its reference is the first in --classes.")
         if name and any(name in variable.columns for variable in roles.features.values()):
             raise UsageError(

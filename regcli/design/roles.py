@@ -17,7 +17,7 @@ from regcli.design.variables import Variable, as_term, variable_for
 from regcli.options.registry import Trait, method_of
 from regcli.options.spec import Spec
 from regcli.reading.columns import Column
-from regcli.reading.expression import Aliases, columns_in, spelt, typed_name
+from regcli.reading.expression import COMPARISONS, Aliases, columns_in, spelt, typed_name
 from regcli.reading.table import Table
 
 WrittenTerm = dict[str, tuple[int, ...]]
@@ -109,12 +109,15 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
         steering["weights"] = failures[1] if is_difference else ["+", successes, failures]
         target = ["/", successes, steering["weights"]]
     elif kind in ("classes", "zero or one"):
-        target = ["C", target]
+        target = _as_category(target)
 
     def labelled(expression: Expression) -> Expression:
-        return ["C", expression] if expression[0] == "column" and expression[1] in categorical else expression
+        """As in R, a comparison by itself is a category."""
+        is_named = expression[0] == "column" and expression[1] in categorical
+        return _as_category(expression) if is_named or expression[0] in COMPARISONS else expression
 
-    target, offsets = labelled(target), [*formula.offsets, *exposure]
+    target = labelled(target) if is_declared else target
+    offsets = [*formula.offsets, *(offset for offset in exposure if offset not in formula.offsets)]
     terms = [[(labelled(expression), powers) for expression, powers in term] for term in formula.terms]
     used = [target, *(expression for term in terms for expression, _ in term), *offsets, *steering.values()]
     columns, declared_labels = _read_as(table, used, categorical)
@@ -142,6 +145,10 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
         roles.offset_texts = [spelt(["offset", offset], backquotes) for offset in formula.offsets]
     _check(roles, spec)
     return roles
+
+
+def _as_category(expression: Expression) -> Expression:
+    return ["truth" if expression[0] in COMPARISONS else "C", expression]
 
 
 def _columns_of(expressions: Sequence[Expression]) -> list[str]:
@@ -242,6 +249,9 @@ def _label_and_text(
 
 def _check(roles: Roles, spec: Spec) -> None:
     name = quoted(roles.target.name)
+    for variable in (roles.target, *roles.features.values()):
+        if not variable.columns:
+            raise UsageError(f"{variable.name} uses no column, so it cannot be a term.")
     if roles.target.name in roles.features:
         raise UsageError(f"{name} is the target, so it cannot be a feature too.")
     if roles.classifies and roles.log_target:
@@ -252,6 +262,8 @@ def _check(roles: Roles, spec: Spec) -> None:
     for use, variable in [*numbers, *(("An offset", offset) for offset in roles.offsets)]:
         if variable and variable.levels is not None:
             raise DataError(f"{use} needs numbers, and {quoted(variable.name)} holds labels.")
+    if spec.columns.classes and not roles.classifies:
+        raise UsageError(f"{name} is a proportion, which has no classes. Drop --classes.")
     if roles.target_kind == "proportion" and "weights" not in roles.steering:
         raise UsageError(
             f"{name} is taken as a proportion, which needs its number of trials. Name that in --weights, "

@@ -54,7 +54,8 @@ def target_kind(table: Table, target: Expression, wish: Wish, has_weights: bool)
     if head in COMPARISONS:
         return "zero or one" if wish == "any" else "classes"
     if head != "column":
-        return "proportion" if wish == "binomial" else "number"
+        is_share = wish == "binomial" and (has_weights or head == "/")
+        return "proportion" if is_share else "number" if wish == "any" else "classes"
     name = target[1]
     if wish == "any":
         return (

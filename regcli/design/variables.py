@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcli.compute.arrays import Array
-from regcli.core.errors import UsageError
 from regcli.core.report import Expression
 from regcli.reading.block import Block, Levels
 from regcli.reading.columns import Column, number_label
@@ -14,13 +13,14 @@ from regcli.reading.comparisons import resolved
 from regcli.reading.expression import columns_in, evaluate, spelt
 
 MISSING_LEVEL = "(missing)"
+TRUTHS = ("FALSE", "TRUE")
 
 
 @dataclass(frozen=True)
 class Variable:
     name: str
     expression: Expression | None = None
-    """None for the column of this name. ["C", number] takes a number's values as labels."""
+    """None for the column of this name. ["C", number] and ["truth", comparison] make labels of values."""
     levels: tuple[str, ...] | None = None
     """None for a number. The rest describes the training rows."""
     low: float = 0.0
@@ -37,16 +37,13 @@ class Variable:
 
 def variable_for(expression: Expression, columns: Mapping[str, Column], name: str = "") -> Variable:
     """Before anything is known of its values. It is named after its expression, unless `name` is given."""
-    sources = [columns[source] for source in columns_in(expression)]
-    if not sources:
-        raise UsageError(f"{spelt(expression)} uses no column, so it cannot be a term.")
-    is_labelled = expression[0] == "C"
+    is_labelled = expression[0] in ("C", "truth")
     inner = expression[1] if is_labelled else expression
-    if inner[0] == "column" and sources[0].is_label:
-        return Variable(sources[0].name, levels=())
+    if inner[0] == "column" and columns[inner[1]].is_label:
+        return Variable(inner[1], levels=())
     if expression[0] == "column":
-        return Variable(sources[0].name)
-    name = name or as_term(expression)
+        return Variable(inner[1])
+    name = name or as_term(inner if expression[0] == "truth" else expression)
     while name in columns:
         name += "'"
     return Variable(name, resolved(expression, columns), () if is_labelled else None)
@@ -67,7 +64,9 @@ def derive(block: Block, variables: Iterable[Variable]) -> Block:
     values = np.vstack([block.values, np.empty((len(derived), len(block)))])
     for position, (name, expression) in enumerate(derived.items(), start=len(block.values)):
         positions[name] = position
-        if expression[0] == "C":
+        if expression[0] == "truth":
+            values[position], levels[name] = evaluate(expression[1], block), Levels(TRUTHS)
+        elif expression[0] == "C":
             numbers = evaluate(expression[1], block)
             distinct, codes = np.unique(numbers, return_inverse=True)
             values[position] = np.where(np.isnan(numbers), np.nan, codes)

@@ -29,6 +29,8 @@ class Language(ABC):
         match head:
             case "+" | "-" | "*":
                 return f"({parts[0]} {head} {parts[1]})"
+            case "is":
+                return f"({parts[0]} == {parts[1]})"
             case "any":
                 return self.any_of(parts)
             case "case":

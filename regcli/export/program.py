@@ -3,7 +3,7 @@
 Beside a formula's arithmetic, it has these nodes:
 
     ["cell", column]              a number or a date
-    ["equals", column, label]     a test, as are ["gap", column] and ["any", test, ...]
+    ["equals", column, label]     a test, as are ["gap", column], ["is", a, b] and ["any", test, ...]
     ["case", test, value, ...]    the first value whose test holds; else a last odd one, or no number
     ["sum", part, ...]
     ["predictor", number]         one of the program's linear predictors
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from regcli.core.report import Expression
 from regcli.design.design import Design
 from regcli.design.terms import Factor
-from regcli.design.variables import MISSING_LEVEL, Variable
+from regcli.design.variables import MISSING_LEVEL, TRUTHS, Variable
 from regcli.estimation.solution import Equations
 from regcli.export.equation import shifted_values
 from regcli.reading.columns import Column
@@ -91,9 +91,17 @@ def _is_known(design: Design, variable: Variable) -> Expression:
 
 
 def _is_level(design: Design, variable: Variable, level: str) -> Expression:
-    column = design.columns[variable.columns[0]]
-    test = ["equals", column, level]
-    return ["any", test, ["gap", column]] if design.impute and level == MISSING_LEVEL else test
+    is_filled = design.impute and level == MISSING_LEVEL
+    if variable.expression and variable.expression[0] == "truth":
+        if is_filled:
+            return _has_gap(design, variable)
+        return ["is", _from_cells(design, variable.expression[1]), ["number", TRUTHS.index(level)]]
+    test = ["equals", design.columns[variable.columns[0]], level]
+    return ["any", test, _has_gap(design, variable)] if is_filled else test
+
+
+def _has_gap(design: Design, variable: Variable) -> Expression:
+    return ["any", *(["gap", design.columns[name]] for name in variable.columns)]
 
 
 def _factor(design: Design, factor: Factor) -> Expression:
@@ -107,8 +115,7 @@ def _factor(design: Design, factor: Factor) -> Expression:
 def _value(design: Design, variable: Variable) -> Expression:
     value = _from_cells(design, variable.expression or ["column", variable.name])
     if variable.fill is not None:  # a value outside a function's domain is not a gap to fill
-        has_gap = ["any", *(["gap", design.columns[name]] for name in variable.columns)]
-        value = ["case", has_gap, ["number", variable.fill], value]
+        value = ["case", _has_gap(design, variable), ["number", variable.fill], value]
     return (
         ["-" if variable.shift > 0 else "+", value, ["number", abs(variable.shift)]]
         if variable.shift

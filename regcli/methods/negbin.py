@@ -19,6 +19,8 @@ from regcli.stats.links import Log
 
 _POISSON_THETA = 1e15
 """It stands for infinity: the extra variance is then lost in rounding."""
+_SLIGHT = 0.01
+"""Extra variance, as a share of Poisson's."""
 _MOST_ROUNDS = 100
 _SETTLED = 1e-13
 """The gain in log likelihood below which θ is left alone: a move of under a millionth of its error."""
@@ -67,7 +69,8 @@ def _tallied(rows: Batch) -> tuple[Array, Array]:
 class Negbin(Generalised):
     @property
     def family(self) -> NegativeBinomial:
-        return NegativeBinomial(Log(), _POISSON_THETA)
+        """θ climbs from a low start, since one large count can give Poisson's end a false peak of its own."""
+        return NegativeBinomial(Log(), theta=1.0)
 
     def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
         for _ in range(_MOST_ROUNDS):
@@ -82,8 +85,8 @@ class Negbin(Generalised):
         assert isinstance(family, NegativeBinomial)
         solution, theta = Coefficients(family, self._values(w)), family.theta
         for _ in range(_MOST_ROUNDS):
-            excess, mean_squares, slope, bend = self.data.reduce(partial(_theta_sums, solution, theta))
-            if excess <= 0:  # the likelihood rises all the way to Poisson's
+            excess, means, mean_squares, slope, bend = self.data.reduce(partial(_theta_sums, solution, theta))
+            if excess <= 0 and mean_squares / theta < _SLIGHT * means:  # it rises all the way to Poisson's
                 return replace(family, theta=_POISSON_THETA)
             if theta == _POISSON_THETA:
                 theta = mean_squares / excess
@@ -109,11 +112,11 @@ class Negbin(Generalised):
 
 
 def _theta_sums(solution: Coefficients, theta: float, rows: Batch) -> Array:
-    """The variance in excess of Poisson's, Σμ², and the log likelihood's slope and downward bend in θ."""
+    """The variance in excess of Poisson's, Σμ, Σμ², and the log likelihood's slope and downward bend in θ."""
     mean, (counts, weights) = solution.predict(rows), _tallied(rows)
     residuals, inverse = rows.y - mean, 1 / (theta + mean)
     slope = weights @ (digamma(counts + theta) - digamma(theta))
     slope -= rows.total(np.log1p(mean / theta) + residuals * inverse)
     bend = weights @ (polygamma(1, theta) - polygamma(1, counts + theta))
     bend -= rows.total(inverse * (mean / theta + residuals * inverse))
-    return np.array([rows.total(residuals**2 - rows.y), rows.total(mean**2), slope, bend])
+    return np.array([rows.total(residuals**2 - rows.y), rows.total(mean), rows.total(mean**2), slope, bend])

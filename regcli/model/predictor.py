@@ -59,9 +59,8 @@ class Predictor:
         block = derive(
             with_weights(block, design) if interval else block, [*design.features, *design.offsets]
         )
-        if design.impute:
-            block = with_missing_level(block, design.maker.categories)
         usable, filled = self._inspect(block, tally)
+        block = with_missing_level(block, design.maker.categories) if design.impute else block
         result = np.full((len(design.classes) or (3 if interval else 1), len(block)), np.nan)
         known = block if usable.all() else block.take(usable)
         runs = slices(len(known), max(2048, (1 << 19) // len(design.names)))
@@ -94,13 +93,21 @@ class Predictor:
 
     def _unknown_levels(self, block: Block, variable: Variable, tally: Tally) -> tuple[Any, Any]:
         """The rows that a category's unseen levels and gaps lose, and those in which they are filled in."""
-        unknown = block.codes(variable.name, variable.levels or ()) < 0
+        name, levels = variable.name, variable.levels or ()
+        unknown, gaps = block.codes(name, levels) < 0, np.isnan(block[name])
+        failed = undefined(block, variable) if variable.expression else np.zeros_like(gaps)
+        note(tally.undefined, name, failed)
+        unknown &= ~failed
+        if self.design.impute and MISSING_LEVEL in levels:
+            unknown &= ~gaps
         if not self.design.accepts_new_levels:
-            tally.note_unknown_levels(block, variable.name, unknown)
-            return unknown, False
+            tally.note_unknown_levels(block, name, unknown)
+            return unknown | failed, False
         if unknown.any():
-            tally.fills[variable.name] = levels_in(block, variable.name, unknown)
-        return False, unknown
+            tally.fills[name] = levels_in(block, name, unknown) | (
+                {MISSING_LEVEL: 1} if gaps[unknown].any() else {}
+            )
+        return failed, unknown
 
     def _apply(self, block: Block, interval: Interval | None, level: float) -> tuple[Array, Array]:
         """The predictions with any intervals, and any dropped term that each would need."""

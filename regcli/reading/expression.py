@@ -13,6 +13,17 @@ from regcli.core.report import Expression
 from regcli.core.text import find_name, match_name
 from regcli.reading.block import Block
 
+
+def _periodic(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """sin(pi * k) must be exactly 0, or its rounding would be fitted as a feature."""
+
+    def exact_at_zeros(angle: Any) -> Any:
+        values = function(angle)
+        return np.where(np.abs(values) < 4 * np.finfo(float).eps * np.abs(angle), 0.0, values)
+
+    return exact_at_zeros
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": np.log,
     "log2": np.log2,
@@ -21,8 +32,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "exp": np.exp,
     "sqrt": np.sqrt,
     "abs": np.abs,
-    "sin": np.sin,
-    "cos": np.cos,
+    "sin": _periodic(np.sin),
+    "cos": _periodic(np.cos),
     "tan": np.tan,
     "atan": np.arctan,
 }

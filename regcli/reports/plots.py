@@ -60,8 +60,9 @@ def group_plots(data: Dataset, predictor: GroupedPredictor) -> list[Plot]:
 
 def has_one_feature(data: Dataset) -> bool:
     design = data.design
-    is_numeric = not any(design.columns[name].is_label for name in design.needed_columns)
-    return len(design.needed_columns) == 1 and is_numeric and not design.maker.categories and data.classes < 3
+    if len(design.needed_columns) != 1 or design.columns[design.needed_columns[0]].is_label:
+        return False
+    return bool(design.numeric) and data.classes < 3
 
 
 def curves_over_data(data: Dataset, predictors: Mapping[str, Predictor], title: str) -> Plot:

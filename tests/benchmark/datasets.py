@@ -17,6 +17,8 @@ def _frame(kind, rows, features, random):
         y = (0.4 * x @ beta + random.logistic(size=rows) > 0).astype(int)
     if kind == "counts":
         y = random.poisson(np.exp(0.1 * x @ beta + 1))
+    if kind == "overdispersed":
+        y = random.poisson(np.exp(0.1 * x @ beta + 1) * random.gamma(2, 1 / 2, rows))
     if kind == "positive":
         y = random.gamma(5, np.exp(0.1 * x @ beta))
     if kind == "three classes":

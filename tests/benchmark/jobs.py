@@ -39,6 +39,12 @@ def statsmodels(expression, drop="y"):
     )
 
 
+def fixest(call):
+    formula = "f <- reformulate(setdiff(names(d), 'y'), 'y')"
+    return f"{FREAD}library(fixest); setFixest_nthreads(0); {formula}; summary({call})"
+
+
+POLR = FREAD + "summary(MASS::polr(factor(y) ~ ., d, Hess = TRUE))"
 OLS = sklearn("linear_model", "LinearRegression()")
 ONE_HOT = READ + (
     "from sklearn.compose import make_column_transformer\nfrom sklearn.linear_model import LinearRegression\n"
@@ -225,6 +231,17 @@ ANALYSIS = [
         "fit DATA --method poisson --json",
         statsmodels("sm.Poisson(y, X).fit(disp=0).bse"),
     ),
+    Job("negbin", "overdispersed", M, 10, "fit DATA --method negbin --json", r=fixest("fenegbin(f, d)")),
+    Job(
+        "probit",
+        "classes",
+        M,
+        10,
+        "fit DATA --method probit --json",
+        statsmodels("sm.Probit(y, X).fit(disp=0).bse"),
+        fixest("feglm(f, d, binomial('probit'))"),
+    ),
+    Job("ordinal", "three classes", 200_000, 10, "fit DATA --method ordinal --classes a,b,c --json", r=POLR),
     Job(
         "gamma",
         "positive",

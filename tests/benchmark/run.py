@@ -2,7 +2,7 @@
 
 python tests/benchmark/run.py [targets|analysis|shapes|memory] [-k WORD] [--runs N] [--folder DIR]
 
-Needs bash, the `test` extra and, for the R peers, Rscript with data.table.
+Needs bash, the `test` extra and, for the R peers, Rscript with data.table, MASS and fixest.
 """
 
 import argparse

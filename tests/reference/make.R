@@ -217,6 +217,7 @@ add(list(formula = "event ~ a", classes = "yes,no"), coefficients = wald(coef(fi
 fit <- glm(I(y > 10.5) ~ a, binomial, d, control = exact)
 add(list(formula = "I(y > 10.5) ~ a"), coefficients = wald(coef(fit), vcov(fit), Inf))
 for (text in c("y ~ sin(2 * pi * w) + cos(a) + tan(c) + atan(b) + abs(a)", "y ~ log2(w) + log10(b) + log1p(count) + factor(site)",
+               "y ~ I(a > 0):w", "y ~ 0 + I(a > 0)",
                'y ~ I(a > 0) + I(site <= 3) + I(g == "q") + I(h != g_level) + I(day >= "2024-03-01") + I(w * (count != 2))')) {
   text <- sub("g_level", dQuote(d$h[1], FALSE), text); fit <- lm(as.formula(text), d, weights = 1 / w^2)
   add(list(formula = text, weights = "1/w^2"), coefficients = wald(coef(fit), vcov(fit), fit$df.residual), metrics = criteria(fit))

@@ -1,0 +1,52 @@
+"""The leaderboard."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import FEATURES, codes
+from numpy.testing import assert_allclose
+
+import regcli
+
+
+def test_the_leaderboards_command_reproduces_its_winner(cli, table, tmp_path):
+    table[["a", "b", "g", "site", "y"]].to_csv(tmp_path / "my data.csv", index=False)
+    found = cli("cv", "my data.csv", "--group", "site", "--json", "-o", "winner.json").json
+    assert {"mean", "ols", "lasso", "huber", "gamma", "knn"} <= {
+        result["method"] for result in found["results"]
+    }
+    assert cli(*shlex.split(found["best"]["command"])[1:], "-o", "again.json").code == 0
+    assert_allclose(*(regcli.load(name).predict(table) for name in ("winner.json", "again.json")))
+
+
+def test_the_one_standard_error_rule_prefers_the_simpler(table):
+    chosen = [
+        regcli.cv(table, "y", features=FEATURES, method="ridge", lambda_=[0.1, 10, 1e4], rule=rule)
+        for rule in ("min", "1se")
+    ]
+    assert [result["best"]["params"]["lambda"] for result in chosen] == [0.1, 10]
+
+
+def test_costly_methods_and_dominant_rows_are_named(table, monkeypatch):
+    monkeypatch.setattr("regcli.commands.cv._BUDGET_SECONDS", 0.002)
+    table.loc[40, "y"] = 500
+    result = regcli.cv(table, "y", features=FEATURES)
+    assert "kernel-ridge" in [item["method"] for item in result["skipped"]]
+    assert "Line 42 makes" in result.notices[codes(result).index("dominated")].message
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_among_exact_fits_the_simplest_wins(seed):
+    x, idle = np.random.default_rng(seed).normal(size=(2, 30))
+    assert regcli.poly_sweep(pd.DataFrame({"x": x, "y": 1 + x + 3 * x**2}))["best"]["degree"] == 2
+    line = pd.DataFrame({"x": x, "idle": idle, "y": 1 + 3 * x})
+    assert regcli.select(line)["selected"] == ["x"]
+    assert regcli.cv(line, method="ols,huber,quantile")["results"][0]["method"] == "ols"
+    assert "exact" in regcli.fit(line, diagnose=True)["diagnostics"]["findings"][0]
+
+
+def test_solvers_in_cv_are_told_apart_and_say_when_they_stop_short(table):
+    result = regcli.cv(table, "y", features=FEATURES, method="ols,gd", max_iter=1)
+    assert list(result.table.solver) == ["auto", "gd"] and "not-converged" in codes(result)

@@ -1,0 +1,110 @@
+"""Formulas against statsmodels, and those that must be refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from conftest import column
+from numpy.testing import assert_allclose
+
+import regcli
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("log(y) ~ a*g + I(b^2)", "np.log(y) ~ a*g + I(b**2)"),
+        ("y ~ poly(a, 3) + C(site) + site:a", "y ~ a + I(a**2) + I(a**3) + C(site) + site:a"),
+        ("y ~ (a + b + c)^2 - a:b", "y ~ (a + b + c)**2 - a:b"),
+        ("y ~ 0 + g + g:a + sqrt(b)", "y ~ 0 + g + g:a + np.sqrt(b)"),
+        ("sqrt(y) ~ exp(-a/2) + I((a + c)^2 / b)", "np.sqrt(y) ~ np.exp(-a/2) + I((a + c)**2 / b)"),
+        ("y ~ g/a + g:event", "y ~ g/a + g:event"),
+        ("y ~ `odd name (kg)` + x.1", "y ~ w + c"),
+    ],
+)
+def test_formulas(table, ours, theirs):
+    table["odd name (kg)"], table["x.1"] = table.w, table.c
+    model, peer = regcli.fit(table, formula=ours), smf.ols(theirs, table).fit()
+    assert model.metrics["sse"] == pytest.approx(peer.ssr)
+    assert_allclose(np.sort(column(model, "estimate")), np.sort(peer.params), 1e-6)
+    assert_allclose(
+        model.predict(table).prediction, np.exp(peer.fittedvalues) if "log(y)" in ours else peer.fittedvalues
+    )
+
+
+def test_a_dot_is_every_other_column(table):
+    assert regcli.fit(table[["a", "b", "g", "y"]], formula="y ~ . - b")["features"] == ["a", "g"]
+
+
+BAD = [
+    "y ~",
+    "y a",
+    "y ~ a +",
+    "y ~ open(a)",
+    'y ~ I(open("f","w"))',
+    "y ~ a.__class__",
+    "y ~ {a}",
+    "y ~ log(g)",
+]
+
+
+BAD += [
+    "y ~ (a",
+    "y ~ 2:a",
+    "y ~ poly(a, 999)",
+    "y + a ~ b",
+    "y ~ y",
+    "y ~ log(3)",
+    "y ~ I(a if b else c)",
+    "y ~ 0",
+]
+
+
+@pytest.mark.parametrize("formula", BAD)
+def test_a_bad_formula_is_a_wrong_call(table, formula):
+    with pytest.raises(regcli.UsageError):
+        regcli.fit(table, formula=formula)
+
+
+def test_a_plain_formula_takes_a_degree(table):
+    swept = regcli.poly_sweep(table, formula="log(y) ~ log(b)", degrees=[2]).model
+    assert swept.metrics["sse"] == pytest.approx(
+        regcli.fit(table, formula="log(y) ~ poly(log(b), 2)").metrics["sse"]
+    )
+    with pytest.raises(regcli.UsageError, match="plain sum"):
+        regcli.fit(table, formula="y ~ a*b", degree=2)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("a + a^2", "a + I(a^2)"),
+        ("(a)^2 + b ** 3", "I(a^2) + I(b^3)"),
+        ("log(b)^2 + g:a^2", "I(log(b)^2) + g:I(a^2)"),
+        ("b^0.5 + w^-1 + c^(1/3)", "I(b^0.5) + I(w^-1) + I(c^(1/3))"),
+        ("(a + b^2)^2", "a * I(b^2)"),
+        ("I(a - 1) + (b + log(w + 1))", "I(a - 1) + b + log(w + 1)"),
+    ],
+)
+def test_a_power_of_one_variable_is_its_power(table, typed, meant):
+    found, expected = (regcli.fit(table, formula=f"y ~ {right}").coefficients for right in (typed, meant))
+    pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize("right", ["b + (a - 1)", "(0 + a) * g", "(a + b - 1)^2", "g^2"])
+def test_a_formula_that_would_be_misread_is_refused(table, right):
+    with pytest.raises(regcli.UsageError):
+        regcli.fit(table, formula=f"y ~ {right}")
+
+
+def test_a_harmonic_that_is_zero_is_dropped(table):
+    model = regcli.fit(table, formula="y ~ a + sin(pi * site)")
+    assert model["coefficients"][2]["estimate"] is None
+
+
+def test_a_computed_target_of_zeros_and_ones_takes_a_classifier(table):
+    model = regcli.fit(table, formula="I((y > 10) * (w > 1)) ~ a", method="logistic")
+    peer = regcli.fit(table.assign(both=(table.y > 10) & (table.w > 1)), formula="both ~ a")
+    assert model["coefficients"] == peer["coefficients"]
+    with pytest.raises(regcli.UsageError, match="by arithmetic"):
+        regcli.fit(table, formula="y ~ I(a > 0 and w > 1)")
