@@ -15,6 +15,11 @@ from regcli.solvers.objective import Loss, Objective, Point
 __all__ = ["Run", "classify", "fixed_point", "gradient", "hessian", "minimize"]
 
 Function = Callable[[Array], Any]
+_GRADIENT_STEP = 6e-6
+"""The cube root of the rounding unit, which balances it against the error of a central difference."""
+_HESSIAN_STEP = 1e-4
+"""Its fourth root."""
+_FLAT = 1e-6
 
 
 def _vector(x: ArrayLike) -> Array:
@@ -30,20 +35,22 @@ def _differences(function: Function, x: Array, step: float) -> Array:
 
 def gradient(function: Function, x: ArrayLike) -> Array:
     """By central differences."""
-    return _differences(function, _vector(x), 6e-6)
+    return _differences(function, _vector(x), _GRADIENT_STEP)
 
 
 def hessian(function: Function, x: ArrayLike) -> Array:
     """By central differences."""
     point = _vector(x)
-    matrix = _differences(lambda at: _differences(function, at, 1e-4), point, 1e-4).reshape(len(point), -1)
+    matrix = _differences(lambda at: _differences(function, at, _HESSIAN_STEP), point, _HESSIAN_STEP).reshape(
+        len(point), -1
+    )
     return np.asarray((matrix + matrix.T) / 2)
 
 
 def classify(function: Function, x: ArrayLike) -> Literal["minimum", "maximum", "saddle", "flat"]:
     """What a stationary point is. "flat" means that the Hessian is singular, and cannot tell."""
     values = np.linalg.eigvalsh(hessian(function, x))
-    noise = 1e-6 * max(1, np.abs(values).max(), abs(np.asarray(function(_vector(x))).item()))
+    noise = _FLAT * max(1, np.abs(values).max(), abs(np.asarray(function(_vector(x))).item()))
     rising, falling = values > noise, values < -noise
     if rising.any() and falling.any():
         return "saddle"

@@ -59,6 +59,9 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written file is removed
     streams.prepare()
+    # CPython maps and unmaps memory whenever calls cross the end of its 16 KB of frames, which deep imports
+    # do thousands of times. One large frame makes it take a megabyte at once, saving a tenth of a short run.
+    run.__code__ = run.__code__.replace(co_stacksize=70_000)
     code = run(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+TINY = 1e-300
+"""Keeps a divisor or a logarithm finite."""
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -7,13 +7,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.compute.arrays import TINY, Array
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted, shell_list
 from regcli.data.training import Training
 from regcli.stats.summary import ROUNDING
 
 _IDENTIFIER = re.compile(r"(?i:(^|[ _.-])(p?id|uid|key|no\.?|serial|zip|code))$|[a-z](Id|ID)$")
+_TRACE_OF_RIDGE = 1e-12
+_EXACT = 1e-5
+"""Of the target's length."""
+_TAKES_PART = 1e-4
+_NEAR_COPY = 0.99995
 
 
 def data_notices(training: Training, shuffles: bool) -> list[Notice]:
@@ -128,14 +133,16 @@ def _leak(training: Training, names: list[str], values: Array) -> Iterator[Notic
     ][:1]
     if not culprits and names:
         x, y = values - values.mean(axis=1, keepdims=True), (y - y.mean()) / np.linalg.norm(y - y.mean())
-        x /= np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
+        x /= np.maximum(np.linalg.norm(x, axis=1, keepdims=True), TINY)
         correlations = np.abs(x @ y)
-        if correlations.max() > 0.99995:
+        if correlations.max() > _NEAR_COPY:
             culprits = [names[correlations.argmax()]]
         elif count > 2 * len(names) + 10:
-            weights = np.linalg.solve(x @ x.T + 1e-12 * np.eye(len(x)), x @ y)
-            if np.linalg.norm(y - weights @ x) < 1e-5:
-                culprits = [name for name, weight in zip(names, weights, strict=True) if abs(weight) > 1e-4]
+            weights = np.linalg.solve(x @ x.T + _TRACE_OF_RIDGE * np.eye(len(x)), x @ y)
+            if np.linalg.norm(y - weights @ x) < _EXACT:
+                culprits = [
+                    name for name, weight in zip(names, weights, strict=True) if abs(weight) > _TAKES_PART
+                ]
     if culprits:
         subject = f"{listed(map(quoted, culprits), 5)} {'gives' if len(culprits) == 1 else 'together give'}"
         advice = (

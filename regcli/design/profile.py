@@ -11,6 +11,8 @@ from regcli.compute.parallel import combine
 from regcli.reading.block import Block
 from regcli.stats.splits import scramble
 
+_SINGLE_PRECISION = 1e-7
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -85,7 +87,9 @@ class Profile:
 
 def _round_repeats(values: Array, extremes: Array) -> Array:
     counts = np.zeros(len(values), dtype=np.int64)
-    for position in np.flatnonzero((extremes != 0) & np.isclose(extremes.round(2), extremes, 1e-7, 0)):
+    for position in np.flatnonzero(
+        (extremes != 0) & np.isclose(extremes.round(2), extremes, _SINGLE_PRECISION, 0)
+    ):
         counts[position] = np.count_nonzero(values[position] == extremes[position])
     return counts
 

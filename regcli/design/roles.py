@@ -249,9 +249,9 @@ def _label_and_text(
 
 def _check(roles: Roles, spec: Spec) -> None:
     name = quoted(roles.target.name)
-    for variable in (roles.target, *roles.features.values()):
-        if not variable.columns:
-            raise UsageError(f"{variable.name} uses no column, so it cannot be a term.")
+    for term in (roles.target, *roles.features.values()):
+        if not term.columns:
+            raise UsageError(f"{term.name} uses no column, so it cannot be a term.")
     if roles.target.name in roles.features:
         raise UsageError(f"{name} is the target, so it cannot be a feature too.")
     if roles.classifies and roles.log_target:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch, or_one
+from regcli.compute.arrays import TINY, Array, Batch, or_one
 from regcli.estimation.estimator import Estimates, Estimator
 from regcli.estimation.solution import Solution
 
@@ -99,5 +99,5 @@ def weighted_lines(offsets: Array, y: Array, weights: Array) -> Array:
     centred = offsets - mean_x[:, None, :]
     weighted = (centred * weights[:, :, None]).transpose(0, 2, 1)
     covariance, cross = weighted @ centred, (weighted @ (y - mean_y[:, None])[:, :, None])[:, :, 0]
-    noise = _FLAT * (np.einsum("qii->q", covariance) + 1e-2 * np.square(mean_x).sum(axis=1)) + 1e-300
+    noise = _FLAT * (np.einsum("qii->q", covariance) + 1e-2 * np.square(mean_x).sum(axis=1)) + TINY
     return line_at_origin(mean_x, mean_y, covariance, cross, noise)

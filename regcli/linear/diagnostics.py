@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch, with_ones
+from regcli.compute.arrays import TINY, Array, Batch, with_ones
 from regcli.compute.parallel import Mergeable, combine
 from regcli.data.dataset import Dataset
 from regcli.linear.coefficients import Coefficients
@@ -19,13 +19,12 @@ from regcli.stats.sandwich import FULL_LEVERAGE
 _INFLUENTIAL = 5
 _EXACT_FIT = 1e-14
 """Of the target's sum of squares."""
-_TINY = 1e-300
 
 
 def pearson_residuals(solution: Coefficients, rows: Batch) -> tuple[Array, Array]:
     """For a model of one output; with each row's weight in the information."""
     family, eta = solution.family, linear_predictor(rows, solution.values)
-    information = np.maximum(family.information(rows.y, eta)[0, 0], _TINY)
+    information = np.maximum(family.information(rows.y, eta)[0, 0], TINY)
     return family.score(rows.y, eta)[0] * np.sqrt(rows.weigh(1 / information)), rows.weigh(information)
 
 
@@ -73,7 +72,7 @@ def _leverage_root(data: Dataset, solution: Coefficients, centred: LeastSquares)
         return np.asarray(scaled.T @ scaled)
 
     values, vectors = np.linalg.eigh(data.reduce(information))
-    return np.asarray(root @ (vectors / np.sqrt(np.maximum(values, _TINY))))
+    return np.asarray(root @ (vectors / np.sqrt(np.maximum(values, TINY))))
 
 
 def _check_residuals(

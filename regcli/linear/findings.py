@@ -23,6 +23,7 @@ _HIGH_VIF = 10
 _SKEWED = 0.5
 _HEAVY_TAILED = 4
 _BETTER_LOG_LIKELIHOOD = 2
+_DEPENDENT = 1e-8
 
 
 def with_findings(data: Dataset, spec: Spec, solution: Coefficients) -> Diagnostics:
@@ -122,7 +123,7 @@ def _codes(data: Dataset, solution: Coefficients) -> Iterator[str]:
             continue
         indicators = (values[:, None] == levels) * np.sqrt(weights)[:, None]
         indicators -= basis @ (basis.T @ indicators)
-        explained = indicators @ np.linalg.lstsq(indicators, residuals, rcond=1e-8)[0]
+        explained = indicators @ np.linalg.lstsq(indicators, residuals, rcond=_DEPENDENT)[0]
         gain = explained @ explained / (residuals @ residuals)
         statistic, added = len(block) * gain, len(levels) - 2
         if (

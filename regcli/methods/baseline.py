@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import TINY, Array, Batch
 from regcli.estimation.estimator import Estimator
 from regcli.linear.coefficients import Coefficients
 from regcli.options.spec import Spec
 from regcli.stats.categorical import Multinomial
 from regcli.stats.families import Poisson
 from regcli.stats.links import Log, Logit
-
-_LEAST_SHARE = 1e-300
 
 
 class Mean(Estimator):
@@ -28,11 +26,11 @@ class Mean(Estimator):
         values = np.zeros((data.width + 1, classes or 1))
         if classes:
             counts = data.reduce(lambda rows: np.bincount(rows.y.astype(np.intp), rows.weights, classes))
-            values[0] = np.log(np.maximum(counts / counts.sum(), _LEAST_SHARE))
+            values[0] = np.log(np.maximum(counts / counts.sum(), TINY))
             return Coefficients(Multinomial(Logit(), reference=False), values)
         if self.spec.columns.exposure:  # the same rate for every row
             events, exposure = data.reduce(_events_and_exposure)
-            values[0] = np.log(max(events / exposure, _LEAST_SHARE))
+            values[0] = np.log(max(events / exposure, TINY))
             return Coefficients(Poisson(Log()), values)
         values[0] = data.summary.mean[-1]
         return Coefficients.of_line(values)

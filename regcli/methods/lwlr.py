@@ -17,6 +17,10 @@ _MOST_MOMENT_CELLS = 1 << 25
 _LEAST_LOG_WEIGHT = -80.0
 """Smaller weights change nothing, and exponentials that underflow are slow."""
 _RUN, _TILE = 32, 2048
+_FLAT = 1e-11
+"""Of the weighted rows' second moments, from which the variances are found by subtraction."""
+_NO_SPREAD = 1e-22
+"""Of all the rows' variance."""
 
 
 def _exponential(logs: Array) -> Array:
@@ -99,7 +103,7 @@ class WeightedRows(Points):
         mean, products = sums[:, :size], np.empty((len(sums), size, size))
         first, second = np.triu_indices(size)
         products[:, first, second] = products[:, second, first] = sums[:, size:]
-        noise = 1e-11 * np.einsum("qii->q", products[:, :-1, :-1]) + 1e-22 * self._spread
+        noise = _FLAT * np.einsum("qii->q", products[:, :-1, :-1]) + _NO_SPREAD * self._spread
         products -= mean[:, :, None] * mean[:, None, :]
         lines = line_at_origin(
             mean[:, :-1] - queries, mean[:, -1], products[:, :-1, :-1], products[:, :-1, -1], noise

@@ -14,6 +14,9 @@ _FEW_POINTS = 100
 _EPOCH = date(1970, 1, 1)
 _COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
 _MARKS = "*+ox#@"
+_SLACK = 1e-9
+"""Lets a tick on the edge survive rounding."""
+_NO_RANGE = 1e-12
 
 
 def _ticks(low: float, high: float, most: int, least_step: float = 0) -> list[float]:
@@ -21,7 +24,7 @@ def _ticks(low: float, high: float, most: int, least_step: float = 0) -> list[fl
     rough = max((high - low) / most, least_step)
     magnitude = 10 ** math.floor(math.log10(rough))
     step = next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough)
-    ticks = [n * step for n in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
+    ticks = [n * step for n in range(math.ceil(low / step - _SLACK), math.floor(high / step + _SLACK) + 1)]
     return ticks if len(ticks) > 1 else [low, high]
 
 
@@ -34,7 +37,7 @@ def _log_ticks(low: float, high: float, most: int) -> list[float]:
         for decade in range(math.floor(low), math.ceil(high) + 1)
         for size in (1, 2, 5)
     )
-    ticks = [tick for tick in steps if low - 1e-9 <= tick <= high + 1e-9]
+    ticks = [tick for tick in steps if low - _SLACK <= tick <= high + _SLACK]
     return ticks if len(ticks) > 1 else [low, high]
 
 
@@ -100,7 +103,7 @@ def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
     for axis, log in enumerate((plot.log_x, plot.log_y)):
         values = [point[axis] for points in series for point in points]
         low, high = min(values), max(values)
-        if high - low <= 1e-12 * max(abs(low), abs(high), 1e-280):
+        if high - low <= _NO_RANGE * max(abs(low), abs(high), 1e-280):
             low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
         dates = plot.dates and not axis and -700_000 < low < high < 2_900_000
         most = 6 if axis else max(2, width // (14 if dates or high > 1e5 else 9))

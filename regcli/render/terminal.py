@@ -55,7 +55,8 @@ def _lines(section: Section, width: int) -> Iterator[Styled]:
     elif isinstance(section, Either):
         fits = _span(_columns(section.wide[0])) <= width
         for position, table in enumerate(section.wide if fits else [section.narrow]):
-            yield from [Styled()] * bool(position)
+            if position:
+                yield Styled()
             yield from _table(table, width)
     else:
         yield from _table(section, width)

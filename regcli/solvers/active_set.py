@@ -6,6 +6,8 @@ from regcli.compute.arrays import Array, invert_upper, or_one
 from regcli.core.errors import DataError
 
 _TOLERANCE = 1e-11
+_FIRST_DAMPING = 1e-11
+_ROUNDING = 1e-14
 
 
 def soft_threshold(values: Array, threshold: Array | float) -> Array:
@@ -28,7 +30,7 @@ class ActiveSet:
         self._inverse = np.zeros_like(hessian)
         """The inverse of the active columns' Cholesky factor, which grows by a row for each column."""
         # Only the factor is damped, so dependent columns slow the steps but do not move the minimum.
-        self._damping = 1e-11
+        self._damping = _FIRST_DAMPING
 
     def solve(self, l1: Array, l2: Array | None = None) -> Array:
         """With `l2`, the objective gains Σ l2·w²/2."""
@@ -42,7 +44,7 @@ class ActiveSet:
         room, stalled = len(w), False
         for _ in range(200 + 50 * len(w)):
             slope = self._linear - self._hessian @ w - self._ridge * w
-            tolerance = _TOLERANCE * scale + 1e-14 * np.abs(w).sum()
+            tolerance = _TOLERANCE * scale + _ROUNDING * np.abs(w).sum()
             excess = np.abs(slope) - l1
             excess[self._active] = 0
             entering = np.flatnonzero(excess > tolerance)

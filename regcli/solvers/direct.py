@@ -13,6 +13,10 @@ from regcli.stats.summary import Summary
 # A column is dependent when less than this share of its length lies outside the earlier columns' span.
 _DEPENDENT = 1e-11
 _DEPENDENT_IN_CROSS_PRODUCTS = 1e-7
+_ROUNDED_EIGENVALUE = 1e-15
+"""For each column of a correlation matrix."""
+_SUSPECT_PIVOT = 1e-4
+"""Only a column this near to dependence can owe the rest to the rounding of its cells."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ def _unit_root(summary: Summary, ridge: float) -> tuple[Array, Array]:
         root = summary.matrix
     else:
         values, vectors = np.linalg.eigh(summary.correlation)
-        values[values < 1e-15 * len(values)] = 0
+        values[values < _ROUNDED_EIGENVALUE * len(values)] = 0
         root = (vectors * np.sqrt(values)).T * np.sqrt(summary.squares)
     if ridge:
         root = np.vstack([root, np.sqrt(ridge) * np.eye(size, size + 1)])
@@ -85,7 +89,7 @@ def by_qr(summary: Summary, ridge: float = 0.0, noise: Array | None = None) -> F
         if noise is None:
             return result
         # end − start = duration holds only to the rounding of the timestamps, which can dwarf the tolerance.
-        explained_by_noise = (pivots < 1e-4) & (noise @ np.abs(result.inverse) > 1)
+        explained_by_noise = (pivots < _SUSPECT_PIVOT) & (noise @ np.abs(result.inverse) > 1)
         if not explained_by_noise.any():
             return result
         kept[np.flatnonzero(kept)[explained_by_noise.argmax()]] = False

@@ -8,6 +8,10 @@ from regcli.compute.arrays import Array
 from regcli.solvers.iteration import Proceed, Settings
 from regcli.solvers.objective import Objective, Point
 
+_ENOUGH_DESCENT = 1e-4
+"""Armijo's share of the fall that the gradient promises."""
+_ROUNDING = 4e-16
+
 
 def descend(objective: Objective, start: Array, settings: Settings, proceed: Proceed) -> None:
     step = settings.learning_rate or 1 / (np.abs(np.linalg.eigvalsh(objective.curvature(start))).max() or 1)
@@ -31,7 +35,9 @@ def _search(objective: Objective, point: Point, step: float, iteration: int) -> 
     for _ in range(200):
         trial = _move(objective, point, step)
         moved = trial.w - point.w
-        if trial.value <= point.value - 1e-4 * (moved @ moved) / step + 4e-16 * abs(point.value):
+        if trial.value <= point.value - _ENOUGH_DESCENT * (moved @ moved) / step + _ROUNDING * abs(
+            point.value
+        ):
             turned = trial.gradient - point.gradient
             bend = moved @ turned
             if bend <= 0:

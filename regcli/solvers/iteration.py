@@ -7,10 +7,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.compute.arrays import TINY, Array
 from regcli.core import progress
 from regcli.core.errors import DataError
 from regcli.solvers.objective import Objective, Point
+
+_NEAR_WITHOUT_TOL = 1e-8
+"""What counts as converged when a run is told to go on to its limit."""
+_NO_LOSS = 1e-12
+"""Of the first loss."""
+_ROUNDING = 1e-15
+_EXPLODED = 1e12
+_RISEN = 1e-9
 
 
 @dataclass(frozen=True)
@@ -71,16 +79,16 @@ def iterate(
         run.validation_loss, run.best_iteration = [validate(start)], 0
 
     def is_near(point: Point) -> bool:
-        tolerance = settings.tol or 1e-8
+        tolerance = settings.tol or _NEAR_WITHOUT_TOL
         if objective.optimum is None:
             return bool(np.abs(point.w - run.x).max() <= tolerance * max(1, np.abs(point.w).max()))
         least = objective.optimum.value
         # A perfect fit has no loss to be relative to.
-        return point.value - least <= tolerance * (least + 1e-12 * first.value) + 1e-15 * least
+        return point.value - least <= tolerance * (least + _NO_LOSS * first.value) + _ROUNDING * least
 
     def proceed(point: Point) -> bool:
         nonlocal best
-        if not math.isfinite(point.value) or point.value > 1e12 * (abs(first.value) + 1e-300) + 1e12:
+        if not math.isfinite(point.value) or point.value > _EXPLODED * (abs(first.value) + TINY) + _EXPLODED:
             raise DivergenceError(settings, run.iterations + 1)
         run.converged = is_near(point)
         run.x, run.value = point.w, point.value
@@ -102,6 +110,6 @@ def iterate(
     if validate:
         run.converged = objective.optimum is not None and is_near(best)
         run.x, run.value = best.w, best.value
-    if run.value > first.value + 1e-9 * abs(first.value) and run.value >= 2 * min(run.loss):
+    if run.value > first.value + _RISEN * abs(first.value) and run.value >= 2 * min(run.loss):
         raise DivergenceError(settings, run.iterations)
     return run

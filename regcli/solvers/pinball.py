@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.compute.arrays import TINY, Array
 from regcli.core.errors import DataError
 from regcli.stats.quantiles import typical_size
 
@@ -10,6 +10,10 @@ _DIRECT_ROWS = 2000
 _REACH = 1e3
 """Residuals are cut at this many typical ones, since the solver's tolerances follow the largest."""
 _MOST_ROUNDS = 60
+_ON_THE_PLANE = 1e-12
+"""A residual this small, against the mean size, is on neither side."""
+_SHORTEST_STEP = 1e-6
+_SHARPEST_CORNER = 1e-7
 
 
 def minimise_pinball(x: Array, y: Array, quantile: float, rounding: float, lightest: float = 1.0) -> Array:
@@ -41,7 +45,7 @@ def _minimise(x: Array, y: Array, quantile: float) -> Array:
     y = y / unit
     size = _DIRECT_ROWS + 20 * x.shape[1]
     w = _approach(x, y, quantile) if len(y) > size else np.zeros(x.shape[1])
-    lengths = np.sqrt(np.einsum("ij,ij->i", x, x)) + 1e-300
+    lengths = np.sqrt(np.einsum("ij,ij->i", x, x)) + TINY
     near = np.zeros(len(y), dtype=bool)
     while True:
         residuals = y - x @ w
@@ -51,7 +55,7 @@ def _minimise(x: Array, y: Array, quantile: float) -> Array:
         step = _solve_dual(x[near], residuals[near], -sides @ x, quantile)
         if step is not None:
             w = w + step
-            crossed = (y - x @ w) * sides < -1e-12
+            crossed = (y - x @ w) * sides < -_ON_THE_PLANE
             if not crossed.any():
                 return w * unit
             near |= crossed
@@ -83,11 +87,11 @@ def _approach(x: Array, y: Array, quantile: float) -> Array:
         slope = (residuals / (2 * radius) + quantile - 0.5) @ x
         step = np.linalg.lstsq(scaled @ scaled.T, slope)[0]
         change, before, share = x @ step, rounded(residuals, width), 1.0
-        while share > 1e-6 and rounded(residuals - share * change, width) > before:
+        while share > _SHORTEST_STEP and rounded(residuals - share * change, width) > before:
             share /= 2
         w, residuals = w + share * step, residuals - share * change
         if share == 1:
-            if np.count_nonzero(np.abs(residuals) < width) < _DIRECT_ROWS or width < 1e-7:
+            if np.count_nonzero(np.abs(residuals) < width) < _DIRECT_ROWS or width < _SHARPEST_CORNER:
                 break
             width /= 4
     return w

@@ -66,7 +66,8 @@ def _by_row(walk: Walk, window: Batch) -> None:
     order = walk.random.permutation(len(window))
     whole = len(window) // RUN * RUN
     parts = [order[:whole][part].reshape(-1, RUN) for part in slices(whole, 48 * RUN)]
-    parts += [order[None, whole:]] * (whole < len(window))
+    if whole < len(window):
+        parts.append(order[None, whole:])
 
     def prepare(runs: Array) -> tuple[Array, Array, Array, Array, Array]:
         x = window.x.take(runs, axis=0)

@@ -8,6 +8,8 @@ from regcli.compute.arrays import Array
 from regcli.stats.summary import Summary
 
 _DEPENDENT = 1e-10
+_LEAST_SHARE = 1e-13
+"""Of the total sum of squares. Less is rounding, whose logarithm would decide a search."""
 
 
 class Sweep:
@@ -44,7 +46,7 @@ class Sweep:
         shares = matrix[-1, -1] - matrix[columns, -1] ** 2 / np.where(moves, pivots, np.inf)
         # A dependent column could take the place of one that leaves.
         shares[self._wanted[columns] & (rank < self._wanted.sum())] = np.nan
-        return np.maximum(shares, 1e-13) * self._total, rank + moves * np.where(swept, -1, 1)
+        return np.maximum(shares, _LEAST_SHARE) * self._total, rank + moves * np.where(swept, -1, 1)
 
     def score(self, wanted: Array) -> tuple[float, int]:
         """The SSE and the rank of any set."""
@@ -56,7 +58,7 @@ class Sweep:
         return self._sse(trial._matrix[-1, -1]), rank + int(trial._swept.sum() - self._swept[involved].sum())
 
     def _sse(self, share: float) -> float:
-        return float(max(share, 1e-13) * self._total)
+        return float(max(share, _LEAST_SHARE) * self._total)
 
 
 def every_subset(summary: Summary, groups: Sequence[Array]) -> tuple[Array, Array]:
@@ -76,4 +78,4 @@ def every_subset(summary: Summary, groups: Sequence[Array]) -> tuple[Array, Arra
         gained[gained == ranks] = np.inf  # a group that adds nothing makes no subset of its own
         stack = np.concatenate([stack[:, len(group) :, len(group) :], taken])
         ranks = np.r_[ranks, gained]
-    return np.maximum(stack[:, 0, 0], 1e-13) * summary.squares[-1], ranks
+    return np.maximum(stack[:, 0, 0], _LEAST_SHARE) * summary.squares[-1], ranks
