@@ -10,6 +10,8 @@ def _frame(kind, rows, features, random):
     x = np.sqrt(0.5) * (random.normal(size=(rows, features)) + random.normal(size=(rows, 1)))
     beta = np.random.default_rng(1).normal(size=features) * (np.arange(features) % 4 != 3)
     frame = pd.DataFrame(x, columns=[f"x{i}" for i in range(features)])
+    if kind == "sparse":
+        beta[10:] = 0
     y = x @ beta + random.normal(size=rows)
     if kind == "curved":
         y = np.sin(2 * x[:, 0]) + 0.5 * x[:, -1] ** 2 + 0.3 * random.normal(size=rows)
@@ -29,6 +31,17 @@ def _frame(kind, rows, features, random):
             pattern = f"{name} {{}}, north" if kind == "quoted" else f"{name}{{}}"
             frame[name] = np.array([pattern.format(level) for level in range(levels)])[codes]
             y = y + np.sin(codes)
+    if kind == "many classes":
+        scores = x @ np.random.default_rng(1).normal(size=(features, 30)) / 4
+        y = np.char.add("c", (scores + random.gumbel(size=scores.shape)).argmax(axis=1).astype(str))
+    if kind == "many levels":
+        codes = random.integers(2000, size=rows)
+        frame["shop"] = np.char.add("s", codes.astype(str))
+        y = (0.4 * x @ beta + np.sin(codes) + random.logistic(size=rows) > 0).astype(int)
+    if kind == "zeros":
+        y = np.maximum(y - np.quantile(y, 0.7), 0)
+    if kind == "many groups":
+        frame["g"] = random.integers(5000, size=rows)
     if kind == "grouped":
         frame["g"], frame["w"] = random.integers(200, size=rows), random.uniform(0.5, 2, size=rows)
     if kind == "gaps":

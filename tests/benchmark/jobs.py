@@ -15,8 +15,7 @@ class Job:
     command: str
     python: str = ""
     r: str = ""
-    lead: float | None = None
-    """The ratio that the project aims for."""
+    polars: str = ""
     test_rows: int = 0
 
 
@@ -44,6 +43,24 @@ def fixest(call):
     return f"{FREAD}library(fixest); setFixest_nthreads(0); {formula}; summary({call})"
 
 
+def polars_ds(function, more=""):
+    return (
+        "import polars as pl, polars_ds as pds\nd = pl.read_csv('DATA')\n"
+        f"print(d.select(pds.{function}(*d.columns[:-1], target='y', add_bias=True{more})))"
+    )
+
+
+POLARS_PREDICT = (
+    "import polars as pl\nd = pl.read_csv('DATA')\n"
+    "d.with_columns(prediction=pl.sum_horizontal(d.columns[:-1]) / 3).write_csv('/dev/stdout')"
+)
+SPARSE_LOGISTIC = READ + (
+    "from sklearn.compose import make_column_transformer\n"
+    "from sklearn.linear_model import LogisticRegression\n"
+    "from sklearn.preprocessing import OneHotEncoder\n"
+    "X = make_column_transformer((OneHotEncoder(), ['shop']), remainder='passthrough').fit_transform(X)\n"
+    "print(LogisticRegression(max_iter=1000).fit(X, y).coef_)"
+)
 POLR = FREAD + "summary(MASS::polr(factor(y) ~ ., d, Hess = TRUE))"
 OLS = sklearn("linear_model", "LinearRegression()")
 ONE_HOT = READ + (
@@ -92,9 +109,16 @@ FORMULA = "y ~ x0*x1 + I(x2**2) + x3 + C(trade)"
 M = 1_000_000
 
 TARGETS = [
-    Job("fit, table and plot", "linear", 600, 9, "fit DATA", OLS, lead=2),
+    Job("fit, table and plot", "linear", 600, 9, "fit DATA", OLS),
     Job(
-        "fit, with inference", "linear", 2 * M, 20, "fit DATA --json", OLS, FREAD + "summary(lm(y ~ ., d))", 2
+        "fit, with inference",
+        "linear",
+        2 * M,
+        20,
+        "fit DATA --json",
+        OLS,
+        FREAD + "summary(lm(y ~ ., d))",
+        polars_ds("lin_reg_report"),
     ),
     Job(
         "fit, ridge",
@@ -103,11 +127,11 @@ TARGETS = [
         20,
         "fit DATA --method ridge --lambda 0.5 --json",
         sklearn("linear_model", "Ridge(0.5)"),
-        lead=2,
+        polars=polars_ds("lin_reg", ", l2_reg=0.5"),
     ),
-    Job("fit, wide", "linear", 20_000, 500, "fit DATA --json", OLS, lead=2),
-    Job("fit, text columns", "text", 500_000, 5, "fit DATA --json", ONE_HOT, lead=2),
-    Job("predict", "linear", 500_000, 20, "predict MODEL DATA", PREDICT, R_PREDICT, 1.5),
+    Job("fit, wide", "linear", 20_000, 500, "fit DATA --json", OLS, polars=polars_ds("lin_reg_report")),
+    Job("fit, text columns", "text", 500_000, 5, "fit DATA --json", ONE_HOT),
+    Job("predict", "linear", 500_000, 20, "predict MODEL DATA", PREDICT, R_PREDICT, POLARS_PREDICT),
     Job(
         "cv, one ridge",
         "linear",
@@ -115,7 +139,6 @@ TARGETS = [
         20,
         "cv DATA --k 5 --method ridge --lambda 0.5 --json",
         CROSS_VALIDATE,
-        lead=3,
     ),
     Job(
         "lasso, tuned",
@@ -124,13 +147,10 @@ TARGETS = [
         500,
         "fit DATA --method lasso --json",
         sklearn("linear_model", "LassoCV()"),
-        lead=2.5,
     ),
-    Job("poly-sweep", "curved", M, 1, "poly-sweep DATA --max-degree 12 --json", SWEEP, lead=8),
-    Job(
-        "corr", "linear", 20_000, 500, "corr DATA --json", READ + "print(d.corr())", FREAD + "dim(cor(d))", 3
-    ),
-    Job("select", "linear", 50_000, 40, "select DATA --top 5 --json", FORWARD, lead=6),
+    Job("poly-sweep", "curved", M, 1, "poly-sweep DATA --max-degree 12 --json", SWEEP),
+    Job("corr", "linear", 20_000, 500, "corr DATA --json", READ + "print(d.corr())", FREAD + "dim(cor(d))"),
+    Job("select", "linear", 50_000, 40, "select DATA --top 5 --json", FORWARD),
     Job(
         "sgd, 5 epochs",
         "linear",
@@ -138,7 +158,6 @@ TARGETS = [
         20,
         "fit DATA --solver sgd --max-iter 5 --tol 0 --json",
         sklearn("linear_model", "SGDRegressor(max_iter=5, tol=None)"),
-        lead=1.5,
     ),
     Job(
         "logistic",
@@ -147,7 +166,7 @@ TARGETS = [
         20,
         "fit DATA --method logistic --json",
         sklearn("linear_model", "LogisticRegression(C=float('inf'))"),
-        lead=1.5,
+        polars=polars_ds("logistic_reg"),
     ),
     Job(
         "knn",
@@ -156,7 +175,6 @@ TARGETS = [
         4,
         "fit DATA --method knn --neighbors 10 --test TEST --json",
         sklearn("neighbors", "KNeighborsRegressor(10)", SCORE, True, READ + HELD_OUT),
-        lead=1.5,
         test_rows=100_000,
     ),
     Job(
@@ -166,7 +184,6 @@ TARGETS = [
         2,
         "fit DATA --method lwlr --tau 0.3 --test TEST --json",
         KERNEL_REG,
-        lead=3,
         test_rows=7000,
     ),
     Job(
@@ -176,8 +193,68 @@ TARGETS = [
         6,
         "fit DATA --method kernel-ridge --lambda 0.5 --gamma 0.2 --test TEST --json",
         sklearn("kernel_ridge", "KernelRidge(0.5, kernel='rbf', gamma=0.2)", SCORE, True, READ + HELD_OUT),
-        lead=2,
         test_rows=2000,
+    ),
+]
+
+AWKWARD = [
+    Job(
+        "ridge, tuned, wide",
+        "linear",
+        200,
+        4000,
+        "fit DATA --method ridge --json",
+        sklearn(
+            "linear_model", "RidgeCV(10.0 ** (np.arange(-8, 20) / 4))", before=READ + "import numpy as np\n"
+        ),
+    ),
+    Job(
+        "lasso, tuned, wide",
+        "sparse",
+        200,
+        20_000,
+        "fit DATA --method lasso --json",
+        r=FREAD + "glmnet::cv.glmnet(as.matrix(d[, !'y']), d$y, nfolds = 5)",
+    ),
+    Job(
+        "ridge, leave-one-out",
+        "linear",
+        20_000,
+        10,
+        "fit DATA --method ridge --split loo --json",
+        sklearn("linear_model", "RidgeCV()"),
+    ),
+    Job(
+        "ridge logistic, 2,000 levels",
+        "many levels",
+        200_000,
+        5,
+        "fit DATA --method logistic --penalty ridge --lambda 1 --json",
+        SPARSE_LOGISTIC,
+    ),
+    Job(
+        "softmax, 30 classes, tuned",
+        "many classes",
+        5000,
+        50,
+        "fit DATA --method softmax --penalty ridge --json",
+        sklearn("linear_model", "LogisticRegressionCV()"),
+    ),
+    Job(
+        "quantile, 70% zeros",
+        "zeros",
+        200_000,
+        10,
+        "fit DATA --method quantile --json",
+        r=FREAD + "quantreg::rq(y ~ ., data = d, method = 'fn')",
+    ),
+    Job(
+        "by, 5,000 groups",
+        "many groups",
+        100_000,
+        5,
+        "fit DATA --by g --json",
+        r=FREAD + "d[, as.list(coef(lm(y ~ ., .SD))), by = g]",
     ),
 ]
 
@@ -328,4 +405,4 @@ MEMORY = [
     for source, data in (("file", "DATA"), ("pipe", "< <(cat DATA)"))
 ]
 
-SUITES = {"targets": TARGETS, "analysis": ANALYSIS, "shapes": SHAPES, "memory": MEMORY}
+SUITES = {"targets": TARGETS, "awkward": AWKWARD, "analysis": ANALYSIS, "shapes": SHAPES, "memory": MEMORY}

@@ -1,8 +1,9 @@
 """Time regcli beside its peers, each as a whole process, in turns. Prints a Markdown table.
 
-python tests/benchmark/run.py [targets|analysis|shapes|memory] [-k WORD] [--runs N] [--folder DIR]
+python tests/benchmark/run.py [targets|awkward|analysis|shapes|memory] [-k WORD] [--runs N] [--folder DIR]
 
-Needs bash, the `test` extra and, for the R peers, Rscript with data.table, MASS and fixest.
+Needs bash, the `test` extra and, for the R peers, Rscript with data.table, MASS, glmnet, quantreg and
+fixest. The polars peers run if polars-ds is installed.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from datasets import generate
@@ -51,6 +53,8 @@ def contenders(job, folder):
     commands = {"regcli": f"{REGCLI} {filled(job.command)}"}
     if job.python:
         commands["Python"] = shlex.join([sys.executable, "-c", filled(job.python)])
+    if job.polars and find_spec("polars_ds"):
+        commands["polars"] = shlex.join([sys.executable, "-c", filled(job.polars)])
     if job.r and shutil.which("Rscript"):
         commands["R"] = shlex.join(["Rscript", "-e", filled(job.r)])
     return commands
@@ -64,10 +68,7 @@ def main():
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "regcli-benchmark")
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True)
-    print(
-        "| Job | Rows × features | regcli | Memory | Fastest peer | Lead | Aim |\n"
-        "|---|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Job | Rows × features | regcli | Memory | Fastest peer | Lead |\n|---|---|--:|--:|--:|--:|")
     for job in (job for job in SUITES[options.suite] if options.k in job.name):
         commands = contenders(job, options.folder)
         rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(options.runs)]
@@ -76,7 +77,7 @@ def main():
         peer = min(seconds, key=seconds.get, default=None)
         cells = [job.name, f"{job.rows:,} × {job.features:,}", f"{ours:.2f} s", f"{peak:.0f} MB"]
         cells += [f"{peer} {seconds[peer]:.2f} s", f"{seconds[peer] / ours:.2f}×"] if peer else ["", ""]
-        print("|", " | ".join([*cells, f"{job.lead}×" if job.lead else ""]), "|", flush=True)
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
