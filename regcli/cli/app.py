@@ -12,6 +12,7 @@ from regcli import __version__
 from regcli.cli.commands import COMMANDS
 from regcli.cli.help import Command
 from regcli.cli.output import FORMATS, Output
+from regcli.core import progress
 from regcli.options import values
 from regcli.options.groups import FITTING
 from regcli.options.registry import METHODS, SOLVERS
@@ -114,7 +115,8 @@ def _callback(command: str, with_options: bool) -> Callable[..., None]:
         )
         arguments = {name: given.pop(name) or () for name in ("model", "data") if name in given}
         output.check([*(arguments.get("data") or ["-"]), *filter(None, [given.get("test")])])
-        COMMANDS[command](**arguments, options=given, output=output)
+        with progress.task("Working", None):  # so that even a step that cannot count its work shows the time
+            COMMANDS[command](**arguments, options=given, output=output)
 
     parameters = list(_parameters(command)) if with_options else []
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -117,7 +117,7 @@ def show(model: str, options: Options, output: Output) -> None:
         raise UsageError("--as and --format cannot be used together. Drop one.")
     loaded = regcli.load(model)
     if form:
-        streams.write_data(loaded.export(form).encode())
+        streams.write_stream([loaded.export(form).encode()])
     else:
         output.deliver(loaded.report)
 

@@ -3,12 +3,11 @@
 import errno
 import gc
 import os
-import signal
 import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from regcli.cli import streams
+from regcli.cli import interrupts, streams
 from regcli.core.errors import RegcliError
 
 
@@ -23,7 +22,7 @@ def run(arguments: list[str]) -> int:
     except RegcliError as error:
         return _fail(str(error), error.exit_code)
     except (KeyboardInterrupt, typer.Abort):
-        return 130
+        return interrupts.EXIT_CODE
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
         return _fail(f"{message.rstrip('.')}. See --help.", getattr(error, "exit_code", 2))
@@ -57,7 +56,7 @@ def main() -> NoReturn:
     gc.set_threshold(400_000)
     # Idle BLAS threads spin for long by default, and take cores from the parsers.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written file is removed
+    interrupts.watch()
     streams.prepare()
     # CPython maps and unmaps memory whenever calls cross the end of its 16 KB of frames, which deep imports
     # do thousands of times. One large frame makes it take a megabyte at once, saving a tenth of a short run.

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from regcli.commands.model import Result
-from regcli.compute.arrays import Array, quiet
-from regcli.core import limits
+from regcli.compute.arrays import Array, quiet, slices
+from regcli.core import limits, progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.text import agreeing, listed, match_name, match_names, quoted
@@ -34,6 +35,17 @@ _MI_ESTIMATOR = (
 )
 
 
+class _Measured(NamedTuple):
+    values: Array
+    strength: Array
+    """From -1 to 1."""
+    found: Dependence
+
+    def relation(self, i: int, j: int) -> Relation:
+        found = self.found
+        return Relation(float(self.values[i, j]), float(found.p_values[i, j]), int(found.counts[i, j]))
+
+
 @quiet
 def corr(data: Data, target: str | None = None, **options: object) -> Result:
     """Measure each pair of columns on its complete rows. The options are those of `regcli corr`."""
@@ -51,28 +63,29 @@ def _corr(table: Table, spec: Spec) -> Result:
     rows = open_rows(table.scan(columns), _unchanged, spec.reading.scheduler, keep=False)
     numeric = [column.name for column in columns if not column.is_label]
 
+    measure, is_wide = spec.search.measure, len(columns) > limits.TERMS
+
     def look(block: Block) -> tuple[Profile, PairSums | list[Block]]:
         profile = Profile.of(block, numeric, [], None)
-        if spec.search.measure in _FROM_SUMS:
+        if measure in _FROM_SUMS and not is_wide:
             return profile, PairSums.of(_numbers(block, columns))
-        way_out = "Choose fewer columns with -x, or use --method pearson."
+        way_out = f"Choose fewer columns with -x{'' if is_wide else ', or use --method pearson'}."
         limits.require_memory(3 * len(columns) * int(block.index[-1]), "Ranking these rows", way_out)
         return profile, [block]
 
     if (measured := rows.reduce(look)) is None:
         raise DataError(f"{table.name} has no rows.")
     profile, sums = measured
-    if spec.search.measure in _FROM_SUMS:
-        found = sums.pearson()
-        strength = found.values
-        values = 1 - strength if spec.search.measure == "distance" else strength
-        values = sums.covariance() if spec.search.measure == "covariance" else values
-    else:
-        found, strength = _by_ranks(_gather(sums, columns), columns, spec.search.measure)
-        values = found.values
     notices = [*table.notices(rows.tally, columns), *suspect_notices(table, columns, profile), *notices]
-    pairs = _strongest_pairs(names, values, strength, found)
-    constant = [name for name, own in zip(names, strength.diagonal(), strict=True) if not own > 0]
+    ranking: list[RankedColumn] | None
+    if is_wide:
+        whole, ranking, pairs = None, _ranking_alone(_gather(sums, columns), columns, target, measure), []
+        constant = [name for name, a, b in zip(numeric, profile.low, profile.high, strict=True) if not a < b]
+    else:
+        whole = _measured(sums if measure in _FROM_SUMS else _gather(sums, columns), columns, measure)
+        ranking = _strongest_first(_against(names, names.index(target), whole)) if target else None
+        pairs = _strongest_pairs(names, whole)
+        constant = [name for name, own in zip(names, whole.strength.diagonal(), strict=True) if not own > 0]
     redundant = [pair.columns for pair in pairs if pair.strength >= REDUNDANT and target not in pair.columns]
     if constant:
         subject = f"{listed(map(quoted, constant))} {agreeing(len(constant), 'is', 'are')}"
@@ -81,20 +94,20 @@ def _corr(table: Table, spec: Spec) -> Result:
         twins = listed((" and ".join(map(quoted, pair)) for pair in redundant), 5)
         notices.append(Notice("redundant", f"Nearly redundant: {twins}."))
     result = CorrResult(
-        method=spec.search.measure,
-        estimator=_MI_ESTIMATOR if spec.search.measure == "mi" else None,
+        method=measure,
+        estimator=_MI_ESTIMATOR if measure == "mi" else None,
         n=rows.count,
         columns=names,
-        matrix=values,
-        p_values=found.p_values,
+        matrix=whole.values if whole else None,
+        p_values=whole.found.p_values if whole else None,
         target=target,
-        ranking=_ranking(names, names.index(target), values, found) if target else None,
+        ranking=ranking,
         strongest=pairs[:_SHOWN_PAIRS],
         redundant=redundant,
         constant=constant,
         notices=notices,
     )
-    return Result(corr_report(result, strength))
+    return Result(corr_report(result, whole.strength if whole else None))
 
 
 def _unchanged(block: Block) -> Block:
@@ -133,9 +146,9 @@ def _columns(table: Table, spec: Spec, target: str | None) -> tuple[list[Column]
             )
         )
     columns = [column for column in columns if column.name not in text]
-    if not 2 <= len(columns) <= limits.TERMS:
+    if not 2 <= len(columns) <= (limits.WIDE_TERMS + 1 if target else limits.TERMS):
         raise DataError(
-            f"corr takes 2 to {limits.TERMS:,} columns, "
+            f"corr takes 2 to {limits.TERMS:,} columns, or {limits.WIDE_TERMS:,} against one in -y, "
             f"and the rows of {table.name} give {len(columns):,}. Choose some with -x."
         )
     return columns, notices
@@ -166,30 +179,31 @@ def _gather(blocks: list[Block], columns: Sequence[Column]) -> Array:
     return np.hstack([_numbers(blocks.pop(0), columns, numbering) for _ in range(len(blocks))])
 
 
-def _by_ranks(values: Array, columns: Sequence[Column], measure: str) -> tuple[Dependence, Array]:
-    """With each pair's strength, from -1 to 1."""
+def _measured(data: PairSums | Array, columns: Sequence[Column], measure: str) -> _Measured:
+    if measure in _FROM_SUMS:
+        sums = data if isinstance(data, PairSums) else PairSums.of(data)
+        found = sums.pearson()
+        values = 1 - found.values if measure == "distance" else found.values
+        return _Measured(sums.covariance() if measure == "covariance" else values, found.values, found)
+    assert not isinstance(data, PairSums)
     if measure != "mi":
-        found = dependence.spearman(values) if measure == "spearman" else dependence.kendall(values)
-        return found, found.values
-    found = dependence.mutual_information(values, [column.is_label for column in columns])
+        found = dependence.spearman(data) if measure == "spearman" else dependence.kendall(data)
+        return _Measured(found.values, found.values, found)
+    found = dependence.mutual_information(data, [column.is_label for column in columns])
     own = found.values.diagonal()
-    return found, found.values / np.maximum.outer(own, own)
+    return _Measured(found.values, found.values / np.maximum.outer(own, own), found)
 
 
-def _relation(i: int, j: int, values: Array, found: Dependence) -> Relation:
-    return Relation(float(values[i, j]), float(found.p_values[i, j]), int(found.counts[i, j]))
-
-
-def _strongest_pairs(names: list[str], values: Array, strength: Array, found: Dependence) -> list[Pair]:
+def _strongest_pairs(names: list[str], measured: _Measured) -> list[Pair]:
     first, second = np.triu_indices(len(names), 1)
-    sizes = np.nan_to_num(np.abs(strength[first, second]), nan=-1)
+    sizes = np.nan_to_num(np.abs(measured.strength[first, second]), nan=-1)
     order = np.argsort(-sizes, kind="stable")[
         : max(_SHOWN_PAIRS, min(1000, np.count_nonzero(sizes >= REDUNDANT)))
     ]
     return [
         Pair(
             columns=[names[first[k]], names[second[k]]],
-            relation=_relation(first[k], second[k], values, found),
+            relation=measured.relation(first[k], second[k]),
             strength=sizes[k],
         )
         for k in order
@@ -197,11 +211,28 @@ def _strongest_pairs(names: list[str], values: Array, strength: Array, found: De
     ]
 
 
-def _ranking(names: list[str], target: int, values: Array, found: Dependence) -> list[RankedColumn]:
-    # Covariance and distance rank by the size of the correlation behind them.
-    order = np.argsort(-np.nan_to_num(np.abs(found.values[target]), nan=-1), kind="stable")
+def _against(names: list[str], target: int, measured: _Measured) -> list[tuple[float, RankedColumn]]:
+    """Each other column, with the size that ranks it: for covariance and distance, the correlation's."""
+    sizes = np.nan_to_num(np.abs(measured.found.values[target]), nan=-1).tolist()
     return [
-        RankedColumn(column=names[i], relation=_relation(target, i, values, found))
-        for i in order
+        (sizes[i], RankedColumn(column=name, relation=measured.relation(target, i)))
+        for i, name in enumerate(names)
         if i != target
     ]
+
+
+def _strongest_first(sized: list[tuple[float, RankedColumn]]) -> list[RankedColumn]:
+    return [ranked for _, ranked in sorted(sized, key=lambda item: -item[0])]
+
+
+def _ranking_alone(
+    values: Array, columns: Sequence[Column], target: str | None, measure: str
+) -> list[RankedColumn]:
+    """A few columns at a time stand beside the target, so that the cost grows in step with the columns."""
+    others = [position for position, column in enumerate(columns) if column.name != target]
+    own, sized = [column.name for column in columns].index(target or ""), []
+    for run in progress.track(slices(len(others), 1 if measure in ("kendall", "mi") else 16), "Comparing"):
+        chosen = [own, *others[run]]
+        few = [columns[position] for position in chosen]
+        sized += _against([column.name for column in few], 0, _measured(values[chosen], few, measure))
+    return _strongest_first(sized)

@@ -28,13 +28,12 @@ from regcli.stats.metrics import Errors, as_loss, choose
 from regcli.validation.fallback import despite_separation
 from regcli.validation.held_out import (
     cross_validate,
-    fold_count,
     has_closed_form,
     metric_of,
     negligible,
     scores_of,
 )
-from regcli.validation.tuning import flexibility, tune
+from regcli.validation.tuning import flexibility, fold_count, tune
 
 _BUDGET_SECONDS = 8
 """What one method may cost in a leaderboard, by its own estimate. No clock is read, so results repeat."""

@@ -27,8 +27,8 @@ from regcli.reports.poly_sweep import degree_plot, sweep_report
 from regcli.results.comparison import Degree, SweepResult
 from regcli.stats.metrics import as_loss, choose
 from regcli.validation.fallback import despite_separation
-from regcli.validation.held_out import cross_validate, errors_on, fold_count, negligible, scores_of
-from regcli.validation.tuning import tune
+from regcli.validation.held_out import cross_validate, errors_on, negligible, scores_of
+from regcli.validation.tuning import fold_count, tune
 
 _DEFAULT_DEGREES = 10
 _DEFAULT_TERMS, _DEFAULT_TERMS_IF_ITERATED = 300, 100

@@ -18,7 +18,7 @@ class Batch:
     """Some rows as numbers. Every field has an entry for each row."""
 
     x: Array
-    """The design's matrix, as (rows, columns), without an intercept."""
+    """The design's matrix, as (rows, columns), without an intercept. It is sparse only if asked for so."""
     y: Array
     """The target, with classes numbered from 0; NaN in rows that are only to be predicted."""
     weights: Array | None
@@ -43,7 +43,7 @@ class Batch:
         if len(batches) == 1:
             return batches[0]
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        parts: list[Any] = [None if field[0] is None else np.concatenate(field) for field in fields]
+        parts: list[Any] = [None if field[0] is None else _stacked(field) for field in fields]
         return Batch(*parts)
 
     def in_basis(self, basis: Array) -> "Batch":
@@ -79,6 +79,14 @@ class Batch:
         return len(self) if self.repeats is None else int(self.repeats.sum())
 
 
+def _stacked(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    from scipy.sparse import vstack
+
+    return vstack(parts, format="csr")
+
+
 def quiet(function: F) -> F:
     """Overflow and 0/0 become null figures or clear errors, so numpy need not warn of them."""
     return np.errstate(all="ignore")(function)
@@ -89,6 +97,11 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
+def dense(x: Any) -> Array:
+    """Of an array that may be sparse."""
+    return np.asarray(x if isinstance(x, np.ndarray) else x.toarray())
+
+
 def with_ones(x: Array) -> Array:
     return np.vstack([np.ones(len(x)), x.T]).T
 
@@ -96,6 +109,11 @@ def with_ones(x: Array) -> Array:
 def triangle_of(matrix: Array) -> Array:
     """R of the QR factorisation."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def root_of_rows(matrix: Array) -> Array:
+    """An R with RᵀR = MᵀM, and no more rows than columns."""
+    return matrix if len(matrix) < matrix.shape[1] else triangle_of(matrix)
 
 
 def invert_upper(triangle: Array) -> Array:

@@ -8,6 +8,8 @@ from typing import IO
 
 from regcli.core.errors import DataError, UsageError
 
+_unfinished: set[str] = set()
+
 
 def check_destination(path: str, inputs: Iterable[str]) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is an input."""
@@ -29,6 +31,7 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         return
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".regcli-{os.urandom(6).hex()}.tmp")
+    _unfinished.add(temporary)
     try:
         with open(temporary, "xb") as file:
             with suppress(FileNotFoundError):
@@ -40,5 +43,13 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     except OSError as error:
         raise DataError(f"Could not write {path}: {error.strerror}. Nothing was changed.") from None
     finally:
+        with suppress(OSError):
+            os.unlink(temporary)
+        _unfinished.remove(temporary)
+
+
+def remove_unfinished() -> None:
+    """For a program that ends without unwinding."""
+    for temporary in list(_unfinished):
         with suppress(OSError):
             os.unlink(temporary)

@@ -5,6 +5,8 @@ import os
 from regcli.core.errors import DataError
 
 TERMS = 5_000
+WIDE_TERMS = 100_000
+"""For the methods that take wide tables, on at most TERMS rows."""
 DEGREE = 50
 CLASSES = 100
 GROUPS = 10_000

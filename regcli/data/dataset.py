@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -31,6 +31,7 @@ class Dataset:
     training: Training
     subset: Subset
     design: Design
+    is_sparse: bool = False
 
     def restricted(self, terms: Sequence[Term]) -> "Dataset":
         return replace(self, design=self.design.restricted(terms))
@@ -50,7 +51,7 @@ class Dataset:
 
     @property
     def cells(self) -> int:
-        return self.count * (self.width + 1)
+        return self.count * (self._row_cells + 1)
 
     @property
     def is_cheap(self) -> bool:
@@ -65,8 +66,23 @@ class Dataset:
 
     @cached_property
     def summary(self) -> Summary:
-        """Cross-products, unless high powers call for a factor from the start."""
-        return self._summarise(factored=self.design.degree > 2 and self.width <= _MOST_FACTORED_COLUMNS)
+        """Cross-products, unless high powers call for a factor from the start, or the rows are fewer."""
+        has_high_powers = self.design.degree > 2 and self.width <= _MOST_FACTORED_COLUMNS
+        return self._summarise(factored=has_high_powers or self.is_wide)
+
+    @property
+    def is_wide(self) -> bool:
+        """Judged by all the rows, so that the folds agree."""
+        return self.width > self.training.whole.count
+
+    @cached_property
+    def compact(self) -> "Dataset":
+        """The same, with sparse batches if most columns are levels. They serve only for products."""
+        return replace(self, is_sparse=True) if self.design.is_mostly_levels else self
+
+    @property
+    def _row_cells(self) -> int:
+        return 2 * self.design.maker.entries_per_row if self.is_sparse else self.width
 
     @cached_property
     def factored_summary(self) -> Summary:
@@ -82,29 +98,30 @@ class Dataset:
     def batcher(self) -> Callable[[Block], Batch]:
         design, grouping = self.design, self.training.roles.grouping
         if grouping is None:
-            return design.batch
+            return partial(design.batch, sparse=self.is_sparse)
         name, levels = self.training.key(grouping)
         return lambda block: replace(
-            design.batch(block), groups=block[name] if levels is None else block.codes(name, levels)
+            design.batch(block, self.is_sparse),
+            groups=block[name] if levels is None else block.codes(name, levels),
         )
 
     @cached_property
     def _held(self) -> list[Batch] | None:
         is_grouped = self.training.spec.columns.by  # every group's rows would stay in memory
         few = self.cells <= _MOST_HELD_CELLS and not is_grouped
-        return list(self.subset.rows.map(self.batcher(), self.width)) if few else None
+        return list(self.subset.rows.map(self.batcher(), self._row_cells)) if few else None
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self._held is not None:
             return map(function, self._held)
         batch = self.batcher()
-        return self.subset.rows.map(lambda block: function(batch(block)), self.width)
+        return self.subset.rows.map(lambda block: function(batch(block)), self._row_cells)
 
     def reduce(self, function: Callable[[Batch], T]) -> T:
         if self._held is not None:
             return total(map(function, self._held))
         batch = self.batcher()
-        return self.subset.rows.reduce(lambda block: function(batch(block)), self.width)
+        return self.subset.rows.reduce(lambda block: function(batch(block)), self._row_cells)
 
     def arrays(self) -> Batch:
         """Every row at once."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from regcli.core import limits
 from regcli.data.folds import ByPart, summarise_parts
 from regcli.data.split import FEWEST_SCATTERED_ROWS, Split
 from regcli.design.design import Design
@@ -18,14 +19,15 @@ from regcli.stats.splits import scattered
 Need = Literal["summary", "fold summaries", "rows"]
 
 
-def part_count(roles: Roles, spec: Spec, degree: int, need: Need) -> int:
+def part_count(roles: Roles, spec: Spec, degree: int, need: Need, expected_rows: float) -> int:
     """How many summaries can be made while reading: none, one of all the rows, or one for each fold."""
     asked = spec.columns
     is_plain = (
         degree == 1 and roles.formula_terms is None and asked.missing != "impute" and not roles.classifies
     )
     needs_rows = asked.by or asked.frequency or spec.validation.test_size or roles.watched_date
-    if need == "rows" or not is_plain or needs_rows:
+    is_wide = len(roles.features) > min(expected_rows, limits.TERMS)  # the rows are then the smaller summary
+    if need == "rows" or not is_plain or needs_rows or is_wide:
         return 0
     if need == "summary":
         return 1

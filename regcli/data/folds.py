@@ -116,10 +116,15 @@ class Folds:
         return found[0].select(design.keys)
 
     def _summarise(self, parts: Parts, design: Design, factored: bool) -> Summary:
-        width = len(design.products if factored else design.dense_maker.products)
+        width = len(design.products if factored else design.maker.without_levels.products)
         by_part = self._by_part.find(design, factored)
         is_split = "labels" in vars(self) and self.has_few_parts
-        if not by_part and is_split and len(self.sizes) * len(design.products) ** 2 < _MOST_SUMMARY_CELLS:
+        is_rows = factored and width > self.count  # then the summaries are no larger than the rows
+        if (
+            not by_part
+            and is_split
+            and (is_rows or len(self.sizes) * len(design.products) ** 2 < _MOST_SUMMARY_CELLS)
+        ):
             labels = self.labels
             made = self.rows.reduce(lambda b: summarise_parts(design, b, labels[b.index], factored), width)
             by_part = self._by_part.add({part: summary.select(design.keys) for part, summary in made.items()})

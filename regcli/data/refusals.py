@@ -34,8 +34,8 @@ def checked_rows(source: str, profile: Profile | None, tally: ReadingTally, spec
     return profile
 
 
-def check_levels(roles: Roles, counts: dict[str, int]) -> None:
-    check_size(roles, 1, counts)
+def check_levels(roles: Roles, counts: dict[str, int], rows: int) -> None:
+    check_size(roles, 1, counts, rows)
     if counts.get(roles.target.name, 0) > limits.CLASSES:
         raise DataError(
             f"{quoted(roles.target.name)} has over {limits.CLASSES} different values, too many for classes. "

@@ -22,7 +22,7 @@ from regcli.design.profile import Profile
 from regcli.design.roles import Roles
 from regcli.design.suspects import suspect_notices
 from regcli.design.usable import confirm_labels
-from regcli.options.registry import degree_of_terms, method_of
+from regcli.options.registry import degree_of_terms, method_of, takes_wide_tables
 from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.reading.dates import is_sorted
@@ -143,19 +143,24 @@ def read_training(
         raise UsageError(
             "A formula with powers or interactions fixes its own degree. Write it as a plain sum."
         )
-    check_size(roles, degree, {})
+    roles = replace(roles, may_be_wide=any(map(takes_wide_tables, specs)))
+    check_size(roles, degree, {}, rows=0)
     asked = {method_of(item).target: method_of(item).name for item in specs if "method" in item.given}
     cleaner = Cleaner(roles, spec.columns.missing, asked)
-    parts = first_pass.part_count(roles, spec, degree, need)
+    parts = first_pass.part_count(
+        roles, spec, degree, need, sum(reader.expected_rows for reader in table.readers)
+    )
     rows = open_rows(
         table.scan(list(roles.columns.values())), cleaner, spec.reading.scheduler, keep=not parts
     )
     profile_of = _profiler(roles, splits)
-    summarise = first_pass.summariser(roles, parts, spec.validation.seed)
+    summarise = first_pass.summariser(roles, parts, spec.validation.seed) if parts else None
 
     def look(block: Block) -> tuple[Profile, Repeats | None, ByPart | None]:
-        refusals.check_levels(roles, {name: len(levels.names) for name, levels in block.levels.items()})
-        return *profile_of(block), summarise(block) if parts else None
+        refusals.check_levels(
+            roles, {name: len(levels.names) for name, levels in block.levels.items()}, int(block.index[-1])
+        )
+        return *profile_of(block), summarise(block) if summarise else None
 
     seen, repeats, summaries = rows.reduce(look) or (None, None, None)
     tally = rows.tally
@@ -163,7 +168,9 @@ def read_training(
     if splits and (frequency := roles.steered_by("frequency")) and profile.count < MOST_PIECES:
         rows = in_pieces(rows, frequency)
         profile, repeats = rows.reduce(profile_of)
-    refusals.check_levels(roles, {name: len(levels) for name, levels in profile.levels.items()})
+    refusals.check_levels(
+        roles, {name: len(levels) for name, levels in profile.levels.items()}, profile.count
+    )
     refusals.check_folds(profile, spec)
     confirm_labels(
         table, [c for c in roles.columns.values() if c.name not in roles.declared_labels], profile.levels
@@ -171,9 +178,10 @@ def read_training(
     roles = replace(roles, first_levels=first_levels(roles, spec.columns, profile.levels))
     target = profile.names.index(roles.target.name)
     mean = None if roles.classifies else profile.sums[target] / profile.observations
+    modelled = set(roles.modelled)
     notices = [
         *table.notices(tally, list(roles.columns.values())),
-        *suspect_notices(table, [c for c in roles.columns.values() if c.name in roles.modelled], profile),
+        *suspect_notices(table, [c for c in roles.columns.values() if c.name in modelled], profile),
         *roles.notices,
         *dropped_notices(tally, profile.observations, roles.target.name, mean),
     ]

@@ -10,12 +10,14 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.design.matrix import MatrixMaker
 from regcli.design.shifts import substitution
-from regcli.design.terms import INTERCEPT, Product, Term, is_indicator, product_name, products_by_term
+from regcli.design.terms import INTERCEPT, Product, Term, product_name, products_by_term
 from regcli.design.variables import Variable
 from regcli.reading.block import Block
 from regcli.reading.columns import Column
 from regcli.stats.summary import Summary
 
+_FEWEST_SPARSE_COLUMNS, _SPARSE_GAIN = 100, 8
+"""A sparse matrix pays from so many columns, if they are this many times its entries in a row."""
 _MOST_DENSE_COLUMNS = 500
 """Past this, a run of rows as a dense matrix takes too much memory to be worth its speed."""
 
@@ -114,6 +116,10 @@ class Design:
 
     def in_plain_terms(self, coefficients: Array, number: Any = float) -> Array:
         """Rows of coefficients for the matrix's columns, restated for powers of the variables as they are."""
+        if self.degree <= 1 and number is float:  # no column is made of another, so no expansion is needed
+            shift, scale = self.affine
+            slopes = (coefficients[1:].T / scale).T
+            return np.concatenate([[coefficients[0] - np.tensordot(shift, slopes, 1)], slopes])
         lines = {v.name: (1 / number(v.scale), -number(v.shift) / number(v.scale)) for v in self.numeric}
         result = coefficients * 0
         for made, original, multiplier in substitution(self.products, lines):
@@ -149,32 +155,31 @@ class Design:
             return repeats if precisions is None else precisions
         return np.asarray(precisions * repeats)
 
-    def batch(self, block: Block) -> Batch:
-        weights, repeats = self.row_weights(block), self.repeats(block)
-        return replace(self.new_rows(block), y=self.response(block), weights=weights, repeats=repeats)
-
-    def new_rows(self, block: Block) -> Batch:
-        """Rows to predict, which need no target."""
-        x, unknown = self.maker.columns(block)[:-1].T, np.broadcast_to(np.nan, len(block))
-        return Batch(x, unknown, None, block.lines, offset=self.offset(block))
-
     @cached_property
-    def dense_maker(self) -> MatrixMaker:
-        """Of the columns that are not simply levels, which a summary counts."""
-        return MatrixMaker(self.variables, tuple(p for p in self.products if not is_indicator(p)))
+    def is_mostly_levels(self) -> bool:
+        return len(self.products) > max(_FEWEST_SPARSE_COLUMNS, _SPARSE_GAIN * self.maker.entries_per_row)
+
+    def batch(self, block: Block, sparse: bool = False) -> Batch:
+        weights, repeats = self.row_weights(block), self.repeats(block)
+        return replace(self.new_rows(block, sparse), y=self.response(block), weights=weights, repeats=repeats)
+
+    def new_rows(self, block: Block, sparse: bool = False) -> Batch:
+        """Rows to predict, which need no target."""
+        x = self.maker.sparse_matrix(block) if sparse else self.maker.columns(block)[:-1].T
+        return Batch(x, np.broadcast_to(np.nan, len(block)), None, block.lines, offset=self.offset(block))
 
     @cached_property
     def _counted_keys(self) -> tuple[Hashable, ...]:
         key_of = dict(zip(self.products, self.keys, strict=False))
         levels = [key_of.get((factor,), factor) for factor in self.maker.level_numbers]
-        return *levels, *(key_of[factors] for factors in self.dense_maker.products), self.keys[-1]
+        return *levels, *(key_of[factors] for factors in self.maker.without_levels.products), self.keys[-1]
 
     def _counting_pays(self, rows: int) -> bool:
         """Counting costs a pass for each pair of columns, so many small categories are multiplied."""
         categories, width = len(self.maker.categories), len(self.products)
         if not categories or width > _MOST_DENSE_COLUMNS:
             return categories > 0
-        passes = categories * (categories / 2 + len(self.dense_maker.products) + 1)
+        passes = categories * (categories / 2 + len(self.maker.without_levels.products) + 1)
         seconds_to_count = passes * (5e-6 + 2e-9 * rows)
         seconds_to_multiply = rows * (1e-9 * width + 1e-11 * width**2)
         return seconds_to_count < seconds_to_multiply
@@ -182,7 +187,7 @@ class Design:
     def summary(self, block: Block, factored: bool = False) -> Summary:
         """Its columns come in any order, and may be too many: select `keys` once all are merged."""
         counts = not factored and self._counting_pays(len(block))
-        columns = (self.dense_maker if counts else self.maker).columns(block)
+        columns = (self.maker.without_levels if counts else self.maker).columns(block)
         columns[-1] = self.response_less_offset(block)
         weights, repeats = self.row_weights(block), self.repeats(block)
         if not counts:

@@ -1,9 +1,11 @@
 """Wilkinson notation. formulaic expands the terms; each factor is then matched against a closed list."""
 
 import ast
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from regcli.core import limits
 from regcli.core.errors import UsageError
@@ -17,7 +19,8 @@ _ALLOWED = (
 _PIECE = re.compile(
     r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[<>=!]=|[\w.]+|\S"
 )
-_MOST_CROSSINGS = 24
+_MOST_PRODUCTS = 10 * limits.TERMS
+"""A third power makes each of its terms up to six times."""
 
 WrittenFactor = tuple[Expression, tuple[int, ...]]
 """A variable with its powers: one, or several for poly(). ["C", column] is a column taken as labels."""
@@ -39,12 +42,11 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
 
     aliases = Aliases(names)
     safe = _read_as_meant(_checked(text, aliases))
-    outside_calls = re.sub(r"\w+\((?:[^()]|\([^()]*\))*\)", "f", safe)
-    if re.search(r"\)\s*\*\*\s*(?:[4-9]|\d\d)", outside_calls) or outside_calls.count("*") > _MOST_CROSSINGS:
-        raise UsageError("The formula expands to too many terms. Use --degree, or fewer interactions.")
     context = {"__formulaic_variables_available__": list(map(aliases.of_column, default_features))}
     try:
-        parsed = DefaultFormulaParser().get_terms(safe, context=context)
+        parser = DefaultFormulaParser()
+        _check_expansion(parser.get_ast(safe, context=context), len(default_features))
+        parsed = parser.get_terms(safe, context=context)
         left, right = (
             [[factor.expr for factor in term.factors] for term in side] for side in (parsed.lhs, parsed.rhs)
         )
@@ -60,6 +62,28 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
     else:
         return formula
     raise UsageError(f"Cannot read the formula {quoted(text)}. {cause} {_ALLOWED}")
+
+
+def _check_expansion(tree: Any, dot: int) -> None:
+    """Count the products that expanding would make, repeats included, and refuse before making too many."""
+    nodes, counts = [tree], dict[int, int]()
+    for node in nodes:
+        nodes += getattr(node, "args", ())
+    for node in reversed(nodes):
+        symbol = node.operator.symbol if hasattr(node, "args") else None
+        parts = [counts[id(part)] for part in getattr(node, "args", ())]
+        if symbol in ("**", "^") and str(node.args[1]).isdigit():
+            count = max(parts[0], 2) ** min(int(str(node.args[1])), 64)
+        elif symbol in (":", "*"):
+            count = math.prod(parts) + (sum(parts) if symbol == "*" else 0)
+        else:
+            count = dot if symbol == "." else sum(parts) or 1
+        if count > _MOST_PRODUCTS + dot:
+            raise UsageError(
+                f"The formula expands to too many terms; the limit is {limits.TERMS:,}. "
+                "Use fewer interactions, or name the columns that take part in them."
+            )
+        counts[id(node)] = count
 
 
 def left_side(text: str) -> str:

@@ -26,8 +26,8 @@ class TooManyTermsError(DataError):
     """The model would pass the limit on terms."""
 
 
-def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
-    """Count the matrix's columns without making them."""
+def check_size(roles: Roles, degree: int, levels: Mapping[str, int], rows: int) -> None:
+    """Count the matrix's columns without making them. `levels` and `rows` are those seen so far."""
     numeric = sum(variable.levels is None for variable in roles.features.values())
     sizes = {
         name: max(levels.get(name, 2) - 1, 1) for name, v in roles.features.items() if v.levels is not None
@@ -39,7 +39,11 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
             math.prod(sizes.get(name, len(powers)) for name, powers in term.items())
             for term in roles.formula_terms
         )
-    if count > limits.TERMS:
+    is_wide = roles.may_be_wide and roles.formula_terms is None and degree == 1 and rows <= limits.TERMS
+    most = limits.WIDE_TERMS if is_wide else limits.TERMS
+    if is_wide:
+        limits.require_memory(6 * count * rows, "A table this wide", "Choose fewer columns with -x.")
+    if count > most:
         widest = max(sizes, key=sizes.__getitem__, default="")
         if sizes.get(widest, 0) > limits.TERMS / 4:
             advice = (
@@ -47,14 +51,16 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int]) -> None:
             )
         else:
             advice = f"{'Lower --degree, or choose' if degree > 1 else 'Choose'} fewer columns with -x."
-        raise TooManyTermsError(
-            f"The model would have {count:,} terms, and the limit is {limits.TERMS:,}. {advice}"
-        )
+            if not roles.may_be_wide and degree == 1 and roles.formula_terms is None:
+                advice += (
+                    f" On up to {limits.TERMS:,} rows, a ridge or lasso penalty takes {limits.WIDE_TERMS:,}."
+                )
+        raise TooManyTermsError(f"The model would have {count:,} terms, and the limit is {most:,}. {advice}")
 
 
 def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool, impute: bool) -> Design:
     """With `every_level`, a category has no reference level, as distances need."""
-    check_size(roles, degree, {name: len(levels) for name, levels in profile.levels.items()})
+    check_size(roles, degree, {name: len(levels) for name, levels in profile.levels.items()}, profile.count)
     levels = {
         name: _ordered(
             profile.levels[name], roles.first_levels.get(name, ()), impute and name in roles.features

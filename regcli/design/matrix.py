@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache, reduce
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def _last_factor_apart(factors: Product) -> tuple[Product, Product]:
 
 class MatrixMaker:
     def __init__(self, variables: Mapping[str, Variable], products: tuple[Product, ...]) -> None:
-        self.products = products
+        self._variables, self.products = variables, products
         self.categories = {name: v.levels for name, v in variables.items() if v.levels is not None}
         numeric = [variable for variable in variables.values() if variable.levels is None]
         self._names = [variable.name for variable in numeric]
@@ -29,6 +30,38 @@ class MatrixMaker:
         self._fills_gaps = any(variable.fill is not None for variable in numeric)
         figures = [[v.shift, v.scale, np.nan if v.fill is None else v.fill] for v in numeric]
         self._shift, self._scale, self._fill = np.array(figures).reshape(-1, 3).T[:, :, None]
+
+    @cached_property
+    def without_levels(self) -> "MatrixMaker":
+        """Of the columns that are not simply levels, which can be counted."""
+        others = tuple(factors for factors in self.products if not is_indicator(factors))
+        return MatrixMaker(self._variables, others) if self.categories else self
+
+    @property
+    def entries_per_row(self) -> int:
+        """The most that are not zero."""
+        return len(self.without_levels.products) + len(self.categories)
+
+    @cached_property
+    def _places_without_levels(self) -> Array:
+        return np.flatnonzero([not is_indicator(factors) for factors in self.products])
+
+    def sparse_matrix(self, block: Block) -> Any:
+        """As (rows, columns), compressed by row."""
+        from scipy.sparse import csr_array
+
+        others, width = self._places_without_levels, len(self.products)
+        values = np.empty((len(block), self.entries_per_row))
+        places = np.empty(values.shape, dtype=np.int32)
+        values[:, : len(others)], places[:, : len(others)] = self.without_levels.columns(block)[:-1].T, others
+        for entry, (name, codes) in enumerate(self.codes(block).items(), start=len(others)):
+            own = self._indicator_rows[name][codes]
+            values[:, entry], places[:, entry] = (
+                own < width,
+                np.minimum(own, width - 1),
+            )  # a reference adds a 0
+        starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+        return csr_array((values.ravel(), places.ravel(), starts), shape=(len(block), width))
 
     @cached_property
     def level_numbers(self) -> dict[Factor, int]:

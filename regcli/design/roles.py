@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression, Notice
@@ -48,6 +48,8 @@ class Roles:
     offset_texts: Sequence[str] = ()
     first_levels: dict[str, list[str]] = field(default_factory=dict)
     """For a category, the levels that the user put first."""
+    may_be_wide: bool = False
+    """Whether a model that is asked for can take more than the usual number of terms."""
     watched_date: str | None = None
     """A column that is read only to see whether the rows are in its order. Its gaps drop no row."""
     series: str | None = None
@@ -68,7 +70,7 @@ class Roles:
     def variables(self) -> list[Variable]:
         return list({variable.name: variable for variable in [*self.features.values(), *self.vital]}.values())
 
-    @property
+    @cached_property
     def modelled(self) -> tuple[str, ...]:
         return *self.features, *(offset.name for offset in self.offsets), self.target.name
 

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
+from regcli.core import limits
+from regcli.core.errors import DataError
 from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
 from regcli.estimation.solution import Solution
-from regcli.options.registry import Trait, degree_of_terms, method_of
+from regcli.options.registry import Trait, degree_of_terms, method_of, takes_wide_tables
 from regcli.options.request import objection
 from regcli.options.spec import OPTIONS, TUNABLE, Spec, public_name
 from regcli.results.fit import Coefficient, ErrorKind, Metrics, Params
@@ -121,6 +123,10 @@ class Estimator(ABC):
         solutions = [self.using(**point).solve() for point in grid]
         return lambda rows: np.array([solution.predict(rows) for solution in solutions])
 
+    def left_out_path(self, grid: Sequence[Params]) -> Path | None:
+        """Predicts each of the rows as a fit to the others would, if a closed form can."""
+        return None
+
     def slopes_along(self, grid: Sequence[Params]) -> Array:
         """For a method with a penalty, each column's coefficient at each point, as (columns, points)."""
         raise NotImplementedError
@@ -136,7 +142,8 @@ class Estimator(ABC):
     def training_errors(self, solution: Solution) -> Errors:
         keep_scores = self.data.count * max(self.data.classes - 1, 1) <= AUC_ROWS
         quantile = self.spec.validation.judged_quantile
-        return self.data.reduce(lambda rows: Errors.of(solution.predict(rows), rows, keep_scores, quantile))
+        data = self.data.compact if solution.takes_sparse_rows else self.data
+        return data.reduce(lambda rows: Errors.of(solution.predict(rows), rows, keep_scores, quantile))
 
 
 def estimator_for(data: Dataset, spec: Spec) -> Estimator:
@@ -148,6 +155,10 @@ def on_all_rows(training: Training, spec: Spec) -> Estimator:
     """With the design that the method needs."""
     method = method_of(spec)
     design = training.design(degree_of_terms(spec), every_level=method.has(Trait.LOCAL))
+    if len(design.products) > limits.TERMS and not takes_wide_tables(spec):
+        raise DataError(
+            f"{method.name} takes at most {limits.TERMS:,} terms. Use ridge or lasso, or fewer columns."
+        )
     if design.log_target and "log_target" not in method.options:
         design = replace(design, log_target=False)
     return estimator_for(Dataset(training, training.whole, design), spec)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -59,6 +59,8 @@ class Equations(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Solution(ABC):
     """Its fields are what a model file holds. The defaults suit a model with no formula and no errors."""
+
+    takes_sparse_rows: ClassVar[bool] = False
 
     @abstractmethod
     def predict(self, rows: Batch) -> Array:

@@ -28,6 +28,8 @@ class Coefficients(Solution):
     undetermined: Array | None = None
     """A column for each dropped term. A row [1 x] has a prediction if its products with all are within ±1."""
 
+    takes_sparse_rows = True
+
     @staticmethod
     def of_line(values: Array) -> "Coefficients":
         return Coefficients(GAUSSIAN, values.reshape(-1, 1))

@@ -1,6 +1,7 @@
 """The terms that penalties and gradient steps act on: standardised, or raw."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,15 @@ class Coordinates:
     def basis(self) -> Array:
         """`to_design` as a matrix."""
         return self.to_design(np.eye(len(self._scale) + 1))
+
+    def sparse_basis(self, centred: bool) -> Any:
+        """The same, where no term is made of another. Unless `centred`, it keeps a sparse matrix sparse."""
+        from scipy.sparse import block_array, diags_array
+
+        assert self._mixing is None
+        shifts = -(self._shift / self._scale)[None] * centred
+        blocks: Any = [[np.ones((1, 1)), shifts], [None, diags_array(1 / self._scale)]]
+        return block_array(blocks, format="csr")
 
     def free(self, kept: Array | None = None) -> Array:
         """Which of the intercept and the terms are fitted."""

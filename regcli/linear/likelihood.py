@@ -45,9 +45,9 @@ def deviance_of(data: Dataset, solution: Coefficients, rank: int, responses: int
             pearson = rows.total(np.where(rows.y == mean, 0, (rows.y - mean) ** 2 / family.variance(mean)))
         return rows.total(family.deviance(rows.y, eta)), pearson
 
-    deviance, pearson = data.reduce(sums)
+    deviance, pearson = data.compact.reduce(sums)
     scale = np.float64(deviance / data.summary.weight if family.dispersion == "estimated" else 1)
-    saturated = 0.0 if family.classifies else data.reduce(lambda rows: family.saturated(rows, scale))
+    saturated = 0.0 if family.classifies else data.compact.reduce(lambda rows: family.saturated(rows, scale))
     freedom = data.observations * responses - rank
     likelihood = Likelihood(float(saturated - deviance / (2 * scale)), rank + family.extra_parameters)
     return Deviance(deviance, pearson / freedom if freedom > 0 else math.nan, freedom, likelihood)

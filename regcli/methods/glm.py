@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, with_ones
 from regcli.core import limits
 from regcli.core.errors import DataError
 from regcli.data.dataset import Dataset
@@ -22,17 +22,21 @@ from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squ
 from regcli.linear.likelihood import Deviance, deviance_of, dispersion_notices, with_model_errors
 from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
-from regcli.options.registry import is_iterative, penalty_of
+from regcli.options.registry import Trait, is_iterative, penalty_of
 from regcli.options.spec import Spec
 from regcli.results.fit import Params
 from regcli.solvers import newton
 from regcli.solvers.firth import FirthLoss
+from regcli.solvers.held_rows import HeldLoss, HeldRows
 from regcli.solvers.iteration import Run
 from regcli.solvers.objective import DevianceLoss, InformationLoss, Loss, Objective, Point, Reduce
 from regcli.stats.families import Family, family_named, linear_predictor
 
 _WARM_START_ROWS = 100_000
 _WARM_START_STEPS = 6
+_MOST_FORMED = 150
+"""Past this many coefficients, products with a Hessian cost less than forming it."""
+_MOST_HELD_CELLS = 20_000_000
 _MOST_STEPS = 500
 _MOST_PATH_STEPS = 30
 _ILL_CONDITIONED = 1e6
@@ -55,6 +59,11 @@ class Optimum(NamedTuple):
     run: Run
 
 
+def _gain(objective: Objective, point: Point, step: Array) -> float:
+    """Twice what a Newton step would take off a quadratic loss."""
+    return float(step @ (point.hessian @ step) if objective.l1.any() else -point.gradient @ step)
+
+
 class Generalised(Estimator):
     """Newton's method works on w: each output's coefficients in turn, in the coordinates of `_basis`."""
 
@@ -63,7 +72,7 @@ class Generalised(Estimator):
     def __init__(self, data: Dataset, spec: Spec) -> None:
         super().__init__(data, spec)
         self.shrinks, self.is_firth = penalty_of(spec) is not None, spec.parameters.penalty == "firth"
-        if self.outputs * (data.width + 1) > limits.TERMS + 1:
+        if self.outputs * (data.width + 1) > (limits.WIDE_TERMS if self._is_held else limits.TERMS) + 1:
             raise DataError(
                 f"{data.classes} classes of {data.width:,} terms pass the limit of {limits.TERMS:,} "
                 "coefficients. Use fewer columns."
@@ -87,8 +96,40 @@ class Generalised(Estimator):
 
     def seconds(self) -> float:
         size = self.outputs * (self.data.width + 1)
+        if self._is_held:
+            return (1e-4 + 1e-9 * self.outputs * self.data.compact.cells) * (
+                1500 if self.tunable(self.spec) else 100
+            )
         step = self.data.count * (6e-8 * self.outputs + 1e-9 * size + 2e-11 * size**2) + 3e-11 * size**3
         return step * (300 if self.tunable(self.spec) else 7)
+
+    @cached_property
+    def _is_held(self) -> bool:
+        """Whether the rows are held in memory, so that a large Hessian need not be formed."""
+        data, is_large = self.data, self.outputs * (self.data.width + 1) > _MOST_FORMED
+        is_plain = data.design.degree <= 1 and self.method.has(Trait.DESCENDS) and not is_iterative(self.spec)
+        return (
+            self.shrinks
+            and is_large
+            and is_plain
+            and (data.is_wide or data.compact.cells <= _MOST_HELD_CELLS)
+        )
+
+    @cached_property
+    def _is_sparse(self) -> bool:
+        """Firth's penalty and a change of basis need every entry of a row."""
+        needs_entries = self.is_firth or self._is_orthogonalised or self.parameters.penalize_intercept
+        return self.data.compact.is_sparse and not needs_entries
+
+    @cached_property
+    def _held_rows(self) -> HeldRows:
+        rows, basis = (self.data.compact if self._is_sparse else self.data).arrays(), self._basis
+        if not self._is_sparse:
+            return HeldRows(replace(rows, x=np.ascontiguousarray(with_ones(rows.x) @ basis)))
+        from scipy.sparse import hstack
+
+        columns: Any = [np.ones((len(rows), 1)), rows.x]
+        return HeldRows(replace(rows, x=hstack(columns, format="csr") @ basis))
 
     @cached_property
     def _rank(self) -> LeastSquares | None:
@@ -115,11 +156,16 @@ class Generalised(Estimator):
         return ill_conditioned and not is_iterative(self.spec)
 
     @cached_property
-    def _basis(self) -> Array:
+    def _basis(self) -> Any:
         """As (1 + columns, coordinates). With an intercept, that is the first coordinate."""
         if self._rank and self._is_orthogonalised:
             return np.asarray(self._rank.inverse * math.sqrt(self.data.summary.weight))
-        return self._coordinates.basis[:, self._coordinates.free(self._kept)]
+        free = np.flatnonzero(self._coordinates.free(self._kept))
+        if self._is_held or (
+            self._is_sparse and self.data.design.degree <= 1 and not is_iterative(self.spec)
+        ):
+            return self._coordinates.sparse_basis(centred=not (self._is_held and self._is_sparse))[:, free]
+        return self._coordinates.basis[:, free]
 
     @cached_property
     def _is_penalised(self) -> Array:
@@ -130,10 +176,14 @@ class Generalised(Estimator):
     def _to_design(self, directions: Array) -> Array:
         """From columns like w to columns of the design's coefficients, one output's after another's."""
         by_output = directions.reshape(self.outputs, self._basis.shape[1], directions.shape[1])
-        return np.asarray((self._basis @ by_output).reshape(-1, directions.shape[1]))
+        return np.vstack([self._basis @ own for own in by_output])
 
     def _values(self, w: Array) -> Array:
         return self._to_design(w[:, None]).reshape(self.outputs, -1).T
+
+    @property
+    def _reduce(self) -> Reduce:
+        return (self.data.compact if self._is_sparse else self.data).reduce
 
     def _in_coordinates(self, reduce: Reduce) -> tuple[Reduce, Array]:
         """Products of nearly dependent terms would lose every digit, so then the rows change basis first."""
@@ -152,8 +202,12 @@ class Generalised(Estimator):
         l1, l2 = penalty_weights(self.spec, strength, self.data.summary)
         # A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
         trace = _TRACE_OF_RIDGE if self.shrinks else 0.0
-        kind = FirthLoss if self.is_firth else DevianceLoss
-        loss = self._loss(family, self.data.reduce, self.data.observations, kind)
+        if self._is_held:
+            loss: Loss = HeldLoss(self._held_rows, family)
+        else:
+            loss = self._loss(
+                family, self._reduce, self.data.observations, FirthLoss if self.is_firth else DevianceLoss
+            )
         return Objective(loss, l1 * self._is_penalised, np.where(self._is_penalised, l2, trace))
 
     @cached_property
@@ -177,7 +231,7 @@ class Generalised(Estimator):
     def _start(self, family: Family, strength: float) -> Array:
         """On many rows, a fit to a sample saves most of the passes."""
         data, start = self.data, self._null_start
-        if data.count < _WARM_START_ROWS or len(data.subset.sample) < 20 * len(start):
+        if self._is_held or data.count < _WARM_START_ROWS or len(data.subset.sample) < 20 * len(start):
             return start
         rows, full = data.design.batch(data.subset.sample), self._objective(family, strength)
         loss = self._loss(family, lambda function: function(rows), rows.observations)
@@ -195,7 +249,7 @@ class Generalised(Estimator):
         losses, drifting = [], 0
         for point, step in islice(newton.steps(objective, first), _MOST_STEPS):
             losses.append(point.value)
-            gain = step @ point.hessian @ step / (unit + abs(point.value))
+            gain = _gain(objective, point, step) / (unit + abs(point.value))
             if gain >= _LEVELLED:
                 continue
             # Under separation the loss levels off while the coefficients march on.
@@ -258,7 +312,7 @@ class Generalised(Estimator):
             objective = self._objective(family, params["lambda_"])
             for point, step in islice(newton.steps(objective, objective.at(w, 2)), _MOST_PATH_STEPS):
                 w = point.w
-                if step @ point.hessian @ step < _ENOUGH_TO_TUNE * point.value:
+                if _gain(objective, point, step) < _ENOUGH_TO_TUNE * point.value:
                     w = w + step
                     break
             yield Coefficients(family, self._values(w))
@@ -346,7 +400,7 @@ class Generalised(Estimator):
         """About w, for each observation. The Hessian is that only for a canonical link with no penalty."""
         if family.is_canonical and not self.is_firth:
             return np.asarray(best.hessian)
-        loss = self._loss(family, self.data.reduce, self.data.observations, InformationLoss)
+        loss = self._loss(family, self._reduce, self.data.observations, InformationLoss)
         return np.asarray(loss.at(best.w, 2).hessian)
 
     def _inverse_information(self, family: Family, best: Point) -> Array:

@@ -151,6 +151,7 @@ class _BoundsSandwich(Sandwich):
 class Ordinal(Generalised):
     _sandwich_type = _BoundsSandwich
     _responses = 1
+    _is_sparse = False
 
     def __init__(self, data: Dataset, spec: Spec) -> None:
         super().__init__(data, spec)

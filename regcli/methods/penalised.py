@@ -4,25 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regcli.compute.arrays import Array
-from regcli.estimation.estimator import Estimates
+from regcli.compute.arrays import Array, Batch
+from regcli.estimation.estimator import Estimates, Path
 from regcli.estimation.solution import Solution
 from regcli.linear.coefficients import CoefficientPath, Coefficients
 from regcli.linear.coordinates import Coordinates, penalty_grid, penalty_weights
 from regcli.linear.least_squares import COMPARED_CONDITION, REPORTED_CONDITION
 from regcli.linear.squares import SquaredError
-from regcli.options.registry import SOLVERS, is_iterative
+from regcli.options.registry import SOLVERS, is_iterative, penalty_of
 from regcli.results.fit import Params
 from regcli.solvers import direct
 from regcli.solvers.active_set import ActiveSet
+from regcli.solvers.working_set import RootCurvature, l1_path
 from regcli.stats.summary import Summary
+
+_MOST_REFITS = 1000
+"""With more rows, leaving one out hardly changes the terms' scales."""
 
 
 class Penalised(SquaredError):
     grid_step, steps_at_once = 1.4, 14
 
     def seconds(self) -> float:
-        return 1e-9 * self.data.width**3
+        return 1e-9 * self.data.width * min(self.data.width, self.data.count) ** 2
 
     def solve(self) -> Solution:
         return self._fit(COMPARED_CONDITION).solution
@@ -36,7 +40,7 @@ class Penalised(SquaredError):
 
     def grid(self) -> list[Params]:
         problem, count = self._problem(self._coordinates(self.data.summary)), self.data.observations
-        steepest = np.abs(problem.cross[:-1, -1]).max(initial=0) / count
+        steepest = np.abs(problem.products_with(-1)[:-1]).max(initial=0) / count
         curvature = problem.squares[:-1].mean() / count if self.data.width else 1
         values = penalty_grid(self.spec, steepest, curvature or 1, self.data.summary, 60)
         return [{"lambda_": value} for value in values]
@@ -45,6 +49,24 @@ class Penalised(SquaredError):
         coordinates = self._coordinates(self.data.summary)
         slopes = self._shrunk(self._problem(coordinates), [point["lambda_"] for point in grid])
         return CoefficientPath(coordinates.to_design(self._completed(coordinates, slopes)))
+
+    def left_out_path(self, grid: Sequence[Params]) -> Path | None:
+        """A ridge's held-out residual is its residual over 1 − leverage, if the terms keep their scale."""
+        data, ridges = self.data, np.array([point["lambda_"] for point in grid])
+        is_ridge = penalty_of(self.spec) == "ridge" and ridges.all() and not is_iterative(self.spec)
+        is_usual = data.design.intercept and not self.parameters.penalize_intercept
+        if not is_ridge or not is_usual or data.is_wide or data.count <= _MOST_REFITS:
+            return None
+        coordinates, path = self._coordinates(data.summary), self.path(grid)
+        values, vectors = np.linalg.eigh(coordinates.problem.cross[:-1, :-1])
+        directions, shrinkage = coordinates.basis[1:, 1:] @ vectors, 1 / (values.clip(0) + ridges[:, None])
+
+        def left_out(rows: Batch) -> Array:
+            distances = shrinkage @ np.square((rows.x - data.summary.mean[:-1]) @ directions).T
+            spare = 1 - rows.weigh(distances + 1 / data.summary.weight)
+            return np.asarray(rows.y - (rows.y - path(rows)) / spare)
+
+        return left_out
 
     def slopes_along(self, grid: Sequence[Params]) -> Array:
         return self.path(grid).values[1:]
@@ -63,6 +85,12 @@ class Penalised(SquaredError):
         data, strength = self.data, self.parameters.lambda_ or 0.0
         l1, l2 = penalty_weights(self.spec, strength, data.summary)
         asked, automatic = self.spec.solving.solver, ["cd"] if l1 else ["normal", "qr"]
+        if data.is_wide and not l1 and asked not in ("qr", "normal"):
+            coordinates, ridge = self._coordinates(data.summary), np.array([l2 * data.observations])
+            slopes = direct.ridge_path(
+                self._problem(coordinates), ridge, exactly=condition < COMPARED_CONDITION
+            )
+            return coordinates, self._completed(coordinates, slopes), "svd"
         for solver in [asked] if asked in ("qr", "normal", "svd") else automatic:
             coordinates = self._coordinates(
                 data.factored_summary if solver in ("qr", "svd") else data.summary
@@ -94,5 +122,9 @@ class Penalised(SquaredError):
         )
         if not weights[:, 0].any():
             return direct.ridge_path(problem, weights[:, 1])
+        if problem.is_wide:
+            penalties = [(l1 * ones, l2 * ones) for l1, l2 in weights]
+            curvature = RootCurvature(np.ascontiguousarray(problem.matrix[:, :-1]))
+            return l1_path(curvature, problem.products_with(-1)[:-1], penalties, 0 * ones).T
         solver = ActiveSet(problem.cross[:-1, :-1], problem.cross[:-1, -1])
         return np.column_stack([solver.solve(l1 * ones, l2 * ones) for l1, l2 in weights])

@@ -222,6 +222,15 @@ def degree_of_terms(spec: Spec) -> int:
     return 1 if method_of(spec).has(Trait.LOCAL) else spec.parameters.degree or 1
 
 
+def takes_wide_tables(spec: Spec) -> bool:
+    """Whether the cost grows only in step with the columns, when they outnumber the rows."""
+    method = method_of(spec)
+    is_shrunk = penalty_of(spec) is not None and method.has(Trait.DESCENDS)
+    is_searched = spec.command == "select" and method.has(Trait.LEAST_SQUARES)
+    is_plain = spec.solving.solver == "auto" and degree_of_terms(spec) == 1 and not spec.inference.diagnose
+    return is_plain and (is_shrunk or is_searched or method.has(Trait.BASELINE))
+
+
 def with_lasso(spec: Spec, classifies: bool) -> Spec:
     """The nearest model that has an L1 penalty."""
     spec = spec.changed(solver="auto")

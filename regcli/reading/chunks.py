@@ -13,7 +13,7 @@ from regcli.core.errors import DataError, row_error
 from regcli.reading.dialect import Dialect
 from regcli.reading.source import Read, encoding_error
 
-BLOCK_BYTES = max(2 << 20, min(6 << 20, (24 << 20) // WORKERS))
+BLOCK_BYTES = min(6 << 20, (12 << 20) // WORKERS)
 TAIL_BYTES = 1 << 13
 """The last chunk is at least this long, so that it holds any footer whole."""
 
@@ -72,7 +72,7 @@ def read_fully(read: Read, size: int) -> bytes:
 
 def step_for(size: int | None, width: int) -> int:
     """Wide tables get larger chunks, as each column has a fixed cost. A known size is shared out evenly."""
-    most = BLOCK_BYTES * min(4, 1 + width // 400)
+    most = BLOCK_BYTES * (min(4, 1 + width // 400) + min(12, width // 5000))
     if size is None:
         return most
     count = WORKERS * max(1, -(-size // (WORKERS * most)))

@@ -38,6 +38,7 @@ class FrameReader(Reader):
         if options.ignore_lines:
             raise UsageError(f"--ignore-lines applies to text and workbooks, not to {name}. Use --where.")
         self.name, self._frames, self.size, self.whole = name, frames, rows, rows <= SAMPLE_ROWS
+        self.expected_rows = rows
         self._head, self._dtypes = head, head.dtypes.tolist()
         self.header = [str(label) for label in head.columns]
         self._name_columns(lambda position: False)

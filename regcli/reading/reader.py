@@ -30,6 +30,8 @@ class Reader(ABC):
     """The columns that may only number the rows, such as a first one without a name."""
     conventions: Conventions
     size: int | None
+    expected_rows: float
+    """Roughly."""
     whole: bool
     """Whether the sample holds every row."""
     notes: Sequence[str] = ()

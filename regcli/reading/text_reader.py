@@ -25,6 +25,8 @@ from regcli.reading.totals import places_of_words
 
 SAMPLE_BYTES = 1 << 17
 _SAMPLE_LINES = 30
+_LONG_SAMPLE_BYTES, _FEWEST_LONG_LINES = 1 << 21, 8
+_ROWS_OF_A_STREAM = 1000
 
 
 class TextReader(Reader):
@@ -49,6 +51,7 @@ class TextReader(Reader):
         rows = rows[: margins.footer_start(rows)] if self.whole else rows[:-1]
         self._rows = [row for row in rows if margins.reason_to_skip(row) is None]
         self.leave_out(set())
+        self.expected_rows = len(rows) * self.size / len(head) if self.size else _ROWS_OF_A_STREAM
         self.header = layout.header or [f"V{position + 1}" for position in range(layout.width)]
         self.notes = [] if options.no_header or options.skip_rows is not None else self._header_notes()
         self._name_columns(lambda position: not any(map(str.strip, self._sample[position])))
@@ -73,7 +76,8 @@ class TextReader(Reader):
                     return head, True
                 lines = head[:wanted].splitlines(keepends=True)[:-1]
                 rows = sum(not line.startswith((b"#", b"\n", b"\r")) for line in lines[skipped_lines:])
-                if rows >= _SAMPLE_LINES or (len(lines) > 1 and wanted >= limits.LINE_BYTES):
+                enough = _SAMPLE_LINES if wanted < _LONG_SAMPLE_BYTES else _FEWEST_LONG_LINES
+                if rows >= enough or (len(lines) > 1 and wanted >= limits.LINE_BYTES):
                     return b"".join(lines), False
                 if wanted - sum(map(len, lines)) > limits.LINE_BYTES:
                     raise chunks.too_long(self.name, len(lines) + 1)

@@ -59,7 +59,7 @@ class ProgressBar:
             time.sleep(0.15)
             with self._lock:
                 if self._tasks and (elapsed := time.monotonic() - self._tasks[0].began) > _DELAY:
-                    task = next((task for task in self._tasks if task.done), self._tasks[0])
+                    task = next((task for task in self._tasks if task.done), self._tasks[-1])
                     share = min(task.done / task.total, 1) if task.total else None
                     bar = "" if share is None else f" [{'#' * round(_WIDTH * share):-<{_WIDTH}}] {share:.0%}"
                     print(f"\r{task.label}{bar} {elapsed:.0f} s\x1b[K", end="", file=self._stream, flush=True)

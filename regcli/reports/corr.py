@@ -22,8 +22,8 @@ _TITLES = {
 }
 
 
-def corr_report(result: CorrResult, strength: Array) -> Report:
-    """`strength` shades each cell, from -1 to 1."""
+def corr_report(result: CorrResult, strength: Array | None) -> Report:
+    """`strength` shades each cell, from -1 to 1. Without it, only the target's relations were measured."""
     names, measure, fields = result.columns, result.method, to_json(result)
     matrix, figures = fields["matrix"], [measure, PValue("p"), "rows"]
     sections: list[Section] = [Text(f"{_TITLES[measure]} ({counted(result.n, 'row')})", "title")]
@@ -31,6 +31,9 @@ def corr_report(result: CorrResult, strength: Array) -> Report:
         cut = f" (the first {_SHOWN_RANKS} of {len(ranking)})" if len(ranking) > _SHOWN_RANKS else ""
         ranks = [[entry.column, *astuple(entry.relation)] for entry in ranking[:_SHOWN_RANKS]]
         sections.append(Table(["column", *figures], ranks, f"Against {result.target}, strongest first{cut}"))
+    if strength is None:
+        every = [[entry.column, *astuple(entry.relation)] for entry in ranking or ()]
+        return Report(fields, Table(["column", *figures], every), sections, result.notices)
     strongest = [[*pair.columns, *astuple(pair.relation)] for pair in result.strongest]
     pairs = Table(["column", "with", *figures], strongest, "Strongest pairs")
     if len(names) > _MOST_HEATED_COLUMNS:

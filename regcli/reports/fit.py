@@ -26,6 +26,7 @@ from regcli.results.fit import Convergence, Diagnostics, ErrorKind, FitResult
 from regcli.results.serialise import to_json
 
 _SHORT_EQUATION = 4
+_LONG_TABLE, _SHOWN_OF_WIDE = 1000, 30
 _SHORT_TABLE = 20
 _SHOWN_VIFS = 8
 
@@ -94,6 +95,9 @@ def _coefficient_sections(result: FitResult, ratio: str | None) -> Iterator[Sect
     rows = result.coefficients
     if "lambda" in result.params and len(rows) > _SHORT_TABLE:
         rows = [row for row in rows if row.estimate != 0]
+    zeros, unshown = len(result.coefficients) - len(rows), len(rows) - _SHOWN_OF_WIDE
+    if is_cut := len(rows) > max(result.n, _LONG_TABLE):
+        rows = rows[:_SHOWN_OF_WIDE]
     headings = {"class_": "class"} if rows and rows[0].class_ is not None else {}
     headings |= {"term": "term", "estimate": Estimate("estimate")}
     tail, is_tested = (1 - result.level) / 2, not all(is_blank(row.std_error) for row in rows)
@@ -114,7 +118,9 @@ def _coefficient_sections(result: FitResult, ratio: str | None) -> Iterator[Sect
         for row in rows
     ]
     yield Table(list(headings.values()), cells, optional=[["stat"], ends, ["std error"]])
-    if zeros := len(result.coefficients) - len(rows):
+    if is_cut:
+        yield Text(f"--format csv gives the {unshown:,} coefficients that follow.")
+    if zeros:
         yield Text(f"The other {counted(zeros, 'coefficient')} {agreeing(zeros, 'is', 'are')} 0.")
 
 

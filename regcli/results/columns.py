@@ -33,8 +33,8 @@ class CorrResult:
     estimator: str | None
     n: int
     columns: list[str]
-    matrix: Array
-    p_values: Array
+    matrix: Array | None
+    p_values: Array | None
     target: str | None
     ranking: list[RankedColumn] | None
     strongest: list[Pair]

@@ -126,11 +126,18 @@ def by_svd(summary: Summary, ridge: float = 0.0, noise: Array | None = None) -> 
     return Factorised(coefficients, np.ones(len(units), dtype=bool), inverse, condition)
 
 
-def ridge_path(summary: Summary, ridges: Array) -> Array:
-    """A column of coefficients for each ridge, from one decomposition."""
+def ridge_path(summary: Summary, ridges: Array, exactly: bool = False) -> Array:
+    """A column of coefficients for each ridge, from one decomposition. Tuning need not have it `exactly`."""
+    if summary.is_wide and not exactly:  # the rows' products with each other are the small problem
+        root = summary.matrix[:, :-1]
+        values, vectors = np.linalg.eigh(root @ root.T)
+        values[values < _ROUNDED_EIGENVALUE * len(values) * values[-1]] = np.inf
+        duals = (summary.matrix[:, -1] @ vectors)[:, None] / (values[:, None] + ridges)
+        return np.asarray(root.T @ (vectors @ duals))
     if summary.factored:
         left, singular, right = np.linalg.svd(summary.matrix[:, :-1], full_matrices=False)
         values, vectors, projected = singular**2, right.T, singular * (summary.matrix[:, -1] @ left)
+        values[singular <= _ROUNDED_EIGENVALUE * singular.max(initial=0)] = np.inf
     else:
         values, vectors = np.linalg.eigh(summary.cross[:-1, :-1])
         projected = summary.cross[:-1, -1] @ vectors

@@ -9,12 +9,15 @@ from regcli.compute.arrays import Array, or_one
 from regcli.solvers.active_set import ActiveSet
 from regcli.solvers.iteration import Proceed, Settings
 from regcli.solvers.objective import Objective, Point
+from regcli.solvers.working_set import Curvature, l1_path
 
 _SOUND_PIVOT = 1e-7
 """With a smaller pivot, a Hessian of unit diagonal is too near singular for Cholesky's method."""
 _FLAT = 1e-14
 """A curvature or a change in the loss below this share of the largest is rounding."""
 _MOST_HALVINGS = 200
+_MOST_PRODUCTS = 500
+_STEP_TOLERANCES = 1e-3, 0.1
 
 
 def steps(objective: Objective, point: Point) -> Iterator[tuple[Point, Array]]:
@@ -33,6 +36,8 @@ def newton(objective: Objective, start: Array, settings: Settings, proceed: Proc
 
 def _direction(objective: Objective, point: Point) -> Array:
     hessian = point.hessian
+    if isinstance(hessian, Curvature):
+        return _direction_by_products(objective, point)
     if objective.l1.any():
         solver = ActiveSet(hessian, hessian @ point.w - point.gradient, point.w)
         return np.asarray(solver.solve(objective.l1) - point.w)
@@ -47,6 +52,21 @@ def _direction(objective: Objective, point: Point) -> Array:
     values, vectors = np.linalg.eigh(unit)
     values = np.where(np.abs(values) > _FLAT * np.abs(values).max(), np.abs(values), np.inf)
     return np.asarray(-(vectors @ (gradient @ vectors / values)) / units)
+
+
+def _direction_by_products(objective: Objective, point: Point) -> Array:
+    """The step need only be as exact as the gradient is small, which keeps the convergence fast."""
+    curvature, size = point.hessian, len(point.w)
+    if objective.l1.any():
+        linear = curvature @ point.w - point.gradient
+        return np.asarray(l1_path(curvature, linear, [(objective.l1, np.zeros(size))], point.w)[0] - point.w)
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    diagonal = or_one(curvature.diagonal())
+    tolerance = np.clip(np.sqrt(np.linalg.norm(point.gradient / np.sqrt(diagonal))), *_STEP_TOLERANCES)
+    hessian = LinearOperator((size, size), curvature.__matmul__, dtype=float)
+    scaling = LinearOperator((size, size), lambda vector: vector / diagonal, dtype=float)
+    return np.asarray(cg(hessian, -point.gradient, rtol=tolerance, maxiter=_MOST_PRODUCTS, M=scaling)[0])
 
 
 def _advance(objective: Objective, point: Point, step: Array) -> Point:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, dense
 from regcli.solvers.active_set import soft_threshold
 from regcli.stats.families import Family, linear_predictor
 from regcli.stats.summary import Summary
@@ -24,6 +24,7 @@ class Point:
     value: float
     gradient: Any = None
     hessian: Any = None
+    """An array, or a `Curvature`."""
 
 
 class Loss(ABC):
@@ -86,8 +87,7 @@ class DevianceLoss(Loss):
         if score is not None:
             gradient = -(score @ basis).ravel() / self._count
         if curvature is not None:
-            size = len(curvature) * basis.shape[1]
-            hessian = (basis.T @ curvature @ basis).transpose(0, 2, 1, 3).reshape(size, size) / self._count
+            hessian = np.block([[basis.T @ pair @ basis for pair in row] for row in curvature]) / self._count
         return gradient, hessian
 
 
@@ -98,16 +98,22 @@ class InformationLoss(DevianceLoss):
         return self._family.information(y, eta)
 
 
-def weighted_products(x: Array, curvature: Array) -> Array:
+def weighted_products(x: Any, curvature: Array) -> Array:
     """[1 x]ᵀ diag(c) [1 x] for each pair of outputs. Between different outputs, c is never positive."""
     outputs, size = len(curvature), x.shape[1] + 1
-    products, scaled = np.empty((outputs, outputs, size, size)), np.empty((size, len(x)))
+    products = np.empty((outputs, outputs, size, size))
+    scaled = np.empty((size, len(x))) if isinstance(x, np.ndarray) else None
     for first in range(outputs):
         for second in range(first + 1):
-            np.sqrt(np.abs(curvature[first, second]), out=scaled[0])
-            np.multiply(x.T, scaled[0], out=scaled[1:])
-            sign = 1 if first == second else -1
-            products[first, second] = products[second, first] = sign * (scaled @ scaled.T)
+            weights, own = curvature[first, second], products[first, second]
+            if scaled is None:  # x is sparse
+                own[1:, 1:] = dense(x.T @ (x * weights[:, None]).tocsr())
+                own[0] = own[:, 0] = np.r_[weights.sum(), weights @ x]
+            else:
+                np.sqrt(np.abs(weights), out=scaled[0])
+                np.multiply(x.T, scaled[0], out=scaled[1:])
+                own[:] = scaled @ scaled.T if first == second else -(scaled @ scaled.T)
+            products[second, first] = own
     return products
 
 
@@ -137,7 +143,10 @@ class Objective:
             return point
         value = float(point.value + decay @ w / 2 + self.l1 @ np.abs(w))
         gradient = point.gradient + decay if order > 0 else None
-        return Point(w, value, gradient, point.hessian + np.diag(self.l2) if order > 1 else None)
+        return Point(w, value, gradient, self._with_ridge(point.hessian) if order > 1 else None)
+
+    def _with_ridge(self, hessian: Any) -> Any:
+        return hessian + np.diag(self.l2) if isinstance(hessian, np.ndarray) else hessian.with_ridge(self.l2)
 
     def shrink(self, w: Array, step: float) -> Array:
         return soft_threshold(w, step * self.l1) if self.l1.any() else w

@@ -120,29 +120,38 @@ class Multinomial(Family):
     def ratio(self) -> str | None:
         return super().ratio if self.reference else None
 
-    def _log_probabilities(self, eta: Array) -> Array:
-        eta = np.vstack([np.zeros((self._first_output, eta.shape[1])), eta])
-        eta -= eta.max(axis=0)
-        return np.asarray(eta - np.log(np.exp(eta).sum(axis=0)))
+    def _from_the_largest(self, eta: Array) -> Array:
+        """Every class's score, less the row's largest, so that none overflows."""
+        scores = np.vstack([np.zeros((1, eta.shape[1])), eta]) if self.reference else eta
+        return np.asarray(scores - scores.max(axis=0))
 
     def predict(self, eta: Array) -> Array:
-        return np.exp(self._log_probabilities(eta))
+        odds = np.exp(self._from_the_largest(eta))
+        odds *= 1 / odds.sum(axis=0)
+        return np.asarray(odds)
 
     def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
         scores = [["number", 0], *eta] if self.reference else eta
         return [["/", _ONE, ["sum", *(["exp", ["-", other, own]] for other in scores)]] for own in scores]
 
     def deviance(self, y: Array, eta: Array) -> Array:
-        return -2 * self._log_probabilities(eta)[y.astype(np.intp), np.arange(len(y))]
+        scores = self._from_the_largest(eta)
+        return np.asarray(
+            2 * (np.log(np.exp(scores).sum(axis=0)) - scores[y.astype(np.intp), np.arange(len(y))])
+        )
 
     def score(self, y: Array, eta: Array) -> Array:
-        probabilities = self.predict(eta)
-        is_member = y == np.arange(len(probabilities))[:, None]
-        return np.asarray((is_member - probabilities)[self._first_output :])
+        residuals = -self.predict(eta)
+        residuals[y.astype(np.intp), np.arange(len(y))] += 1
+        return residuals[self._first_output :]
 
     def information(self, y: Array, eta: Array) -> Array:
         shares = self.predict(eta)[self._first_output :]
         return shares[:, None] * (np.eye(len(shares))[:, :, None] - shares)
+
+    def curvature_parts(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        shares = self.predict(eta)[self._first_output :]
+        return shares, shares
 
     def information_slope(self, eta: Array, matrix: Array) -> Array:
         shares = self.predict(eta)[self._first_output :]

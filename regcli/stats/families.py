@@ -94,6 +94,10 @@ class Family(ABC):
         """The observed second derivative, which Newton's method steps by."""
         return self.information(y, eta)
 
+    def curvature_parts(self, y: Array, eta: Array) -> tuple[Array, Array | None]:
+        """The curvature as diag(own) − shared·sharedᵀ. Each part is only (outputs, rows)."""
+        return self.curvature(y, eta)[0], None
+
     def information_slope(self, eta: Array, matrix: Array) -> Array:
         """The derivative by eta of trace(matrix · information), for each row, as Firth's penalty needs."""
         raise NotImplementedError

@@ -61,6 +61,47 @@ class Sweep:
         return float(max(share, _LEAST_SHARE) * self._total)
 
 
+class RowSweep:
+    """The same scores from a root of the correlations, which is far smaller when the columns are many."""
+
+    def __init__(self, root: Array, total: float) -> None:
+        self._total, self._root = total, root
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._residuals, self._rank = self._root.copy(), 0
+        self._wanted = np.zeros(self._root.shape[1] - 1, dtype=bool)
+
+    def move_to(self, wanted: Array) -> None:
+        if (self._wanted & ~wanted).any():
+            self._start_afresh()
+        for column in np.flatnonzero(wanted & ~self._wanted).tolist():
+            own = self._residuals[:, column].copy()
+            if own @ own > _DEPENDENT:
+                self._residuals -= np.outer(own / (own @ own), own @ self._residuals)
+                self._rank += 1
+        self._wanted = wanted
+
+    def toggles(self, columns: Array) -> tuple[Array, Array]:
+        """NaN for a column that would leave."""
+        residuals, target = self._residuals, self._residuals[:, -1]
+        pivots = np.einsum("ij,ij->j", residuals, residuals)[columns]
+        moves = pivots > _DEPENDENT
+        shares = target @ target - (target @ residuals)[columns] ** 2 / np.where(moves, pivots, np.inf)
+        shares[self._wanted[columns]] = np.nan
+        return np.maximum(shares, _LEAST_SHARE) * self._total, self._rank + moves
+
+    def score(self, wanted: Array) -> tuple[float, int]:
+        own = self._root[:, np.append(wanted, True)]
+        return Sweep(own.T @ own, self._total).score(np.ones(wanted.sum(), dtype=bool))
+
+
+def sweep_of(summary: Summary) -> Sweep | RowSweep:
+    if summary.is_wide:
+        return RowSweep(summary.matrix / summary.norms, summary.squares[-1])
+    return Sweep(summary.correlation, summary.squares[-1])
+
+
 def every_subset(summary: Summary, groups: Sequence[Array]) -> tuple[Array, Array]:
     """The SSE and rank of each subset of the groups of columns, at the position whose bits name them.
 

@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one, triangle_of
+from regcli.compute.arrays import Array, or_one, root_of_rows
 
 Keys = tuple[Hashable, ...]
 
@@ -40,7 +40,7 @@ class Summary:
     factored: bool = False
     """Whether `matrix` is a root R of the cross-products RᵀR.
 
-    That is slower, but loses half as many digits.
+    That is slower, but loses half as many digits. With fewer rows than columns it is just the rows.
     """
 
     @staticmethod
@@ -65,7 +65,7 @@ class Summary:
             columns -= offset[:, None]
         scaled = columns if weights is None else columns * np.sqrt(weights)
         if factored:
-            matrix = triangle_of(scaled.T)
+            matrix = root_of_rows(scaled.T)
         else:
             matrix = scaled @ scaled.T
             if weights is None:
@@ -90,7 +90,7 @@ class Summary:
         between = gap * np.sqrt(self.weight * other.weight / weight)
         factored = self.factored and other.factored
         if factored:
-            matrix = triangle_of(np.vstack([self.matrix, other.matrix, between]))
+            matrix = root_of_rows(np.vstack([self.matrix, other.matrix, between]))
         else:
             matrix = np.outer(between, between)
             matrix += self.cross
@@ -146,10 +146,18 @@ class Summary:
     def cross(self) -> Array:
         return self.matrix.T @ self.matrix if self.factored else self.matrix
 
+    @property
+    def is_wide(self) -> bool:
+        return self.factored and len(self.matrix) < len(self.keys)
+
+    def products_with(self, column: int) -> Array:
+        """One column of the cross-products."""
+        return np.asarray(self.matrix[:, column] @ self.matrix if self.factored else self.matrix[column])
+
     @cached_property
     def squares(self) -> Array:
         """Each column's centred sum of squares."""
-        squares = np.square(self.matrix).sum(axis=0) if self.factored else self.matrix.diagonal()
+        squares = np.einsum("ij,ij->j", self.matrix, self.matrix) if self.factored else self.matrix.diagonal()
         return np.asarray(np.maximum(squares, 0.0))
 
     @property
@@ -157,9 +165,18 @@ class Summary:
         return np.sqrt(self.squares / self.weight)
 
     @cached_property
+    def norms(self) -> Array:
+        return or_one(np.sqrt(self.squares))
+
+    @cached_property
     def correlation(self) -> Array:
-        norms = or_one(np.sqrt(self.squares))
-        return np.asarray(self.cross / np.outer(norms, norms))
+        return np.asarray(self.cross / np.outer(self.norms, self.norms))
+
+    def correlations(self, first: Sequence[int], second: Sequence[int]) -> Array:
+        """A block of `correlation`, without the cost of the rest."""
+        matrix = self.matrix
+        cross = matrix[:, first].T @ matrix[:, second] if self.factored else matrix[np.ix_(first, second)]
+        return np.asarray(cross / np.outer(self.norms[list(first)], self.norms[list(second)]))
 
     def sse(self, coefficients: Array) -> Array:
         """The sum of squared errors for each column of coefficients, whose first row is the intercept."""

@@ -14,7 +14,7 @@ from regcli.estimation.estimator import Estimator, estimator_for
 from regcli.options.registry import BASELINE, Trait
 from regcli.stats import inference
 from regcli.stats.metrics import as_loss
-from regcli.stats.subsets import Sweep
+from regcli.stats.subsets import sweep_of
 from regcli.validation.held_out import cross_validate, metric_of
 from regcli.validation.tuning import tune
 
@@ -70,7 +70,9 @@ class Choices:
         return all(self._margins[name] <= set(chosen) for name in self._margins.keys() & chosen)
 
     def addable(self, chosen: Chosen) -> list[str]:
-        return [name for name in self.names if name not in chosen and self.is_whole((*chosen, name))]
+        taken = set(chosen)
+        others = [name for name in self.names if name not in taken]
+        return [name for name in others if self.is_whole((*chosen, name))] if self.are_terms else others
 
     def droppable(self, chosen: Chosen) -> list[str]:
         return [name for name in chosen if self.is_whole(toggled(chosen, name))]
@@ -103,7 +105,7 @@ class Scorer:
             self.summary = (
                 self._data.summary if self._data.design.intercept else self._data.summary.uncentred()
             )
-            self._sweep = Sweep(self.summary.correlation, self.summary.squares[-1])
+            self._sweep = sweep_of(self.summary)
 
     def of_squares(self, sse: Array, ranks: Array) -> Array:
         count, size = self._data.observations, ranks + self._data.design.intercept

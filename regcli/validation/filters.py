@@ -17,11 +17,11 @@ _DEPENDENT = 1e-10
 def ranked_filter(estimator: Estimator) -> Iterator[Chosen]:
     """By score, passing over a feature that all but repeats a stronger one."""
     data, chosen = estimator.data, Chosen()
-    own, correlation = _own_columns(data), np.abs(data.summary.correlation)
+    own = _own_columns(data)
     yield chosen
     for name, score in filter_scores(estimator).items():
         earlier = [column for other in chosen for column in own[other]]
-        likeness = correlation[np.ix_(own[name], earlier)].max(axis=1, initial=0)
+        likeness = np.abs(data.summary.correlations(own[name], earlier)).max(axis=1, initial=0)
         is_redundant = len(likeness) > 0 and likeness.min() >= dependence.REDUNDANT
         if not is_redundant and score >= (estimator.spec.search.threshold or 0):
             yield (chosen := (*chosen, name))
@@ -55,7 +55,7 @@ def _own_columns(data: Dataset) -> dict[str, list[int]]:
 def _correlations(data: Dataset) -> Iterator[float]:
     """|r|; for a category or classes, the largest correlation of any mix of their levels."""
     summary, classes = data.summary, data.classes
-    with_target = summary.correlation[:-1, -1:]
+    with_target = (summary.products_with(-1) / summary.norms / summary.norms[-1])[:-1, None]
     if classes:
         mean = summary.mean[:-1]
 
@@ -64,7 +64,10 @@ def _correlations(data: Dataset) -> Iterator[float]:
             return members @ (rows.x - mean), members.sum(axis=1)
 
         sums, sizes = data.reduce(class_sums)
-        with_target = (sums / or_one(np.sqrt(sizes))[:, None] / or_one(np.sqrt(summary.squares[:-1]))).T
+        with_target = (sums / or_one(np.sqrt(sizes))[:, None] / summary.norms[:-1]).T
     for own in _own_columns(data).values():
-        inverse = np.linalg.pinv(summary.correlation[np.ix_(own, own)], _DEPENDENT)
+        if len(own) == 1:
+            yield math.hypot(*with_target[own[0]])
+            continue
+        inverse = np.linalg.pinv(summary.correlations(own, own), _DEPENDENT)
         yield math.sqrt(max(np.linalg.eigvalsh(with_target[own].T @ inverse @ with_target[own]).max(), 0))

@@ -10,7 +10,7 @@ from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError
 from regcli.data.dataset import Dataset
-from regcli.estimation.estimator import Estimator
+from regcli.estimation.estimator import Estimator, Path
 from regcli.estimation.solution import Solution
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.least_squares import TooFewRowsError, least_squares
@@ -19,7 +19,7 @@ from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.results.fit import Metrics
 from regcli.stats.metrics import AUC_ROWS, Errors, fold_areas, standard_error
-from regcli.validation.tuning import tune
+from regcli.validation.tuning import leaves_rows_out, tune
 
 _ROUNDED_RANGE = 1e-9
 """An error under this share of the target's range is rounding."""
@@ -58,17 +58,17 @@ def errors_on(data: Dataset, solution: Solution, spec: Spec, detail: bool = True
         errors = Errors.from_summary(data.summary, float(data.summary.sse(solution.values)[0]))
         if errors.mean_loss("squared") > _SWAMPED * errors.variance:
             return errors
-    return data.reduce(lambda rows: _errors(solution.predict(rows), rows, data, spec))
-
-
-def fold_count(data: Dataset) -> int:
-    return data.count if data.subset.split.single_rows else data.folds()[0]
+    batches = data.compact if solution.takes_sparse_rows else data
+    return batches.reduce(lambda rows: _errors(solution.predict(rows), rows, data, spec))
 
 
 def cross_validate(estimator: Estimator) -> list[Errors]:
     """For each fold; or pooled as one, when each fold is a single row."""
-    if has_closed_form(estimator):
+    if _is_projection(estimator):
         return [_leave_one_out(estimator)]
+    if path := _left_out_path(estimator):
+        data = estimator.data
+        return [data.reduce(lambda rows: _errors(path(rows)[0], rows, data, estimator.spec))]
     count, folds = estimator.data.folds()
     errors = []
     with progress.task(f"Validating {estimator.method.name}", count) as advance:
@@ -83,10 +83,19 @@ def cross_validate(estimator: Estimator) -> list[Errors]:
 
 
 def has_closed_form(estimator: Estimator) -> bool:
+    return _is_projection(estimator) or _left_out_path(estimator) is not None
+
+
+def _is_projection(estimator: Estimator) -> bool:
     data = estimator.data
     is_projection = estimator.method.has(Trait.PROJECTION) and not is_iterative(estimator.spec)
-    is_filled = data.design.impute and data.imputed
-    return data.subset.split.single_rows and is_projection and not is_filled and data.count > data.width + 1
+    return leaves_rows_out(data) and is_projection and data.count > data.width + 1
+
+
+def _left_out_path(estimator: Estimator) -> Path | None:
+    if not leaves_rows_out(estimator.data) or estimator.tunable(estimator.spec):
+        return None
+    return estimator.left_out_path([{"lambda_": estimator.parameters.lambda_}])
 
 
 def _leave_one_out(estimator: Estimator) -> Errors:

@@ -27,6 +27,8 @@ _LOSS_NAMES = {
 _LEVEL = 1e-4
 """A grid's edge whose loss is within this share of its neighbour's has nothing better beyond it."""
 _MOST_EXTENSIONS = 12
+_RUN = 4096
+"""So many rows are predicted at every point of a grid at once."""
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,18 @@ def tune(estimator: Estimator) -> Tuning:
         return Tuning(estimator)
     loss = LOSS_BEHIND[asked.metric or ("log_loss" if data.classes else "mse")]
     grid = estimator.grid()
-    sums, weights = _fold_losses(estimator, grid, loss)
+    tally = _fold_losses(estimator, grid, loss)
     for _ in range(_MOST_EXTENSIONS):
-        further = _past_the_edges(estimator, grid, sums.sum(axis=0))
+        further = _past_the_edges(estimator, grid, tally[0])
         if not further:
             break
-        grid, sums = grid + further, np.hstack([sums, _fold_losses(estimator, further, loss)[0]])
+        grid, tally = grid + further, np.hstack([tally, _fold_losses(estimator, further, loss)])
     order = sorted(range(len(grid)), key=lambda position: flexibility(grid[position].get))
-    grid, sums, used = [grid[position] for position in order], sums[:, order], len(sums)
-    losses = sums.sum(axis=0) / weights.sum()
-    errors = (sums / weights).std(axis=0, ddof=1) / np.sqrt(used) if used > 1 else 0 * losses
+    grid, (sums, weights, folds, means, squares) = [grid[position] for position in order], tally[:, order]
+    losses, used = sums / weights, int(folds[0])
+    errors = np.sqrt((squares - means**2 / used).clip(0) / (max(used - 1, 1) * used))
     best = grid[choose(losses.tolist(), errors.tolist(), asked.rule)]
-    count = data.folds()[0]
+    count = fold_count(data)
     how = data.subset.split.described(count)
     curve = TuningCurve(
         tuned=list(map(public_name, names)),
@@ -92,16 +94,44 @@ def _past_the_edges(estimator: Estimator, grid: list[Params], losses: Array) -> 
     return further
 
 
-def _fold_losses(estimator: Estimator, grid: list[Params], loss: str) -> tuple[Array, Array]:
-    """The weighted sums of held-out losses, as (folds, points), and of the weights, as (folds, 1)."""
-    count, folds = estimator.data.folds()
-    used, quantile, rows = estimator.tuning_folds(count), estimator.spec.validation.judged_quantile, []
+def fold_count(data: Dataset) -> int:
+    return data.count if data.subset.split.single_rows else data.folds()[0]
+
+
+def leaves_rows_out(data: Dataset) -> bool:
+    """Whether a fold differs from the whole by one row and nothing else, as a closed form needs."""
+    return data.subset.split.single_rows and not (data.design.impute and data.imputed)
+
+
+def _tally(sums: Array, weights: Array) -> Array:
+    """From the weighted sums of losses, as (points, folds), and each fold's weight.
+
+    For each point: the sum of losses, of weights, of folds, of the folds' mean losses, and of their squares.
+    """
+    means, ones = sums / weights, np.ones(len(sums))
+    squares = np.einsum("ij,ij->i", means, means)
+    return np.array([sums.sum(axis=1), weights.sum() * ones, len(weights) * ones, means.sum(axis=1), squares])
+
+
+def _fold_losses(estimator: Estimator, grid: list[Params], loss: str) -> Array:
+    """The `_tally` of the held-out losses."""
+    data, quantile, rows = estimator.data, estimator.spec.validation.judged_quantile, []
+    if leaves_rows_out(data) and (path := estimator.left_out_path(grid)):
+
+        def tally(batch: Batch) -> Array:
+            weights = batch.weigh(np.ones(len(batch)))
+            return _tally(row_losses(loss, path(batch), batch.y, False, quantile) * weights, weights)
+
+        return data.reduce(lambda batch: total(tally(batch[run]) for run in slices(len(batch), _RUN)))
+    count, folds = data.folds()
+    used = estimator.tuning_folds(count)
     with progress.task(f"Tuning {estimator.method.name}", used) as advance:
         for train, test in islice(folds, count - used, None):  # in time, the last are the most telling
             test = test.thinned(int(min(estimator.tuning_rows, test.count)))
+            test = test.compact if estimator.solution_type.takes_sparse_rows else test
             rows.append(_held_out_losses(estimator.on(train).path(grid), test, loss, quantile))
             advance(1)
-    return np.array(rows)[:, :-1], np.array(rows)[:, -1:]
+    return _tally(np.array(rows)[:, :-1].T, np.array(rows)[:, -1])
 
 
 def _held_out_losses(path: Path, test: Dataset, loss: str, quantile: float | None) -> Array:
@@ -117,4 +147,4 @@ def _held_out_losses(path: Path, test: Dataset, loss: str, quantile: float | Non
         weights = rows.weigh(np.ones(len(rows)))
         return np.append(row_losses(loss, path(rows), rows.y, classifies, quantile) @ weights, weights.sum())
 
-    return test.reduce(lambda batch: total(sums(batch[rows]) for rows in slices(len(batch), 4096)))
+    return test.reduce(lambda batch: total(sums(batch[rows]) for rows in slices(len(batch), _RUN)))

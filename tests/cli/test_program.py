@@ -115,3 +115,25 @@ def test_named_choices_match_in_any_case(cli):
     ]
     assert cli("fit", HOUSES, *typed).json == cli("fit", HOUSES, *map(str.lower, typed)).json
     assert regcli.fit(HOUSES, se="HC3").export("SQL").startswith(("SELECT", "WITH"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_a_long_library_call_and_leaves_no_file(tmp_path, number):
+    script = f"""
+import hashlib, signal
+from regcli.cli import interrupts
+from regcli.core.atomic import replacing
+signal.signal(signal.SIGINT, signal.default_int_handler)
+interrupts.watch()
+with replacing({str(tmp_path / "model.json")!r}):
+    print(flush=True)
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2_000_000_000)  # one call, of many minutes
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.2)
+            process.send_signal(number)
+            assert (process.wait(20), list(tmp_path.iterdir())) == (130, [])
+        finally:
+            process.kill()

@@ -108,3 +108,12 @@ def test_a_computed_target_of_zeros_and_ones_takes_a_classifier(table):
     assert model["coefficients"] == peer["coefficients"]
     with pytest.raises(regcli.UsageError, match="by arithmetic"):
         regcli.fit(table, formula="y ~ I(a > 0 and w > 1)")
+
+
+@pytest.mark.parametrize(
+    "right", ["(.)^3", ".*.", ".:.:.", "*".join(f"x{i}" for i in range(20)), "(x0 + x1)^999"]
+)
+def test_a_formula_of_too_many_terms_is_refused_before_it_is_expanded(right):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 400))).add_prefix("x")
+    with pytest.raises(regcli.UsageError, match="expands to too many terms"):
+        regcli.fit(table, formula=f"x399 ~ {right}")

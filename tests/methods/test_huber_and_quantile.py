@@ -1,7 +1,9 @@
 """The robust lines against statsmodels, and on rows that would mislead a careless start."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.optimize
 import statsmodels.api as sm
 from conftest import FEATURES, column, make_table, matrix, with_constant
 from numpy.testing import assert_allclose
@@ -64,3 +66,19 @@ def test_rows_of_tiny_weight_still_fix_their_own_level(table):
     model = regcli.fit(table, "y", features="g", method="quantile", quantile=0.31, weights="w")
     expected = table.groupby("g").y.transform(lambda y: np.quantile(y, 0.31, method="inverted_cdf"))
     assert_allclose(model.predict(table).prediction, expected)
+
+
+@pytest.mark.parametrize("quantile", [0.3, 0.5, 0.7])
+def test_a_quantile_of_mostly_tied_targets_needs_only_small_programs(monkeypatch, quantile):
+    random, rows = np.random.default_rng(3), 16_000
+    table = pd.DataFrame(random.normal(size=(rows, 2)), columns=["a", "b"])
+    table["y"] = np.where(random.random(rows) < 0.7, 0, np.exp(table.a + random.normal(size=rows)))
+    x, sizes, solve = np.c_[np.ones(rows), table.a, table.b], [], scipy.optimize.linprog
+    least = -solve(
+        -table.y, A_eq=x.T, b_eq=[0, 0, 0], bounds=(quantile - 1, quantile), method="highs-ipm"
+    ).fun
+    monkeypatch.setattr(scipy.optimize, "linprog", lambda c, **rest: sizes.append(len(c)) or solve(c, **rest))
+    model = regcli.fit(table, "y", method="quantile", quantile=quantile)
+    residuals = table.y - model.predict(table).prediction
+    assert residuals @ (quantile - (residuals < 0)) == pytest.approx(least, rel=1e-10)
+    assert max(sizes) < rows * 0.55

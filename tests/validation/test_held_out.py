@@ -5,7 +5,14 @@ import pandas as pd
 import pytest
 from conftest import FEATURES, make_table, matrix
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, QuantileRegressor, Ridge
+from sklearn.linear_model import (
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    QuantileRegressor,
+    Ridge,
+    RidgeCV,
+)
 from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score
 from sklearn.model_selection import (
     LeaveOneOut,
@@ -171,3 +178,24 @@ def test_no_classifier_beats_the_baseline_on_noise():
         )
     mean = sum(boards) / len(boards)
     assert mean.auc.between(0.42, 0.58).all() and mean.log_loss.idxmin() == "mean"
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_ridge_leaves_many_rows_out_in_closed_form(weighted):
+    table = make_table(1200).assign(w=np.linspace(0.5, 3, 1200) if weighted else 1.0)
+    options = {"features": "a,b", "method": "ridge", "split": "loo", "weights": "w"}
+    z = StandardScaler().fit(table[["a", "b"]], sample_weight=table.w).transform(table[["a", "b"]])
+
+    def held_out_errors(strength):
+        peer = RidgeCV([strength], store_cv_results=True).fit(z, table.y, sample_weight=table.w)
+        return peer.cv_results_[:, 0]  # each row's weighted squared error
+
+    best = regcli.cv(table, "y", lambda_=50, **options)["best"]
+    assert best["mse"] == pytest.approx(held_out_errors(50).sum() / table.w.sum(), rel=1e-9)
+    model = regcli.fit(table, "y", rule="1se", **options)
+    curve = {point["lambda"]: point["loss"] for point in model["tuning"]["curve"]}
+    for strength in list(curve)[::12]:
+        assert curve[strength] == pytest.approx(held_out_errors(strength).sum() / table.w.sum(), rel=1e-9)
+    lowest = min(curve, key=curve.get)
+    ceiling = curve[lowest] + (held_out_errors(lowest) / table.w).sem()
+    assert model["params"]["lambda"] == max(strength for strength in curve if curve[strength] <= ceiling)
