@@ -135,6 +135,10 @@ class Estimator(ABC):
         """Without any penalty, for comparing sets of terms; `largest` has them all. None if there is none."""
         return None
 
+    def score_tests(self, largest: "Estimator", own: Array) -> Array | None:
+        """For each column of `largest`, about what it would add to this model, whose columns are `own`."""
+        return None
+
     def scored(self, estimates: Estimates) -> Estimates:
         errors = self.training_errors(estimates.solution)
         return replace(estimates, metrics=errors.metrics() | estimates.metrics, confusion=errors.confusion)

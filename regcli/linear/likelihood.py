@@ -15,6 +15,7 @@ from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.options.groups import InferenceOptions
 from regcli.results.fit import ErrorKind, Metrics
+from regcli.solvers.objective import DevianceLoss
 from regcli.stats import inference
 from regcli.stats.families import linear_predictor
 
@@ -87,3 +88,16 @@ def dispersion_notices(data: Dataset, solution: Coefficients, deviance: Deviance
     else:
         return []
     return [Notice("overdispersed", message)]
+
+
+def score_statistics(data: Dataset, solution: Coefficients, own: Array) -> Array:
+    """Rao's statistic for adding each column of the data to a fit of the intercept and the `own` columns."""
+    fitted, outputs = np.append(True, own), solution.values.shape[1]
+    values = np.zeros((outputs, len(fitted)))
+    values[:, fitted] = solution.values.T
+    point = DevianceLoss(data.reduce, 1, solution.family, np.eye(len(fitted))).at(values.ravel(), 2)
+    held, information = np.tile(fitted, outputs), point.hessian
+    explained = information[:, held] @ np.linalg.lstsq(information[held][:, held], information[held])[0]
+    left = np.einsum("kili->ikl", (information - explained).reshape(*values.shape, *values.shape))
+    scores = point.gradient.reshape(values.shape).T
+    return np.asarray(np.einsum("ik,ikl,il->i", scores, np.linalg.pinv(left), scores)[1:])

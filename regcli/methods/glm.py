@@ -19,7 +19,13 @@ from regcli.linear.coordinates import Coordinates, penalty_grid, penalty_weights
 from regcli.linear.dependence import dependence_notices, undetermined_directions
 from regcli.linear.descent import descend, shortfall_notices, stopping_split
 from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squares
-from regcli.linear.likelihood import Deviance, deviance_of, dispersion_notices, with_model_errors
+from regcli.linear.likelihood import (
+    Deviance,
+    deviance_of,
+    dispersion_notices,
+    score_statistics,
+    with_model_errors,
+)
 from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
 from regcli.options.registry import Trait, is_iterative, penalty_of
@@ -352,6 +358,16 @@ class Generalised(Estimator):
         if largest._overdispersion > 1:
             return deviance.likelihood._replace(log_value=-deviance.value / (2 * largest._overdispersion))
         return deviance.likelihood
+
+    def score_tests(self, largest: Estimator, own: Array) -> Array | None:
+        if not self.method.has(Trait.DESCENDS) or not self.data.design.intercept:
+            return None
+        try:
+            solution = self.using(solver="auto", penalty=None, lambda_=None).solve()
+        except SeparationError:
+            return None
+        assert isinstance(solution, Coefficients)
+        return score_statistics(largest.data, solution, own)
 
     def explain(self) -> Estimates:
         data, spec = self.data, self.spec

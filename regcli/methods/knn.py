@@ -139,7 +139,7 @@ class Neighbours(LocalEstimator):
     def _query_seconds(self, size: int) -> float:
         data = self.data
         search = (
-            2e-7 * 1.6**data.width
+            2e-7 * 1.6**data.width * max(1, data.count / 10_000) ** (data.width / 16)
             if data.width <= _TREE_DIMENSIONS
             else data.count * (4e-9 + 3e-11 * data.width)
         )

@@ -14,6 +14,8 @@ from regcli.stats.summary import ROUNDING, typical_values
 
 REDUNDANT = 0.95
 """Columns related this strongly say nearly the same thing."""
+_MOST_EXACT_ROWS, _MOST_SIGNED_ROWS = 33, 4000
+"""Up to the first, scipy's test of Kendall's tau is exact. Past the second, sorting beats comparing rows."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,34 @@ def kendall(columns: Array) -> Dependence:
         result = kendalltau(a, b)
         return float(result.statistic), float(result.pvalue)
 
-    return _pairwise(columns, tau_b)
+    width, count = columns.shape
+    is_short = _MOST_EXACT_ROWS < count <= _MOST_SIGNED_ROWS and count**2 < 2e5 * (width - 2)
+    if not is_short or np.isnan(columns).any():
+        return _pairwise(columns, tau_b)
+    found = _kendall_by_signs(columns)
+    for i, j in np.argwhere(np.abs(found.values) > 1 - 5 / (count * (count - 1))):  # these have exact tests
+        found.values[i, j], found.p_values[i, j] = tau_b(columns[i], columns[j])
+    return found
+
+
+def _kendall_by_signs(columns: Array) -> Dependence:
+    """Concordant less discordant pairs are products of the differences' signs, for all columns at once."""
+    ranks, n = np.array([_ranks(column) for column in columns], dtype=np.float32), columns.shape[1]
+    excess = np.zeros((len(columns),) * 2)
+    for lag in progress.track(range(1, n), "Comparing rows"):
+        signs = np.sign(ranks[:, lag:] - ranks[:, :-lag])
+        excess += signs @ signs.T
+    ties = [np.unique(column, return_counts=True)[1] for column in ranks]
+    pairs, triples = (
+        np.array([(t * (t - 1) * (t - 2) ** power).sum() for t in ties]) * 1.0 for power in (0, 1)
+    )
+    # The variance under independence, given the ties.
+    untied_pairs, untied_triples = n * (n - 1) - pairs, n * (n - 1) * (n - 2) - triples
+    variance = np.outer(untied_pairs, untied_pairs) / (2 * n * (n - 1))
+    variance += np.outer(untied_triples, untied_triples) / (9 * n * (n - 1) * (n - 2))
+    values = 2 * excess / np.sqrt(np.outer(untied_pairs, untied_pairs))
+    p_values = two_sided_p((excess / np.sqrt(variance)).ravel(), np.inf).reshape(values.shape)
+    return Dependence(values, p_values, np.full(values.shape, n))
 
 
 def binned(column: Array, category: bool) -> Array:

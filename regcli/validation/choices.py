@@ -21,6 +21,7 @@ from regcli.validation.tuning import tune
 Chosen = tuple[str, ...]
 
 _SAME_SCORE = 1e-8
+_REFITTED = 4
 
 
 def toggled(chosen: Chosen, name: str) -> Chosen:
@@ -133,9 +134,21 @@ class Scorer:
         if self.by_squares and single:
             columns = np.array([self._only_column[names[position]] for position in single])
             scores[single] = self.of_squares(*self._sweep.toggles(columns))
+        else:
+            scores[self._unpromising(current, names, single)] = np.inf
         for position in progress.track(np.flatnonzero(np.isnan(scores)).tolist(), "Trying features"):
             scores[position] = self.score(toggled(current, names[position]))
         return scores
+
+    def _unpromising(self, current: Chosen, names: Sequence[str], single: list[int]) -> list[int]:
+        """The additions that are not worth a refit. An information criterion tries them all, as R does."""
+        single = [position for position in single if names[position] not in current]
+        if self._largest.spec.search.criterion != "cv" or len(single) <= 2 * _REFITTED:
+            return []
+        tests = self.choices.estimator(current).score_tests(self._largest, self.choices.columns(current))
+        if tests is None:
+            return []
+        return sorted(single, key=lambda position: -tests[self._only_column[names[position]]])[_REFITTED:]
 
     def unchanged(self, current: Chosen, scores: Array) -> Array:
         """Which toggles change nothing, because the other columns make up for that one."""

@@ -58,3 +58,12 @@ def test_mutual_information():
     assert found["sign"] == pytest.approx(np.log(2), abs=0.04)
     assert found["idle"] < 0.002 and found["bent"] > 1.5
     assert regcli.corr(frame[::-1], method="mi")["matrix"] == regcli.corr(frame, method="mi")["matrix"]
+
+
+def test_kendall_on_many_short_columns_with_ties():
+    x = np.random.default_rng(0).normal(size=(60, 8)).cumsum(axis=1)
+    x[:, :3], x[:, 7] = x[:, :3].round(), x[:, 6] ** 3
+    result = regcli.corr(pd.DataFrame(x).add_prefix("x"), method="kendall")
+    expected = np.array([[stats.kendalltau(a, b) for a in x.T] for b in x.T])
+    assert_allclose(result["matrix"], expected[..., 0], rtol=1e-12)
+    assert_allclose(result["p_values"], expected[..., 1], rtol=1e-9)

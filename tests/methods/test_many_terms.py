@@ -18,7 +18,7 @@ from sklearn.linear_model import (
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from statsmodels.api import families
+from statsmodels.api import MNLogit, families
 
 import regcli
 from regcli.core import limits
@@ -155,3 +155,15 @@ def test_many_levels_with_a_ridge(levels, target, method, peer):
     assert_allclose(
         column(model, "estimate"), [*(peer.intercept_ - [slopes @ scaler.mean_]), *slopes], atol=1e-7
     )
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_screened_search_of_a_classifier_adds_what_refitting_would(classes):
+    x, y = wide_table(rows=300, columns=110)
+    x = x.iloc[:, [7, 100, 33, *range(40, 50)]].assign(twin=x.x7 + np.random.default_rng(0).normal(size=300))
+    labels = pd.qcut(y + np.random.default_rng(1).logistic(size=300), classes, labels=False)
+    chosen = []
+    for _ in range(4):
+        fits = {c: MNLogit(labels, x[[*chosen, c]].assign(one=1)).fit(disp=0) for c in x if c not in chosen}
+        chosen.append(max(fits, key=lambda c: fits[c].llf))
+    assert regcli.select(x.assign(y="c" + labels.astype(str)), "y", top=4, k=2)["selected"] == chosen
