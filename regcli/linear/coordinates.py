@@ -20,7 +20,8 @@ _NOISE_IN_A_FACTOR, _NOISE_IN_CROSS_PRODUCTS = 1e-11, 1e-7
 class Coordinates:
     """New terms z = (x·mixing − shift) / scale, where x is a row of the design's matrix."""
 
-    def __init__(self, design: Design, summary: Summary, standardize: bool) -> None:
+    def __init__(self, design: Design, summary: Summary, standardize: bool, centre: bool = False) -> None:
+        """Standardised terms are always centred, if there is an intercept. Raw ones are with `centre`."""
         self._mixing: Array | None = None
         self.intercept = design.intercept
         if design.degree > 1:
@@ -39,6 +40,8 @@ class Coordinates:
             shift = summary.mean[:-1] if design.intercept else 0 * deviation
             # An infinite scale silences a term that is constant but for rounding.
             scale = np.where((deviation > noise) | (not design.intercept), or_one(deviation), np.inf)
+        elif centre and design.intercept:
+            shift = summary.mean[:-1]
         self._shift, self._scale = shift, scale
         self.summary = summary.rescaled(np.r_[shift, 0], np.r_[scale, 1])
 

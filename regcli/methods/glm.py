@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch, with_ones
+from regcli.compute.arrays import Array, Batch, or_one, with_ones
 from regcli.core import limits
 from regcli.core.errors import DataError
 from regcli.data.dataset import Dataset
@@ -150,7 +150,8 @@ class Generalised(Estimator):
     def _coordinates(self) -> Coordinates:
         """Without a penalty or visible steps the choice changes nothing, so the better conditioned serves."""
         raw = self.parameters.no_standardize and (self.shrinks or is_iterative(self.spec))
-        return Coordinates(self.data.design, self.data.summary, not raw)
+        centre = not is_iterative(self.spec) and not self.parameters.penalize_intercept
+        return Coordinates(self.data.design, self.data.summary, not raw, centre)
 
     @cached_property
     def _kept(self) -> Array:
@@ -206,15 +207,23 @@ class Generalised(Estimator):
 
     def _objective(self, family: Family, strength: float) -> Objective:
         l1, l2 = penalty_weights(self.spec, strength, self.data.summary)
-        # A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
-        trace = _TRACE_OF_RIDGE if self.shrinks else 0.0
         if self._is_held:
             loss: Loss = HeldLoss(self._held_rows, family)
         else:
             loss = self._loss(
                 family, self._reduce, self.data.observations, FirthLoss if self.is_firth else DevianceLoss
             )
-        return Objective(loss, l1 * self._is_penalised, np.where(self._is_penalised, l2, trace))
+        return Objective(loss, l1 * self._is_penalised, np.where(self._is_penalised, l2, self._trace))
+
+    @cached_property
+    def _trace(self) -> float:
+        """A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
+
+        Terms far from zero make the intercept large, so then it is fainter still.
+        """
+        terms = self._coordinates.summary
+        distances = terms.mean[:-1] / or_one(terms.deviation[:-1])
+        return float(_TRACE_OF_RIDGE / (1 + distances @ distances)) if self.shrinks else 0.0
 
     @cached_property
     def _null_start(self) -> Array:

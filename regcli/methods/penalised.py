@@ -87,9 +87,7 @@ class Penalised(SquaredError):
         asked, automatic = self.spec.solving.solver, ["cd"] if l1 else ["normal", "qr"]
         if data.is_wide and not l1 and asked not in ("qr", "normal"):
             coordinates, ridge = self._coordinates(data.summary), np.array([l2 * data.observations])
-            slopes = direct.ridge_path(
-                self._problem(coordinates), ridge, exactly=condition < COMPARED_CONDITION
-            )
+            slopes = direct.ridge_path(self._problem(coordinates), ridge, condition)
             return coordinates, self._completed(coordinates, slopes), "svd"
         for solver in [asked] if asked in ("qr", "normal", "svd") else automatic:
             coordinates = self._coordinates(

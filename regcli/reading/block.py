@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,12 @@ import numpy as np
 from regcli.compute.arrays import Array, slices
 from regcli.compute.parallel import Mergeable
 from regcli.core.errors import DataError, row_error
+
+
+@lru_cache(maxsize=8)
+def _numbering(order: tuple[str, ...]) -> dict[str, int]:
+    """Every block asks for the same one."""
+    return {name: index for index, name in enumerate(order)}
 
 
 class Levels:
@@ -22,7 +29,7 @@ class Levels:
         """Each label's position in `order`, or -1; and a last -1, for gaps."""
         last = self._last
         if last is None or last[0] is not order:
-            position = {name: index for index, name in enumerate(order)}
+            position = _numbering(tuple(order))
             self._last = last = order, np.array([*(position.get(name, -1) for name in self.names), -1])
         return last[1]
 

@@ -98,7 +98,11 @@ def _doubt(block: Block, row: Any, column: Column, problem: str) -> DoubtError:
 def _labels(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block) -> tuple[Array, Levels]:
     codes, cells = _distinct(series)
     numbering, renumbered = dict[str, int](), np.full(len(cells) + 1, np.nan)
+    keeps_digits = column.kind != "boolean" and marks.given is None
     for position, cell in enumerate(cells):
+        if keeps_digits and cell.isdigit() and cell.isascii() and cell[0] != "0":  # identifiers can be many
+            renumbered[position] = numbering.setdefault(cell, len(numbering))
+            continue
         lowered = cell.lower() if column.narrows and marks.given is None else cell
         if marks.is_missing(lowered, numeric=column.kind != "label"):
             if column.kind == "label" and cell.strip() and marks.given is None:

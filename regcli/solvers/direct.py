@@ -126,14 +126,15 @@ def by_svd(summary: Summary, ridge: float = 0.0, noise: Array | None = None) -> 
     return Factorised(coefficients, np.ones(len(units), dtype=bool), inverse, condition)
 
 
-def ridge_path(summary: Summary, ridges: Array, exactly: bool = False) -> Array:
-    """A column of coefficients for each ridge, from one decomposition. Tuning need not have it `exactly`."""
-    if summary.is_wide and not exactly:  # the rows' products with each other are the small problem
+def ridge_path(summary: Summary, ridges: Array, condition: float = np.inf) -> Array:
+    """A column of coefficients for each ridge, from one decomposition."""
+    if summary.is_wide:  # the rows' products with each other serve, up to that `condition`
         root = summary.matrix[:, :-1]
         values, vectors = np.linalg.eigh(root @ root.T)
-        values[values < _ROUNDED_EIGENVALUE * len(values) * values[-1]] = np.inf
-        duals = (summary.matrix[:, -1] @ vectors)[:, None] / (values[:, None] + ridges)
-        return np.asarray(root.T @ (vectors @ duals))
+        if values[-1] / condition <= ridges.min():
+            values[values <= _ROUNDED_EIGENVALUE * len(values) * values[-1]] = np.inf
+            duals = (summary.matrix[:, -1] @ vectors)[:, None] / (values[:, None] + ridges)
+            return np.asarray(root.T @ (vectors @ duals))
     if summary.factored:
         left, singular, right = np.linalg.svd(summary.matrix[:, :-1], full_matrices=False)
         values, vectors, projected = singular**2, right.T, singular * (summary.matrix[:, -1] @ left)

@@ -167,3 +167,13 @@ def test_firth_adds_half_to_each_cell_of_a_table():
     cells = pd.DataFrame({"x": [0, 0, 1], "y": [0, 1, 1], "n": [7, 3, 12]})
     found = column(regcli.fit(cells, "y", frequency="n"), "estimate")
     assert_allclose(found, [np.log(3.5 / 7.5), np.log(12.5 / 0.5) - np.log(3.5 / 7.5)])
+
+
+@pytest.mark.parametrize(("solver", "far"), [("auto", 1e9), ("newton", 1e4)])
+def test_raw_terms_far_from_zero_do_not_draw_a_penalty_onto_the_intercept(table, solver, far):
+    options = {"features": "a,b", "penalty": "ridge", "lambda_": 2, "no_standardize": True, "solver": solver}
+    model = regcli.fit(table.assign(a=table.a + far), "event", **options)
+    peer = LogisticRegression(C=1 / 2, solver="newton-cholesky", tol=1e-12).fit(
+        table[["a", "b"]], table.event
+    )
+    assert_allclose(column(model, "estimate")[1:], peer.coef_[0], rtol=1e-5)
