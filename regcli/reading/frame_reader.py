@@ -1,6 +1,7 @@
 """Inputs whose columns already have types."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,11 +31,11 @@ class FrameReader(Reader):
         self,
         name: str,
         head: pd.DataFrame,
-        frames: Callable[[int], Iterator[pd.DataFrame]],
+        frames: Callable[[int, Sequence[int]], Iterator[pd.DataFrame]],
         rows: int,
         options: ReadingOptions,
     ) -> None:
-        """`frames` yields all the rows, so many at a time."""
+        """`frames` yields all the rows, so many at a time, of the columns at some positions."""
         if options.ignore_lines:
             raise UsageError(f"--ignore-lines applies to text and workbooks, not to {name}. Use --where.")
         self.name, self._frames, self.size, self.whole = name, frames, rows, rows <= SAMPLE_ROWS
@@ -68,16 +69,23 @@ class FrameReader(Reader):
             return labelled if labelled.kind == "label" else column
         return column
 
-    def chunks(self, again: bool) -> Iterator[tuple[tuple[pd.DataFrame, int], int]]:
-        start = 0
-        for frame in self._frames(max(4096, _CHUNK_CELLS // max(len(self.header), 4))):
+    def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[tuple[pd.DataFrame, int], int]]:
+        start, positions = 0, self._read_positions(wanted)
+        for frame in self._frames(max(4096, _CHUNK_CELLS // max(len(positions), 4)), positions):
             yield (frame, start), len(frame)
             start += len(frame)
 
+    def _read_positions(self, wanted: Wanted) -> Sequence[int]:
+        """A run that keeps empty rows may echo any of their cells."""
+        positions = sorted({*wanted.columns, *wanted.tested})
+        return positions if positions and not wanted.keep_empty else range(len(self.header))
+
     def parse(self, chunk: tuple[pd.DataFrame, int], wanted: Wanted) -> Parsed:
         frame, start = chunk
+        places = {position: place for place, position in enumerate(self._read_positions(wanted))}
+        columns, tested = ({places[i]: c for i, c in own.items()} for own in (wanted.columns, wanted.tested))
         # Lines count as they would in the same table saved as CSV, where the header is line 1.
-        block, kept = wanted.block(
+        block, kept = replace(wanted, columns=columns, tested=tested).block(
             frame, self.conventions.marks, self.name, start + 2 + np.arange(len(frame))
         )
 
@@ -91,7 +99,8 @@ class FrameReader(Reader):
 def frame_reader(frame: pd.DataFrame, options: ReadingOptions, name: str = "the DataFrame") -> FrameReader:
     frame = frame.copy(deep=False)  # copy-on-write then shields the rows from the caller's later edits
 
-    def frames(size: int) -> Iterator[pd.DataFrame]:
-        return (frame.iloc[rows] for rows in slices(max(len(frame), 1), size))
+    def frames(size: int, positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        columns = slice(None) if len(positions) == frame.shape[1] else list(positions)
+        return (frame.iloc[rows].iloc[:, columns] for rows in slices(max(len(frame), 1), size))
 
     return FrameReader(name, frame.iloc[:SAMPLE_ROWS], frames, len(frame), options)

@@ -1,7 +1,7 @@
 """A Parquet file, or a folder of them that may be partitioned, with its columns' types."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,20 +58,22 @@ def parquet_reader(path: str, options: ReadingOptions) -> FrameReader:
         return column.to_pandas(date_as_object=False, types_mapper=exact.get)
 
     def frame(batch: Any) -> pd.DataFrame:
-        return pd.DataFrame({name: series(name, batch[name]) for name in names}, copy=False)
+        return pd.DataFrame({name: series(name, batch[name]) for name in batch.schema.names}, copy=False)
 
-    def frames(size: int) -> Iterator[pd.DataFrame]:
+    def frames(size: int, positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        wanted = [names[position] for position in positions]
         with _explained(path):
             for fragment, stamp in zip(dataset.get_fragments(), stamps, strict=True):
                 stamp.check()
-                for batch in fragment.to_batches(dataset.schema, names, batch_size=size, batch_readahead=0):
+                for batch in fragment.to_batches(dataset.schema, wanted, batch_size=size, batch_readahead=0):
                     stamp.check()
                     yield frame(batch)
 
     with _explained(path):
-        reader = FrameReader(
-            path, frame(dataset.head(SAMPLE_ROWS, names)), frames, dataset.count_rows(), options
+        head = dataset.head(
+            SAMPLE_ROWS, names, batch_size=SAMPLE_ROWS, batch_readahead=0, fragment_readahead=0
         )
+        reader = FrameReader(path, frame(head), frames, dataset.count_rows(), options)
     reader.shareable, reader.indexes = True, frozenset(indexes)
     reader.notes = [f"left out the nested {listed(map(quoted, nested))}"] if nested else []
     return reader

@@ -53,7 +53,7 @@ class Reader(ABC):
         return {}
 
     @abstractmethod
-    def chunks(self, again: bool) -> Iterator[tuple[Any, int]]:
+    def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Any, int]]:
         """Unparsed runs of rows, each with its share of `size`."""
 
     @abstractmethod

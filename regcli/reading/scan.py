@@ -41,7 +41,11 @@ class Scan:
                 raise TotalsError
             return function(reader.parse(chunk, wanted)), amount
 
-        jobs = ((reader, wanted, *chunk) for reader, wanted in self.parts for chunk in reader.chunks(again))
+        jobs = (
+            (reader, wanted, *chunk)
+            for reader, wanted in self.parts
+            for chunk in reader.chunks(again, wanted)
+        )
         with progress.task("Reading", None if None in sizes else sum(filter(None, sizes))) as advance:
             for result, amount in ordered_map(work, jobs):
                 advance(amount)
@@ -69,7 +73,7 @@ def _proven_totals(reader: TextReader, wanted: Wanted) -> set[int]:
 
     candidates, unwanted, above, rows = [], set[int](), np.zeros((2, len(numbers))), 0
     wanted_rows = 0
-    for block, labels, kept in ordered_map(look, reader.chunks(again=True)):
+    for block, labels, kept in ordered_map(look, reader.chunks(again=True, wanted=wanted)):
         wanted_rows += len(kept)
         values = block.columns([column.name for column in numbers.values()])
         running = np.concatenate([above[:, :, None], totals.sums_and_counts(values)], axis=2).cumsum(axis=2)

@@ -135,7 +135,7 @@ class TextReader(Reader):
                 found[chunk.first_line + row] = label
         return found
 
-    def chunks(self, again: bool) -> Iterator[tuple[Chunk, int]]:
+    def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Chunk, int]]:
         layout, step = self.layout, chunks.step_for(self.size, self.layout.width)
         skipped = {"line above the table": len(layout.preamble) - (layout.header is not None)}
         with self.source.open(again) as read:

@@ -357,3 +357,16 @@ def test_parquet_text_keeps_its_spelling(tmp_path, partitions):
     frame = pd.DataFrame({"c": ["042", "42", "7"] * 4, "y": np.arange(12.0)})
     frame.to_parquet(tmp_path / "d.parquet", partition_cols=partitions)
     assert list(regcli.fit(tmp_path / "d.parquet", "y").coefficients.term[1:]) == ["c[042]", "c[42]"]
+
+
+def test_parquet_is_read_only_in_the_columns_that_are_used(tmp_path):
+    parquet, table, path = pytest.importorskip("pyarrow.parquet"), make_table(24_000), tmp_path / "t.parquet"
+    table[["g", "b", "a", "site", "y"]].to_parquet(path, row_group_size=6000, use_dictionary=False)
+    unused, content = parquet.read_metadata(path).row_group(3).column(1), bytearray(path.read_bytes())
+    content[unused.data_page_offset : unused.data_page_offset + 50] = b"\xff" * 50
+    path.write_bytes(content)
+    options = {"features": "a,g", "where": "site > 2"}
+    expected = regcli.fit(table, "y", **options).coefficients.estimate
+    assert regcli.fit(path, "y", **options).coefficients.estimate.tolist() == pytest.approx(expected.tolist())
+    with pytest.raises(regcli.DataError, match="damaged"):
+        regcli.fit(path, "y")
