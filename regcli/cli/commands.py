@@ -117,7 +117,9 @@ def show(model: str, options: Options, output: Output) -> None:
         raise UsageError("--as and --format cannot be used together. Drop one.")
     loaded = regcli.load(model)
     if form:
-        streams.write_stream([loaded.export(form).encode()])
+        exported = loaded.export(form)
+        streams.stop_progress()
+        streams.write_data(exported.encode())
     else:
         output.deliver(loaded.report)
 

@@ -53,7 +53,8 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int], rows: int) 
             advice = f"{'Lower --degree, or choose' if degree > 1 else 'Choose'} fewer columns with -x."
             if not roles.may_be_wide and degree == 1 and roles.formula_terms is None:
                 advice += (
-                    f" On up to {limits.TERMS:,} rows, a ridge or lasso penalty takes {limits.WIDE_TERMS:,}."
+                    f" On up to {limits.TERMS:,} rows, a ridge or lasso penalty takes {limits.WIDE_TERMS:,}, "
+                    "without --solver or --diagnose."
                 )
         raise TooManyTermsError(f"The model would have {count:,} terms, and the limit is {most:,}. {advice}")
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
+from regcli.core import limits
 from regcli.estimation.estimator import Estimates, Path
 from regcli.estimation.solution import Solution
 from regcli.linear.coefficients import CoefficientPath, Coefficients
@@ -85,7 +86,8 @@ class Penalised(SquaredError):
         data, strength = self.data, self.parameters.lambda_ or 0.0
         l1, l2 = penalty_weights(self.spec, strength, data.summary)
         asked, automatic = self.spec.solving.solver, ["cd"] if l1 else ["normal", "qr"]
-        if data.is_wide and not l1 and asked not in ("qr", "normal"):
+        is_dual = data.is_wide and not l1 and (l2 > 0 or data.width > limits.TERMS)
+        if is_dual and asked not in ("qr", "normal"):
             coordinates, ridge = self._coordinates(data.summary), np.array([l2 * data.observations])
             slopes = direct.ridge_path(self._problem(coordinates), ridge, condition)
             return coordinates, self._completed(coordinates, slopes), "svd"

@@ -24,6 +24,7 @@ from regcli.reading.margins import Margins
 from regcli.reading.reader import Parsed
 
 _COMMENT = re.compile(rb"#(?<![^\r\n]#)[ #\r\n]")
+_NUMBERS_PER_CONVERTER = 300
 _NEAR_THE_TOP = 10
 
 
@@ -172,13 +173,16 @@ class ChunkParser:
             dtypes.pop(position, None)
             if not native or (doubtful and not column.settled):
                 as_text[position] = "category" if column.is_label and column.plain else object
-        dtypes |= as_text
-        numbers, gaps = (
-            [i for i in range(self.layout.width) if i not in dtypes],
-            list(self.layout.marks.in_numbers),
-        )
+        numbers = [i for i in range(self.layout.width) if i not in dtypes and i not in as_text]
         # A first row of full width stops pandas from taking an overlong row's first cell as an index.
-        guard = dialect.sep.join('""' if i in dtypes else "0e0" for i in range(self.layout.width))
+        cells = dict.fromkeys(range(self.layout.width), '""') | dict.fromkeys(numbers, "0e0")
+        guard, gaps = dialect.sep.join(cells.values()), list(self.layout.marks.in_numbers)
+        # Text must keep its marks of gaps. Marks for each column are slow to set up; a converter skips them.
+        converted = (
+            dict.fromkeys(as_text, str) if len(numbers) > _NUMBERS_PER_CONVERTER * len(as_text) else {}
+        )
+        if not converted:
+            dtypes |= as_text
         frame: pd.DataFrame = pd.read_csv(
             _Prefixed(guard.encode() + b"\n", data),
             sep=r"\s+" if dialect.aligned else dialect.sep,
@@ -189,7 +193,8 @@ class ChunkParser:
             low_memory=False,
             skip_blank_lines=False,
             keep_default_na=False,
-            na_values=dict.fromkeys(numbers, gaps) if dtypes else gaps,  # type: ignore[arg-type]
+            converters=converted,
+            na_values=dict.fromkeys(numbers, gaps) if as_text and not converted else gaps,  # type: ignore[arg-type]
         )
         return frame.iloc[1:]
 

@@ -370,3 +370,14 @@ def test_parquet_is_read_only_in_the_columns_that_are_used(tmp_path):
     assert regcli.fit(path, "y", **options).coefficients.estimate.tolist() == pytest.approx(expected.tolist())
     with pytest.raises(regcli.DataError, match="damaged"):
         regcli.fit(path, "y")
+
+
+def test_a_wide_file_keeps_its_labels_and_gaps(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 700)).round(3)).add_prefix("x")
+    table = table.assign(code=["007", "7", "1e3", "NA"] * 10, unused="NA", y=table.x0 * 2)
+    table.loc[3, "x5"] = np.nan
+    table.to_csv(tmp_path / "t.csv", index=False, na_rep="?")
+    options = {"method": "ridge", "lambda_": 1, "categorical": "code", "exclude": "unused", "na": "?"}
+    model, expected = (regcli.fit(data, "y", **options) for data in (tmp_path / "t.csv", table))
+    assert (model["n"], model.coefficients.term.tolist()[-3:]) == (39, ["code[1e3]", "code[7]", "code[NA]"])
+    assert model.coefficients.estimate.tolist() == pytest.approx(expected.coefficients.estimate.tolist())
