@@ -81,4 +81,4 @@ def test_a_quantile_of_mostly_tied_targets_needs_only_small_programs(monkeypatch
     model = regcli.fit(table, "y", method="quantile", quantile=quantile)
     residuals = table.y - model.predict(table).prediction
     assert residuals @ (quantile - (residuals < 0)) == pytest.approx(least, rel=1e-10)
-    assert max(sizes) < rows * 0.55
+    assert max(sizes) < rows / 4
