@@ -135,3 +135,26 @@ def assert_exports_agree(model, new, **reading):
     if model["classes"]:
         shares = pd.DataFrame([module["probabilities"](row) or {} for row in new.to_dict("records")])
         np.testing.assert_allclose(shares, expected.iloc[:, 1:], 1e-9, 1e-14)
+
+
+@pytest.fixture
+def folded(table):
+    return table.assign(fold=np.arange(len(table)) % 5)
+
+
+def pooled_mse(estimator, x, y, splitter):
+    x, y = np.asarray(x), np.asarray(y)
+    errors = [
+        y[test] - estimator.fit(x[train], y[train]).predict(x[test]) for train, test in splitter.split(x)
+    ]
+    return np.mean(np.concatenate(errors) ** 2)
+
+
+@pytest.fixture
+def frame():
+    """Columns of every kind, with gaps."""
+    table = make_table(200)[["a", "g", "site", "y"]].assign(
+        day=pd.date_range("2024-01-01", periods=200).astype(str)
+    )
+    table.loc[:9, "a"], table.loc[5:14, "g"] = np.nan, None
+    return table.assign(flag=table.site > 3, **{"odd name": table.site * 2})

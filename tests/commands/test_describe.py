@@ -1,20 +1,9 @@
 """describe against pandas' figures."""
 
-import numpy as np
 import pandas as pd
 import pytest
-from conftest import make_table
 
 import regcli
-
-
-@pytest.fixture
-def frame():
-    table = make_table(200)[["a", "g", "site", "y"]].assign(
-        day=pd.date_range("2024-01-01", periods=200).astype(str)
-    )
-    table.loc[:9, "a"], table.loc[5:14, "g"] = np.nan, None
-    return table.assign(flag=table.site > 3, **{"odd name": table.site * 2})
 
 
 def test_describe_has_pandas_figures(cli, frame, small_blocks):

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pandas as pd
-import pytest
-from conftest import SAMPLES
+from conftest import SAMPLES, pooled_mse
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import (
@@ -13,19 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import regcli
-
-
-@pytest.fixture
-def folded(table):
-    return table.assign(fold=np.arange(len(table)) % 5)
-
-
-def pooled_mse(estimator, x, y, splitter):
-    x, y = np.asarray(x), np.asarray(y)
-    errors = [
-        y[test] - estimator.fit(x[train], y[train]).predict(x[test]) for train, test in splitter.split(x)
-    ]
-    return np.mean(np.concatenate(errors) ** 2)
 
 
 def test_the_textbook_sweep():

@@ -3,21 +3,9 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
-from conftest import make_table
 
 import regcli
-
-
-@pytest.fixture
-def frame():
-    table = make_table(200)[["a", "g", "site", "y"]].assign(
-        day=pd.date_range("2024-01-01", periods=200).astype(str)
-    )
-    table.loc[:9, "a"], table.loc[5:14, "g"] = np.nan, None
-    return table.assign(flag=table.site > 3, **{"odd name": table.site * 2})
-
 
 CONDITIONS = {
     'site == 3 or g != "p"': lambda d: (d.site == 3) | (d.g.notna() & (d.g != "p")),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import FEATURES, make_table, matrix
+from conftest import FEATURES, make_table, matrix, pooled_mse
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import (
     Lasso,
@@ -24,19 +24,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import regcli
-
-
-@pytest.fixture
-def folded(table):
-    return table.assign(fold=np.arange(len(table)) % 5)
-
-
-def pooled_mse(estimator, x, y, splitter):
-    x, y = np.asarray(x), np.asarray(y)
-    errors = [
-        y[test] - estimator.fit(x[train], y[train]).predict(x[test]) for train, test in splitter.split(x)
-    ]
-    return np.mean(np.concatenate(errors) ** 2)
 
 
 @pytest.mark.parametrize("cheap", [4_000_000, 0])

@@ -15,11 +15,6 @@ from sklearn.preprocessing import StandardScaler
 import regcli
 
 
-@pytest.fixture
-def folded(table):
-    return table.assign(fold=np.arange(len(table)) % 5)
-
-
 def test_tuning_is_nested_in_the_remaining_folds(folded):
     options = {"features": FEATURES, "method": "ridge", "fold_column": "fold"}
     grid = [
