@@ -78,9 +78,10 @@ class Generalised(Estimator):
     def __init__(self, data: Dataset, spec: Spec) -> None:
         super().__init__(data, spec)
         self.shrinks, self.is_firth = penalty_of(spec) is not None, spec.parameters.penalty == "firth"
-        if self.outputs * (data.width + 1) > (limits.WIDE_TERMS if self._is_held else limits.TERMS) + 1:
+        most = limits.WIDE_TERMS if self._is_held else limits.TERMS
+        if self._size > most + 1:
             raise DataError(
-                f"{data.classes} classes of {data.width:,} terms pass the limit of {limits.TERMS:,} "
+                f"{data.classes} classes of {data.width:,} terms pass the limit of {most:,} "
                 "coefficients. Use fewer columns."
             )
 
@@ -100,26 +101,31 @@ class Generalised(Estimator):
         """The free values in a row's target."""
         return self.outputs
 
+    @property
+    def _size(self) -> int:
+        """The number of coefficients."""
+        return self.outputs * (self.data.width + 1)
+
     def seconds(self) -> float:
-        size = self.outputs * (self.data.width + 1)
+        size = self._size
         if self._is_held:
-            return (1e-4 + 1e-9 * self.outputs * self.data.compact.cells) * (
-                1500 if self.tunable(self.spec) else 100
-            )
+            product = 1e-4 + 1e-9 * self.outputs * self.data.compact.cells
+            return product * (1500 if self.tunable(self.spec) else 100)
         step = self.data.count * (6e-8 * self.outputs + 1e-9 * size + 2e-11 * size**2) + 3e-11 * size**3
         return step * (300 if self.tunable(self.spec) else 7)
 
     @cached_property
     def _is_held(self) -> bool:
         """Whether the rows are held in memory, so that a large Hessian need not be formed."""
-        data, is_large = self.data, self.outputs * (self.data.width + 1) > _MOST_FORMED
+        data = self.data
         is_plain = data.design.degree <= 1 and self.method.has(Trait.DESCENDS) and not is_iterative(self.spec)
-        return (
-            self.shrinks
-            and is_large
-            and is_plain
-            and (data.is_wide or data.compact.cells <= _MOST_HELD_CELLS)
-        )
+        if not (self.shrinks and is_plain and self._size > _MOST_FORMED):
+            return False
+        return data.is_wide or data.compact.cells <= _MOST_HELD_CELLS
+
+    @property
+    def _batches(self) -> Dataset:
+        return self.data.compact if self._is_sparse else self.data
 
     @cached_property
     def _is_sparse(self) -> bool:
@@ -129,7 +135,7 @@ class Generalised(Estimator):
 
     @cached_property
     def _held_rows(self) -> HeldRows:
-        rows, basis = (self.data.compact if self._is_sparse else self.data).arrays(), self._basis
+        rows, basis = self._batches.arrays(), self._basis
         if not self._is_sparse:
             return HeldRows(replace(rows, x=np.ascontiguousarray(with_ones(rows.x) @ basis)))
         from scipy.sparse import hstack
@@ -188,10 +194,6 @@ class Generalised(Estimator):
     def _values(self, w: Array) -> Array:
         return self._to_design(w[:, None]).reshape(self.outputs, -1).T
 
-    @property
-    def _reduce(self) -> Reduce:
-        return (self.data.compact if self._is_sparse else self.data).reduce
-
     def _in_coordinates(self, reduce: Reduce) -> tuple[Reduce, Array]:
         """Products of nearly dependent terms would lose every digit, so then the rows change basis first."""
         if not self._is_orthogonalised:
@@ -210,9 +212,8 @@ class Generalised(Estimator):
         if self._is_held:
             loss: Loss = HeldLoss(self._held_rows, family)
         else:
-            loss = self._loss(
-                family, self._reduce, self.data.observations, FirthLoss if self.is_firth else DevianceLoss
-            )
+            kind = FirthLoss if self.is_firth else DevianceLoss
+            loss = self._loss(family, self._batches.reduce, self.data.observations, kind)
         return Objective(loss, l1 * self._is_penalised, np.where(self._is_penalised, l2, self._trace))
 
     @cached_property
@@ -221,9 +222,11 @@ class Generalised(Estimator):
 
         Terms far from zero make the intercept large, so then it is fainter still.
         """
+        if not self.shrinks:
+            return 0.0
         terms = self._coordinates.summary
         distances = terms.mean[:-1] / or_one(terms.deviation[:-1])
-        return float(_TRACE_OF_RIDGE / (1 + distances @ distances)) if self.shrinks else 0.0
+        return float(_TRACE_OF_RIDGE / (1 + distances @ distances))
 
     @cached_property
     def _null_start(self) -> Array:
@@ -425,7 +428,7 @@ class Generalised(Estimator):
         """About w, for each observation. The Hessian is that only for a canonical link with no penalty."""
         if family.is_canonical and not self.is_firth:
             return np.asarray(best.hessian)
-        loss = self._loss(family, self._reduce, self.data.observations, InformationLoss)
+        loss = self._loss(family, self._batches.reduce, self.data.observations, InformationLoss)
         return np.asarray(loss.at(best.w, 2).hessian)
 
     def _inverse_information(self, family: Family, best: Point) -> Array:

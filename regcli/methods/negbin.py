@@ -85,7 +85,9 @@ class Negbin(Generalised):
         assert isinstance(family, NegativeBinomial)
         solution, theta = Coefficients(family, self._values(w)), family.theta
         for _ in range(_MOST_ROUNDS):
-            excess, means, mean_squares, slope, bend = self._reduce(partial(_theta_sums, solution, theta))
+            excess, means, mean_squares, slope, bend = self._batches.reduce(
+                partial(_theta_sums, solution, theta)
+            )
             if excess <= 0 and mean_squares / theta < _SLIGHT * means:  # it rises all the way to Poisson's
                 return replace(family, theta=_POISSON_THETA)
             if theta == _POISSON_THETA:
