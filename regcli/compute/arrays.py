@@ -102,8 +102,13 @@ def dense(x: Any) -> Array:
     return np.asarray(x if isinstance(x, np.ndarray) else x.toarray())
 
 
-def with_ones(x: Array) -> Array:
-    return np.vstack([np.ones(len(x)), x.T]).T
+def with_ones(x: Any) -> Any:
+    """A sparse matrix stays sparse."""
+    if isinstance(x, np.ndarray):
+        return np.vstack([np.ones(len(x)), x.T]).T
+    from scipy.sparse import csr_array, hstack
+
+    return hstack([csr_array(np.ones((x.shape[0], 1))), x], format="csr")
 
 
 def triangle_of(matrix: Array) -> Array:

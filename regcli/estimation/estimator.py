@@ -146,7 +146,7 @@ class Estimator(ABC):
     def training_errors(self, solution: Solution) -> Errors:
         keep_scores = self.data.count * max(self.data.classes - 1, 1) <= AUC_ROWS
         quantile = self.spec.validation.judged_quantile
-        data = self.data.compact if solution.takes_sparse_rows else self.data
+        data = solution.batches_of(self.data)
         return data.reduce(lambda rows: Errors.of(solution.predict(rows), rows, keep_scores, quantile))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Expression
+from regcli.data.dataset import Dataset
 from regcli.design.design import Design
 from regcli.stats.summary import Summary
 
@@ -61,6 +62,11 @@ class Solution(ABC):
     """Its fields are what a model file holds. The defaults suit a model with no formula and no errors."""
 
     takes_sparse_rows: ClassVar[bool] = False
+
+    @classmethod
+    def batches_of(cls, data: Dataset) -> Dataset:
+        """The rows in the smallest form that it can predict."""
+        return data.compact if cls.takes_sparse_rows else data
 
     @abstractmethod
     def predict(self, rows: Batch) -> Array:

@@ -16,6 +16,8 @@ REPORTED_CONDITION = 1e5
 """Past this, cross-products would leave a reported coefficient fewer than about 11 digits."""
 COMPARED_CONDITION = 1e9
 """Comparing models needs fewer."""
+ILL_CONDITIONED = 1e6
+"""Past this, rows are restated in orthogonal terms before their products are summed."""
 _READING_ERROR = 1e-15
 
 
@@ -36,6 +38,10 @@ class LeastSquares:
     @property
     def rank(self) -> int:
         return int(self.inverse.shape[1])
+
+    @property
+    def is_ill_conditioned(self) -> bool:
+        return self.factorised.condition > ILL_CONDITIONED
 
 
 def rounding_noise(design: Design, summary: Summary) -> Array:

@@ -7,11 +7,14 @@ import math
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, or_one, with_ones
+from regcli.compute.products import scaled_rows, weighted_cross
 from regcli.core.report import Notice
+from regcli.data.dataset import Dataset
 from regcli.estimation.estimator import Estimates, Estimator
 from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
@@ -20,7 +23,6 @@ from regcli.linear.least_squares import LeastSquares, least_squares
 from regcli.linear.robust_errors import Sandwich
 from regcli.results.fit import ErrorKind
 from regcli.stats.quantiles import quantiles, typical_size
-from regcli.stats.sandwich import root_of
 
 _START_REACH = 100
 """For the start, targets are pulled in to this many typical distances from their median."""
@@ -31,7 +33,10 @@ SETTLED = 1e-9
 
 
 class Robust(Estimator):
-    """Starts near least squares, and solves for a correction in orthogonal terms."""
+    """Starts near least squares, and solves for a correction in terms of unit size.
+
+    Those are orthogonal too, unless that would fill in a sparse matrix.
+    """
 
     solution_type = Coefficients
     solver = ""
@@ -49,27 +54,55 @@ class Robust(Estimator):
         return rows.once().weigh(np.full(len(rows), 1 / self._mean_precision))
 
     @cached_property
-    def _basis(self) -> Array:
+    def _batches(self) -> Dataset:
+        return self.data if self._least_squares.is_ill_conditioned else self.data.compact
+
+    @cached_property
+    def _orthogonal_basis(self) -> Array:
         return np.asarray(self._least_squares.inverse * math.sqrt(self.data.summary.weight))
 
     @cached_property
+    def _basis(self) -> Any:
+        """As (1 + columns, terms)."""
+        if not self._batches.is_sparse:
+            return self._orthogonal_basis
+        from scipy.sparse import diags_array
+
+        summary = self.data.summary
+        sizes = np.r_[1.0, np.hypot(summary.mean, summary.deviation)[:-1]]
+        free = np.flatnonzero(np.r_[self.data.design.intercept, self._least_squares.factorised.kept])
+        return diags_array(1 / or_one(sizes), format="csr")[:, free]
+
+    @cached_property
     def _problem(self) -> tuple[Array, Batch, float]:
-        """The starting values; the orthogonal terms and the residuals from there; and their rounding.
+        """The starting values; the terms and the residuals from there; and their rounding.
 
         Each row is scaled by `_row_scale`, and its only weight is its repeats.
         """
-        rows = self.data.arrays().less_offset()
-        x = self._basis[1:].T @ rows.x.T
-        x += self._basis[0][:, None]
+        rows, inverse = self._batches.arrays().less_offset(), self._least_squares.inverse
+        if self._batches.is_sparse:
+            x = with_ones(rows.x) @ self._basis
+        else:  # by columns, which the solvers' products run along
+            x = (self._basis[1:].T @ rows.x.T).T
+            x += self._basis[0]
         centre = quantiles(rows.y, [0.5])[0]
         reach = _START_REACH * typical_size(rows.y - centre)
-        tamed = np.clip(rows.y, centre - reach, centre + reach)
-        start = self._basis @ (x @ rows.weigh(tamed)) / self.data.summary.weight
+        tamed = rows.weigh(np.clip(rows.y, centre - reach, centre + reach))
+        start = inverse @ (np.r_[tamed.sum(), tamed @ rows.x] @ inverse)
         residuals, scale = rows.y - start[0] - rows.x @ start[1:], self._row_scale(rows)
         if rows.weights is not None:
-            x, residuals = x * scale, residuals * scale
+            x, residuals = scaled_rows(x, scale), residuals * scale
         rounding = _ROUNDING * typical_size(rows.y * scale)
-        return start, replace(rows, x=x.T, y=residuals, weights=rows.repeats), rounding
+        return start, replace(rows, x=x, y=residuals, weights=rows.repeats), rounding
+
+    def _products(self, weights: Array) -> Array:
+        """The weighted cross-products of the problem's rows, in orthogonal terms."""
+        rows = self._problem[1]
+        products = weighted_cross(rows.x, rows.repeat(weights))
+        if not self._batches.is_sparse:
+            return np.asarray(products)
+        restated = self._basis.power(-1).T @ self._orthogonal_basis
+        return np.asarray(restated.T @ (products @ restated))
 
     @abstractmethod
     def _row_scale(self, rows: Batch) -> Array: ...
@@ -86,7 +119,14 @@ class Robust(Estimator):
         """The loss's slope and curvature at each residual."""
 
     @abstractmethod
-    def _usual_covariance(self, rows: Batch, slope: Array, curvature: Array, bread: Array) -> Array: ...
+    def _usual_root(self, slope: Array, curvature: Array) -> Array:
+        """Of the classical covariance, in orthogonal terms."""
+
+    def _curved_and_flat(self, curvature: Array) -> tuple[Array, Array]:
+        """F, where F Fᵀ inverts the loss's curvature; and the directions in which it has none."""
+        values, vectors = np.linalg.eigh(self._products(curvature))
+        curved = values > _ROUNDING * values.max(initial=0)
+        return vectors[:, curved] / np.sqrt(values[curved]), vectors[:, ~curved] / math.sqrt(values.max())
 
     def solve(self) -> Coefficients:
         return self._solution(self._correction(*self._problem[1:]))
@@ -113,22 +153,21 @@ class Robust(Estimator):
         self, found: Estimates, solution: Coefficients, residuals: Array, width: float
     ) -> Coefficients:
         """It also sets the kind of errors in `found`."""
-        rows = self._problem[1]
         slope, curvature = self._influence(residuals, width)
-        values, vectors = np.linalg.eigh(rows.repeat(rows.x.T * curvature) @ rows.x)
-        curved = values > _ROUNDING * values.max(initial=0)
-        inverse = vectors[:, curved] / np.sqrt(values[curved])
-        freedom = self.data.observations - self._least_squares.rank
+        basis, freedom = self._orthogonal_basis, self.data.observations - self._least_squares.rank
         if not self.spec.inference.is_robust:
-            covariance = self._usual_covariance(rows, slope, curvature, inverse @ inverse.T)
             found.errors = ErrorKind("classical")
-            return replace(solution, covariance=Covariance(self._basis @ root_of(covariance), freedom))
+            return replace(
+                solution, covariance=Covariance(basis @ self._usual_root(slope, curvature), freedom)
+            )
 
         def derivatives(batch: Batch) -> tuple[Array, Array]:
             scale = self._row_scale(batch)
             slope, curvature = self._influence(scale * (batch.y - solution.predict(batch)), width)
             return batch.repeat(scale * slope)[None], batch.repeat(scale**2 * curvature)[None, None]
 
-        flat = self._basis @ vectors[:, ~curved] / math.sqrt(values.max())
-        sandwich = Sandwich(self.data, self.spec.inference, self._basis @ inverse, derivatives, flat=flat)
+        inverse, flat = self._curved_and_flat(curvature)
+        sandwich = Sandwich(
+            self._batches, self.spec.inference, basis @ inverse, derivatives, flat=basis @ flat
+        )
         return sandwich.applied(solution, freedom, found)

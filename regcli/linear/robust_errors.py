@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch, or_one, with_ones
+from regcli.compute.arrays import Array, Batch, dense, or_one, with_ones
+from regcli.compute.products import RowForms, weighted_cross
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
@@ -14,6 +17,7 @@ from regcli.data.dataset import Dataset
 from regcli.estimation.estimator import Estimates
 from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
+from regcli.linear.row_scores import RowScores, SparseRowScores
 from regcli.options.groups import InferenceOptions
 from regcli.reading.dates import is_sorted
 from regcli.results.fit import ErrorKind
@@ -42,6 +46,7 @@ class _Meat:
 @dataclass(frozen=True)
 class Sandwich:
     data: Dataset
+    """It may be sparse only for a model of one output."""
     asked: InferenceOptions
     inverse: Array
     """F, where F Fᵀ inverts the information about the values."""
@@ -82,40 +87,52 @@ class Sandwich:
 
     def _terms(self, batch: Batch, blocks: Array) -> Array:
         """What each linear predictor is made of, as (outputs, rows, rank). `blocks` is F, by output."""
-        return with_ones(batch.x) @ blocks
+        return np.asarray(with_ones(batch.x) @ blocks)
 
-    def _whitened(self, batch: Batch) -> tuple[Array, Array, Array]:
-        """The rows' terms, their scores and their information."""
-        blocks = self.inverse.reshape(-1, self.data.width + 1, self._rank)
-        return self._terms(batch, blocks), *self.derivatives(batch)
+    @cached_property
+    def _whitening(self) -> RowForms:
+        return RowForms(self.inverse.reshape(-1, self.data.width + 1, self._rank))
 
-    def _row_scores(self, batch: Batch) -> tuple[Array, Array]:
-        """One observation's score for each row (rows × rank), and the directions that one fits alone."""
-        terms, score, information = self._whitened(batch.once())
-        if len(terms) == 1:
-            leverage = information[0, 0] * np.einsum("nr,nr->n", terms[0], terms[0])
-            alone = leverage > FULL_LEVERAGE
-            if self.asked.se == "hc3":
-                score = score / np.where(alone, np.inf, 1 - leverage)
-        else:
-            hat = np.einsum("ikn,knr,jnr->nij", information, terms, terms, optimize=True)
-            alone = np.einsum("nii->n", hat) > FULL_LEVERAGE
-            alone[alone] = np.linalg.eigvals(hat[alone]).real.max(axis=1, initial=0) > FULL_LEVERAGE
-            if self.asked.se == "hc3":
-                hat[alone] = 0
-                score = np.linalg.solve(np.eye(len(terms)) - hat, score.T[:, :, None])[:, :, 0].T
-        lone_rows = terms[:, alone].reshape(-1, self._rank)
-        return np.einsum("kn,knr->nr", score, terms), (lone_rows.T / np.linalg.norm(lone_rows, axis=1))
+    @property
+    def _coordinates(self) -> int:
+        return self.data.width + 1 if self.data.is_sparse else self._rank
+
+    def _rows(self, batch: Batch) -> RowScores:
+        if self.data.is_sparse:
+            return SparseRowScores(with_ones(batch.x), *self.derivatives(batch), self._whitening)
+        return RowScores(self._terms(batch, self._whitening.roots), *self.derivatives(batch))
+
+    def _whitened_scores(self, sums: Array) -> Array:
+        return np.asarray(sums @ self.inverse) if self.data.is_sparse else sums
+
+    def _whitened_products(self, sums: Array) -> Array:
+        return np.asarray(self.inverse.T @ sums @ self.inverse) if self.data.is_sparse else sums
+
+    def _row_scores(self, batch: Batch) -> tuple[Any, Array]:
+        """One observation's score for each row, and the directions that one row fits alone."""
+        rows = self._rows(batch.once())
+        score, outputs = rows.score, len(rows.score)
+        hat = np.einsum("ikn,kjn->nij", rows.information, rows.forms())
+        alone = np.einsum("nii->n", hat) > FULL_LEVERAGE
+        alone[alone] = np.linalg.eigvals(hat[alone]).real.max(axis=1, initial=0) > FULL_LEVERAGE
+        if self.asked.se == "hc3":
+            hat[alone] = 0
+            if outputs == 1:  # far faster than solving
+                score = score / (1 - hat[:, 0, 0])
+            else:
+                score = np.linalg.solve(np.eye(outputs) - hat, score.T[:, :, None])[:, :, 0].T
+        lone_rows = rows.whitened_terms(alone)
+        return rows.by_coordinate(score), lone_rows.T / np.linalg.norm(lone_rows, axis=1)
 
     def _by_row(self) -> _Meat:
         def products(batch: Batch) -> tuple[Array, list[Array]]:
             scores, blind = self._row_scores(batch)
-            return batch.repeat(scores.T) @ scores, [blind]
+            return weighted_cross(scores, batch.repeats), [blind]
 
         matrix, blind = self.data.reduce(products)
         kind, count = self.asked.se or "", self.data.observations
         correction = count / max(count - self._rank, 1) if kind == "hc1" else 1
-        return _Meat(ErrorKind(kind), matrix * correction, np.hstack(blind))
+        return _Meat(ErrorKind(kind), self._whitened_products(dense(matrix)) * correction, np.hstack(blind))
 
     def _serial(self) -> _Meat:
         data = self.data
@@ -143,7 +160,9 @@ class Sandwich:
                 blind.append(lone)
                 return scores
 
-            matrix = sandwich.serial_meat((kept(*part) for part in data.map(self._row_scores)), lags)
+            in_full = replace(self, data=replace(data, is_sparse=False))  # moving sums are dense anyway
+            parts = in_full.data.map(in_full._row_scores)
+            matrix = sandwich.serial_meat((kept(*part) for part in parts), lags)
             return _Meat(kind, matrix, np.hstack(blind))
         # Rows of one moment have no order among them, so their scores are added (Driscoll and Kraay).
         sums, lone = self._sums_by_group(periods, lambda batch: np.searchsorted(moments, _groups(batch)))
@@ -170,42 +189,43 @@ class Sandwich:
 
     def _sums_by_group(self, count: int, groups_of: Callable[[Batch], Array]) -> tuple[Array, Array]:
         """Each group's summed scores (groups × rank), and the directions that one group fits alone."""
-        limits.require_memory(count * self._rank, "Summing by group", "Use fewer groups or terms.")
+        limits.require_memory(2 * count * self._rank, "Summing by group", "Use fewer groups or terms.")
 
-        def scores_and_leverage(batch: Batch) -> tuple[Array, Array]:
-            terms, score, information = self._whitened(batch)
-            leverage = np.einsum("kln,kln->n", information, np.einsum("knr,lnr->kln", terms, terms))
-            return groups_of(batch), np.vstack([np.einsum("kn,knr->rn", score, terms), leverage])
+        def scores_and_leverage(batch: Batch) -> tuple[Array, Any, Array]:
+            rows = self._rows(batch)
+            leverage = np.einsum("kln,kln->n", rows.information, rows.forms())
+            return groups_of(batch), rows.by_coordinate(rows.score), leverage
 
-        sums = np.zeros((self._rank + 1, count))
-        for groups, parts in self.data.map(scores_and_leverage):
-            for total, part in zip(sums, parts, strict=True):
-                np.add.at(total, groups, part)
+        sums, leverages = np.zeros((count, self._coordinates)), np.zeros(count)
+        for groups, scores, leverage in self.data.map(scores_and_leverage):
+            _add_by_group(sums, groups, scores)
+            np.add.at(leverages, groups, leverage)
 
         def tag_moments(batch: Batch) -> Array:
-            terms, _, information = self._whitened(batch)
-            tags = scramble(groups_of(batch), seed=0) / 2.0**64
-            return np.array([_summed(terms, information * tags**power) for power in range(3)])
+            rows, tags = self._rows(batch), scramble(groups_of(batch), seed=0) / 2.0**64
+            return np.array([rows.summed_information(slice(None), tags**power) for power in range(3)])
 
-        if sums[-1].max() < 0.99:  # fitting a direction alone takes a leverage of 1
-            return sums[:-1].T, np.empty((self._rank, 0))
-        return sums[:-1].T, sandwich.directions_within_one_group(self.data.reduce(tag_moments))
+        if leverages.max() < 0.99:  # fitting a direction alone takes a leverage of 1
+            return self._whitened_scores(sums), np.empty((self._rank, 0))
+        moments = self._whitened_products(self.data.reduce(tag_moments))
+        return self._whitened_scores(sums), sandwich.directions_within_one_group(moments)
 
     def _blocks_by_cluster(self, clusters: int) -> tuple[Array, Array]:
         """Each cluster's summed scores and information."""
-        limits.require_memory(3 * clusters * self._rank**2, "The jackknife", "Add --se hc1.")
-        scores, blocks = np.zeros((clusters, self._rank)), np.zeros((clusters, self._rank, self._rank))
+        size = self._coordinates
+        limits.require_memory(3 * clusters * size**2, "The jackknife", "Add --se hc1.")
+        scores, blocks = np.zeros((clusters, size)), np.zeros((clusters, size, size))
 
-        def sorted_by_cluster(batch: Batch) -> tuple[Array, Array, Array, Array]:
+        def sorted_by_cluster(batch: Batch) -> tuple[Array, RowScores]:
             batch = batch[np.argsort(_groups(batch), kind="stable")]
-            return _groups(batch), *self._whitened(batch)
+            return _groups(batch), self._rows(batch)
 
-        for groups, terms, score, information in self.data.map(sorted_by_cluster):
+        for groups, rows in self.data.map(sorted_by_cluster):
+            _add_by_group(scores, groups, rows.by_coordinate(rows.score))
             found, starts = np.unique(groups, return_index=True)
-            scores[found] += np.add.reduceat(np.einsum("kn,knr->nr", score, terms), starts)
             for cluster, start, stop in zip(found, starts, [*starts[1:], len(groups)], strict=True):
-                blocks[cluster] += _summed(terms[:, start:stop], information[..., start:stop])
-        return scores, blocks
+                blocks[cluster] += rows.summed_information(slice(start, stop))
+        return self._whitened_scores(scores), self._whitened_products(blocks)
 
 
 def _groups(batch: Batch) -> Array:
@@ -213,7 +233,9 @@ def _groups(batch: Batch) -> Array:
     return batch.groups
 
 
-def _summed(terms: Array, information: Array) -> Array:
-    """The information of these rows (rank × rank)."""
-    weighted = np.einsum("kln,lnr->knr", information, terms)
-    return np.asarray((terms.mT @ weighted).sum(axis=0))
+def _add_by_group(sums: Array, groups: Array, scores: Any) -> None:
+    if isinstance(scores, np.ndarray):
+        for total, column in zip(sums.T, scores.T, strict=True):
+            np.add.at(total, groups, column)
+    else:
+        np.add.at(sums, (np.repeat(groups, np.diff(scores.indptr)), scores.indices), scores.data)

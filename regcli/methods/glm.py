@@ -1,7 +1,7 @@
 """Generalised linear models. The registry gives each its family, and a few methods build on this."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -9,16 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch, or_one, with_ones
-from regcli.core import limits
+from regcli.compute.arrays import Array, Batch
 from regcli.core.errors import DataError
-from regcli.data.dataset import Dataset
 from regcli.estimation.estimator import Estimates, Estimator, Likelihood, Path
 from regcli.linear.coefficients import Coefficients
-from regcli.linear.coordinates import Coordinates, penalty_grid, penalty_weights
+from regcli.linear.coordinates import penalty_grid, penalty_weights
 from regcli.linear.dependence import dependence_notices, undetermined_directions
 from regcli.linear.descent import descend, shortfall_notices, stopping_split
-from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squares
 from regcli.linear.likelihood import (
     Deviance,
     deviance_of,
@@ -26,33 +23,26 @@ from regcli.linear.likelihood import (
     score_statistics,
     with_model_errors,
 )
+from regcli.linear.parametrised import Parametrised
 from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
-from regcli.options.registry import Trait, is_iterative, penalty_of
-from regcli.options.spec import Spec
+from regcli.options.registry import Trait, is_iterative
 from regcli.results.fit import Params
 from regcli.solvers import newton
-from regcli.solvers.firth import FirthLoss
-from regcli.solvers.held_rows import HeldLoss, HeldRows
 from regcli.solvers.iteration import Run
-from regcli.solvers.objective import DevianceLoss, InformationLoss, Loss, Objective, Point, Reduce
-from regcli.stats.families import Family, family_named, linear_predictor
+from regcli.solvers.objective import InformationLoss, Objective, Point
+from regcli.stats.families import Family, linear_predictor
 
 _WARM_START_ROWS = 100_000
 _WARM_START_STEPS = 6
-_MOST_FORMED = 150
-"""Past this many coefficients, products with a Hessian cost less than forming it."""
-_MOST_HELD_CELLS = 20_000_000
 _MOST_STEPS = 500
 _MOST_PATH_STEPS = 30
-_ILL_CONDITIONED = 1e6
 # What a Newton step would gain, against the loss.
 _ENOUGH_TO_TUNE = 1e-5
 _LEVELLED = 1e-11
 _AT_ROUNDING = 1e-18
 _DRIFT = 0.1
 """A step that gains nothing, yet moves the linear predictors this far, is on its way to infinity."""
-_TRACE_OF_RIDGE = 1e-10
 _LIGHT_RIDGE = 0.01
 _CRUSHING_PENALTY = 1e12
 _GRID_POINTS = 19
@@ -70,42 +60,7 @@ def _gain(objective: Objective, point: Point, step: Array) -> float:
     return float(step @ (point.hessian @ step) if objective.l1.any() else -point.gradient @ step)
 
 
-class Generalised(Estimator):
-    """Newton's method works on w: each output's coefficients in turn, in the coordinates of `_basis`."""
-
-    solution_type = Coefficients
-
-    def __init__(self, data: Dataset, spec: Spec) -> None:
-        super().__init__(data, spec)
-        self.shrinks, self.is_firth = penalty_of(spec) is not None, spec.parameters.penalty == "firth"
-        most = limits.WIDE_TERMS if self._is_held else limits.TERMS
-        if self._size > most + 1:
-            raise DataError(
-                f"{data.classes} classes of {data.width:,} terms pass the limit of {most:,} "
-                "coefficients. Use fewer columns."
-            )
-
-    @property
-    def family(self) -> Family:
-        assert self.method.family is not None
-        distribution, link = self.method.family
-        is_grouped = self.data.training.roles.target_kind == "proportion"
-        return family_named(f"grouped {distribution}" if is_grouped else distribution, link)
-
-    @property
-    def outputs(self) -> int:
-        return 1
-
-    @property
-    def _responses(self) -> int:
-        """The free values in a row's target."""
-        return self.outputs
-
-    @property
-    def _size(self) -> int:
-        """The number of coefficients."""
-        return self.outputs * (self.data.width + 1)
-
+class Generalised(Parametrised):
     def seconds(self) -> float:
         size = self._size
         if self._is_held:
@@ -113,120 +68,6 @@ class Generalised(Estimator):
             return product * (1500 if self.tunable(self.spec) else 100)
         step = self.data.count * (6e-8 * self.outputs + 1e-9 * size + 2e-11 * size**2) + 3e-11 * size**3
         return step * (300 if self.tunable(self.spec) else 7)
-
-    @cached_property
-    def _is_held(self) -> bool:
-        """Whether the rows are held in memory, so that a large Hessian need not be formed."""
-        data = self.data
-        is_plain = data.design.degree <= 1 and self.method.has(Trait.DESCENDS) and not is_iterative(self.spec)
-        if not (self.shrinks and is_plain and self._size > _MOST_FORMED):
-            return False
-        return data.is_wide or data.compact.cells <= _MOST_HELD_CELLS
-
-    @property
-    def _batches(self) -> Dataset:
-        return self.data.compact if self._is_sparse else self.data
-
-    @cached_property
-    def _is_sparse(self) -> bool:
-        """Firth's penalty and a change of basis need every entry of a row."""
-        needs_entries = self.is_firth or self._is_orthogonalised or self.parameters.penalize_intercept
-        return self.data.compact.is_sparse and not needs_entries
-
-    @cached_property
-    def _held_rows(self) -> HeldRows:
-        rows, basis = self._batches.arrays(), self._basis
-        if not self._is_sparse:
-            return HeldRows(replace(rows, x=np.ascontiguousarray(with_ones(rows.x) @ basis)))
-        from scipy.sparse import hstack
-
-        columns: Any = [np.ones((len(rows), 1)), rows.x]
-        return HeldRows(replace(rows, x=hstack(columns, format="csr") @ basis))
-
-    @cached_property
-    def _rank(self) -> LeastSquares | None:
-        try:
-            return None if self.shrinks else least_squares(self.data)
-        except TooFewRowsError:
-            raise SeparationError(
-                "There are more terms than rows, so they fit any target.", ["ridge"]
-            ) from None
-
-    @cached_property
-    def _coordinates(self) -> Coordinates:
-        """Without a penalty or visible steps the choice changes nothing, so the better conditioned serves."""
-        raw = self.parameters.no_standardize and (self.shrinks or is_iterative(self.spec))
-        centre = not is_iterative(self.spec) and not self.parameters.penalize_intercept
-        return Coordinates(self.data.design, self.data.summary, not raw, centre)
-
-    @cached_property
-    def _kept(self) -> Array:
-        return self._rank.factorised.kept if self._rank else np.ones(self.data.width, dtype=bool)
-
-    @cached_property
-    def _is_orthogonalised(self) -> bool:
-        ill_conditioned = self._rank is not None and self._rank.factorised.condition > _ILL_CONDITIONED
-        return ill_conditioned and not is_iterative(self.spec)
-
-    @cached_property
-    def _basis(self) -> Any:
-        """As (1 + columns, coordinates). With an intercept, that is the first coordinate."""
-        if self._rank and self._is_orthogonalised:
-            return np.asarray(self._rank.inverse * math.sqrt(self.data.summary.weight))
-        free = np.flatnonzero(self._coordinates.free(self._kept))
-        if self._is_held or (
-            self._is_sparse and self.data.design.degree <= 1 and not is_iterative(self.spec)
-        ):
-            return self._coordinates.sparse_basis(centred=not (self._is_held and self._is_sparse))[:, free]
-        return self._coordinates.basis[:, free]
-
-    @cached_property
-    def _is_penalised(self) -> Array:
-        """For each entry of w."""
-        columns = np.r_[self.parameters.penalize_intercept, np.ones(self.data.width, dtype=bool)]
-        return np.tile(columns[self._coordinates.free(self._kept)], self.outputs)
-
-    def _to_design(self, directions: Array) -> Array:
-        """From columns like w to columns of the design's coefficients, one output's after another's."""
-        by_output = directions.reshape(self.outputs, self._basis.shape[1], directions.shape[1])
-        return np.vstack([self._basis @ own for own in by_output])
-
-    def _values(self, w: Array) -> Array:
-        return self._to_design(w[:, None]).reshape(self.outputs, -1).T
-
-    def _in_coordinates(self, reduce: Reduce) -> tuple[Reduce, Array]:
-        """Products of nearly dependent terms would lose every digit, so then the rows change basis first."""
-        if not self._is_orthogonalised:
-            return reduce, self._basis
-        identity = np.eye(self._basis.shape[1] + 1)[:, 1:]
-        return lambda function: reduce(lambda rows: function(rows.in_basis(self._basis))), identity
-
-    def _loss(
-        self, family: Family, reduce: Reduce, count: int, kind: Callable[..., Loss] = DevianceLoss
-    ) -> Loss:
-        reduce, basis = self._in_coordinates(reduce)
-        return kind(reduce, count, family, basis)
-
-    def _objective(self, family: Family, strength: float) -> Objective:
-        l1, l2 = penalty_weights(self.spec, strength, self.data.summary)
-        if self._is_held:
-            loss: Loss = HeldLoss(self._held_rows, family)
-        else:
-            kind = FirthLoss if self.is_firth else DevianceLoss
-            loss = self._loss(family, self._batches.reduce, self.data.observations, kind)
-        return Objective(loss, l1 * self._is_penalised, np.where(self._is_penalised, l2, self._trace))
-
-    @cached_property
-    def _trace(self) -> float:
-        """A trace of ridge pins the intercepts down when they can all shift, or a fold lacks a class.
-
-        Terms far from zero make the intercept large, so then it is fainter still.
-        """
-        if not self.shrinks:
-            return 0.0
-        terms = self._coordinates.summary
-        distances = terms.mean[:-1] / or_one(terms.deviation[:-1])
-        return float(_TRACE_OF_RIDGE / (1 + distances @ distances))
 
     @cached_property
     def _null_start(self) -> Array:
@@ -420,7 +261,8 @@ class Generalised(Estimator):
             return rows.weigh(family.score(rows.y, eta)), rows.weigh(family.information(rows.y, eta))
 
         freedom = deviance.degrees_of_freedom if family.dispersion == "estimated" else None
-        return self._sandwich_type(self.data, asked, root, derivatives).applied(solution, freedom, found)
+        batches = self._batches if self.outputs == 1 else self.data
+        return self._sandwich_type(batches, asked, root, derivatives).applied(solution, freedom, found)
 
     _sandwich_type = Sandwich
 

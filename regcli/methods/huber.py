@@ -3,6 +3,7 @@
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
+from regcli.compute.products import solve_cross, weighted_cross
 from regcli.core import progress
 from regcli.linear.robust import SETTLED, Robust
 from regcli.stats.quantiles import quantiles
@@ -31,7 +32,7 @@ class Huber(Robust):
 
     def _correction(self, rows: Batch, rounding: float) -> Array:
         x, y = rows.x, rows.y
-        w, residuals, products = np.zeros(x.shape[1]), y, rows.repeat(x.T) @ x
+        w, residuals, products = np.zeros(x.shape[1]), y, weighted_cross(x, rows.repeats)
         with progress.task("Reweighting", None) as advance:
             for _ in range(_MOST_REWEIGHTINGS):
                 width = self._width(residuals, rows)
@@ -39,12 +40,11 @@ class Huber(Robust):
                     break
                 # Only the outlying rows have weights below 1, so only their products need mending.
                 far = np.flatnonzero(np.abs(residuals) > width)
-                shortfall = (1 - width / np.abs(residuals[far])) * (
-                    1 if rows.repeats is None else rows.repeats[far]
-                )
-                lost = x.T.take(far, axis=1) * np.sqrt(shortfall)
+                shortfall = 1 - width / np.abs(residuals[far])
+                shortfall *= 1 if rows.repeats is None else rows.repeats[far]
+                outlying = x.T.take(far, axis=1).T if isinstance(x, np.ndarray) else x[far]
                 pull = rows.repeat(np.clip(residuals, -width, width)) @ x
-                step = np.linalg.lstsq(products - lost @ lost.T, pull)[0]
+                step = solve_cross(products - weighted_cross(outlying, shortfall), pull)
                 w += step
                 residuals = y - x @ w
                 advance(1)
@@ -52,9 +52,9 @@ class Huber(Robust):
                     break
         return w
 
-    def _usual_covariance(self, rows: Batch, slope: Array, curvature: Array, bread: Array) -> Array:
-        count, rank = rows.observations, len(bread)
+    def _usual_root(self, slope: Array, curvature: Array) -> Array:
+        rows, count, rank = self._problem[1], self.data.observations, self._least_squares.rank
         inside = rows.repeat(curvature).sum() / count
         small_sample = 1 + rank * (1 - inside) / ((count - 1) * inside)  # Huber's correction
         variance = rows.repeat(slope) @ slope / (count - rank) * (small_sample / inside) ** 2
-        return np.asarray(variance / count * np.eye(rank))
+        return np.asarray(np.sqrt(variance / count) * np.eye(rank))

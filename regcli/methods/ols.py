@@ -106,11 +106,11 @@ class Ordinary(SquaredError):
         if self.spec.inference.is_robust:
 
             def derivatives(rows: Batch) -> tuple[Array, Array]:
-                return rows.weigh(rows.y - solution.predict(rows))[None], rows.weigh(
-                    np.ones((1, 1, len(rows)))
-                )
+                residuals = rows.y - solution.predict(rows)
+                return rows.weigh(residuals)[None], rows.weigh(np.ones((1, 1, len(rows))))
 
-            sandwich = Sandwich(data, self.spec.inference, exact.inverse, derivatives, least_squares=True)
+            batches = data if exact.is_ill_conditioned else data.compact
+            sandwich = Sandwich(batches, self.spec.inference, exact.inverse, derivatives, least_squares=True)
             tested = sandwich.applied(tested, freedom, found)
             statistic = _wald_f(tested, exact.factorised.kept, slopes)
         assert tested.covariance is not None

@@ -2,7 +2,7 @@
 
 Output k is the log odds of a class above k. The outputs share their slopes, and each has an intercept of its
 own, which is minus polr's threshold. A row's likelihood depends on only the two outputs on either side of its
-class, so the work does not grow with the number of classes.
+class.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -121,14 +121,15 @@ class _ThresholdLoss(Loss):
                 """Sums for each intercept, from values for each row's two bounds."""
                 return np.bincount(rank, pair[0], cuts + 1)[1:] + np.bincount(rank, pair[1], cuts + 1)[:-1]
 
-            ones_and_x, along_eta = [1.0, *rows.x.T], bends.sum(axis=1)
+            along_eta, cut = bends.sum(axis=1), np.arange(cuts)[:, None]
+            with_cuts = np.where(rank == cut + 1, along_eta[0], 0) + np.where(rank == cut, along_eta[1], 0)
             return (
                 value,
                 by_cut(score),
                 np.r_[score.sum(), score.sum(axis=0) @ rows.x],
                 by_cut(bends[[0, 1], [0, 1]]),
                 np.bincount(rank, bends[0, 1], cuts + 1)[1:-1],
-                np.column_stack([by_cut(along_eta * column) for column in ones_and_x]),
+                np.column_stack([by_cut(along_eta), with_cuts @ rows.x]),
                 weighted_products(rows.x, along_eta.sum(axis=0)[None, None])[0, 0],
             )
 
@@ -151,7 +152,6 @@ class _BoundsSandwich(Sandwich):
 class Ordinal(Generalised):
     _sandwich_type = _BoundsSandwich
     _responses = 1
-    _is_sparse = False
 
     def __init__(self, data: Dataset, spec: Spec) -> None:
         super().__init__(data, spec)

@@ -6,10 +6,12 @@ from statistics import NormalDist
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
+from regcli.compute.products import row_lengths, scaled_rows
 from regcli.estimation.estimator import Estimator, Likelihood
 from regcli.linear.robust import SETTLED, Robust
 from regcli.solvers.pinball import minimise_pinball
 from regcli.stats.quantiles import quantiles, typical_size
+from regcli.stats.sandwich import root_of
 
 _IQR_PER_SD = 1.34
 
@@ -34,14 +36,22 @@ class Quantile(Robust):
         return self._precisions(rows)
 
     def _correction(self, rows: Batch, rounding: float) -> Array:
+        quantile = self.parameters.quantile
         if self.data.design.weights is None and rows.repeats is None:
-            return minimise_pinball(rows.x, rows.y, self.parameters.quantile, rounding)
-        weighted = rows.repeat(rows.x.T).T
-        x, triangle = np.linalg.qr(weighted)  # the weights have bent the terms
-        unit, weights = math.sqrt(len(rows)), self.data.arrays().weigh(np.ones(len(rows)))
+            return minimise_pinball(rows.x, rows.y, quantile, rounding)
+        x, y = scaled_rows(rows.x, rows.repeat(np.ones(len(rows)))), rows.repeat(rows.y)
+        unit = math.sqrt(len(rows))
+        weights = np.concatenate(list(self._batches.map(lambda batch: batch.weigh(np.ones(len(batch))))))
         lightest = weights.min() / typical_size(weights)
-        w = minimise_pinball(x * unit, rows.repeat(rows.y), self.parameters.quantile, rounding, lightest)
-        return np.linalg.solve(triangle / unit, w)
+        # The weights have bent the terms, so they are made of unit size again.
+        if self._batches.is_sparse:
+            sizes = row_lengths(x.T) / unit
+            return (
+                minimise_pinball(scaled_rows(x.T, 1 / sizes).T.tocsr(), y, quantile, rounding, lightest)
+                / sizes
+            )
+        x, triangle = np.linalg.qr(x)
+        return np.linalg.solve(triangle / unit, minimise_pinball(x * unit, y, quantile, rounding, lightest))
 
     def _width(self, residuals: Array, rows: Batch) -> float:
         """Hall and Sheather's bandwidth, in the residuals' units."""
@@ -60,6 +70,7 @@ class Quantile(Robust):
         density = np.exp(-((residuals / width) ** 2) / 2) / (width * math.sqrt(2 * math.pi))
         return self.parameters.quantile - (residuals < -SETTLED * width), density
 
-    def _usual_covariance(self, rows: Batch, slope: Array, curvature: Array, bread: Array) -> Array:
-        quantile = self.parameters.quantile
-        return np.asarray(quantile * (1 - quantile) * bread @ (rows.repeat(rows.x.T) @ rows.x) @ bread)
+    def _usual_root(self, slope: Array, curvature: Array) -> Array:
+        quantile, (inverse, _) = self.parameters.quantile, self._curved_and_flat(curvature)
+        meat = quantile * (1 - quantile) * self._products(np.ones(len(slope)))
+        return np.asarray(inverse @ (inverse.T @ root_of(meat)))

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch, invert_upper, with_ones
+from regcli.compute.products import RowForms
 from regcli.solvers.objective import DevianceLoss, Point, weighted_products
 from regcli.stats.families import linear_predictor
 from regcli.stats.links import Logit
@@ -34,14 +35,14 @@ class FirthLoss(DevianceLoss):
         if order == 0:
             return Point(w, value)
         coefficients, outputs = self.coefficients(w), len(w) // self._basis.shape[1]
-        blocks = self._basis @ invert_upper(triangle).reshape(outputs, -1, len(w)) / np.sqrt(count)
+        inverse = invert_upper(triangle).reshape(outputs, -1, len(w)) / np.sqrt(count)
+        blocks = np.array([self._basis @ own for own in inverse])
+        forms = RowForms(blocks)
         # Exact for a level that has a parameter to itself, which is where the penalty matters most.
         bend = (outputs + 1) / (2 * outputs) if isinstance(family.link, Logit) else 0.0
 
         def sums(batch: Batch) -> tuple[Array, Array]:
-            eta, whitened = linear_predictor(batch, coefficients), with_ones(batch.x) @ blocks
-            by_row = whitened.transpose(1, 0, 2)
-            variance = batch.weigh((by_row @ by_row.mT).transpose(1, 2, 0))
+            eta, variance = linear_predictor(batch, coefficients), batch.weigh(forms.of(with_ones(batch.x)))
             score, information = family.information_slope(eta, variance) / 2, family.curvature(batch.y, eta)
             leverage = np.einsum("kln,kln->n", information, variance)
             gradient = np.column_stack([score.sum(axis=1), score @ batch.x])

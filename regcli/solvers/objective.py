@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch, dense
+from regcli.compute.products import scaled_rows
 from regcli.solvers.active_set import soft_threshold
 from regcli.stats.families import Family, linear_predictor
 from regcli.stats.summary import Summary
@@ -107,7 +108,7 @@ def weighted_products(x: Any, curvature: Array) -> Array:
         for second in range(first + 1):
             weights, own = curvature[first, second], products[first, second]
             if scaled is None:  # x is sparse
-                own[1:, 1:] = dense(x.T @ (x * weights[:, None]).tocsr())
+                own[1:, 1:] = dense(x.T @ scaled_rows(x, weights))
                 own[0] = own[:, 0] = np.r_[weights.sum(), weights @ x]
             else:
                 np.sqrt(np.abs(weights), out=scaled[0])

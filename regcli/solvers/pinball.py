@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regcli.compute.arrays import TINY, Array
+from regcli.compute.products import row_lengths, solve_cross, weighted_cross
 from regcli.core.errors import DataError
 from regcli.stats.quantiles import typical_size
 
@@ -22,7 +23,7 @@ _BALANCED = 50
 
 
 def minimise_pinball(x: Array, y: Array, quantile: float, rounding: float, lightest: float = 1.0) -> Array:
-    """`x` should have orthogonal columns of unit variance, and `y` be the residuals of a rough fit.
+    """`x` has columns of unit size, orthogonal unless it is sparse. `y` holds the residuals of a rough fit.
 
     Residuals below `rounding` are zero. `lightest` is the least weight in the rows against a typical one.
     """
@@ -50,7 +51,7 @@ def _minimise(x: Array, y: Array, quantile: float) -> Array:
     y, size, w = y / unit, _DIRECT_ROWS + 20 * x.shape[1], np.zeros(x.shape[1])
     for w, width in _approach(x, y, quantile) if len(y) > size else ():
         residuals = y - x @ w
-        if np.count_nonzero(np.abs(residuals) < width) < _DIRECT_ROWS:
+        if np.count_nonzero(np.abs(residuals) < width) < _DIRECT_ROWS + x.shape[1]:
             step = _by_near_rows(x, residuals, quantile, size, most=4 * size)
         else:
             step = _onto_ties(x, residuals, quantile, width, size) if width < _SHARPEST_CORNER else None
@@ -63,7 +64,7 @@ def _minimise(x: Array, y: Array, quantile: float) -> Array:
 
 def _by_near_rows(x: Array, y: Array, quantile: float, size: int, most: int) -> Array | None:
     """Starts from `size` rows, and gives up when it needs more than `most`."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", x, x)) + TINY
+    lengths = row_lengths(x) + TINY
     w, near = np.zeros(x.shape[1]), np.zeros(len(y), dtype=bool)
     while True:
         residuals = y - x @ w
@@ -124,9 +125,9 @@ def _approach(x: Array, y: Array, quantile: float) -> Iterator[tuple[Array, floa
 
     w, residuals, width = np.zeros(x.shape[1]), y, 1.0
     for _ in range(_MOST_ROUNDS):
-        scaled = x.T * (width / np.sqrt(2 * np.hypot(residuals, width) ** 3))
+        curvature = weighted_cross(x, width**2 / (2 * np.hypot(residuals, width) ** 3))
         slope = _rounded_slope(residuals, width, quantile) @ x
-        step = np.linalg.lstsq(scaled @ scaled.T, slope)[0]
+        step = solve_cross(curvature, slope)
         change, before, share = x @ step, rounded(residuals, width), 1.0
         while share > _SHORTEST_STEP and rounded(residuals - share * change, width) > before:
             share /= 2

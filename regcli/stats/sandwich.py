@@ -68,5 +68,8 @@ def directions_within_one_group(moments: Array) -> Array:
 
 def root_of(matrix: Array) -> Array:
     """F with F Fᵀ = matrix, for a matrix that is positive semi-definite up to rounding."""
-    values, vectors = np.linalg.eigh(matrix)
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+    try:
+        return np.asarray(np.linalg.cholesky(matrix))
+    except np.linalg.LinAlgError:  # it is singular
+        values, vectors = np.linalg.eigh(matrix)
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))

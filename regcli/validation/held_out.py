@@ -58,8 +58,7 @@ def errors_on(data: Dataset, solution: Solution, spec: Spec, detail: bool = True
         errors = Errors.from_summary(data.summary, float(data.summary.sse(solution.values)[0]))
         if errors.mean_loss("squared") > _SWAMPED * errors.variance:
             return errors
-    batches = data.compact if solution.takes_sparse_rows else data
-    return batches.reduce(lambda rows: _errors(solution.predict(rows), rows, data, spec))
+    return solution.batches_of(data).reduce(lambda rows: _errors(solution.predict(rows), rows, data, spec))
 
 
 def cross_validate(estimator: Estimator) -> list[Errors]:

@@ -128,7 +128,7 @@ def _fold_losses(estimator: Estimator, grid: list[Params], loss: str) -> Array:
     with progress.task(f"Tuning {estimator.method.name}", used) as advance:
         for train, test in islice(folds, count - used, None):  # in time, the last are the most telling
             test = test.thinned(int(min(estimator.tuning_rows, test.count)))
-            test = test.compact if estimator.solution_type.takes_sparse_rows else test
+            test = estimator.solution_type.batches_of(test)
             rows.append(_held_out_losses(estimator.on(train).path(grid), test, loss, quantile))
             advance(1)
     return _tally(np.array(rows)[:, :-1].T, np.array(rows)[:, -1])

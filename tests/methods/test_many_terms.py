@@ -167,3 +167,48 @@ def test_a_screened_search_of_a_classifier_adds_what_refitting_would(classes):
         fits = {c: MNLogit(labels, x[[*chosen, c]].assign(one=1)).fit(disp=0) for c in x if c not in chosen}
         chosen.append(max(fits, key=lambda c: fits[c].llf))
     assert regcli.select(x.assign(y="c" + labels.astype(str)), "y", top=4, k=2)["selected"] == chosen
+
+
+@pytest.fixture(scope="module")
+def noisy_levels(levels):
+    random = np.random.default_rng(3)
+    y = levels.x / 3 + np.sin(np.arange(len(levels)) % 160) + random.standard_t(3, len(levels))
+    table = levels.assign(y=y, w=random.uniform(0.5, 2, len(y)), site=random.integers(40, size=len(y)))
+    return table.assign(region=table.site % 5, grade=np.digitize(y, [16, 17.5]), day=table.index // 8)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [({"se": "hc1"}, {"cov_type": "HC1"}), ({"se": "hc3"}, {"cov_type": "HC3"}), ({"cluster": "site"}, None)],
+)
+def test_robust_errors_with_many_levels(noisy_levels, options, kind):
+    kind = kind or {"cov_type": "cluster", "cov_kwds": {"groups": noisy_levels.site}}
+    model = regcli.fit(noisy_levels, formula="y ~ g + x", weights="w", **options)
+    peer = smf.wls("y ~ g + x", noisy_levels, weights=noisy_levels.w).fit(**kind)
+    assert_allclose(column(model, "std_error"), peer.bse, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("y", {"method": "huber"}),
+        ("y", {"method": "huber", "weights": "w", "se": "hc3"}),
+        ("y", {"method": "quantile", "quantile": 0.3}),
+        ("y", {"method": "quantile", "weights": "w", "cluster": "site"}),
+        ("y", {"cluster": "region"}),
+        ("y", {"cluster": "g"}),
+        ("y", {"se": "hac"}),
+        ("y", {"se": "hac", "order_by": "day"}),
+        ("event", {"penalty": "firth", "se": "hc1"}),
+        ("count", {"method": "poisson", "se": "hc3"}),
+        ("grade", {"method": "ordinal", "penalty": "ridge", "lambda_": 1}),
+    ],
+)
+def test_sparse_levels_give_the_figures_of_dense_ones(noisy_levels, monkeypatch, target, options):
+    """The dense route is the one that is compared with R."""
+    table = noisy_levels[noisy_levels.g < "g105"]
+    with monkeypatch.context() as patch:
+        patch.setattr("regcli.design.design._FEWEST_SPARSE_COLUMNS", 10**6)
+        expected = regcli.fit(table, target, features="g,x", **options).coefficients
+    found = regcli.fit(table, target, features="g,x", **options).coefficients
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-5, atol=1e-7)
