@@ -9,12 +9,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 from regcli.cli.main import run
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
 os.environ["REGCLI_DEBUG"] = "1"  # a fault in regcli must fail a test, not pass for a clear error
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Each core already runs tests of its own."""
+    import scipy.linalg  # noqa: F401 - it brings a second BLAS
+
+    with threadpool_limits(1):
+        yield
 
 
 @dataclass

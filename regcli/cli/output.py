@@ -75,7 +75,7 @@ class Output:
             model.save(self.output or "")
         result = model.fitted.result
         if METHODS[result.method].has(Trait.LOCAL):
-            rows = counted(result.params.get("landmarks", result.n), "training row")
+            rows = counted(min(result.n, result.params.get("landmarks", result.n)), "training row")
             return [
                 f"The saved model holds {rows}, which {result.method} predicts from. "
                 "Share it as you would the data."

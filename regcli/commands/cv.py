@@ -37,6 +37,8 @@ from regcli.validation.tuning import flexibility, fold_count, tune
 
 _BUDGET_SECONDS = 8
 """What one method may cost in a leaderboard, by its own estimate. No clock is read, so results repeat."""
+_CHEAPER_SHARE = 0.6
+"""An approximation gets only so much of that, since on large tables several methods need one."""
 _MANY_FOLDS = 20
 _MOST_TUNING_FOLDS = 50
 
@@ -100,11 +102,11 @@ def _compare(
         if not named and not _suits_values(training, spec):
             continue
         try:
-            estimator = on_all_rows(training, spec)
-            if not named and (seconds := _cost(estimator)) > _BUDGET_SECONDS:
-                skipped.append(
-                    SkippedCandidate(method=method.name, reason="too costly", seconds=round(seconds))
-                )
+            asked = on_all_rows(training, spec)
+            estimator = asked if named else _affordable(asked)
+            if estimator is None:
+                seconds = round(_cost(asked))
+                skipped.append(SkippedCandidate(method=method.name, reason="too costly", seconds=seconds))
                 continue
             entry, noticed = despite_separation(estimator, _evaluate, in_folds=True)
         except (DataError, UsageError) as error:
@@ -132,6 +134,13 @@ def _suits_values(training: Training, spec: Spec) -> bool:
         return True
     low, values = profile.low[profile.names.index(name)], profile.sample[name]
     return bool(low > 0 if kind == "positive" else low >= 0 and (values == np.round(values)).all())
+
+
+def _affordable(estimator: Estimator) -> Estimator | None:
+    if _cost(estimator) <= _BUDGET_SECONDS:
+        return estimator
+    budget = _CHEAPER_SHARE * _BUDGET_SECONDS
+    return next((form for form in estimator.cheaper_forms() if _cost(form) <= budget), None)
 
 
 def _cost(estimator: Estimator) -> float:

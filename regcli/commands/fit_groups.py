@@ -12,7 +12,7 @@ from regcli.core.text import listed, quoted
 from regcli.data.rows import grouped_rows
 from regcli.data.training import Training
 from regcli.estimation.estimator import on_all_rows
-from regcli.model.final import FinalFit, fit_as_asked
+from regcli.model.final import FinalFit, fit_as_asked, fit_groups_together
 from regcli.model.fitted import FittedModel
 from regcli.model.groups import GroupedPredictor, Grouping
 from regcli.options.request import fit_settings
@@ -53,9 +53,11 @@ def by_group(training: Training, spec: Spec, notices: list[Notice], sources: lis
 
 
 def _fit_each(training: Training, spec: Spec, name: str) -> tuple[dict[str, FinalFit], list[SkippedGroup]]:
-    levels, finals, skipped = training.key(name)[1] or (), {}, []
-    grouped = grouped_rows(training.rows, name, levels)
-    for level, rows in zip(progress.track(levels, "Fitting groups"), grouped, strict=True):
+    levels, skipped = training.key(name)[1] or (), []
+    finals = fit_groups_together(on_all_rows(training, spec), name, levels)
+    others = [level for level in levels if level not in finals]
+    grouped = grouped_rows(training.rows, name, others) if others else []
+    for level, rows in zip(progress.track(others, "Fitting groups"), grouped, strict=True):
         group = training.of_rows(rows)
         try:
             if group.profile.observations < 2:
@@ -65,7 +67,7 @@ def _fit_each(training: Training, spec: Spec, name: str) -> tuple[dict[str, Fina
             final.result.notices += _reference_notices(training, final)
         except DataError as error:
             skipped.append(SkippedGroup(level, group.profile.observations, str(error)))
-    return finals, skipped
+    return {level: finals[level] for level in levels if level in finals}, skipped
 
 
 def _reference_notices(whole: Training, final: FinalFit) -> Iterator[Notice]:

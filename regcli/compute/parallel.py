@@ -91,7 +91,7 @@ def combine(first: Any, second: Any) -> Any:
     if isinstance(first, tuple):
         return tuple(map(combine, first, second))
     if isinstance(first, dict):
-        return first | {key: combine(first.get(key), value) for key, value in second.items()}
+        return first | second | {key: combine(first[key], second[key]) for key in first.keys() & second}
     return first + second
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from regcli.compute.arrays import TINY, Array
 
+_SOUND_PIVOT = 1e-7
 _TRACE_OF_RIDGE = 1e-13
 """Of the largest diagonal entry. It keeps a direction that has no weight from stopping the solver."""
 
@@ -23,10 +24,21 @@ def weighted_cross(x: Any, weights: Array | None) -> Any:
     return rooted.T @ rooted
 
 
+def is_definite(matrix: Array) -> bool:
+    """Whether a symmetric matrix of like-sized entries is far enough from singular to be solved plainly."""
+    try:
+        pivots = np.linalg.cholesky(matrix).diagonal()
+    except np.linalg.LinAlgError:
+        return False
+    return bool(pivots.min(initial=np.inf) > _SOUND_PIVOT * pivots.max(initial=0))
+
+
 def solve_cross(cross: Any, vector: Array) -> Array:
     """For a `weighted_cross` of columns of like size, which may be singular."""
     if isinstance(cross, np.ndarray):
-        return np.asarray(np.linalg.lstsq(cross, vector)[0])
+        return np.asarray(
+            np.linalg.solve(cross, vector) if is_definite(cross) else np.linalg.lstsq(cross, vector)[0]
+        )
     from scipy.sparse import eye_array
     from scipy.sparse.linalg import splu
 

@@ -7,9 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Batch
 from regcli.compute.parallel import total
 from regcli.core import limits
+from regcli.data.filling import filled_summary, with_means_of
 from regcli.data.folds import Subset
 from regcli.data.training import Training
 from regcli.design.design import Design
@@ -22,6 +23,7 @@ T = TypeVar("T")
 CHEAP_CELLS = 4_000_000
 """Up to this, a pass over the rows is not worth avoiding."""
 _MOST_FACTORED_COLUMNS = 300
+_MOST_MIXED_COLUMNS = 500
 _MOST_HELD_CELLS = 200_000
 _MOST_SAMPLED_ROWS = 25_000
 
@@ -90,7 +92,11 @@ class Dataset:
 
     def _summarise(self, factored: bool) -> Summary:
         """Standardising would blow rounding up into a feature, so columns that vary by no more are level."""
-        summary = self.subset.summary(self.design, factored)
+        fills_differ = self.design.impute and self.imputed and not self.is_cheap
+        if fills_differ and self.design.degree == 1 and self.width <= _MOST_MIXED_COLUMNS:
+            summary = filled_summary(self.subset, self.design, list(self.imputed), factored)
+        else:
+            summary = self.subset.summary(self.design, factored)
         sizes = np.abs(summary.mean) + np.r_[self.design.origins, 0]
         constant = (summary.deviation <= ROUNDING * sizes) & (summary.deviation > 0)
         return summary.levelled(constant) if constant.any() else summary
@@ -163,16 +169,6 @@ class Dataset:
     def fold(self, train: Subset, test: Subset) -> tuple["Dataset", "Dataset"]:
         """Gaps on both sides are filled from the training side alone."""
         design = self.design
-        if design.impute and (names := list(self.imputed)):
-            frequency = design.frequency and design.frequency.name
-
-            def sums(block: Block) -> Array:
-                values, repeats = block.columns(names), block[frequency] if frequency else np.ones(len(block))
-                return np.asarray(np.array([np.nan_to_num(values), ~np.isnan(values)]) @ repeats)
-
-            totals, counts = train.rows.reduce(sums)
-            means = (totals / np.maximum(counts, 1)).tolist()
-            design = design.with_variables(
-                {name: {"fill": mean} for name, mean in zip(names, means, strict=True)}
-            )
+        if design.impute and self.imputed:
+            design = with_means_of(train, design, list(self.imputed))
         return replace(self, subset=train, design=design), replace(self, subset=test, design=design)

@@ -1,7 +1,7 @@
 """Rows numbered by part, and subsets of them. Summaries of parts are made once, and merged as needed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -60,6 +60,7 @@ class Folds:
         self._rows, self.count, self.split, self._sample = rows, count, split, sample
         self._by_part, self._merged = _Recent(), defaultdict[Parts, _Recent](_Recent)
         self._inner: dict[Parts, Folds] = {}
+        self._sums: dict[Hashable, Array] = {}
         if known:
             (self._merged[None] if len(known) == 1 else self._by_part).add(known)
 
@@ -109,6 +110,15 @@ class Folds:
         if self.has_few_parts:
             self._inner[parts] = inner
         return inner
+
+    def sums(self, parts: Parts, key: Hashable, values: Callable[[Block], Array]) -> Array:
+        """Of some (values, rows), which are known by `key`. One pass serves any parts."""
+        if parts is None:
+            return np.asarray(self.rows.reduce(lambda block: values(block).sum(axis=1)))
+        if key not in self._sums:
+            labels, numbers = self.labels, np.arange(len(self.sizes))
+            self._sums[key] = self.rows.reduce(lambda b: values(b) @ (labels[b.index, None] == numbers))
+        return np.asarray(self._sums[key][:, list(parts)].sum(axis=1))
 
     def summary(self, parts: Parts, design: Design, factored: bool) -> Summary:
         recent = self._merged[parts]
@@ -163,6 +173,9 @@ class Subset:
 
     def summary(self, design: Design, factored: bool) -> Summary:
         return self.folds.summary(self.parts, design, factored)
+
+    def sums(self, key: Hashable, values: Callable[[Block], Array]) -> Array:
+        return self.folds.sums(self.parts, key, values)
 
     def where(self, mask: Callable[[], Array], count: int) -> "Subset":
         return Subset(self._own.where(mask, count))

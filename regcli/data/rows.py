@@ -1,5 +1,6 @@
 """The usable rows, numbered from 0, which can be gone through again and again."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -67,7 +68,8 @@ class ParsedRows(LocalRows):
         if self._store is not None:
             yield from self._store
             return
-        store: Store[Block] | None = Store(MEMORY_BYTES if self._keep else SPECULATIVE_BYTES)
+        room = sys.maxsize if self._scan.is_in_memory else MEMORY_BYTES  # one more copy spares the disk
+        store: Store[Block] | None = Store(room if self._keep else SPECULATIVE_BYTES)
         self.tally, self.count, prepare = ReadingTally(), 0, self._prepare
         for block in self._scan.map(lambda parsed: prepare(parsed.block)):
             self.tally += block.tally
@@ -123,7 +125,7 @@ def _joined(blocks: Iterable[Block], size: int) -> Iterator[Block]:
 
 
 def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
-    """The rows of each level, sorted apart in one pass."""
+    """The rows of each of these levels, sorted apart in one pass."""
     store: Store[Block] = Store(MEMORY_BYTES)
     positions: list[list[int]] = [[] for _ in levels]
     counts = [0] * len(levels)
@@ -131,7 +133,7 @@ def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
     def split(block: Block) -> list[tuple[int, Block]]:
         codes = block.codes(name, levels)
         order = np.argsort(codes.astype(np.int16), kind="stable")
-        parts = np.split(order, np.bincount(codes).cumsum()[:-1])
+        _, *parts = np.split(order, np.bincount(codes + 1).cumsum()[:-1])
         return [(code, block.take(part)) for code, part in enumerate(parts) if len(part)]
 
     for parts in ordered_map(split, _joined(rows.map(lambda block: block), 24 << 20), ahead=0):

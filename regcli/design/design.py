@@ -172,7 +172,8 @@ class Design:
     def _counted_keys(self) -> tuple[Hashable, ...]:
         key_of = dict(zip(self.products, self.keys, strict=False))
         levels = [key_of.get((factor,), factor) for factor in self.maker.level_numbers]
-        return *levels, *(key_of[factors] for factors in self.maker.without_levels.products), self.keys[-1]
+        others = (key_of[factors] for factors in self.maker.without_levels.products)
+        return *levels, *others, *self.keys[len(self.products) :]
 
     def _counting_pays(self, rows: int) -> bool:
         """Counting costs a pass for each pair of columns, so many small categories are multiplied."""
@@ -184,11 +185,15 @@ class Design:
         seconds_to_multiply = rows * (1e-9 * width + 1e-11 * width**2)
         return seconds_to_count < seconds_to_multiply
 
+    def _summarised_columns(self, maker: MatrixMaker, block: Block) -> Array:
+        columns = maker.columns(block)
+        columns[-1] = self.response_less_offset(block)
+        return columns
+
     def summary(self, block: Block, factored: bool = False) -> Summary:
         """Its columns come in any order, and may be too many: select `keys` once all are merged."""
         counts = not factored and self._counting_pays(len(block))
-        columns = (self.maker.without_levels if counts else self.maker).columns(block)
-        columns[-1] = self.response_less_offset(block)
+        columns = self._summarised_columns(self.maker.without_levels if counts else self.maker, block)
         weights, repeats = self.row_weights(block), self.repeats(block)
         if not counts:
             return Summary.of(self.keys, columns, weights, factored=factored, repeats=repeats)

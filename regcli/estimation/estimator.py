@@ -14,6 +14,7 @@ from regcli.core.errors import DataError
 from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
+from regcli.design.design import Design
 from regcli.estimation.solution import Solution
 from regcli.options.registry import Trait, degree_of_terms, method_of, takes_wide_tables
 from regcli.options.request import objection
@@ -43,6 +44,12 @@ class Estimates:
     run: Run | None = None
     optimum: float = math.nan
     notices: list[Notice] = field(default_factory=list)
+
+
+class GroupEstimates(NamedTuple):
+    design: Design
+    observations: int
+    estimates: Estimates
 
 
 class Likelihood(NamedTuple):
@@ -97,6 +104,10 @@ class Estimator(ABC):
     def seconds(self) -> float:
         """Roughly what one fit costs, with its tuning, so that a leaderboard can skip it."""
 
+    def cheaper_forms(self) -> list["Estimator"]:
+        """Approximations of it, best first, for a leaderboard that cannot afford it."""
+        return []
+
     @abstractmethod
     def solve(self) -> Solution:
         """Just enough to predict, as cross-validation needs."""
@@ -104,6 +115,10 @@ class Estimator(ABC):
     def explain(self) -> Estimates:
         """The final fit, with all that its report shows."""
         return self.scored(Estimates(self.solve(), "exact"))
+
+    def explain_groups(self, name: str, levels: Sequence[str]) -> dict[str, GroupEstimates]:
+        """The final fits of those groups of the rows that are cheaper to fit together than one by one."""
+        return {}
 
     def grid(self) -> list[Params]:
         """Values to try for the tunable options, simplest model first."""

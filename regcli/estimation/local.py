@@ -11,6 +11,7 @@ from regcli.estimation.estimator import Estimates, Estimator
 from regcli.estimation.solution import Solution
 
 _SQUARABLE = 1e150
+_CHEAPER_SIZES = (50_000, 20_000, 10_000, 5000, 2000, 1000, 500, 200)
 _FLAT = 1e-10
 """A direction with less than this share of the weighted rows' variance gets no slope."""
 
@@ -64,6 +65,17 @@ class LocalEstimator(Estimator):
     def radius(self) -> float:
         """The root mean square distance of the rows from their centre."""
         return float(or_one(np.linalg.norm(self.data.summary.deviation[:-1] / self.scaling[1])))
+
+    @property
+    def stored_count(self) -> int:
+        return min(self.data.count, self.parameters.landmarks or self.data.count)
+
+    def stored_rows(self) -> Batch:
+        return self.placed(self.data.thinned(self.stored_count).arrays())
+
+    def cheaper_forms(self) -> list[Estimator]:
+        sizes = [] if self.parameters.landmarks else _CHEAPER_SIZES
+        return [self.using(landmarks=size) for size in sizes if size < self.data.count]
 
     def placed(self, rows: Batch) -> Batch:
         return replace(rows, x=np.ascontiguousarray((rows.x - self.scaling[0]) / self.scaling[1]))

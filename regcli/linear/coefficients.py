@@ -10,7 +10,7 @@ from regcli.design.design import Design
 from regcli.estimation.solution import Covariance, Equations, Interval, Solution
 from regcli.results.fit import Coefficient
 from regcli.stats import categorical  # noqa: F401 - its families must be known to a model that is loaded
-from regcli.stats.families import GAUSSIAN, Family, linear_predictor
+from regcli.stats.families import GAUSSIAN, Family, Place, linear_predictor
 from regcli.stats.inference import critical_value, two_sided_p
 from regcli.stats.links import Identity
 from regcli.stats.summary import Summary
@@ -124,23 +124,34 @@ class Coefficients(Solution):
         estimates = values[cells] * [place.sign for place in places] + 0.0
         errors = np.where(np.isnan(estimates), np.nan, self.term_errors(design)[cells])
         freedom = self.covariance.test_freedom if self.covariance else np.inf
-        statistics, margins = estimates / errors, errors * critical_value(level, freedom)
-        figures = {
-            "estimate": estimates,
-            "std_error": errors,
-            "statistic": statistics,
-            "p_value": two_sided_p(statistics, freedom),
-            "conf_low": estimates - margins,
-            "conf_high": estimates + margins,
-        }
-        if self.ratio:
-            logs = np.where([place.has_ratio for place in places], estimates, np.nan)
-            ends = {"ratio": logs, "ratio_low": logs - margins, "ratio_high": logs + margins}
-            figures |= {name: np.exp(end) for name, end in ends.items()}
-        return [
-            Coefficient(class_=place.label, term=place.term, **dict(zip(figures, row, strict=True)))
-            for place, row in zip(places, np.column_stack(list(figures.values())).tolist(), strict=True)
-        ]
+        return coefficient_rows(places, estimates, errors, freedom, level, bool(self.ratio))
+
+
+def coefficient_rows(
+    places: list[Place],
+    estimates: Array,
+    errors: Array,
+    freedom: Array | float,
+    level: float,
+    has_ratios: bool,
+) -> list[Coefficient]:
+    statistics, margins = estimates / errors, errors * critical_value(level, freedom)
+    figures = {
+        "estimate": estimates,
+        "std_error": errors,
+        "statistic": statistics,
+        "p_value": two_sided_p(statistics, freedom),
+        "conf_low": estimates - margins,
+        "conf_high": estimates + margins,
+    }
+    if has_ratios:
+        logs = np.where([place.has_ratio for place in places], estimates, np.nan)
+        ends = {"ratio": logs, "ratio_low": logs - margins, "ratio_high": logs + margins}
+        figures |= {name: np.exp(end) for name, end in ends.items()}
+    return [
+        Coefficient(class_=place.label, term=place.term, **dict(zip(figures, row, strict=True)))
+        for place, row in zip(places, np.column_stack(list(figures.values())).tolist(), strict=True)
+    ]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, with_ones
 from regcli.core.report import Notice
 from regcli.core.text import quoted
 from regcli.data.dataset import Dataset
@@ -15,7 +15,6 @@ from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.options.groups import InferenceOptions
 from regcli.results.fit import ErrorKind, Metrics
-from regcli.solvers.objective import DevianceLoss
 from regcli.stats import inference
 from regcli.stats.families import linear_predictor
 
@@ -92,12 +91,17 @@ def dispersion_notices(data: Dataset, solution: Coefficients, deviance: Deviance
 
 def score_statistics(data: Dataset, solution: Coefficients, own: Array) -> Array:
     """Rao's statistic for adding each column of the data to a fit of the intercept and the `own` columns."""
-    fitted, outputs = np.append(True, own), solution.values.shape[1]
-    values = np.zeros((outputs, len(fitted)))
-    values[:, fitted] = solution.values.T
-    point = DevianceLoss(data.reduce, 1, solution.family, np.eye(len(fitted))).at(values.ravel(), 2)
-    held, information = np.tile(fitted, outputs), point.hessian
-    explained = information[:, held] @ np.linalg.lstsq(information[held][:, held], information[held])[0]
-    left = np.einsum("kili->ikl", (information - explained).reshape(*values.shape, *values.shape))
-    scores = point.gradient.reshape(values.shape).T
-    return np.asarray(np.einsum("ik,ikl,il->i", scores, np.linalg.pinv(left), scores)[1:])
+    family, fitted = solution.family, np.append(True, own)
+
+    def sums(rows: Batch) -> tuple[Array, Array, Array]:
+        """Only each column's products with itself and with the fitted ones, so that wide tables are cheap."""
+        eta, x = linear_predictor(replace(rows, x=rows.x[:, own]), solution.values), with_ones(rows.x)
+        curvature = rows.weigh(family.curvature(rows.y, eta))
+        mixed = np.array([(pairs[:, None] * x[:, fitted].T) @ x for pairs in curvature])
+        return rows.weigh(family.score(rows.y, eta)) @ x, curvature @ x**2, mixed
+
+    scores, squares, mixed = data.reduce(sums)
+    mixed = mixed.transpose(1, 2, 0, 3).reshape(-1, *scores.shape)  # (fitted coefficients, outputs, columns)
+    explained = np.tensordot(np.linalg.pinv(mixed[:, :, fitted].reshape(len(mixed), -1)), mixed, 1)
+    left = squares.transpose(2, 0, 1) - np.einsum("fki,fli->ikl", mixed, explained)
+    return np.asarray(np.einsum("ki,ikl,li->i", scores, np.linalg.pinv(left), scores)[1:])

@@ -38,7 +38,8 @@ class Parametrised(Estimator):
     def __init__(self, data: Dataset, spec: Spec) -> None:
         super().__init__(data, spec)
         self.shrinks, self.is_firth = penalty_of(spec) is not None, spec.parameters.penalty == "firth"
-        most = limits.WIDE_TERMS if self._is_held else limits.TERMS
+        is_only_searched = spec.command == "select" and data.is_wide
+        most = limits.WIDE_TERMS if self._is_held or is_only_searched else limits.TERMS
         if self._size > most + 1:
             raise DataError(
                 f"{data.classes} classes of {data.width:,} terms pass the limit of {most:,} "

@@ -15,6 +15,7 @@ from regcli.options.registry import is_stochastic
 from regcli.options.spec import Spec
 from regcli.results.fit import Metrics
 from regcli.solvers.objective import Objective, SquaredLoss
+from regcli.stats import inference
 from regcli.stats.families import GAUSSIAN
 from regcli.stats.summary import Summary
 
@@ -60,6 +61,29 @@ class SquaredError(Estimator):
         if data.is_cheap or (sse is None and summed < NEAR_PERFECT * total):
             by_row = self.training_errors(solution).metrics()
             summed, mae = by_row["sse"], by_row["mae"]
-        sse = summed if sse is None else sse
-        mse, r2 = sse / summary.weight, 1 - sse / total if total else math.nan
-        return {"sse": sse, "mse": mse, "rmse": math.sqrt(mse), "mae": mae, "r2": r2}
+        return error_metrics(summed if sse is None else sse, mae, total, summary.weight)
+
+
+def error_metrics(sse: float, mae: float, total: float, weight: float) -> Metrics:
+    """`total` is the SSE of the model without features, and `weight` that of all the rows."""
+    mse, r2 = sse / weight, 1 - sse / total if total else math.nan
+    return {"sse": sse, "mse": mse, "rmse": math.sqrt(mse), "mae": mae, "r2": r2}
+
+
+def inference_metrics(
+    sse: float, total: float, count: int, rank: int, intercept: bool, log_weights: float
+) -> Metrics:
+    """The figures of R's summary of an unpenalised fit."""
+    freedom, slopes = count - rank, rank - intercept
+    variance = np.float64(sse) / freedom
+    statistic = float((total - sse) / variance / slopes) if slopes else math.nan
+    log_likelihood = float(inference.gaussian_log_likelihood(sse, count, log_weights))
+    return {
+        "adj_r2": float(1 - variance * (count - intercept) / total) if total else math.nan,
+        "sigma": math.sqrt(variance),
+        "deviance": sse,
+        "df_residual": freedom,
+        "f_statistic": statistic,
+        "f_p_value": inference.f_p(statistic, slopes, freedom),
+        **inference.likelihood_metrics(log_likelihood, rank + 1, count),
+    }

@@ -183,18 +183,21 @@ class Generalised(Parametrised):
     def _deviance(self, solution: Coefficients) -> Deviance:
         return deviance_of(self.data, solution, len(self._is_penalised), self._responses)
 
+    def _refitted(self, **options: Any) -> "Generalised":
+        return type(self)(self.data, self.spec.changed(solver="auto", **options))
+
+    @cached_property
+    def _unpenalised(self) -> Coefficients:
+        try:
+            return self._refitted(penalty=None, lambda_=None).solve()
+        except SeparationError:  # a light ridge comes near the fit that it tends to
+            return self._refitted(penalty="ridge", lambda_=_LIGHT_RIDGE).solve()
+
     @cached_property
     def _unpenalised_deviance(self) -> Deviance:
-        def refitted(**options: Any) -> Generalised:
-            return type(self)(self.data, self.spec.changed(solver="auto", **options))
-
-        plain = refitted(penalty=None, lambda_=None)
-        try:
-            return plain._deviance(plain.solve())
-        except SeparationError:  # a light ridge comes near the deviance that the fit tends to
-            light = refitted(penalty="ridge", lambda_=_LIGHT_RIDGE)
-            has_rank = self.data.observations > self.data.width + 1
-            return (plain if has_rank else light)._deviance(light.solve())
+        has_rank = self.data.observations > self.data.width + 1
+        counter = self._refitted(penalty=None if has_rank else "ridge", lambda_=None)
+        return counter._deviance(self._unpenalised)
 
     @cached_property
     def _overdispersion(self) -> float:
@@ -215,12 +218,7 @@ class Generalised(Parametrised):
     def score_tests(self, largest: Estimator, own: Array) -> Array | None:
         if not self.method.has(Trait.DESCENDS) or not self.data.design.intercept:
             return None
-        try:
-            solution = self.using(solver="auto", penalty=None, lambda_=None).solve()
-        except SeparationError:
-            return None
-        assert isinstance(solution, Coefficients)
-        return score_statistics(largest.data, solution, own)
+        return score_statistics(largest.data, self._unpenalised, own)
 
     def explain(self) -> Estimates:
         data, spec = self.data, self.spec

@@ -74,19 +74,26 @@ class KernelRidge(LocalEstimator):
         return centre, unit
 
     @property
-    def _landmarks(self) -> int:
-        return 2000 if self.data.count <= 100_000 else 1000
+    def _landmarks(self) -> int | None:
+        """None if the fit is exact."""
+        asked, count = self.parameters.landmarks, self.data.count
+        if asked and asked < count:
+            return asked
+        return None if count <= EXACT_ROWS else 2000 if count <= 100_000 else 1000
+
+    @property
+    def _tuning_landmarks(self) -> int:
+        return min(_TUNING_LANDMARKS, self.parameters.landmarks or _TUNING_LANDMARKS)
 
     def seconds(self) -> float:
-        count = self.data.count
-        fit = (
-            4e-12 * count**3 + 5e-9 * count**2
-            if count <= EXACT_ROWS
-            else 1 + 3e-11 * count * self._landmarks**2
-        )
+        count, landmarks = self.data.count, self._landmarks
+        if landmarks:
+            fit = 1.2e-10 * landmarks**3 + 3e-11 * count * landmarks**2
+        else:
+            fit = 4e-12 * count**3 + 5e-9 * count**2
         tuned = self.tunable(self.spec)
         widths, ridges = (8 if name in tuned else 1 for name in ("gamma", "lambda_"))
-        size = min(0.8 * count, _TUNING_LANDMARKS)
+        size = min(0.8 * count, self._tuning_landmarks)
         fold = widths * (
             ridges * (1e-4 + 1e-11 * size**3) + (1e-10 * count * size**2 if count > size / 0.8 else 0)
         )
@@ -115,7 +122,7 @@ class KernelRidge(LocalEstimator):
         )
 
     def solve(self) -> KernelSum:
-        if self.data.count > EXACT_ROWS:
+        if self._landmarks:
             template, duals = self._approximate(
                 self._landmarks, self.parameters.gamma, [self.parameters.lambda_ or 0.0]
             )
@@ -134,6 +141,7 @@ class KernelRidge(LocalEstimator):
         self, size: int, gamma: float | None, ridges: Sequence[float]
     ) -> tuple[KernelSum, Array]:
         """Least squares on the similarities to some landmark rows, in bounded memory, for each ridge."""
+        limits.require_memory(6 * size**2, "A kernel on so many rows", "Lower --landmarks.")
         landmarks = self.placed(self.data.thinned(size).arrays()).x
         template = self._template(landmarks, gamma)
         values, vectors = np.linalg.eigh(_checked(template.similarities(landmarks, landmarks)))
@@ -165,10 +173,11 @@ class KernelRidge(LocalEstimator):
         fit = super().explain()
         solution, count = fit.solution, self.data.count
         assert isinstance(solution, KernelSum)
-        if count > EXACT_ROWS:
+        if self._landmarks:
             fit.solver, fit.params["landmarks"] = "nystroem", len(solution.points)
-            message = f"Past {EXACT_ROWS:,} rows the kernel is approximated, here by Nyström's method on"
-            fit.notices.append(Notice("approximate", f"{message} {len(solution.points):,} random rows."))
+            if not self.parameters.landmarks:
+                message = f"Past {EXACT_ROWS:,} rows the kernel is approximated, here by Nyström's method on"
+                fit.notices.append(Notice("approximate", f"{message} {len(solution.points):,} random rows."))
         elif not fit.metrics and self.parameters.lambda_:
             rows = self.data.arrays()  # the residuals are λα, at no further cost
             residuals = self.parameters.lambda_ * solution.dual / rows.weigh(np.ones(count))
@@ -199,8 +208,8 @@ class KernelRidge(LocalEstimator):
     def path(self, grid: Sequence[Params]) -> Path:
         runs = groupby(grid, lambda point: point["gamma"])
         ridges = [(gamma, [point["lambda_"] for point in points]) for gamma, points in runs]
-        if self.data.count > _TUNING_LANDMARKS:
-            solved = [self._approximate(_TUNING_LANDMARKS, *row) for row in ridges]
+        if self.data.count > self._tuning_landmarks:
+            solved = [self._approximate(self._tuning_landmarks, *row) for row in ridges]
         else:
             rows = self.placed(self.data.arrays())
             solved = list(ordered_map(lambda row: self._exact_duals(rows, *row), ridges))

@@ -1,5 +1,6 @@
 """k nearest neighbours. Rows tied for the last place share it, so their order never matters."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from regcli.options.spec import Spec
 from regcli.results.fit import Params
 
 _NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
-_TREE_DIMENSIONS = 10
+_TREE_DIMENSIONS = 14
 _BUNDLE = 32
 _MOST_TUNED_NEIGHBOURS = 2000
 _TIE = 1e-9
@@ -44,16 +45,18 @@ class NearestRows(Points):
 
     @cached_property
     def _tree(self) -> Any:
-        if not 0 < self.points.shape[1] <= _TREE_DIMENSIONS:
-            return None
         from scipy.spatial import KDTree
 
         return KDTree(self.points, leafsize=24, balanced_tree=False, compact_nodes=False)
 
+    def _uses_tree(self, count: int) -> bool:
+        rows, width = self.points.shape
+        return _tree_seconds(rows, width, count) < _scan_seconds(rows, width, self.distance)
+
     def _nearest(self, queries: Array, count: int) -> tuple[Array, Array]:
         """Distances and positions, nearest first."""
         norm = _NORMS[self.distance]
-        if self._tree is not None:
+        if self._uses_tree(count):
             return tuple(
                 part.reshape(len(queries), count) for part in self._tree.query(queries, count, p=norm)
             )
@@ -74,9 +77,10 @@ class NearestRows(Points):
         queries, stored = self.placed(x), len(self.points)
         sizes = [min(size, int(self.counts.sum())) for size in sizes]
         result = np.empty((len(sizes), *self.targets.shape[:-1], len(queries)))
-        # Neighbouring queries visit the same parts of the tree, so an order along one axis helps the cache.
-        pending = np.argsort(queries[:, 0]) if self._tree is not None else np.arange(len(queries))
-        count = min(max(sizes) + 1, stored)
+        pending, count = np.arange(len(queries)), min(max(sizes) + 1, stored)
+        if self._uses_tree(count):
+            _ = self._tree  # before the threads each build one
+            pending = np.argsort(queries[:, 0])  # neighbouring queries then share what the cache holds
 
         def settle(rows: Array) -> Array:
             """Predict the rows whose ties all came into view, and return the others."""
@@ -91,7 +95,7 @@ class NearestRows(Points):
             return np.asarray(rows[~clear])
 
         while len(pending):
-            cost = count * (queries.shape[1] + 1) + (stored if self._tree is None else 0)
+            cost = count * (queries.shape[1] + 1) + (0 if self._uses_tree(count) else stored)
             parts = [
                 pending[part] for part in slices(len(pending), max(32 * (cost < 1 << 19), (1 << 19) // cost))
             ]
@@ -137,12 +141,8 @@ class Neighbours(LocalEstimator):
         return [name for name in super().tunable(spec) if name != "tau"]
 
     def _query_seconds(self, size: int) -> float:
-        data = self.data
-        search = (
-            2e-7 * 1.6**data.width * max(1, data.count / 10_000) ** (data.width / 16)
-            if data.width <= _TREE_DIMENSIONS
-            else data.count * (4e-9 + 3e-11 * data.width)
-        )
+        rows, width = self.stored_count, self.data.width
+        search = min(_tree_seconds(rows, width, size), _scan_seconds(rows, width, self.parameters.distance))
         return search + 1e-7 * size
 
     def seconds(self) -> float:
@@ -162,7 +162,7 @@ class Neighbours(LocalEstimator):
             )
         if classes and asked.aggregate in ("linear", "lwlr"):
             raise UsageError("For classes, neighbours vote: use --aggregate mean or distance.")
-        rows = self.placed(self.data.arrays())
+        rows = self.stored_rows()
         points, point_of = _distinct(rows.x)
         counts, weights = np.bincount(point_of, rows.repeats) * 1.0, np.bincount(point_of, rows.weights) * 1.0
         values = [rows.y == label for label in range(classes)] or [rows.y]
@@ -183,7 +183,7 @@ class Neighbours(LocalEstimator):
 
     def grid(self) -> list[Params]:
         lines = self.parameters.aggregate in ("linear", "lwlr")
-        count = self.data.observations
+        count = self.data.observations * self.stored_count // self.data.count
         most = max(1, min(count // 2, 400 if lines else max(50, min(300, round(count**0.5)))))
         least = min(self.data.width + 2, most) if lines else 1
         return [{"neighbors": int(size)} for size in np.unique(np.geomspace(least, most, 16).round())[::-1]]
@@ -196,6 +196,17 @@ class Neighbours(LocalEstimator):
     def path(self, grid: Sequence[Params]) -> Path:
         solution = self.solve()
         return lambda rows: solution.predict_each(rows.x, [point["neighbors"] for point in grid])
+
+
+def _tree_seconds(rows: int, width: int, neighbours: int) -> float:
+    """For one query, as measured on normal points."""
+    if not 0 < width <= _TREE_DIMENSIONS:
+        return math.inf
+    return float(1.5e-7 * 1.6**width * max(1, rows / 10_000) ** (width / 16) * math.sqrt(neighbours))
+
+
+def _scan_seconds(rows: int, width: int, distance: str) -> float:
+    return rows * (4e-9 + (3e-11 if distance == "euclidean" else 1e-9) * width)
 
 
 def _least(values: Array, count: int) -> Array:

@@ -122,17 +122,17 @@ class LocalLines(LocalEstimator):
     def seconds(self) -> float:
         count, width = self.data.count, self.data.width
         queries = count / 5 + (14 * min(count, 5 * self.tuning_rows) if self.tunable(self.spec) else 0)
-        return queries * (count * self._pair_seconds() + 1e-7 * width**2)
+        return queries * (self.stored_count * self._pair_seconds() + 1e-7 * width**2)
 
     def is_cheap_to_score(self) -> bool:
-        return self.data.count**2 * self._pair_seconds() < 0.05
+        return self.data.count * self.stored_count * self._pair_seconds() < 0.05
 
     def solve(self) -> WeightedRows:
-        rows = self.placed(self.data.arrays())
+        rows = self.stored_rows()
         return WeightedRows(*self.scaling, rows.x, rows.y, rows.weights, self.parameters.tau or 1.0)
 
     def grid(self) -> list[Params]:
-        smallest = min(0.1, max(0.002, self.data.count ** (-1 / max(self.data.width, 1)) / 2))
+        smallest = min(0.1, max(0.002, self.stored_count ** (-1 / max(self.data.width, 1)) / 2))
         return [{"tau": float(f"{tau:.2g}")} for tau in self.radius * np.geomspace(4, smallest, 14)]
 
     def path(self, grid: Sequence[Params]) -> Path:

@@ -1,13 +1,14 @@
 """Ordinary least squares, with its tests."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Notice
-from regcli.estimation.estimator import Estimates
+from regcli.estimation.estimator import Estimates, GroupEstimates
 from regcli.estimation.solution import Covariance, Solution
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import Coordinates
@@ -22,9 +23,9 @@ from regcli.linear.least_squares import (
 )
 from regcli.linear.refinement import refine
 from regcli.linear.robust_errors import Sandwich
-from regcli.linear.squares import NEAR_PERFECT, SquaredError
+from regcli.linear.squares import NEAR_PERFECT, SquaredError, inference_metrics
 from regcli.options.registry import is_iterative
-from regcli.results.fit import ErrorKind
+from regcli.results.fit import ErrorKind, Metrics
 from regcli.solvers import direct
 from regcli.stats import inference
 
@@ -76,6 +77,15 @@ class Ordinary(SquaredError):
         coefficients = shown.table(data.design, spec.inference.level, found.kept, plain_values)
         return replace(found, solution=solution, coefficients=coefficients)
 
+    def explain_groups(self, name: str, levels: Sequence[str]) -> dict[str, GroupEstimates]:
+        from regcli.linear import grouped_squares
+
+        asked = self.spec.inference
+        is_usual = self.spec.solving.solver == "auto" and not asked.is_robust and not asked.diagnose
+        if is_usual and grouped_squares.pays(self.data, len(levels)):
+            return grouped_squares.fit_groups(self.data, name, levels, asked.level)
+        return {}
+
     def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
         exact = least_squares(self.data)
         free = coordinates.free(exact.factorised.kept)
@@ -97,12 +107,18 @@ class Ordinary(SquaredError):
 
     def _with_inference(self, found: Estimates, solution: Coefficients, exact: LeastSquares) -> Coefficients:
         """It also adds the kind of errors and the tests' figures to `found`."""
-        data, count, sse = self.data, self.data.observations, found.metrics["sse"]
-        freedom, slopes = count - exact.rank, exact.rank - data.design.intercept
-        sigma = math.sqrt(sse / freedom)
+        data, problem, intercept = self.data, exact.problem, self.data.design.intercept
+        found.metrics |= inference_metrics(
+            found.metrics["sse"],
+            problem.squares[-1],
+            data.observations,
+            exact.rank,
+            intercept,
+            problem.log_weights,
+        )
+        freedom, sigma = data.observations - exact.rank, found.metrics["sigma"]
         tested = replace(solution, covariance=Covariance(sigma * exact.inverse, freedom), sigma=sigma)
         found.errors = ErrorKind("classical")
-        statistic = np.float64(exact.problem.squares[-1] - sse) / slopes / sigma**2 if slopes else math.nan
         if self.spec.inference.is_robust:
 
             def derivatives(rows: Batch) -> tuple[Array, Array]:
@@ -112,25 +128,15 @@ class Ordinary(SquaredError):
             batches = data if exact.is_ill_conditioned else data.compact
             sandwich = Sandwich(batches, self.spec.inference, exact.inverse, derivatives, least_squares=True)
             tested = sandwich.applied(tested, freedom, found)
-            statistic = _wald_f(tested, exact.factorised.kept, slopes)
-        assert tested.covariance is not None
-        log_likelihood = float(inference.gaussian_log_likelihood(sse, count, exact.problem.log_weights))
-        found.metrics |= {
-            "adj_r2": 1 - (1 - found.metrics["r2"]) * (count - data.design.intercept) / freedom,
-            "sigma": sigma,
-            "deviance": sse,
-            "df_residual": freedom,
-            "f_statistic": float(statistic),
-            "f_p_value": inference.f_p(statistic, slopes, tested.covariance.test_freedom),
-            **inference.likelihood_metrics(log_likelihood, exact.rank + 1, count),
-        }
+            found.metrics |= _wald_f(tested, exact.factorised.kept, exact.rank - intercept)
         return tested
 
 
-def _wald_f(solution: Coefficients, kept: Array, slopes: int) -> float:
-    """The F statistic for all the slopes, under a robust covariance."""
+def _wald_f(solution: Coefficients, kept: Array, slopes: int) -> Metrics:
+    """The F test of all the slopes, under a robust covariance."""
     covariance, rows = solution.covariance, np.r_[False, kept]
     if covariance is None or covariance.blind is not None or not 0 < slopes <= covariance.test_freedom:
-        return math.nan
+        return {"f_statistic": math.nan, "f_p_value": math.nan}
     whitened = np.linalg.lstsq(covariance.root[rows], solution.values[rows, 0])[0]
-    return float(whitened @ whitened / slopes)
+    statistic = float(whitened @ whitened / slopes)
+    return {"f_statistic": statistic, "f_p_value": inference.f_p(statistic, slopes, covariance.test_freedom)}

@@ -1,7 +1,7 @@
 """The fit that is reported and saved, as opposed to the many that validation makes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -66,33 +66,12 @@ def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None)
         notices.append(Notice("selected", message))
     if data.imputed or search:
         found = _without_inference(found)
-    solution, diagnostics = found.solution, None
+    solution, result = found.solution, _result(estimator, found, data.observations)
+    result.tuning, result.notices = tuning.curve, [*notices, *found.notices]
     if spec.inference.diagnose and isinstance(solution, Coefficients):
         from regcli.linear.findings import with_findings
 
-        diagnostics = with_findings(data, spec, solution)
-    result = FitResult(
-        method=estimator.method.name,
-        solver=found.solver,
-        target=design.target.name,
-        n=data.observations,
-        n_dropped=data.training.dropped,
-        params=estimator.params(spec) | found.params,
-        coefficients=found.coefficients,
-        metrics=every_metric(found.metrics),
-        convergence=_convergence(found.run, found.optimum) if found.run else None,
-        diagnostics=diagnostics,
-        features=list(design.variables),
-        classes=list(design.classes) or None,
-        confusion=None if found.confusion is None else found.confusion.tolist(),
-        objective=_objective(estimator),
-        standardized=not spec.parameters.no_standardize,
-        weights=design.weights.name if design.weights else None,
-        errors=found.errors,
-        level=spec.inference.level,
-        tuning=tuning.curve,
-        notices=[*notices, *found.notices],
-    )
+        result.diagnostics = with_findings(data, spec, solution)
 
     def calibrate() -> Array | None:
         try:
@@ -103,6 +82,40 @@ def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None)
 
     seconds = found.run.seconds if found.run and found.run.seconds else math.nan
     return FinalFit(estimator, Predictor(design, solution, calibrate), result, seconds)
+
+
+def fit_groups_together(estimator: Estimator, name: str, levels: Sequence[str]) -> dict[str, FinalFit]:
+    """Those of the groups that the method can fit so."""
+    finals, shared = {}, None
+    for level, (design, count, found) in estimator.explain_groups(name, levels).items():
+        shared = shared or _result(estimator, found, count)
+        metrics = every_metric(found.metrics)
+        result = replace(shared, n=count, coefficients=found.coefficients, metrics=metrics, notices=[])
+        finals[level] = FinalFit(estimator, Predictor(design, found.solution), result, math.nan)
+    return finals
+
+
+def _result(estimator: Estimator, found: Estimates, count: int) -> FitResult:
+    spec, design = estimator.spec, estimator.data.design
+    return FitResult(
+        method=estimator.method.name,
+        solver=found.solver,
+        target=design.target.name,
+        n=count,
+        n_dropped=estimator.data.training.dropped,
+        params=estimator.params(spec) | found.params,
+        coefficients=found.coefficients,
+        metrics=every_metric(found.metrics),
+        convergence=_convergence(found.run, found.optimum) if found.run else None,
+        features=list(design.variables),
+        classes=list(design.classes) or None,
+        confusion=None if found.confusion is None else found.confusion.tolist(),
+        objective=_objective(estimator),
+        standardized=not spec.parameters.no_standardize,
+        weights=design.weights.name if design.weights else None,
+        errors=found.errors,
+        level=spec.inference.level,
+    )
 
 
 def _without_inference(found: Estimates) -> Estimates:

@@ -80,11 +80,19 @@ class Predictor:
     def _inspect(self, block: Block, tally: Tally) -> tuple[Array, Array]:
         """Which rows can be predicted, and which only by filling something in. The causes are tallied."""
         unusable, filled, outside = np.zeros((3, len(block)), dtype=bool)
-        for variable in (*self.design.features, *self.design.offsets):
+        lows, highs = block.values.min(axis=1, initial=np.inf), block.values.max(axis=1, initial=-np.inf)
+        usual = {  # with no gap, and within the training range
+            v.name
+            for v in self.design.numeric
+            if v.low <= lows[block.positions[v.name]] and highs[block.positions[v.name]] <= v.high
+        }
+        for variable in (v for v in (*self.design.features, *self.design.offsets) if v.name not in usual):
             inspect = _gaps_in if variable.levels is None else self._unknown_levels
             lost, fills = inspect(block, variable, tally)
             unusable, filled = unusable | lost, filled | fills
         for variable in self.design.numeric:
+            if variable.name in usual:
+                continue
             beyond = (block[variable.name] < variable.low) | (block[variable.name] > variable.high)
             outside |= beyond
             note(tally.beyond, variable.name, beyond)

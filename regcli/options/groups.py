@@ -126,6 +126,9 @@ class Parameters:
     aggregate: str = _local.choice(
         "mean", "mean distance linear lwlr", "How neighbours combine", reported=True
     )
+    landmarks: int | None = _local(
+        None, integer(2), "N", "Keep only N random training rows, for speed.", reported=True
+    )
     kernel: str = _local.choice("rbf", "rbf linear poly tanh", "The kernel", reported=True)
     gamma: float | None = _local(
         None, or_auto(_positive), "X|auto", "The kernel's scale.", reported=True, symbol="γ", tuned="sharpens"

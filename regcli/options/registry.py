@@ -116,7 +116,7 @@ _GLM = _TERMS | _ERRORS | _PENALTY | {"no_standardize", "penalty", "l1_ratio"}
 _CLASSIFIER = _GLM | {"classes"}
 _LOG_LINEAR = _GLM | {"exposure"}
 _ROBUST = _TERMS | _ERRORS | {"log_target"}
-_LOCAL = {"no_standardize", "log_target", "weights"}
+_LOCAL = {"no_standardize", "log_target", "weights", "landmarks"}
 
 _SQUARES = Trait.LEAST_SQUARES | Trait.DESCENDS | Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS
 _GENERALISED = Trait.DESCENDS | Trait.LIKELIHOOD | Trait.OFFSETS
@@ -226,7 +226,7 @@ def takes_wide_tables(spec: Spec) -> bool:
     """Whether the cost grows only in step with the columns, when they outnumber the rows."""
     method = method_of(spec)
     is_shrunk = penalty_of(spec) is not None and method.has(Trait.DESCENDS)
-    is_searched = spec.command == "select" and method.has(Trait.LEAST_SQUARES)
+    is_searched = spec.command == "select" and method.has(Trait.DESCENDS)
     is_plain = spec.solving.solver == "auto" and degree_of_terms(spec) == 1 and not spec.inference.diagnose
     return is_plain and (is_shrunk or is_searched or method.has(Trait.BASELINE))
 

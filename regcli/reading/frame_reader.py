@@ -103,4 +103,6 @@ def frame_reader(frame: pd.DataFrame, options: ReadingOptions, name: str = "the 
         columns = slice(None) if len(positions) == frame.shape[1] else list(positions)
         return (frame.iloc[rows].iloc[:, columns] for rows in slices(max(len(frame), 1), size))
 
-    return FrameReader(name, frame.iloc[:SAMPLE_ROWS], frames, len(frame), options)
+    reader = FrameReader(name, frame.iloc[:SAMPLE_ROWS], frames, len(frame), options)
+    reader.is_in_memory = True
+    return reader

@@ -36,6 +36,7 @@ class Reader(ABC):
     """Whether the sample holds every row."""
     notes: Sequence[str] = ()
     totals_known = True
+    is_in_memory = False
     shareable = False
     """Whether another process could read it too."""
 

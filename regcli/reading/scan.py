@@ -31,6 +31,10 @@ class Scan:
     def __init__(self, parts: Sequence[tuple[Reader, Wanted]], watches_totals: bool) -> None:
         self.parts, self._watches_totals = parts, watches_totals
 
+    @property
+    def is_in_memory(self) -> bool:
+        return all(reader.is_in_memory for reader, _ in self.parts)
+
     def map(self, function: Callable[[Parsed], R], again: bool = True) -> Generator[R, None, None]:
         """Parse each chunk and apply a function, on all cores; yield the results in order."""
         sizes = [reader.size for reader, _ in self.parts]

@@ -25,7 +25,7 @@ from regcli.reading.totals import places_of_words
 
 SAMPLE_BYTES = 1 << 17
 _SAMPLE_LINES = 30
-_LONG_SAMPLE_BYTES, _FEWEST_LONG_LINES = 1 << 21, 8
+_LONG_SAMPLE_BYTES, _FEWEST_LONG_LINES = 1 << 18, 8
 _ROWS_OF_A_STREAM = 1000
 
 

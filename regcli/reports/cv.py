@@ -49,7 +49,9 @@ def _name(candidate: Candidate) -> str:
 def _options(candidate: Candidate) -> str:
     if METHODS[candidate.method].has(Trait.BASELINE):
         return "baseline"
-    shown = describe_params({k: v for k, v in candidate.params.items() if k in (*_VARIED, "penalty")})
+    shown = describe_params(
+        {k: v for k, v in candidate.params.items() if k in (*_VARIED, "penalty", "landmarks")}
+    )
     return f"{shown}*" if candidate.tuned else shown
 
 

@@ -6,13 +6,12 @@ from itertools import islice
 import numpy as np
 
 from regcli.compute.arrays import Array, or_one
+from regcli.compute.products import is_definite
 from regcli.solvers.active_set import ActiveSet
 from regcli.solvers.iteration import Proceed, Settings
 from regcli.solvers.objective import Objective, Point
 from regcli.solvers.working_set import Curvature, l1_path
 
-_SOUND_PIVOT = 1e-7
-"""With a smaller pivot, a Hessian of unit diagonal is too near singular for Cholesky's method."""
 _FLAT = 1e-14
 """A curvature or a change in the loss below this share of the largest is rounding."""
 _MOST_HALVINGS = 200
@@ -43,11 +42,8 @@ def _direction(objective: Objective, point: Point) -> Array:
         return np.asarray(solver.solve(objective.l1) - point.w)
     units = or_one(np.sqrt(np.abs(hessian.diagonal())))
     unit, gradient = hessian / np.outer(units, units), point.gradient / units
-    try:
-        if np.linalg.cholesky(unit).diagonal().min(initial=1) > _SOUND_PIVOT:
-            return np.asarray(-np.linalg.solve(unit, gradient) / units)
-    except np.linalg.LinAlgError:
-        pass
+    if is_definite(unit):
+        return np.asarray(-np.linalg.solve(unit, gradient) / units)
     # Flat directions are left alone, and downward curvature is turned up so that the step still descends.
     values, vectors = np.linalg.eigh(unit)
     values = np.where(np.abs(values) > _FLAT * np.abs(values).max(), np.abs(values), np.inf)

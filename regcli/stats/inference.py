@@ -11,13 +11,13 @@ _EXACT_PLACES = 9
 """20 × 0.95 must not round up to 20."""
 
 
-def critical_value(level: float, degrees_of_freedom: float) -> float:
+def critical_value(level: float, degrees_of_freedom: Array | float) -> Array | float:
     tail = (1 - level) / 2
-    if math.isinf(degrees_of_freedom):  # the standard library has the normal law, which spares loading scipy
+    if np.all(np.isinf(degrees_of_freedom)):  # the standard library's normal law spares loading scipy
         return -NormalDist().inv_cdf(tail)
     from scipy.special import stdtrit
 
-    return float(-stdtrit(degrees_of_freedom, tail))
+    return np.asarray(-stdtrit(degrees_of_freedom, tail))
 
 
 def two_sided_p(statistic: Array, degrees_of_freedom: Array | float) -> Array:

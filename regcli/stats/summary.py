@@ -198,22 +198,24 @@ def _with_indicators(
     edges = np.cumsum([0, *(size for _, size in categories)])
     spans = [slice(start, stop) for start, stop in pairwise(edges)]
     levels = edges[-1]
-    matrix = np.zeros((levels + len(cross),) * 2)
-    weighted = columns if weights is None else columns * weights
     counts = np.concatenate([np.bincount(codes, weights, size) for codes, size in categories])
-    for (codes, size), span in zip(categories, spans, strict=True):
-        sums = np.array([np.bincount(codes, column, size) for column in weighted])
-        matrix[levels:, span] = sums - np.outer(sums.sum(axis=1), counts[span] / weight)
-    for first, second in combinations(range(len(spans)), 2):
-        (a, a_size), (b, b_size) = categories[first], categories[second]
-        joint = np.bincount(b * a_size + a, weights, a_size * b_size)
-        matrix[spans[second], spans[first]] = joint.reshape(b_size, a_size)
-    matrix += matrix.T
     shares = counts / weight
     for (codes, _), span in zip(categories, spans, strict=True):
         if codes.min() == codes.max():  # a share of exactly 1 keeps a constant's variance at zero
             shares[span] = counts[span] > 0
             counts[span] = shares[span] * weight
-    matrix[:levels, :levels] += np.diag(counts) - np.outer(counts, shares)
+    matrix = np.empty((levels + len(cross),) * 2)
+    np.multiply(counts[:, None], -shares, out=matrix[:levels, :levels])
+    matrix[np.diag_indices(levels)] += counts
+    weighted = columns if weights is None else columns * weights
+    for (codes, size), span in zip(categories, spans, strict=True):
+        sums = np.array([np.bincount(codes, column, size) for column in weighted])
+        matrix[levels:, span] = sums - np.outer(sums.sum(axis=1), shares[span])
+    matrix[:levels, levels:] = matrix[levels:, :levels].T
+    for first, second in combinations(range(len(spans)), 2):
+        (a, a_size), (b, b_size) = categories[first], categories[second]
+        joint = np.bincount(b * a_size + a, weights, a_size * b_size).reshape(b_size, a_size)
+        matrix[spans[second], spans[first]] += joint
+        matrix[spans[first], spans[second]] += joint.T
     matrix[levels:, levels:] = cross
     return shares, matrix

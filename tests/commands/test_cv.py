@@ -50,3 +50,27 @@ def test_among_exact_fits_the_simplest_wins(seed):
 def test_solvers_in_cv_are_told_apart_and_say_when_they_stop_short(table):
     result = regcli.cv(table, "y", features=FEATURES, method="ols,gd", max_iter=1)
     assert list(result.table.solver) == ["auto", "gd"] and "not-converged" in codes(result)
+
+
+def test_a_costly_method_competes_in_a_cheaper_form_that_fit_reproduces(cli, monkeypatch):
+    monkeypatch.setattr("regcli.commands.cv._BUDGET_SECONDS", 2.5)
+    random = np.random.default_rng(0)
+    a, b = random.uniform(-2, 2, (2, 900))
+    frame = pd.DataFrame({"a": a, "b": b, "y": np.sin(2 * a * b) + random.normal(size=900) / 20})
+    frame.to_csv("d.csv", index=False)
+    best = cli("cv", "d.csv", "--json", "-o", "cv.json").json["best"]
+    assert (best["method"], best["params"]["landmarks"]) == ("kernel-ridge", 200)
+    assert cli(*best["command"].split()[1:], "-o", "fit.json").code == 0
+    pd.testing.assert_frame_equal(*(cli("predict", name, "d.csv").frame for name in ("cv.json", "fit.json")))
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_many_rows_are_filled_as_few_are(folded, monkeypatch, weights):
+    """Few rows are summarised again for each fold, and that is compared with scikit-learn elsewhere."""
+    folded.loc[::7, "a"], folded.loc[::11, "b"] = np.nan, np.nan
+    folded["c"] = np.where(folded.fold == 0, folded.c, np.where(folded.index % 3, 0.7, np.nan))
+    options = {"features": FEATURES, "missing": "impute", "fold_column": "fold", "weights": weights}
+    expected = regcli.cv(folded, "y", method="ols,ridge,lasso", **options).table
+    monkeypatch.setattr("regcli.data.dataset.CHEAP_CELLS", 0)
+    found = regcli.cv(folded, "y", method="ols,ridge,lasso", **options).table
+    pd.testing.assert_frame_equal(found.drop(columns="mae"), expected.drop(columns="mae"), rtol=1e-9)

@@ -47,3 +47,37 @@ def test_python_values_keep_their_kinds(table):
     assert model.predict(frame[:0]).shape == (0, 3)
     with pytest.raises(regcli.DataError, match="no rows"):
         regcli.fit(frame[:0][[0, 2]])
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_many_groups_each_get_the_fit_of_their_own_rows(weights):
+    table = make_table(1500).assign(shop=np.arange(1500) % 60)
+    table.loc[table.shop == 1, "g"] = "q"
+    table.loc[table.shop == 2, "a"] = 4.0
+    table.loc[table.shop == 3, "b"] *= 1e-9
+    table = table[(table.shop != 4) | (table.index < 60)]
+    model = regcli.fit(table, formula="log(y) ~ a + b + g + offset(c)", by="shop", weights=weights, level=0.9)
+    groups = {int(group["group"]): group for group in model["groups"]}
+    assert list(groups) == [shop for shop in range(60) if shop != 4]
+    assert groups[2]["coefficients"][1]["estimate"] is None
+    for shop in (0, 1, 3, 17, 59):
+        rows = table[table.shop == shop]
+        peer = smf.wls("I(np.log(y) - c) ~ a + b + g", rows, weights=rows.w if weights else 1.0).fit(
+            method="qr"
+        )
+        found = pd.DataFrame(groups[shop]["coefficients"]).set_index("term").loc[["(intercept)", "a", "b"]]
+        expected = pd.concat([peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int(0.1)], axis=1)
+        np.testing.assert_allclose(found, expected.loc[["Intercept", "a", "b"]], rtol=1e-7)
+        alone = regcli.fit(rows, formula="log(y) ~ a + b + g + offset(c)", weights=weights)
+        pd.testing.assert_series_equal(
+            pd.Series(groups[shop]["metrics"]), pd.Series(alone.metrics), rtol=1e-9
+        )
+        assert groups[shop]["n"] == len(rows)
+        new = table.head(30).assign(shop=shop, g="q")
+        ours, theirs = (fit.predict(new, interval="prediction") for fit in (model, alone))
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-7)
+        counts = [
+            [n["message"].split()[0] for n in frame.attrs["notices"] if n["code"] == "extrapolation"]
+            for frame in (ours, theirs)
+        ]
+        assert counts[0] == counts[1]

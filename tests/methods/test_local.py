@@ -141,3 +141,9 @@ def test_a_job_beyond_memory_is_refused(table, monkeypatch):
     monkeypatch.setattr("os.sysconf", lambda name: 100)
     with pytest.raises(regcli.DataError, match="Use fewer rows"):
         regcli.fit(table, "y", features="a", method="kernel-ridge", lambda_=1, gamma=1)
+
+
+@pytest.mark.parametrize("options", [{"method": "knn", "neighbors": 1}, {"method": "lwlr", "tau": 1e-6}])
+def test_only_the_landmarks_are_remembered(table, options):
+    model = regcli.fit(table, "y", features="a,b", landmarks=40, **options)
+    assert np.isclose(model.predict(table).prediction, table.y, rtol=1e-12).sum() == 40

@@ -115,6 +115,7 @@ def test_only_a_penalty_or_a_search_passes_the_limit_on_terms(monkeypatch):
     x, y = wide_table()
     assert len(regcli.fit(x.assign(y=y), "y", method="ridge").coefficients) == 301
     assert regcli.select(x.assign(y=y), "y", strategy="filter", top=1)["selected"] == ["x7"]
+    assert regcli.select(x.assign(y=1 * (y > 0)), "y", top=1, k=2)["selected"] == ["x7"]
     with pytest.raises(regcli.DataError, match="a ridge or lasso penalty takes"):
         regcli.fit(x.assign(y=y), "y")
     x, y = wide_table(rows=250)

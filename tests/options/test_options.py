@@ -37,6 +37,7 @@ SPECIFIC = {
     "kernel": "poly",
     "gamma": 0.3,
     "coef0": 2,
+    "landmarks": 30,
     "se": "hc3",
     "cluster": "site",
     "lags": 2,
