@@ -31,9 +31,15 @@ _DATA = Annotated[
         metavar="[DATA]...", help="Files with the same columns; '-' or nothing reads standard input."
     ),
 ]
-_MODEL = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A file saved with -o; '-' reads standard input.")
-]
+_SAVED = "saved with -o; '-' reads standard input."
+_ARGUMENTS = {
+    "model": Annotated[str, typer.Argument(metavar="MODEL", help=f"A file {_SAVED}")],
+    "models": Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"Files {_SAVED}")],
+    "hypotheses": Annotated[
+        list[str], typer.Argument(metavar="HYPOTHESES", help="Equations of terms, such as 'a = 0, b = 2*c'.")
+    ],
+    "data": _DATA,
+}
 
 
 def _option(
@@ -66,10 +72,11 @@ def _option(
 def _parameters(command: str) -> Iterator[inspect.Parameter]:
     """Values arrive as strings: Spec parses them, as it does for Python callers."""
     wanted = inspect.signature(COMMANDS[command]).parameters
-    if "model" in wanted:
-        yield inspect.Parameter("model", inspect.Parameter.KEYWORD_ONLY, annotation=_MODEL)
-    if "data" in wanted:
-        yield inspect.Parameter("data", inspect.Parameter.KEYWORD_ONLY, annotation=_DATA, default=None)
+    for name in filter(wanted.__contains__, _ARGUMENTS):
+        default = None if name == "data" else inspect.Parameter.empty
+        yield inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, annotation=_ARGUMENTS[name], default=default
+        )
     text = str | None
     for name, field in options_of(command).items():
         option, default = OPTIONS[field], DEFAULTS.value(field)
@@ -87,6 +94,7 @@ def _parameters(command: str) -> Iterator[inspect.Parameter]:
             "Output",
             "FILE",
         )
+    if command in (*FITTING, "explain"):
         yield _option("no_plot", bool, ["--no-plot"], "Leave out the plots.", "Output", "")
         yield _option(
             "plot_file",
@@ -113,8 +121,9 @@ def _callback(command: str, with_options: bool) -> Callable[..., None]:
         output = Output(
             **{field.name: given.pop(field.name) for field in fields(Output) if field.name in given}
         )
-        arguments = {name: given.pop(name) or () for name in ("model", "data") if name in given}
-        output.check([*(arguments.get("data") or ["-"]), *filter(None, [given.get("test")])])
+        arguments = {name: given.pop(name) or () for name in _ARGUMENTS if name in given}
+        other_inputs = [str(path) for path in (given.get("test"), arguments.get("model")) if path]
+        output.check([*(arguments.get("data") or ["-"]), *other_inputs])
         with progress.task("Working", None):  # so that even a step that cannot count its work shows the time
             COMMANDS[command](**arguments, options=given, output=output)
 

@@ -20,9 +20,12 @@ def fit(data: list[str], options: Options, output: Output) -> None:
     regcli fit data.csv --method ridge --lambda 0.5
     regcli fit data.csv --formula 'log(price) ~ area * region' --diagnose
     regcli fit data.csv --solver gd,sgd,newton
+    regcli fit new.csv --like model.json
     """
     from regcli.commands.fit import run_fit
 
+    if options.get("like"):
+        options["like"] = _load(options["like"], data or ["-"])
     model = run_fit(data, options, saving=output.output is not None)
     output.deliver(model.report, lambda: model)
 
@@ -32,6 +35,8 @@ def predict(model: str, data: list[str], options: Options, output: Output) -> No
 
     regcli predict model.json new.csv > predicted.csv
     regcli predict model.json --at area=120,region=north --interval prediction
+    regcli predict model.json --at dose=0:10:2
+    regcli predict model.json --solve-for dose --at response=0.8
     regcli fit train.csv -o - | regcli predict - new.csv
     """
     from regcli.commands.predict import PredictRun
@@ -39,7 +44,8 @@ def predict(model: str, data: list[str], options: Options, output: Output) -> No
     spec, _ = parse_request("predict", options)
     if spec.prediction.at and data:
         raise UsageError("--at predicts without a file. Drop one or the other.")
-    run = PredictRun(_load(model, [] if spec.prediction.at else data or ["-"]).fitted.predictor, data, spec)
+    predictor = _load(model, [] if spec.prediction.at else data or ["-"]).fitted.predictor
+    run = PredictRun(predictor, data, spec, is_live=output.format in (None, "csv"))
     if output.format not in (None, "csv"):
         output.deliver(run.report())
         return
@@ -106,17 +112,54 @@ def score(model: str, data: list[str], options: Options, output: Output) -> None
     output.deliver(_load(model, data or ["-"]).score(data, **options).report)
 
 
-def show(model: str, options: Options, output: Output) -> None:
-    """Print a saved model's report, or export it with --as.
+def explain(model: str, data: list[str], options: Options, output: Output) -> None:
+    """Show which columns matter, in which direction and by how much.
+
+    regcli explain model.json data.csv
+    regcli explain model.json data.csv --pairwise region
+
+    With no rows, it gives what the model alone can tell.
+    """
+    loaded = _load(model, data)
+    rows = data or (["-"] if model != "-" and streams.has_input() else None)
+    output.deliver(loaded.explain(rows, **options).report)
+
+
+def anova(models: list[str], options: Options, output: Output) -> None:
+    """Test each term of a model, or each model against the one before.
+
+    regcli anova model.json
+    regcli anova small.json big.json
+    """
+    first, *bigger = _load_all(models, [])
+    output.deliver(first.anova(*bigger).report)
+
+
+def test(model: str, hypotheses: list[str], options: Options, output: Output) -> None:
+    """Test linear hypotheses about the coefficients, all together.
+
+    regcli test model.json 'age = 0'
+    regcli test model.json 'region[north] = region[south], area = 2*rooms'
+    """
+    output.deliver(regcli.load(model).test(", ".join(hypotheses), **options).report)
+
+
+def show(models: list[str], options: Options, output: Output) -> None:
+    """Print a saved model, export it, or set several side by side.
 
     regcli show model.json
     regcli show model.json --as sql
+    regcli show a.json b.json c.json --format latex
+    regcli show a.json b.json --ratios --effects data.csv
     """
-    form = options.get("as_")
-    if form and output.format:
-        raise UsageError("--as and --format cannot be used together. Drop one.")
-    loaded = regcli.load(model)
-    if form:
+    form = options.pop("as_", None)
+    is_table = len(models) > 1 or any(options.values())
+    if form and (output.format or is_table):
+        raise UsageError("--as exports one model, with no other option. Drop one or the other.")
+    loaded, *others = _load_all(models, [options.get("effects") or ""])
+    if is_table:
+        output.deliver(loaded.show(*others, **options).report)
+    elif form:
         exported = loaded.export(form)
         streams.stop_progress()
         streams.write_data(exported.encode())
@@ -140,6 +183,12 @@ def _load(model: str, data: list[str]) -> "regcli.Model":
     return regcli.load(model)
 
 
+def _load_all(models: list[str], data: list[str]) -> list["regcli.Model"]:
+    if models.count("-") > 1:
+        raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
+    return [_load(model, data) for model in models]
+
+
 def _compare(
     workflow: Callable[..., "regcli.Result"], data: list[str], options: Options, output: Output
 ) -> None:
@@ -149,5 +198,19 @@ def _compare(
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__.replace("_", "-"): command
-    for command in (fit, predict, cv, describe, corr, poly_sweep, select, score, show, methods)
+    for command in (
+        fit,
+        predict,
+        cv,
+        explain,
+        anova,
+        test,
+        show,
+        score,
+        describe,
+        corr,
+        poly_sweep,
+        select,
+        methods,
+    )
 }

@@ -13,12 +13,12 @@ from regcli.core.errors import UsageError
 from regcli.core.report import Report
 from regcli.core.text import counted
 from regcli.options.registry import METHODS, Trait
-from regcli.render import formats
+from regcli.render import formats, latex
 
 if TYPE_CHECKING:
     from regcli.commands.model import Model
 
-FORMATS = ("table", "json", "csv", "markdown")
+FORMATS = ("table", "json", "csv", "markdown", "latex")
 
 
 @dataclass
@@ -105,5 +105,10 @@ class Output:
             show(report, console, not self.no_plot)
             sys.stdout.flush()
         else:
-            write = {"json": formats.as_json, "csv": formats.as_csv, "markdown": formats.as_markdown}
+            write = {
+                "json": formats.as_json,
+                "csv": formats.as_csv,
+                "markdown": formats.as_markdown,
+                "latex": latex.as_latex,
+            }
             streams.write_data(write[self.format or ""](report).encode())

@@ -25,9 +25,11 @@ _SPELT = {
     "₁": "_1",
     "−": "-",
     "ȳ": "mean(y)",
+    "θ": "theta",
+    "→": "->",
 }
 _DRAWN = {"─": "-", "│": "|", "‖": "||"} | dict.fromkeys("┌┐└┘├┤┬┴┼", "+")
-_DRAWN |= dict(zip("▁▂▃▄▅▆▇█", "..::++##", strict=True))
+_DRAWN |= dict(zip("▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "..::++##...::##", strict=True))
 
 
 def _in_ascii(error: UnicodeError) -> tuple[str, int]:
@@ -50,6 +52,13 @@ def prepare() -> None:
         from regcli.render.progress_bar import ProgressBar
 
         progress.display = ProgressBar(sys.stderr)
+
+
+def has_input() -> bool:
+    """Whether anything is piped in."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return False
+    return isinstance(stream := sys.stdin.buffer, io.BufferedReader) and bool(stream.peek(1))
 
 
 def stop_progress() -> None:

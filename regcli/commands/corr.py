@@ -66,7 +66,7 @@ def _corr(table: Table, spec: Spec) -> Result:
     measure, is_wide = spec.search.measure, len(columns) > limits.TERMS
 
     def look(block: Block) -> tuple[Profile, PairSums | list[Block]]:
-        profile = Profile.of(block, numeric, [], None)
+        profile = Profile.of(block, numeric, [])
         if measure in _FROM_SUMS and not is_wide:
             return profile, PairSums.of(_numbers(block, columns))
         way_out = f"Choose fewer columns with -x{'' if is_wide else ', or use --method pearson'}."

@@ -21,7 +21,7 @@ from regcli.options.request import parse_request
 from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.reading.columns import Column, DoubtError
-from regcli.reading.dates import ISO
+from regcli.reading.dates import ISO, as_iso
 from regcli.reading.table import Data, Table
 from regcli.reports.describe import describe_report
 from regcli.results.columns import DescribedColumn, DescribeResult
@@ -130,7 +130,7 @@ def _measure(rows: Rows, columns: Sequence[Column], uncounted: set[str]) -> Any:
 
     def look(block: Block) -> tuple[Profile, dict[str, _Spread]]:
         spreads = {column.name: _Spread.of(block[column.name]) for column in columns if not column.is_label}
-        return Profile.of(block, names, categories, None), spreads
+        return Profile.of(block, names, categories), spreads
 
     return rows.reduce(look)
 
@@ -151,13 +151,9 @@ def _result(
             own.sd = math.sqrt(spread.squares / (spread.count - 1)) if spread.count > 1 else None
             if spread.count:
                 figures = [float(x) for x in (spread.mean, profile.low[position], profile.high[position])]
-                own.mean, own.min, own.max = map(_iso, figures) if column.kind == "date" else figures
+                own.mean, own.min, own.max = map(as_iso, figures) if column.kind == "date" else figures
         described.append(own)
     return DescribeResult(n=profile.count, columns=described)
-
-
-def _iso(days: float) -> str:
-    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")
 
 
 def _format(column: Column) -> str | None:

@@ -7,20 +7,21 @@ from typing import Any
 from regcli.commands.fit_groups import by_group
 from regcli.commands.fit_solvers import by_each_solver
 from regcli.commands.job import Job, need_of, run_job
-from regcli.commands.model import Model, model_of
+from regcli.commands.model import Model, as_model, model_of
 from regcli.commands.score import errors_in, held_out_metrics
 from regcli.compute.arrays import quiet
 from regcli.compute.parallel import total
 from regcli.core.errors import DataError, UsageError
+from regcli.core.report import Json
 from regcli.data.checks import data_notices
 from regcli.data.folds import Subset
 from regcli.data.rows import Rows
 from regcli.data.training import Training
 from regcli.model.final import fit_as_asked
 from regcli.model.fitted import FittedModel
-from regcli.options.registry import Trait, method_of
-from regcli.options.request import parse_request
-from regcli.options.spec import FOLD_OPTIONS, Spec, flag_of
+from regcli.options.registry import METHODS, Trait, method_of
+from regcli.options.request import like_saved, parse_request
+from regcli.options.spec import FOLD_OPTIONS, TUNABLE, Spec, flag_of, public_name
 from regcli.reading.table import Data, paths_of
 from regcli.reports.predictions import failure_notices, fill_notices
 
@@ -33,7 +34,31 @@ def fit(data: Data, target: str | None = None, **options: object) -> Model:
 @quiet
 def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     """If `saving`, the first pass also prepares the folds that prediction intervals come from."""
-    return run_job(*parse_request("fit", options), data, lambda job: _fit(job, saving))
+    like = options.get("like")
+    request = (
+        parse_request("fit", options) if like is None else like_saved(_options_of(like, options), options)
+    )
+    return run_job(*request, data, lambda job: _fit(job, saving))
+
+
+def _options_of(like: Any, typed: Mapping[str, Any]) -> Json:
+    """With its columns named, since the new rows may have others. What was tuned is tuned again."""
+    fitted = as_model(like).fitted
+    design, options = fitted.predictor.design, dict(fitted.options)
+    tuning = (fitted.result.groups or [fitted.result])[0].tuning
+    for name in ("scheduler", *(name for name in TUNABLE if tuning and public_name(name) in tuning.tuned)):
+        options.pop(name, None)
+    if "formula" in options and not any(typed.get(name) for name in ("target", "features")):
+        return options
+    target = design.target.columns[0]
+    features = [name for v in design.features for name in v.columns if name != typed.get("target")]
+    if design.log_target:
+        options["log_target"] = True
+    if design.classes and METHODS[fitted.result.method].target == "any":  # it would take codes for numbers
+        options["categorical"] = [*options.get("categorical", ()), target]
+    options.pop("formula", None)
+    options.pop("exclude", None)
+    return options | {"target": target, "features": list(dict.fromkeys(features))}
 
 
 def _fit(job: Job, saving: bool) -> Model:

@@ -1,7 +1,7 @@
 """What the Python API returns: a `Model` from `fit` and `load`, and a `Result` from the other commands."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -70,6 +70,8 @@ class Model(Reported):
     ) -> None:
         """`sources` are the files that it was fitted to, which saving must not overwrite."""
         self.fitted, self._plots, self._sources = fitted, plots, sources
+        self.name = ""
+        """What a table of several models calls it. That of a loaded model is its file's."""
 
     @cached_property
     def report(self) -> Report:  # type: ignore[override]
@@ -94,24 +96,72 @@ class Model(Reported):
     @quiet
     def predict(
         self,
-        data: Data,
+        data: Data | None = None,
         *,
         interval: Literal["prediction", "confidence"] | None = None,
         level: float | None = None,
+        at: Mapping[str, object] | str | Sequence[str] | None = None,
+        residuals: bool = False,
+        threshold: float | None = None,
+        solve_for: str | None = None,
         **reading: object,
     ) -> pd.DataFrame:
-        """A row for each row of the data. What `regcli predict` would notice is in `attrs["notices"]`."""
+        """A row for each row of the data, or of `at`. Notices are in `attrs["notices"]`."""
         from regcli.commands.predict import predictions_frame
 
-        spec, _ = parse_request("predict", {"interval": interval, "level": level, **reading})
-        return predictions_frame(self.fitted.predictor, data, spec)
+        if (data is None) == (at is None):
+            raise UsageError("predict takes either data or at. Give one of them.")
+        typed = ",".join(f"{name}={value}" for name, value in at.items()) if isinstance(at, Mapping) else at
+        asked = {"interval": interval, "level": level, "residuals": residuals, "threshold": threshold}
+        spec, _ = parse_request("predict", {**asked, "at": typed, "solve_for": solve_for, **reading})
+        return predictions_frame(self.fitted.predictor, [] if data is None else data, spec)
 
     @quiet
-    def score(self, data: Data, **reading: object) -> Result:
+    def score(self, data: Data, *, threshold: float | None = None, **reading: object) -> Result:
         """The error on labelled data."""
         from regcli.commands.score import score
 
-        return Result(score(self.fitted.predictor, data, parse_request("score", reading)[0]))
+        spec, _ = parse_request("score", {"threshold": threshold, **reading})
+        return Result(score(self.fitted.predictor, data, spec))
+
+    @quiet
+    def anova(self, *bigger: "Model | Path") -> Result:
+        """Test each whole term; or, given bigger models, each against the one before."""
+        from regcli.commands import anova
+
+        return Result(anova.of_models(_named([self, *bigger])) if bigger else anova.of_terms(self.fitted))
+
+    @quiet
+    def test(self, hypotheses: str, *, level: float | None = None) -> Result:
+        """Test linear hypotheses together, such as "a = 0, b = 2*c"."""
+        from regcli.commands import anova
+
+        spec, _ = parse_request("test", {"level": level})
+        return Result(anova.of_hypotheses(self.fitted, hypotheses, spec.inference.level))
+
+    @quiet
+    def explain(self, data: Data | None = None, *, pairwise: str | None = None, **options: object) -> Result:
+        """Which columns matter, and their average effects. The options are those of `regcli explain`."""
+        from regcli.commands.explain import explain
+        from regcli.reports.explain import explain_report
+
+        spec, _ = parse_request("explain", {"pairwise": pairwise, **options})
+        dates = [column.name for column in self.fitted.predictor.columns() if column.kind == "date"]
+        return Result(explain_report(explain(self.fitted, data, spec), dates))
+
+    @quiet
+    def show(self, *others: "Model | Path", ratios: bool = False, effects: Data | None = None) -> Result:
+        """This model and any others side by side, as a paper has them."""
+        from regcli.commands.show import show
+
+        spec, _ = parse_request("show", {"ratios": ratios, "effects": effects})
+        return Result(show(_named([self, *others]), spec))
+
+    def refit(self, data: Data, **options: object) -> "Model":
+        """A fit to other rows with this model's options, but for those given here."""
+        import regcli
+
+        return regcli.fit(data, like=self, **options)  # type: ignore[arg-type]
 
     def export(self, form: Literal["equation", "sql", "python"]) -> str:
         from regcli.export.forms import export
@@ -154,7 +204,26 @@ def model_of(
 @quiet
 def load(path: Path) -> Model:
     """Open a saved model; "-" is standard input."""
-    return Model(FittedModel.from_saved(file.read(os.fspath(path)), os.fspath(path)))
+    path = os.fspath(path)
+    model = Model(FittedModel.from_saved(file.read(path), path))
+    model.name = "" if path == "-" else os.path.basename(path).removesuffix(".json")
+    return model
+
+
+def as_model(model: Model | Path) -> Model:
+    if not isinstance(model, Model | str | os.PathLike):
+        raise UsageError(f"A model must be a regcli.Model or a path, not {type(model).__name__}.")
+    return model if isinstance(model, Model) else load(model)
+
+
+def _named(models: Sequence[Model | Path]) -> list[tuple[str, FittedModel]]:
+    """By number, where they have no names of their own."""
+    loaded = list(map(as_model, models))
+    names = [model.name for model in loaded]
+    return [
+        (model.name if model.name and names.count(model.name) == 1 else f"model {number}", model.fitted)
+        for number, model in enumerate(loaded, start=1)
+    ]
 
 
 def _from_bytes(content: bytes) -> Model:

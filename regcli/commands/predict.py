@@ -1,20 +1,24 @@
 """Predictions for a stream of rows, beside the rows' own cells."""
 
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from regcli.commands.score import columns_if_present
+from regcli.commands.solve_for import Solver
+from regcli.commands.typed_rows import typed_rows
 from regcli.compute.arrays import Array, quiet
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Estimate, Notice, Report
 from regcli.core.report import Table as ReportTable
 from regcli.core.text import (
+    column_name,
     find_name,
     is_plain_number,
     listed,
@@ -23,12 +27,15 @@ from regcli.core.text import (
     quoted,
     spreadsheet_text,
 )
+from regcli.design.variables import derive
 from regcli.model.groups import GroupedPredictor
 from regcli.model.tally import Tally
 from regcli.options.spec import Spec
+from regcli.reading.block import Block
 from regcli.reading.columns import Column
 from regcli.reading.frame_reader import frame_reader
-from regcli.reading.reader import Parsed, Reader, fresh_name
+from regcli.reading.numbers import parse_numbers
+from regcli.reading.reader import Parsed, fresh_name
 from regcli.reading.table import Data, Table
 from regcli.reports import echo
 from regcli.reports.predictions import failure_notices, fill_notices, interval_notices, range_notices
@@ -37,31 +44,75 @@ from regcli.stats.metrics import likeliest
 
 T = TypeVar("T")
 
+_EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+"""Codes with leading zeros, and identifiers too long for a double, are not."""
+
 
 class PredictRun:
     """One run over some input. Its notices are complete once its rows have been taken."""
 
-    def __init__(self, predictor: GroupedPredictor, data: Data, spec: Spec) -> None:
+    def __init__(self, predictor: GroupedPredictor, data: Data, spec: Spec, is_live: bool = False) -> None:
+        """If `is_live`, the rows of a slow pipe are answered as they come."""
         asked = spec.prediction
         if asked.interval:
             predictor.check_interval(asked.interval, spec.inference.level)
         elif "level" in spec.given:
             raise UsageError("--level applies with --interval prediction or confidence.")
-        self._predictor, self._asked, self._level = predictor, asked, spec.inference.level
-        self._table = table = Table([_typed_rows(predictor, spec)] if asked.at else data, spec.reading)
-        weights = predictor.design.weights if asked.interval == "prediction" else None
-        columns = predictor.columns(columns_if_present(weights, table))
-        self._scan = table.scan(columns, decided=False, keep_empty=True)
+        self._predictor = predictor = predictor.with_threshold(asked.cutoff)
+        self._asked, self._level, self._tally = asked, spec.inference.level, Tally()
+        self._solver = Solver(predictor, spec) if asked.solve_for else None
+        design, needed = predictor.design, self._needed_columns()
+        if asked.at:
+            optional = [design.columns[name] for name in (design.weights.columns if design.weights else ())]
+            data = [frame_reader(typed_rows(asked.at, needed, optional), spec.reading, "--at")]
+        self._table = table = Table(data, spec.reading, awaited=[c.name for c in needed] if is_live else None)
+        weights = columns_if_present(design.weights if asked.interval == "prediction" else None, table)
+        self._columns = {
+            column.name: column for column in (*map(design.columns.__getitem__, weights), *needed)
+        }
+        self._scan = table.scan(list(self._columns.values()), decided=False, keep_empty=True)
         if all(reader.whole for reader in table.readers):  # a longer input is answered as it comes
             with suppress(DataError):  # a row in doubt is only predicted, which does no harm
                 self._scan.settle_totals()
-        classes = predictor.classes
+        self.classes = () if self._solver else predictor.classes
         self.names = [
             "prediction",
-            *(f"p_{label}" for label in classes),
+            *(f"p_{label}" for label in self.classes),
             *(["lower", "upper"] if asked.interval else []),
+            *(["residual"] if asked.residuals else []),
         ]
-        self._tally = Tally()
+
+    def _needed_columns(self) -> list[Column]:
+        predictor, solver = self._predictor, self._solver
+        if solver:
+            return [solver.wanted, *(c for c in predictor.columns() if c.name != solver.unknown.name)]
+        if self._asked.residuals and len(predictor.classes) > 2:
+            raise UsageError("--residuals applies to a number, or to two classes. Use regcli score.")
+        return predictor.columns(predictor.design.target.columns if self._asked.residuals else ())
+
+    def _new_columns(self, block: Block) -> tuple[list[Array], Tally]:
+        predictor = self._predictor
+        if self._solver:
+            values, tally = self._solver.answers(block)
+            return list(map(self._solver.shown, values)), tally
+        values, tally = predictor.predict(block, self._asked.interval, self._level)
+        columns, count = list(np.where(np.isinf(values), np.nan, values)), len(self.classes)
+        if self._asked.residuals:
+            y = predictor.target_of(derive(block, [predictor.design.target]), Tally())
+            columns.append(y - columns[1 if count else 0])
+        if count:
+            labels, called = (
+                np.array([*self.classes, None], dtype=object),
+                likeliest(values[:count], predictor.threshold),
+            )
+            columns.insert(0, labels[np.where(np.isnan(columns[0]), -1, called)])
+        return columns, tally
+
+    def label_values(self) -> dict[str, object]:
+        """The classes that were numbers or truths in the training rows, as such."""
+        target = self._predictor.design.columns.get(self._predictor.design.target.name)
+        is_typed = target is not None and target.kind in ("boolean", "code")
+        return {label: _as_value(label, target) for label in self.classes if target and is_typed}
 
     @property
     def notices(self) -> list[Notice]:
@@ -76,15 +127,10 @@ class PredictRun:
 
     def map(self, present: Callable[[Parsed, list[Array]], T]) -> Iterator[T]:
         """`present` gets each run of rows with its new columns, in which NaN or None is no prediction."""
-        predictor = self._predictor
 
         @quiet
         def work(parsed: Parsed) -> tuple[T, Tally]:
-            values, tally = predictor.predict(parsed.block, self._asked.interval, self._level)
-            columns = list(np.where(np.isinf(values), np.nan, values))
-            if predictor.classes:
-                labels = np.array([*predictor.classes, None], dtype=object)
-                columns.insert(0, labels[np.where(np.isnan(columns[0]), -1, likeliest(values))])
+            columns, tally = self._new_columns(parsed.block)
             return present(parsed, columns), tally
 
         for result, tally in self._scan.map(work, again=False):
@@ -147,66 +193,53 @@ class PredictRun:
             keys.append(fresh_name(name, set(keys)))
         added = len(self.names)
         table, notices = ReportTable([*header[:-added], *map(Estimate, header[-added:])], rows), self.notices
+        cells, values = list(zip(*rows, strict=True)), self.label_values()
+        typed = [self._typed(name, own) for name, own in zip(header[:-added], cells, strict=False)]
+        typed += [[values.get(cell, cell) for cell in own] for own in cells[-added:]]
         fields = {
-            "predictions": [dict(zip(keys, row, strict=True)) for row in rows],
+            "predictions": [dict(zip(keys, row, strict=True)) for row in zip(*typed, strict=True)],
             "notices": to_json(notices),
         }
         return Report(fields, table, [table], notices)
 
-
-def _typed_rows(predictor: GroupedPredictor, spec: Spec) -> Reader:
-    names = [column.name for column in predictor.columns()]
-    weights = predictor.design.weights
-    rows = [
-        _pairs(text, list({*names, *(weights.columns if weights else ())})) for text in spec.prediction.at
-    ]
-    for text, row in zip(spec.prediction.at, rows, strict=True):
-        if lacking := [name for name in names if name not in row]:
-            raise UsageError(
-                f"--at {quoted(text)} lacks {listed(map(quoted, lacking))}. Give every feature a value."
-            )
-    return frame_reader(pd.DataFrame(rows, dtype=object), spec.reading, "--at")
-
-
-def _pairs(text: str, names: list[str]) -> dict[str, str]:
-    """Names and values may hold commas and equals signs, so a pair starts only at a known name."""
-    if "=" not in text:
-        raise UsageError(f"--at takes name=value pairs, such as --at x=1,z=2, not {quoted(text)}.")
-    starts = [0, *(comma.end() for comma in re.finditer(",", text))]
-    found: list[tuple[int, int, str]] = []
-    for start, equals in product(starts, re.finditer("=", text)):
-        fresh = start < equals.start() and (not found or start >= found[-1][1])
-        if fresh and (name := find_name(text[start : equals.start()], names)):
-            found.append((start, equals.end(), name))
-    if not found or found[0][0]:
-        match_name(text.partition("=")[0], names)
-    ends = [start - 1 for start, _, _ in found[1:]] + [len(text)]
-    row = {name: text[value:end] for (_, value, name), end in zip(found, ends, strict=True)}
-    for value in row.values():
-        if unknown := re.search(r",([^,=]+)=", value):
-            match_name(unknown[1], names)
-    return row
+    def _typed(self, heading: str, cells: Sequence[str]) -> Sequence[object]:
+        """An echoed column as JSON has it: numbers, with null for gaps, unless that would lose a spelling."""
+        conventions = self._table.first.conventions
+        present = [cell.strip() for cell in cells if not conventions.marks.is_missing(cell, numeric=True)]
+        column = self._columns.get(find_name(column_name(heading), list(self._columns)) or "")
+        if not present or (column and column.kind not in ("number", "code")):
+            return cells
+        if all(map(_EXACT_NUMBER.fullmatch, present)):
+            numbers = {cell: json.loads(cell) for cell in set(present)}
+        elif column and column.kind == "number":
+            own = self._table.first.describe(column.name, lambda: Counter(present), column)
+            numbers = dict(zip(present, parse_numbers(present, own.decimal).tolist(), strict=True))
+        else:
+            return cells
+        return to_json([numbers.get(cell.strip()) for cell in cells])  # type: ignore[no-any-return]
 
 
 def _as_value(label: str, column: Column) -> object:
     if label in column.spellings:
         return bool(column.spellings.index(label))
-    return pd.to_numeric(label) if is_plain_number(label) else label
+    return np.asarray(pd.to_numeric(label)).item() if is_plain_number(label) else label
 
 
 def predictions_frame(predictor: GroupedPredictor, data: Data, spec: Spec) -> pd.DataFrame:
-    if refused := spec.given & {"at", "keep", "bare"}:
+    if refused := spec.given & {"keep", "bare"}:
         raise UsageError(
             f"{min(refused)} applies on the command line. In Python, pass a DataFrame and join the result."
         )
     run = PredictRun(predictor, data, spec)
     parts = list(run.map(lambda parsed, columns: [*columns, parsed.block.lines]))
+    notices = to_json(run.notices)
     rows = np.concatenate([part[-1] for part in parts]) - 2  # a DataFrame's lines count from 2
     columns = {name: np.concatenate([part[i] for part in parts]) for i, name in enumerate(run.names)}
     frame = pd.DataFrame(columns, index=data.index.take(rows) if isinstance(data, pd.DataFrame) else None)
-    target = predictor.design.columns.get(predictor.design.target.name)
-    if target and target.kind in ("boolean", "code"):  # classes come back as the kind of value they were
-        values = {label: _as_value(label, target) for label in predictor.classes}
+    if values := run.label_values():
         frame["prediction"] = frame["prediction"].map(values)
-    frame.attrs["notices"] = to_json(run.notices)
+    if spec.prediction.at:
+        typed = pd.DataFrame(run.report().fields["predictions"]).iloc[:, : -len(run.names)]
+        frame = pd.concat([typed, frame], axis=1)
+    frame.attrs["notices"] = notices
     return frame

@@ -60,6 +60,7 @@ def held_out_metrics(errors: Errors) -> Metrics:
 def score(predictor: GroupedPredictor, data: Data, spec: Spec) -> Report:
     if spec.columns.missing == "impute":
         raise UsageError("A model fills gaps only if it was fitted with --missing impute. Give that to fit.")
+    predictor = predictor.with_threshold(spec.prediction.cutoff)
     by_group, tally, notices = errors_in(predictor, data, spec)
     errors = total(by_group.values())
     result = ScoreResult(
@@ -67,6 +68,7 @@ def score(predictor: GroupedPredictor, data: Data, spec: Spec) -> Report:
         n_dropped=tally.failed,
         metrics=held_out_metrics(errors),
         confusion=None if errors.confusion is None else errors.confusion.tolist(),
+        threshold=predictor.threshold,
         notices=[*notices, *range_notices(tally, predictor)],
     )
     if predictor.by:

@@ -16,7 +16,7 @@ from regcli.design.roles import Roles
 from regcli.estimation.estimator import Estimator, estimator_for, on_all_rows
 from regcli.model.final import Search, fit_finally
 from regcli.options.registry import Trait, method_of, penalty_of
-from regcli.options.request import command_line, parse_request
+from regcli.options.request import command_line, fit_settings, parse_request
 from regcli.options.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.reading.table import Data
 from regcli.reports.select import select_report
@@ -78,7 +78,9 @@ def _select(job: Job) -> Result:
         if training.dropped and winner.data.width:  # gaps in the other columns no longer matter
             rows, _ = Job(chosen_spec, {}, job.table, job.sources).read([chosen_spec], "rows", splits=False)
             final, noticed = on_all_rows(rows, chosen_spec), rows.notices
-        return model_of(fit_finally(final, True, Search(largest, choose_again)), noticed, job.sources)
+        model = model_of(fit_finally(final, True, Search(largest, choose_again)), noticed, job.sources)
+        model.fitted.options.update(fit_settings(chosen_spec))
+        return model
 
     how = training.split.described(data.folds()[0]) if is_validated else criterion.upper()
     return Result(select_report(result, how, steps.index(best)), refit)

@@ -36,6 +36,15 @@ class Figures(str):
     """Already written out, and set to the right."""
 
 
+@dataclass(frozen=True)
+class Marked:
+    """A table's cell of figures between marks, such as (0.52) or 1.3**."""
+
+    figures: Sequence[float]
+    before: str = ""
+    after: str = ""
+
+
 def metric_heading(metric: str, label: str = "") -> str:
     kind = Share if metric in ("r2", "adj_r2", "accuracy", "auc") else Ranked
     return kind(label or metric)
@@ -72,6 +81,8 @@ class Table:
     decimals: int | None = None
     heat: Sequence[Sequence[float]] | None = None
     """For each cell after the first column, a strength from -1 to 1 to shade it by."""
+    rules: Sequence[int] = ()
+    """The rows that have a line above them."""
 
     @classmethod
     def of(cls, records: Sequence[Json], columns: Sequence[str] = (), **style: Any) -> "Table":
@@ -93,6 +104,8 @@ class Series:
     y: Sequence[float]
     label: str = ""
     line: bool = False
+    band: Sequence[Sequence[float]] = ()
+    """The lower and the upper edge, at each x."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +118,10 @@ class Plot:
     log_y: bool = False
     dates: bool = False
     """Whether x holds days since 1970."""
+    y_range: Sequence[float] = ()
+    """Values that its y axis must take in, beyond its own."""
+    is_panel: bool = False
+    """Whether it is small, and stands beside its neighbours under one title."""
 
 
 Section = Text | Facts | Table | Either

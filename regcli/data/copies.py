@@ -1,7 +1,6 @@
 """Rows that are copies of each other. A model tested on a copy of a training row seems better than it is."""
 
 import math
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,11 +24,7 @@ def fingerprints(block: Block, names: Sequence[str]) -> Array:
     """A 64-bit hash of each row's values in these columns."""
     hashes = np.zeros(len(block), dtype=np.uint64)
     for name in names:
-        values = block[name]
-        if name in block.levels:  # each block numbers the labels in its own way
-            labels = [zlib.crc32(label.encode()) for label in block.levels[name].names]
-            values = np.array([*labels, -1.0])[np.fmax(values, -1).astype(np.intp)]
-        hashes ^= values.view(np.uint64)
+        hashes ^= block.as_numbers(name).view(np.uint64)
         hashes ^= hashes >> np.uint64(32)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
     return scramble(hashes, seed=0)

@@ -113,12 +113,13 @@ class Training:
 
 
 def _profiler(roles: Roles, splits: bool) -> Callable[[Block], tuple[Profile, Repeats | None]]:
-    names = [variable.name for variable in roles.variables]
+    names = list(dict.fromkeys([*(variable.name for variable in roles.variables), *roles.computed_from]))
+    checked = [*filter(None, [roles.steered_by("weights")]), *roles.modelled]
     categories = [variable.name for variable in roles.variables if variable.levels is not None]
 
     def profile(block: Block) -> tuple[Profile, Repeats | None]:
         repeats = Repeats.of(block, roles.modelled) if splits else None
-        return Profile.of(block, names, categories, roles.steered_by("frequency")), repeats
+        return Profile.of(block, names, categories, roles.steered_by("frequency"), checked), repeats
 
     return profile
 

@@ -1,7 +1,7 @@
 """What training learned about the columns: the only way from rows to a matrix."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.design.matrix import MatrixMaker
 from regcli.design.shifts import substitution
-from regcli.design.terms import INTERCEPT, Product, Term, product_name, products_by_term
+from regcli.design.terms import INTERCEPT, Factor, Product, Term, product_name, products_by_term
 from regcli.design.variables import Variable
 from regcli.reading.block import Block
 from regcli.reading.columns import Column
@@ -37,6 +37,16 @@ class Design:
     offsets: tuple[Variable, ...] = ()
     accepts_new_levels: bool = False
     """Whether a level that training never saw is predicted, with no effect of its own."""
+    ranges: dict[str, list[float]] = field(default_factory=dict)
+    """The least and the greatest of each column that a variable is computed from."""
+    checksums: dict[str, list[float]] = field(default_factory=dict)
+    """Sums over the training rows, by variable, which tell whether two models share their rows."""
+
+    def range_of(self, column: str) -> tuple[float, float] | None:
+        """In the training rows. Models of earlier formats know it only for a column that is a feature."""
+        if column in self.variables:
+            return self.variables[column].low, self.variables[column].high
+        return (self.ranges[column][0], self.ranges[column][1]) if column in self.ranges else None
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -55,6 +65,10 @@ class Design:
         """Empty if the target is a number."""
         return self.target.levels or ()
 
+    @property
+    def fitted_target(self) -> str:
+        return f"log({self.target.name})" if self.log_target else self.target.name
+
     @cached_property
     def needed_columns(self) -> list[str]:
         """Those that a prediction needs."""
@@ -68,6 +82,11 @@ class Design:
     def products(self) -> tuple[Product, ...]:
         """The columns of the matrix, which has none for the intercept."""
         return tuple(factors for own in self.term_products for factors in own)
+
+    @cached_property
+    def positions(self) -> dict[frozenset[Factor], int]:
+        """Of each column of the matrix, whatever the order of its factors."""
+        return {frozenset(factors): position for position, factors in enumerate(self.products)}
 
     @cached_property
     def names(self) -> list[str]:
@@ -112,7 +131,13 @@ class Design:
         """Without the inputs that only steered the fit."""
         others = filter(None, [self.target, self.weights, self.frequency])
         used = dict.fromkeys([*self.needed_columns, *(name for v in others for name in v.columns)])
-        return replace(self, inputs=tuple(self.columns[name] for name in used))
+        kept = {*used, *self.variables, *(v.name for v in [self.target, self.weights, *self.offsets] if v)}
+        return replace(
+            self,
+            inputs=tuple(self.columns[name] for name in used),
+            ranges={name: ends for name, ends in self.ranges.items() if name in kept},
+            checksums={name: sums for name, sums in self.checksums.items() if name in kept},
+        )
 
     def in_plain_terms(self, coefficients: Array, number: Any = float) -> Array:
         """Rows of coefficients for the matrix's columns, restated for powers of the variables as they are."""

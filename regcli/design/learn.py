@@ -91,6 +91,14 @@ def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool,
         roles.steering.get("frequency"),
         tuple(roles.offsets),
         accepts_new_levels=impute,
+        ranges={
+            name: [profile.low[positions[name]], profile.high[positions[name]]]
+            for name in roles.computed_from
+        },
+        checksums={
+            name: [product] if name in levels else [product, profile.sums[positions[name]]]
+            for name, product in profile.with_target.items()
+        },
     )
 
 

@@ -24,6 +24,8 @@ class Profile:
     high: Array
     sums: Array
     present: Array
+    with_target: dict[str, float]
+    """For some variables, the sum of their products with the target, in which labels count by a hash."""
     at_low: Array
     at_high: Array
     """How many rows hold each extreme, if it is round enough to be a stand-in for a gap."""
@@ -37,7 +39,14 @@ class Profile:
         return _pruned(self.candidates, len(self.names))[0]
 
     @staticmethod
-    def of(block: Block, names: Sequence[str], categories: Sequence[str], frequency: str | None) -> "Profile":
+    def of(
+        block: Block,
+        names: Sequence[str],
+        categories: Sequence[str],
+        frequency: str | None = None,
+        checked: Sequence[str] = (),
+    ) -> "Profile":
+        """The last of the `checked` variables is the target."""
         values, order = block.values, [block.positions[name] for name in names]
         sums, present = values.sum(axis=1), np.full(len(values), len(block))
         for position in np.flatnonzero(np.isnan(sums)):
@@ -60,9 +69,12 @@ class Profile:
         # A late row needs a low priority to stand any chance, so few have to be copied.
         chosen = np.flatnonzero(priorities * (block.index + 1.0) < 2.0**65 * _sample_size(len(names)))
         candidates = [(replace(block.take(chosen), index=chosen), priorities[chosen])]
-        figures = low[order], high[order], sums[order], present[order], at_low, at_high
+        figures = low[order], high[order], sums[order], present[order]
+        products = _with_target(block, checked, repeats) if checked else {}
         observations = len(block) if repeats is None else int(repeats.sum())
-        return Profile(names, len(block), observations, *figures, levels, candidates)
+        return Profile(
+            names, len(block), observations, *figures, products, at_low, at_high, levels, candidates
+        )
 
     def __add__(self, other: "Profile") -> "Profile":
         later = [(replace(rows, index=rows.index + self.count), order) for rows, order in other.candidates]
@@ -78,11 +90,23 @@ class Profile:
             high,
             self.sums + other.sums,
             self.present + other.present,
+            combine(self.with_target, other.with_target),
             self.at_low * (self.low == low) + other.at_low * (other.low == low),
             self.at_high * (self.high == high) + other.at_high * (other.high == high),
             combine(self.levels, other.levels),
             candidates,
         )
+
+
+def _with_target(block: Block, names: Sequence[str], repeats: Array | None) -> dict[str, float]:
+    target = block.as_numbers(names[-1]) if repeats is None else block.as_numbers(names[-1]) * repeats
+    products = (block.values @ target).tolist()
+    return {
+        name: float(block.as_numbers(name) @ target)
+        if name in block.levels
+        else products[block.positions[name]]
+        for name in names
+    }
 
 
 def _round_repeats(values: Array, extremes: Array) -> Array:

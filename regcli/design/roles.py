@@ -75,6 +75,13 @@ class Roles:
         return *self.features, *(offset.name for offset in self.offsets), self.target.name
 
     @property
+    def computed_from(self) -> list[str]:
+        """The columns of numbers or dates that features and offsets are expressions of."""
+        computed = (v for v in (*self.features.values(), *self.offsets) if v.expression)
+        names = dict.fromkeys(name for variable in computed for name in variable.columns)
+        return [name for name in names if not self.columns[name].is_label]
+
+    @property
     def grouping(self) -> str | None:
         """The column that ties rows together for the standard errors or the solver."""
         return self.steered_by("cluster") or self.series or self.steered_by("strata")

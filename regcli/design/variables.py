@@ -55,7 +55,7 @@ def as_term(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
     return text if expression[0].isalnum() else f"I({text})"
 
 
-def derive(block: Block, variables: Iterable[Variable]) -> Block:
+def derive(block: Block, variables: Iterable[Variable], compared: Block | None = None) -> Block:
     """Add the variables that are not columns. Where one is undefined, as log(0) is, it is NaN."""
     derived = {v.name: v.expression for v in variables if v.expression and v.name not in block.positions}
     if not derived:
@@ -65,14 +65,14 @@ def derive(block: Block, variables: Iterable[Variable]) -> Block:
     for position, (name, expression) in enumerate(derived.items(), start=len(block.values)):
         positions[name] = position
         if expression[0] == "truth":
-            values[position], levels[name] = evaluate(expression[1], block), Levels(TRUTHS)
+            values[position], levels[name] = evaluate(expression[1], block, compared), Levels(TRUTHS)
         elif expression[0] == "C":
             numbers = evaluate(expression[1], block)
             distinct, codes = np.unique(numbers, return_inverse=True)
             values[position] = np.where(np.isnan(numbers), np.nan, codes)
             levels[name] = Levels([number_label(v) for v in distinct[~np.isnan(distinct)].tolist()])
         else:
-            numbers = evaluate(expression, block)
+            numbers = evaluate(expression, block, compared)
             values[position] = np.where(np.isfinite(numbers), numbers, np.nan)
     return replace(block, positions=positions, values=values, levels=levels)
 

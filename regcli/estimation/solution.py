@@ -35,6 +35,11 @@ class Covariance:
     def test_freedom(self) -> float:
         return self.degrees_of_freedom or math.inf
 
+    def of(self, combine: Callable[[Array], Array]) -> "Covariance":
+        """Of some linear combinations of the parameters."""
+        blind = None if self.blind is None else combine(self.blind)
+        return Covariance(combine(self.root), self.degrees_of_freedom, blind)
+
     def errors_of(self, combine: Callable[[Array], Array]) -> Array:
         """Of some linear combinations of the parameters; NaN for one that leans on a blind direction."""
         errors = np.linalg.norm(combine(self.root), axis=-1)

@@ -11,7 +11,7 @@ from regcli.estimation.solution import Covariance, Equations, Interval, Solution
 from regcli.results.fit import Coefficient
 from regcli.stats import categorical  # noqa: F401 - its families must be known to a model that is loaded
 from regcli.stats.families import GAUSSIAN, Family, Place, linear_predictor
-from regcli.stats.inference import critical_value, two_sided_p
+from regcli.stats.inference import critical_value, wald_figures
 from regcli.stats.links import Identity
 from regcli.stats.summary import Summary
 
@@ -46,7 +46,11 @@ class Coefficients(Solution):
         return self.family.predict(linear_predictor(rows, self.values))
 
     def has_interval(self, kind: Interval) -> bool:
-        return self.covariance is not None and (kind == "confidence" or self.sigma is not None)
+        return (
+            self.covariance is not None
+            and self.outputs == 1
+            and (kind == "confidence" or self.sigma is not None)
+        )
 
     def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
         assert self.covariance is not None
@@ -55,7 +59,7 @@ class Coefficients(Solution):
             errors = np.hypot(errors, (self.sigma or 0) * noise)
         margin = errors * critical_value(level, self.covariance.test_freedom)
         eta = linear_predictor(rows, self.values)
-        return np.array([self.family.predict(eta - margin), self.family.predict(eta + margin)])
+        return self.family.link.mean(np.vstack([eta - margin, eta + margin]))
 
     def error_scale(self, predictions: Array) -> Array:
         return np.sqrt(self.family.variance(predictions))
@@ -76,10 +80,9 @@ class Coefficients(Solution):
         return float(summary.sse(self.values)[0]) if self.is_line else None
 
     def equations(self, design: Design) -> Equations:
-        target = f"log({design.target.name})" if design.log_target else design.target.name
         outputs = self.family.expressions([["predictor", output] for output in range(self.outputs)])
         return Equations(
-            self.family.left_sides(target, design.classes),
+            self.family.left_sides(design.fitted_target, design.classes),
             self.values,
             [["exp", output] for output in outputs] if design.log_target else outputs,
             self.undetermined,
@@ -98,6 +101,10 @@ class Coefficients(Solution):
 
     def as_in_validation(self) -> Self:
         return replace(self, undetermined=None)
+
+    def places(self, design: Design) -> list[Place]:
+        """The lines of its table of estimates."""
+        return [p for p in self.family.places(design.names, design.classes) if p.row or design.intercept]
 
     def term_errors(self, design: Design) -> Array:
         """Of the coefficients in the variables' own units, laid out as `values` is."""
@@ -119,7 +126,7 @@ class Coefficients(Solution):
         values = design.in_plain_terms(self.values) if plain_values is None else plain_values
         if kept is not None:
             values = np.where(np.r_[True, kept][:, None], values, np.nan)
-        places = [p for p in self.family.places(design.names, design.classes) if p.row or design.intercept]
+        places = self.places(design)
         cells = [place.row for place in places], [place.output for place in places]
         estimates = values[cells] * [place.sign for place in places] + 0.0
         errors = np.where(np.isnan(estimates), np.nan, self.term_errors(design)[cells])
@@ -135,19 +142,11 @@ def coefficient_rows(
     level: float,
     has_ratios: bool,
 ) -> list[Coefficient]:
-    statistics, margins = estimates / errors, errors * critical_value(level, freedom)
-    figures = {
-        "estimate": estimates,
-        "std_error": errors,
-        "statistic": statistics,
-        "p_value": two_sided_p(statistics, freedom),
-        "conf_low": estimates - margins,
-        "conf_high": estimates + margins,
-    }
+    figures = wald_figures(estimates, errors, freedom, level)
     if has_ratios:
-        logs = np.where([place.has_ratio for place in places], estimates, np.nan)
-        ends = {"ratio": logs, "ratio_low": logs - margins, "ratio_high": logs + margins}
-        figures |= {name: np.exp(end) for name, end in ends.items()}
+        applies = [place.has_ratio for place in places]
+        for ratio, log in (("ratio", "estimate"), ("ratio_low", "conf_low"), ("ratio_high", "conf_high")):
+            figures[ratio] = np.where(applies, np.exp(figures[log]), np.nan)
     return [
         Coefficient(class_=place.label, term=place.term, **dict(zip(figures, row, strict=True)))
         for place, row in zip(places, np.column_stack(list(figures.values())).tolist(), strict=True)

@@ -53,7 +53,7 @@ class _GroupedRows:
     def designs(self) -> Iterator[Design]:
         """The shared design, with each group's own ranges."""
         design = self.data.design
-        names = [variable.name for variable in (*design.numeric, design.target)]
+        names = [*design.ranges, *(variable.name for variable in (*design.numeric, design.target))]
         lows, highs = (np.full((len(names), len(self.levels)), end) for end in (np.inf, -np.inf))
         for block in self.data.subset.rows.map(lambda block: block):
             codes = block.codes(self.name, self.levels)
@@ -62,7 +62,12 @@ class _GroupedRows:
                 np.maximum.at(high, codes, block[name])
         for low, high in zip(lows.T.tolist(), highs.T.tolist(), strict=True):
             ranges = {name: {"low": a, "high": b} for name, a, b in zip(names, low, high, strict=True)}
-            yield replace(design.with_variables(ranges), target=replace(design.target, **ranges[names[-1]]))
+            yield replace(
+                design.with_variables(ranges),
+                target=replace(design.target, **ranges[names[-1]]),
+                ranges={name: list(ranges[name].values()) for name in design.ranges},
+                checksums={},
+            )
 
 
 def _totals(rows: Batch, codes: Array) -> Iterator[Array]:

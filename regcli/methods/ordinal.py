@@ -43,6 +43,11 @@ class Cumulative(Family):
         edge = np.full((1, eta.shape[1]), np.inf)
         return np.exp(self.log_share(np.vstack([edge, eta]), np.vstack([eta, -edge])))
 
+    def prediction_slopes(self, eta: Array) -> Array:
+        """A rise in output k moves probability from class k to class k + 1."""
+        moves = np.eye(len(eta) + 1, len(eta), -1) - np.eye(len(eta) + 1, len(eta))
+        return np.asarray(moves[:, :, None] * self.link.slope(eta))
+
     def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
         above = [self.link.mean_expression(output) for output in eta]
         between = (["-", *pair] for pair in pairwise(above))

@@ -12,7 +12,7 @@ from regcli.model.migrations import STEPS
 from regcli.reading.source import standard_input
 
 FORMAT = "regcli-model"
-VERSION = 3
+VERSION = 4
 
 
 def _checksum(text: str) -> str:

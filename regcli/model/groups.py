@@ -35,6 +35,8 @@ class GroupedPredictor:
     by: Grouping | None = None
     quantile: float | None = None
     """The quantile that they predict, and so are judged at."""
+    threshold: float | None = None
+    """The probability from which the second of two classes is predicted, in place of a half."""
 
     @staticmethod
     def of_one(predictor: Predictor, quantile: float | None = None) -> "GroupedPredictor":
@@ -59,14 +61,21 @@ class GroupedPredictor:
         }
         return replace(self, groups=groups)
 
+    def with_threshold(self, threshold: float | None) -> "GroupedPredictor":
+        if threshold is not None and len(self.classes) != 2:
+            raise UsageError("--threshold applies to a model of two classes. Drop it.")
+        return replace(self, threshold=threshold)
+
     def columns(self, extra: Sequence[str] = ()) -> list[Column]:
         """What must be read in order to predict."""
         columns = {name: self.design.columns[name] for name in [*self.design.needed_columns, *extra]}
         return list((columns | ({self.by.column.name: self.by.column} if self.by else {})).values())
 
     def check_interval(self, interval: Interval, level: float) -> None:
-        if self.classes:
-            raise UsageError("--interval applies to models of numbers. A classifier gives probabilities.")
+        if len(self.classes) > 2 or (self.classes and interval == "prediction"):
+            raise UsageError(
+                "A classifier gives probabilities. For two classes, --interval confidence bounds them."
+            )
         problems = [predictor.interval_problem(interval, level) for predictor in self.groups.values()]
         if all(problems):
             raise UsageError(problems[0])
@@ -82,7 +91,7 @@ class GroupedPredictor:
         return [(group, rows) for group, rows in zip(self._group_names, parts, strict=False) if len(rows)]
 
     def predict(self, block: Block, interval: Interval | None = None, level: float = 0.95) -> Answers:
-        values = np.full((len(self.classes) or (3 if interval else 1), len(block)), np.nan)
+        values = np.full(((len(self.classes) or 1) + (2 if interval else 0), len(block)), np.nan)
         tally = Tally(block.tally, len(block))
         for group, rows in self._split(block, tally):
             own = self.groups[group].design.classes
@@ -95,6 +104,15 @@ class GroupedPredictor:
         tally.failed = int(np.isnan(values[0]).sum())
         return Answers(values, tally)
 
+    def usable(self, block: Block) -> tuple[Array, Tally]:
+        """Which rows have all that a prediction needs, at less cost than making it."""
+        usable, tally = np.zeros(len(block), dtype=bool), Tally(block.tally, len(block))
+        for group, rows in self._split(block, tally):
+            usable[rows], own = self.groups[group].usable(block.take(rows))
+            tally += own
+        tally.failed = int(np.count_nonzero(~usable))
+        return usable, tally
+
     def errors(self, block: Block) -> tuple[dict[Any, Errors], Tally]:
         """For each group, on the rows that have both a prediction and a target; and a tally of the others."""
         design, block = self.design, with_weights(block, self.design)
@@ -103,7 +121,7 @@ class GroupedPredictor:
             block = block.take(weights != 0)
         predictions, tally = self.predict(block)
         block = derive(block, [design.target])
-        y, weights, repeats = self._target(block, tally), design.row_weights(block), design.repeats(block)
+        y, weights, repeats = self.target_of(block, tally), design.row_weights(block), design.repeats(block)
         known = ~np.isnan(y + predictions[0])
         for variable in filter(None, [design.weights, design.frequency]):
             if variable.name in block.positions:
@@ -120,10 +138,10 @@ class GroupedPredictor:
         for group, part in self._split(block, Tally()):
             if len(rows := np.arange(len(y))[part][known[part]]):
                 own = predictions[:, rows] if self.classes else predictions[0, rows]
-                errors[group] = Errors.of(own, batch[rows], quantile=self.quantile)
+                errors[group] = Errors.of(own, batch[rows], quantile=self.quantile, threshold=self.threshold)
         return errors, tally
 
-    def _target(self, block: Block, tally: Tally) -> Array:
+    def target_of(self, block: Block, tally: Tally) -> Array:
         """NaN where a row has none that can be scored, which is tallied."""
         target = self.design.target
         if self.classes:

@@ -92,5 +92,10 @@ def _add_ratios(coefficients: list[Json]) -> None:
             row[ratio] = None if row[log] is None else float(np.exp(row[log]))
 
 
-STEPS: dict[int, Callable[[Json], None]] = {1: _from_1, 2: _from_2}
+def _from_3(model: Json) -> None:
+    for predictor in model["predictors"]:
+        predictor["design"] |= {"ranges": {}, "checksums": {}}
+
+
+STEPS: dict[int, Callable[[Json], None]] = {1: _from_1, 2: _from_2, 3: _from_3}
 """For each earlier version, what changes a model in place into the next."""

@@ -21,7 +21,7 @@ _CURVE_POINTS = 120
 
 class Answers(NamedTuple):
     values: Array
-    """A row of predictions, then any lower and upper ends; or a row for each class. NaN is none."""
+    """A row of predictions or one for each class, then any lower and upper ends. NaN is none."""
     tally: Tally
 
 
@@ -47,7 +47,7 @@ class Predictor:
             return None
         if interval == "confidence":
             cause = "Confidence intervals need standard errors, and this model has none."
-            return f"{cause} Use --interval prediction."
+            return f"{cause} {'Drop --interval' if self.design.classes else 'Use --interval prediction'}."
         count, needed = 0 if self.residuals is None else len(self.residuals), rows_for_conformal(level)
         if count >= needed:
             return None
@@ -61,7 +61,7 @@ class Predictor:
         )
         usable, filled = self._inspect(block, tally)
         block = with_missing_level(block, design.maker.categories) if design.impute else block
-        result = np.full((len(design.classes) or (3 if interval else 1), len(block)), np.nan)
+        result = np.full(((len(design.classes) or 1) + (2 if interval else 0), len(block)), np.nan)
         known = block if usable.all() else block.take(usable)
         runs = slices(len(known), max(2048, (1 << 19) // len(design.names)))
         if parts := [self._apply(known.take(rows), interval, level) for rows in runs]:
@@ -76,6 +76,12 @@ class Predictor:
         if interval:
             self._withhold_intervals(result, block, filled, interval, level, tally)
         return Answers(result, tally)
+
+    def usable(self, block: Block) -> tuple[Array, Tally]:
+        tally = Tally()
+        usable, filled = self._inspect(derive(block, [*self.design.features, *self.design.offsets]), tally)
+        tally.filled = int(np.count_nonzero(filled & usable))
+        return usable, tally
 
     def _inspect(self, block: Block, tally: Tally) -> tuple[Array, Array]:
         """Which rows can be predicted, and which only by filling something in. The causes are tallied."""
@@ -152,12 +158,12 @@ class Predictor:
         if self.solution.has_interval(interval):  # only held-out errors allow for what a gap leaves unknown
             causes["a filled cell would make it too narrow"] = filled
         causes[self.interval_problem(interval, level) or "the estimate has no standard error"] = np.isnan(
-            result[1]
+            result[-1]
         )
         left = ~np.isnan(result[0])
         for cause, rows in causes.items():
             note(tally.no_interval, cause, rows & left)
-            result[1:, rows] = np.nan
+            result[-2:, rows] = np.nan
             left &= ~rows
 
     def curve(self, low: float, high: float) -> tuple[Array, Array]:

@@ -26,6 +26,8 @@ class Tally(Mergeable):
     unseen: dict[str, Counts] = field(default_factory=dict)
     undetermined: Counts = field(default_factory=dict)
     overflow: int = 0
+    unsolved: Counts = field(default_factory=dict)
+    """The rows for which --solve-for has no single answer, by cause."""
     filled: int = 0
     fills: dict[str, Counts] = field(default_factory=dict)
     """For each variable, the levels that were filled in for."""

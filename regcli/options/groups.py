@@ -39,7 +39,8 @@ _inference = Panel("Inference", ("fit",))
 _validation = Panel("Validation", FITTING)
 _search = Panel("Search", ("select",))
 _predicting = Panel("Predictions", ("predict",))
-_reading = Panel("Reading files", (*_CHOOSING, "predict", "score"))
+_questions = Panel("Questions", ("explain",))
+_reading = Panel("Reading files", (*_CHOOSING, "predict", "score", "explain"))
 
 _positive = number(above=0)
 _share = number(above=0, below=1)
@@ -158,7 +159,9 @@ class InferenceOptions:
     cluster: str | None = _inference(None, text, "COL", "Cluster the standard errors by this column.")
     lags: int | None = _inference(None, integer(0, limits.LAGS), "N", "How far back --se hac looks.")
     diagnose: bool = _inference.flag("Check the assumptions, and list influential rows.")
-    level: float = _inference(0.95, _share, "P", "The coverage of intervals.", ("fit", "predict"))
+    level: float = _inference(
+        0.95, _share, "P", "The coverage of intervals.", ("fit", "predict", "explain", "test")
+    )
 
     @property
     def is_robust(self) -> bool:
@@ -176,7 +179,7 @@ class ValidationOptions:
     order_by: str | None = _validation(None, text, "COL", "The column that orders the rows in time.")
     metric: str | None = _validation.choice(None, "rmse mse mae r2 pinball log_loss accuracy auc", "Judge by")
     rule: str = _validation.choice("min", "min 1se", "Take the best, or the simplest within one error")
-    seed: int = _validation(0, integer(0, 2**32), "N", "Fixes splits and stochastic solvers.")
+    seed: int = _validation(0, integer(0, 2**32), "N", "Fixes all that is random.", (*FITTING, "explain"))
     judged_quantile: float | None = None
     """Where the pinball loss is measured, if it is. Every candidate keeps it, unlike `quantile`."""
 
@@ -211,12 +214,36 @@ class SearchOptions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictionOptions:
-    at: tuple[str, ...] = _predicting((), texts, "a=1,b=2", "Predict one row, without a file. Repeatable.")
+    at: tuple[str, ...] = _predicting(
+        (), texts, "a=1,b=2", "Predict without a file; a=0:10:2 is a range. Repeatable."
+    )
     interval: Literal["prediction", "confidence"] | None = _predicting.choice(
         None, "prediction confidence", "Add lower and upper"
     )
+    residuals: bool = _predicting.flag("Add the target less the prediction.")
+    cutoff: float | None = _predicting(
+        None,
+        number(least=0, most=1),
+        "P",
+        "Predict the event from this probability up.",
+        ("predict", "score"),
+        name="threshold",
+    )
+    solve_for: str | None = _predicting(
+        None, text, "COL", "Find the value of this column that gives the target."
+    )
     keep: tuple[str, ...] = _predicting((), texts, "A,B", "Echo only these columns.")
     bare: bool = _predicting.flag("Echo no columns.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuestionOptions:
+    """Of the commands that start from a saved model."""
+
+    like: Any = model(None, same, "MODEL", "Take this model's options, but for those typed here.", ("fit",))
+    pairwise: str | None = _questions(None, text, "COL", "Compare each pair of this column's levels.")
+    ratios: bool = _questions.flag("Give odds or rate ratios in place of coefficients.", ("show",))
+    effects: Any = _questions(None, same, "FILE", "Add the average effects on these rows.", ("show",))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

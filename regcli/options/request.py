@@ -8,8 +8,8 @@ from typing import Any
 from regcli.core.errors import UsageError
 from regcli.core.text import quoted, suggestion
 from regcli.options.registry import FOR_NUMBERS, METHODS, SOLVERS, method_of, solvers_of
-from regcli.options.spec import DEFAULTS, OPTIONS, TUNABLE, Spec, flag_of, options_of
-from regcli.options.values import items, pairs
+from regcli.options.spec import DEFAULTS, OPTIONS, TUNABLE, VALIDATION_OPTIONS, Spec, flag_of, options_of
+from regcli.options.values import items, lower_case, pairs
 
 Lists = dict[str, list[Any]]
 
@@ -23,6 +23,7 @@ _CONFLICTS = {
     "fold_column": ("split", "group", "order_by", "k"),
     "group": ("order_by",),
     "bare": ("keep",),
+    "solve_for": ("residuals",),
     "degrees": ("max_degree",),
     "top": ("threshold",),
     "by": ("scheduler",),
@@ -118,14 +119,18 @@ def _solver_objection(spec: Spec) -> str | None:
     return f"--solver {solver} cannot fit {model}. These can: {', '.join(working)}."
 
 
+def _settling_order(name: str) -> tuple[bool, bool, str]:
+    """An option's fate can hang on the solver and the penalty, so those come first."""
+    return name != "penalty", name != "solver", name
+
+
 def candidates(spec: Spec, lists: Lists, methods: Sequence[str]) -> list[Spec]:
     """One Spec for each method and combination of listed values, without the options it does not take.
 
     An option that no candidate takes is an error.
     """
     varied = {name: values for name, values in lists.items() if name != "method"}
-    # An option's fate can hang on the solver and the penalty, so those are settled first.
-    checked = sorted(spec.given, key=lambda name: (name != "penalty", name != "solver", name))
+    checked = sorted(spec.given, key=_settling_order)
     found: dict[tuple[Any, ...], Spec] = {}
     taken, reasons = set(), {}
     for method, *values in product(methods, *varied.values()):
@@ -146,9 +151,30 @@ def candidates(spec: Spec, lists: Lists, methods: Sequence[str]) -> list[Spec]:
     return list(found.values())
 
 
+def like_saved(saved: Mapping[str, Any], typed: Mapping[str, Any]) -> tuple[Spec, Lists]:
+    """The request of a `fit` with a model's options, less any that the typed ones rule out."""
+    typed = {name: value for name, value in typed.items() if value is not None and value is not False}
+    rivals = [(name, other) for name, others in _CONFLICTS.items() for other in others]
+    overruled = {own for pair in rivals for own, other in (pair, pair[::-1]) if other in typed}
+    inherited = {name: value for name, value in saved.items() if name not in {*typed, *overruled}}
+    if lower_case(typed.get("method", "")) in SOLVERS:
+        inherited.pop("solver", None)
+    spec, lists = parse_request("fit", inherited | typed)
+    probe = with_method(
+        spec.changed(solver=lists.get("solver", ["auto"])[0]), spec.method or FOR_NUMBERS.name
+    )
+    for name in sorted(inherited, key=_settling_order):
+        if objection(probe, name):
+            probe = probe.without(name)
+            del inherited[name]
+    spec, lists = parse_request("fit", inherited | typed)
+    # These only say how to hold rows out, should this fit need to.
+    return spec.changed(given=spec.given - (inherited.keys() & VALIDATION_OPTIONS)), lists
+
+
 def fit_settings(spec: Spec) -> dict[str, Any]:
     """The options of `fit` that differ from their defaults."""
-    values = {name: spec.value(name) for name in options_of("fit").values() if name != "test"}
+    values = {name: spec.value(name) for name in options_of("fit").values() if name not in ("test", "like")}
     return {name: value for name, value in values.items() if value != DEFAULTS.value(name)}
 
 

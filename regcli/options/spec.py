@@ -28,6 +28,7 @@ class Spec:
     validation: groups.ValidationOptions = groups.ValidationOptions()
     search: groups.SearchOptions = groups.SearchOptions()
     prediction: groups.PredictionOptions = groups.PredictionOptions()
+    questions: groups.QuestionOptions = groups.QuestionOptions()
     reading: groups.ReadingOptions = groups.ReadingOptions()
 
     def value(self, name: str) -> Any:

@@ -1,5 +1,6 @@
 """A run of parsed rows."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -79,6 +80,19 @@ class Block:
     def codes(self, name: str, order: Sequence[str]) -> Array:
         """Each row's level as a position in `order`; -1 for a gap or another level."""
         return np.asarray(self.levels[name].positions_in(order)[np.fmax(self[name], -1).astype(np.intp)])
+
+    def as_numbers(self, name: str) -> Array:
+        """Each block numbers the labels in its own way, so they count by a hash from 1 to 2."""
+        if name not in self.levels:
+            return self[name]
+        hashes = [1 + zlib.crc32(label.encode()) / 2**32 for label in self.levels[name].names]
+        return np.asarray(np.array([*hashes, 0.0])[np.fmax(self[name], -1).astype(np.intp)])
+
+    def only(self, names: Sequence[str]) -> "Block":
+        """A copy of these columns."""
+        positions = {name: position for position, name in enumerate(names)}
+        levels = {name: self.levels[name] for name in names if name in self.levels}
+        return replace(self, positions=positions, values=self.columns(names), levels=levels)
 
     def labels(self, name: str) -> list[str]:
         """The levels that these rows have."""

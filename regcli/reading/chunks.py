@@ -11,7 +11,7 @@ from regcli.compute.parallel import WORKERS
 from regcli.core import limits
 from regcli.core.errors import DataError, row_error
 from regcli.reading.dialect import Dialect
-from regcli.reading.source import Read, encoding_error
+from regcli.reading.source import Read, Source, encoding_error
 
 BLOCK_BYTES = min(6 << 20, (12 << 20) // WORKERS)
 TAIL_BYTES = 1 << 13
@@ -79,27 +79,33 @@ def step_for(size: int | None, width: int) -> int:
     return min(most, max(1 << 20, size // count + 1024))
 
 
-def cut(read: Read, skip: int, first_line: int, dialect: Dialect, source: str, step: int) -> Iterator[Chunk]:
-    """Skip some bytes, then yield chunks of about `step` bytes."""
+def cut(
+    read: Read, skip: int, first_line: int, dialect: Dialect, source: Source, step: int
+) -> Iterator[Chunk | None]:
+    """Skip some bytes, then yield chunks of about `step` bytes; and None before waiting for a slow pipe."""
     # Freeing a large buffer tells glibc to reuse ones below that size, rather than map fresh pages each time.
     np.empty(31 << 20, np.uint8)
     rest, last = read_fully(read, skip)[skip:], False
+    source.resume(is_idle=False)
     while not last:
         more = read_fully(read, max(step, len(rest) - 2 * TAIL_BYTES))
         ahead = read_fully(read, 2 * TAIL_BYTES)
-        last = len(ahead) < 2 * TAIL_BYTES
+        last = len(ahead) < 2 * TAIL_BYTES and not source.is_paused
         # Running on to the next line end usually completes a record, so the chunk need not be copied again.
-        taken = len(ahead) if last else ahead.find(dialect.newline, 0, TAIL_BYTES) + 1
+        taken = len(ahead) if last or source.is_paused else ahead.find(dialect.newline, 0, TAIL_BYTES) + 1
         data = b"".join([rest, more, ahead[:taken]])
         del more
         if last and data and not data.endswith(dialect.newline):
             data = data.removesuffix(b"\r") + dialect.newline
         end = dialect.balanced_length(data, len(data)) if last else dialect.last_record_end(data, len(data))
         if len(data) - end > (0 if last else limits.LINE_BYTES):
-            check_quotes(data, dialect, source, first_line)
-            raise too_long(source, first_line + data.count(dialect.newline, 0, end))
+            check_quotes(data, dialect, source.name, first_line)
+            raise too_long(source.name, first_line + data.count(dialect.newline, 0, end))
         data, rest = data[:end], data[end:] + ahead[taken:]
         if data or last:
             lines = int(np.count_nonzero(line_ends(data)))
             yield Chunk(data, first_line, lines, last)
             first_line += lines
+        if source.is_paused:
+            yield None
+        source.resume(is_idle=source.is_paused)

@@ -82,6 +82,10 @@ def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     return days
 
 
+def as_iso(days: float) -> str:
+    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")
+
+
 def is_sorted(days: Array) -> bool:
     """Rising or falling, gaps aside."""
     steps = np.diff(days[~np.isnan(days)])

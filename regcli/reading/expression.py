@@ -118,9 +118,14 @@ class Aliases:
         raise SyntaxError
 
 
-def evaluate(expression: Expression, block: Block) -> Any:
-    """A comparison is 1 or 0, and NaN where a side is. ["is", column, text] compares a label."""
+def evaluate(expression: Expression, block: Block, compared: Block | None = None) -> Any:
+    """A comparison is 1 or 0, and NaN where a side is. ["is", column, text] compares a label.
+
+    Comparisons look at the rows in `compared`, if given, so that a slope never straddles a jump.
+    """
     head, *rest = expression
+    if compared is not None and head in COMPARISONS:
+        return evaluate(expression, compared)
     if head == "column":
         return block[rest[0]]
     if head in ("number", "pi"):
@@ -130,7 +135,7 @@ def evaluate(expression: Expression, block: Block) -> Any:
         return np.where(np.isnan(block[name]), np.nan, block.codes(name, [label]) == 0)
     if head == "text":
         raise UsageError(f"{spelt(expression)} is text, which can only be compared with a label or a date.")
-    values = [evaluate(part, block) for part in rest]
+    values = [evaluate(part, block, compared) for part in rest]
     if head in COMPARISONS:
         return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, COMPARISONS[head](*values))
     return (FUNCTIONS.get(head) or OPERATORS[head])(*values)

@@ -55,7 +55,7 @@ class Reader(ABC):
 
     @abstractmethod
     def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Any, int]]:
-        """Unparsed runs of rows, each with its share of `size`."""
+        """Unparsed runs of rows, each with its share of `size`. None comes before a wait for a slow pipe."""
 
     @abstractmethod
     def parse(self, chunk: Any, wanted: Wanted) -> Parsed: ...

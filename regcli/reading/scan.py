@@ -1,7 +1,7 @@
 """Passes over some columns of some inputs."""
 
 import shlex
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -50,10 +50,22 @@ class Scan:
             for reader, wanted in self.parts
             for chunk in reader.chunks(again, wanted)
         )
+        finished = False
+
+        def until_a_pause() -> Iterator[tuple[Reader, Wanted, Any, int]]:
+            """So that every result is given before a slow pipe is waited for."""
+            nonlocal finished
+            for job in jobs:
+                if job[2] is None:
+                    return
+                yield job
+            finished = True
+
         with progress.task("Reading", None if None in sizes else sum(filter(None, sizes))) as advance:
-            for result, amount in ordered_map(work, jobs):
-                advance(amount)
-                yield result
+            while not finished:
+                for result, amount in ordered_map(work, until_a_pause()):
+                    advance(amount)
+                    yield result
 
     def settle_totals(self) -> None:
         for reader, wanted in self.parts:

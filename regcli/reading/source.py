@@ -3,9 +3,11 @@
 import codecs
 import io
 import os
+import select
 import stat
 import sys
 import tempfile
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ from regcli.options.groups import ReadingOptions
 from regcli.options.values import Lines
 
 Read = Callable[[int], bytes]
+_PATIENCE_SECONDS = 0.1
 _DECOMPRESSORS = {".bz2": ("bz2", "BZ2Decompressor"), ".xz": ("lzma", "LZMADecompressor")}
 
 
@@ -52,10 +55,34 @@ class Stamp:
             )
 
 
+class SlowPipe:
+    """A pipe that, when it keeps its reader waiting, gives what it has and then nothing until resumed."""
+
+    def __init__(self, pipe: io.BufferedReader) -> None:
+        self._pipe, self.is_paused = pipe, False
+        self._deadline: float | None = None
+
+    def read(self, size: int) -> bytes:
+        if self._deadline is not None and not self.is_paused:
+            self.is_paused = not select.select(
+                [self._pipe], [], [], max(self._deadline - time.monotonic(), 0)
+            )[0]
+        if self.is_paused:
+            return b""
+        data = self._pipe.read1(max(size, io.DEFAULT_BUFFER_SIZE))  # so that none stays in the buffer, unseen
+        self._deadline = self._deadline or time.monotonic() + _PATIENCE_SECONDS
+        return data
+
+    def resume(self, is_idle: bool) -> None:
+        """If the reader `is_idle`, with no row left to answer, the next read waits as long as it takes."""
+        self._deadline = None if is_idle else time.monotonic() + _PATIENCE_SECONDS
+        self.is_paused = False
+
+
 class _Replay(io.RawIOBase):
     """Reads what a pipe has already given, then the rest of the pipe."""
 
-    def __init__(self, pipe: IO[bytes], record: IO[bytes], recording: bool) -> None:
+    def __init__(self, pipe: "IO[bytes] | SlowPipe", record: IO[bytes], recording: bool) -> None:
         self._pipe, self._record, self._recording = pipe, record, recording
         self._position = 0
 
@@ -123,6 +150,7 @@ class Source:
         self._path = Path(path).absolute()
         self._suffix = self._path.suffix.lower()
         self._pipe: IO[bytes] | None = None
+        self._slow: SlowPipe | None = None
         self._stamp: Stamp | None = None
         self.size = None if content is None else len(content)
         if content is not None:
@@ -139,11 +167,26 @@ class Source:
     def is_pipe(self) -> bool:
         return self._pipe is not None
 
+    def allow_pauses(self) -> None:
+        if (
+            isinstance(self._pipe, io.BufferedReader) and os.name == "posix"
+        ):  # elsewhere, pipes cannot be polled
+            self._slow = SlowPipe(self._pipe)
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the last empty read meant only that a slow pipe has nothing yet."""
+        return self._slow is not None and self._slow.is_paused
+
+    def resume(self, is_idle: bool) -> None:
+        if self._slow:
+            self._slow.resume(is_idle)
+
     def _open(self, again: bool) -> Any:
         if self._content is not None:
             return io.BytesIO(self._content)
         if self._pipe is not None:
-            return _Replay(self._pipe, self._record, again)
+            return _Replay(self._slow or self._pipe, self._record, again)
         if self._suffix == ".zip":
             import zipfile
 
@@ -176,7 +219,9 @@ class Source:
                     self._stamp.check()
                 if not transcode:
                     return data
-                return decoder.decode(data, final=not data).encode() or (read(size) if data else b"")
+                return decoder.decode(data, final=not data and not self.is_paused).encode() or (
+                    read(size) if data else b""
+                )
 
         with stream:
             yield _blanking(read, self._ignored) if self._ignored and self._ignored.own else read

@@ -42,7 +42,7 @@ def paths_of(data: Data) -> list[str]:
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
 
 
-def _open(item: object, options: ReadingOptions, among_others: bool) -> Reader:
+def _open(item: object, options: ReadingOptions, among_others: bool, awaited: Sequence[str] | None) -> Reader:
     if isinstance(item, Reader):
         return item
     if isinstance(item, pd.DataFrame):
@@ -67,16 +67,25 @@ def _open(item: object, options: ReadingOptions, among_others: bool) -> Reader:
         return workbook_reader(path, options)
     if options.sheet:
         raise UsageError(f"--sheet applies to workbooks, and {path} is not one.")
-    return TextReader(Source(path, options), options)
+    return TextReader(Source(path, options), options, awaited)
 
 
 class Table:
-    def __init__(self, data: Data, options: ReadingOptions, among_others: bool = False) -> None:
-        """`among_others` says that the command reads another table by the same options."""
+    def __init__(
+        self,
+        data: Data,
+        options: ReadingOptions,
+        among_others: bool = False,
+        awaited: Sequence[str] | None = None,
+    ) -> None:
+        """`among_others` says that the command reads another table by the same options.
+
+        With the names of some `awaited` columns, a slow pipe's rows are given as they come.
+        """
         items = list(data or ["-"]) if isinstance(data, list | tuple) else [data]
         if sum(isinstance(item, str) and item == "-" for item in items) > 1:
             raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
-        self.readers = [_open(item, options, among_others or len(items) > 1) for item in items]
+        self.readers = [_open(item, options, among_others or len(items) > 1, awaited) for item in items]
         self.first, self.name = self.readers[0], listed((reader.name for reader in self.readers), 3)
         self.names = list(self.first.positions)
         self._where = Where(options.where, self.names) if options.where else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from regcli.core import limits
 from regcli.core.errors import DataError, row_error
-from regcli.core.text import quoted
+from regcli.core.text import column_name, find_name, quoted
 from regcli.options.groups import ReadingOptions
 from regcli.reading import chunks
 from regcli.reading.chunk_parser import ChunkParser
@@ -29,11 +29,28 @@ _LONG_SAMPLE_BYTES, _FEWEST_LONG_LINES = 1 << 18, 8
 _ROWS_OF_A_STREAM = 1000
 
 
+def _starts_a_table(head: bytes, options: ReadingOptions, names: Sequence[str]) -> bool:
+    """Whether these lines have a header with these columns, and a whole row."""
+    try:
+        text = head.decode("utf-8-sig")
+        layout = find_layout(text, options, Marks.of(options.na))
+    except (UnicodeError, DataError):
+        return False
+    if layout is None or len(text.splitlines()) <= layout.start:
+        return False
+    header = list(map(column_name, layout.header or (f"V{n + 1}" for n in range(layout.width))))
+    is_closed = layout.dialect.balanced_length(head, len(head)) == len(head)
+    return is_closed and all(find_name(name, header) for name in names)
+
+
 class TextReader(Reader):
-    def __init__(self, source: Source, options: ReadingOptions) -> None:
+    def __init__(self, source: Source, options: ReadingOptions, awaited: Sequence[str] | None = None) -> None:
+        """With the names of some `awaited` columns, a slow pipe is read as soon as it has shown them."""
+        if awaited is not None:
+            source.allow_pauses()
         self.source, self.name, self.size = source, source.name, source.size
         self.shareable = not source.is_pipe
-        head, self.whole = self._read_head(options.skip_rows or 0)
+        head, self.whole = self._read_head(options, awaited or ())
         mark = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
         text = decode(head := head[mark:], self.name, 1)
         if text.count("\0", 0, 4096) > min(len(text), 4096) / 8:  # UTF-16 without its mark
@@ -48,7 +65,8 @@ class TextReader(Reader):
         margins = Margins(self.name, layout, asks=not layout.ignored.complete)
         self._parser = ChunkParser(margins, ".", [])
         rows = self._parser.records(head[start:], layout.start + 1)
-        rows = rows[: margins.footer_start(rows)] if self.whole else rows[:-1]
+        if self.whole or not source.is_paused:
+            rows = rows[: margins.footer_start(rows)] if self.whole else rows[:-1]
         self._rows = [row for row in rows if margins.reason_to_skip(row) is None]
         self.leave_out(set())
         self.expected_rows = len(rows) * self.size / len(head) if self.size else _ROWS_OF_A_STREAM
@@ -66,12 +84,18 @@ class TextReader(Reader):
         self._parser.decimal = hint or "."
         self._parser.nameless = sorted(set(range(layout.width)) - set(self.positions.values()))
 
-    def _read_head(self, skipped_lines: int) -> tuple[bytes, bool]:
+    def _read_head(self, options: ReadingOptions, awaited: Sequence[str]) -> tuple[bytes, bool]:
         """Whole lines from the start, as many from a pipe as from a file; and whether that is everything."""
-        head, wanted = b"", SAMPLE_BYTES
+        head, wanted, skipped_lines = b"", SAMPLE_BYTES, options.skip_rows or 0
         with self.source.open() as read:
             while True:
                 head += chunks.read_fully(read, wanted + 1 - len(head))
+                if self.source.is_paused:
+                    whole_lines = head[: head.rfind(b"\n") + 1]
+                    if _starts_a_table(whole_lines, options, awaited):
+                        return whole_lines, False
+                    self.source.resume(is_idle=True)
+                    continue
                 if len(head) <= wanted:
                     return head, True
                 lines = head[:wanted].splitlines(keepends=True)[:-1]
@@ -135,13 +159,13 @@ class TextReader(Reader):
                 found[chunk.first_line + row] = label
         return found
 
-    def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Chunk, int]]:
+    def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Chunk | None, int]]:
         layout, step = self.layout, chunks.step_for(self.size, self.layout.width)
         skipped = {"line above the table": len(layout.preamble) - (layout.header is not None)}
         with self.source.open(again) as read:
-            for chunk in chunks.cut(read, self._skip, layout.start + 1, layout.dialect, self.name, step):
-                yield replace(chunk, skipped=skipped), len(chunk.data)
-                skipped = {}
+            for chunk in chunks.cut(read, self._skip, layout.start + 1, layout.dialect, self.source, step):
+                yield (replace(chunk, skipped=skipped), len(chunk.data)) if chunk else (None, 0)
+                skipped = {} if chunk else skipped
 
     def parse(self, chunk: Chunk, wanted: Wanted) -> Parsed:
         return self._parser.parse(chunk, wanted)

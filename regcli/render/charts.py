@@ -2,14 +2,20 @@
 
 import math
 from datetime import date, datetime, timedelta
+from itertools import zip_longest
 
 import plotext
 from rich.cells import cell_len
+from rich.text import Text as Styled
 
 from regcli.core.report import Plot
 from regcli.core.text import printable
 
-_HEIGHT = 17
+Legend = list[tuple[str, str]]
+"""Each line's key and label."""
+
+_HEIGHT, _PANEL_HEIGHT = 15, 9
+_NARROWEST = 26
 _FEW_POINTS = 100
 _EPOCH = date(1970, 1, 1)
 _COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
@@ -25,6 +31,8 @@ def _ticks(low: float, high: float, most: int, least_step: float = 0) -> list[fl
     magnitude = 10 ** math.floor(math.log10(rough))
     step = next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough)
     ticks = [n * step for n in range(math.ceil(low / step - _SLACK), math.floor(high / step + _SLACK) + 1)]
+    if len(ticks) < 2 and rough > least_step:
+        return _ticks(low, high, most + 1, least_step)
     return ticks if len(ticks) > 1 else [low, high]
 
 
@@ -79,7 +87,7 @@ def _on_axes(plot: Plot) -> list[list[tuple[float, float]]]:
     return [[(x, y) for x, y in points if abs(x) < 1e300 and abs(y) < 1e300] for points in every]
 
 
-def _legend_lines(entries: list[tuple[str, str]], width: int) -> list[str]:
+def _legend_lines(entries: Legend, width: int) -> list[str]:
     lines: list[str] = []
     used = width
     for key, label in entries:
@@ -90,23 +98,25 @@ def _legend_lines(entries: list[tuple[str, str]], width: int) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
+def _canvas(
+    plot: Plot, width: int, height: int, coloured: bool, ascii_only: bool
+) -> tuple[list[str], Legend]:
     series = _on_axes(plot)
-    if not any(series) or width < 30:
-        return ""
+    if not any(series):
+        return [], []
     plotext.terminal.limit(False, False)
     figure = plotext.figure
     figure.clear()
     figure.theme("colorless")
-    figure.plot_size(width, _HEIGHT - 2)
+    figure.plot_size(width, height)
     ranges = []
     for axis, log in enumerate((plot.log_x, plot.log_y)):
-        values = [point[axis] for points in series for point in points]
+        values = [*(point[axis] for points in series for point in points), *(plot.y_range if axis else ())]
         low, high = min(values), max(values)
         if high - low <= _NO_RANGE * max(abs(low), abs(high), 1e-280):
             low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
         dates = plot.dates and not axis and -700_000 < low < high < 2_900_000
-        most = 6 if axis else max(2, width // (14 if dates or high > 1e5 else 9))
+        most = min(6, height // 2) if axis else max(2, width // (14 if dates or high > 1e5 else 9))
         if log or dates:
             ticks = _log_ticks(low, high, most) if log else _date_ticks(low, high, most)
         else:
@@ -140,21 +150,40 @@ def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
         if one.label:
             key = (symbol if len(symbol) == 1 else "━") * 2
             legend.append((plotext.colorize(key, pixel).string(colorless=not coloured), printable(one.label)))
-    canvas = [line.rstrip() for line in figure.build().string(colorless=not coloured).splitlines()]
-    x_label, y_label = (
-        printable(f"{label} (log scale)" if log else label)
-        for label, log in ((plot.x_label, plot.log_x), (plot.y_label, plot.log_y))
-    )
+    return [line.rstrip() for line in figure.build().string(colorless=not coloured).splitlines()], legend
+
+
+def _axis_labels(plot: Plot) -> list[str]:
+    labels = (plot.x_label, plot.log_x), (plot.y_label, plot.log_y)
+    return [printable(f"{label} (log scale)" if log else label) for label, log in labels]
+
+
+def _framed(plot: Plot, lines: list[str], legend: Legend, width: int, coloured: bool) -> str:
     title = printable(plot.title)[:width]
     heading = f"\x1b[1m{title}\x1b[0m" if coloured else title
-    return "\n".join(
-        [
-            "",
-            heading,
-            y_label[:width],
-            *canvas,
-            x_label[:width].center(width).rstrip(),
-            *_legend_lines(legend, width),
-            "",
-        ]
-    )
+    return "\n".join(["", heading, _axis_labels(plot)[1][:width], *lines, *_legend_lines(legend, width), ""])
+
+
+def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
+    canvas, legend = _canvas(plot, width, _HEIGHT, coloured, ascii_only) if width >= _NARROWEST else ([], [])
+    label = _axis_labels(plot)[0][:width].center(width).rstrip()
+    return _framed(plot, [*canvas, label], legend, width, coloured) if canvas else ""
+
+
+def draw_panels(plots: list[Plot], width: int, coloured: bool, ascii_only: bool) -> str:
+    """Small plots side by side, under the first one's title."""
+    across = min(len(plots), 3, width // _NARROWEST)
+    if not across:
+        return ""
+    size, lines, keys = min(width // across, 50), [], dict[str, str]()
+    for start in range(0, len(plots), across):
+        panels = []
+        for plot in plots[start : start + across]:
+            canvas, legend = _canvas(plot, size - 1, _PANEL_HEIGHT, coloured, ascii_only)
+            panels.append([*canvas, _axis_labels(plot)[0][: size - 1].center(size - 1)])
+            keys |= dict(legend)
+        for parts in zip_longest(*panels, fillvalue=""):
+            lines.append(
+                "".join(part + " " * (size - Styled.from_ansi(part).cell_len) for part in parts).rstrip()
+            )
+    return _framed(plots[0], lines, list(keys.items()), width, coloured)

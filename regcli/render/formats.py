@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from regcli.core.report import Either, Facts, Report, Section, Table, Text, is_blank
@@ -41,34 +41,37 @@ def _csv_cell(cell: object) -> object:
 
 
 def as_markdown(report: Report) -> str:
-    return "\n\n".join(part for section in report.sections for part in _markdown(section)) + "\n"
+    return "\n\n".join(map(_markdown, texts_and_tables(report.sections))) + "\n"
+
+
+def texts_and_tables(sections: Iterable[Section]) -> Iterator[Text | Table]:
+    """For a page, which has no limit of width. A table's title comes before it, as text."""
+    for section in sections:
+        if isinstance(section, Either):
+            yield from texts_and_tables(section.wide)
+        elif isinstance(section, Facts):
+            yield from texts_and_tables(
+                [Table(list(section.values), [list(section.values.values())], section.title)]
+            )
+        else:
+            yield from [Text(section.title, "result")] if isinstance(section, Table) and section.title else []
+            yield section
 
 
 def _escaped(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
-def _markdown(section: Section) -> Iterator[str]:
+def _markdown(section: Text | Table) -> str:
     if isinstance(section, Text):
         if section.style == "code":
-            yield "    " + printable(section.text)
-        else:
-            yield {"title": "### {}", "result": "**{}**"}.get(section.style, "{}").format(
-                _escaped(section.text)
-            )
-    elif isinstance(section, Either):
-        for table in section.wide:
-            yield from _markdown(table)
-    elif isinstance(section, Facts):
-        yield from _markdown(Table(list(section.values), [list(section.values.values())], section.title))
-    else:
-        if section.title:
-            yield f"**{_escaped(section.title)}**"
-        columns = [
-            column_texts(label, [row[i] for row in section.rows], section.decimals)
-            for i, label in enumerate(section.columns)
-        ]
-        rows = [section.columns, *zip(*(texts for texts, _ in columns), strict=True)]
-        lines = ["| " + " | ".join(_escaped(cell.strip()) for cell in row) + " |" for row in rows]
-        lines.insert(1, "|" + "|".join("---:" if figures else "---" for _, figures in columns) + "|")
-        yield "\n".join(lines)
+            return "    " + printable(section.text)
+        return {"title": "### {}", "result": "**{}**"}.get(section.style, "{}").format(_escaped(section.text))
+    columns = [
+        column_texts(label, [row[i] for row in section.rows], section.decimals)
+        for i, label in enumerate(section.columns)
+    ]
+    rows = [section.columns, *zip(*(texts for texts, _ in columns), strict=True)]
+    lines = ["| " + " | ".join(_escaped(cell.strip()) for cell in row) + " |" for row in rows]
+    lines.insert(1, "|" + "|".join("---:" if figures else "---" for _, figures in columns) + "|")
+    return "\n".join(lines)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from regcli.core.report import Estimate, Figures, PValue, Ranked, Share, is_blank
+from regcli.core.report import Estimate, Figures, Marked, PValue, Ranked, Share, is_blank
 from regcli.core.text import printable
 
 _DIGITS = {Estimate: 6, Ranked: 5}
@@ -14,6 +14,8 @@ def cell_text(heading: str, value: object, decimals: int | None = None) -> str:
     digits = _DIGITS.get(type(heading), _USUAL_DIGITS)
     if is_blank(value):
         return ""
+    if isinstance(value, Marked):
+        return value.before + ", ".join(cell_text(heading, figure) for figure in value.figures) + value.after
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
@@ -41,13 +43,21 @@ def column_texts(heading: str, values: Sequence[object], decimals: int | None) -
     if isinstance(heading, Share) and all(-10 < value < 0.9995 for value in figures):
         decimals = 4
     texts = [cell_text(heading, value, decimals) for value in values]
-    if not any(isinstance(value, int | float) for value in values):
+    if not any(isinstance(value, int | float | Marked) for value in values):
         return texts, isinstance(heading, Figures)
     if isinstance(heading, PValue):
         return texts, True
-    tails = [len(text) - text.index(".") if "." in text else 0 for text in texts]
+    tails = list(map(_tail, values, texts))
     widest = max(tails)
     padded = zip(values, texts, tails, strict=True)
     return [
-        text if isinstance(value, str) else text + " " * (widest - tail) for value, text, tail in padded
+        text if isinstance(value, str) or text.endswith("]") else text + " " * (widest - tail)
+        for value, text, tail in padded
     ], True
+
+
+def _tail(value: object, text: str) -> int:
+    """The length from the last decimal point on, or from where that would be."""
+    if isinstance(value, str) or text.endswith("]"):
+        return 0
+    return len(text) - (text.rindex(".") if "." in text else len(text.rstrip("*)")))

@@ -2,12 +2,13 @@
 
 import textwrap
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text as Styled
 
-from regcli.core.report import Either, Facts, Report, Section, Table, Text
+from regcli.core.report import Either, Facts, Plot, Report, Section, Table, Text
 from regcli.core.text import printable
 from regcli.render.numbers import cell_text, column_texts
 
@@ -27,11 +28,19 @@ def show(report: Report, console: Console, with_plots: bool) -> None:
         previous = section
     console.print(Styled("\n").join(lines), soft_wrap=True)
     if with_plots:
-        for plot in report.plots():
-            from regcli.render.charts import draw
+        _draw(report.plots(), console)
 
-            coloured = console.is_terminal and console.color_system is not None and not console.no_color
-            console.file.write(draw(plot, min(console.width, 100), coloured, console.options.ascii_only))
+
+def _draw(plots: list[Plot], console: Console) -> None:
+    if not plots:
+        return
+    from regcli.render.charts import draw, draw_panels
+
+    coloured = console.is_terminal and console.color_system is not None and not console.no_color
+    style = min(console.width, 100), coloured, console.options.ascii_only
+    for are_panels, group in groupby(plots, lambda plot: plot.is_panel):
+        run = list(group)
+        console.file.writelines([draw_panels(run, *style)] if are_panels else [draw(p, *style) for p in run])
 
 
 def _belongs_with(previous: Section, section: Section) -> bool:
@@ -104,6 +113,11 @@ def _span(columns: list[Column]) -> int:
     return sum(max(map(cell_len, texts)) + _GAP for texts, _ in columns) - _GAP
 
 
+def _widest_figure(texts: list[str]) -> int:
+    """Among figures, words may wrap."""
+    return max((len(text) for text in texts[1:] if not text[:1].isalpha()), default=0)
+
+
 def _table(table: Table, width: int) -> Iterator[Styled]:
     """Figures are never cut. Optional columns go first, and then long names wrap."""
     columns = _columns(table)
@@ -119,7 +133,7 @@ def _table(table: Table, width: int) -> Iterator[Styled]:
         wordy = [
             position
             for position, (_, figures) in enumerate(columns)
-            if not figures and sizes[position] > _NARROWEST_TEXT
+            if sizes[position] > max(_NARROWEST_TEXT, _widest_figure(columns[position][0]) if figures else 0)
         ]
         if not wordy:
             break
@@ -137,7 +151,7 @@ def _table(table: Table, width: int) -> Iterator[Styled]:
                 line.append(padding + text if figures else text + padding, shade)
             line.rstrip()
             yield line
-        if row == 0:
+        if row == 0 or row in table.rules:
             yield Styled("─" * (sum(sizes) + _GAP * (len(sizes) - 1)), "dim")
 
 

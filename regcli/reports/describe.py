@@ -7,6 +7,7 @@ import numpy as np
 from regcli.core.report import Figures, Report, Section, Table, Text
 from regcli.core.text import counted
 from regcli.design.profile import Profile
+from regcli.reports.words import short
 from regcli.results.columns import DescribedColumn, DescribeResult
 from regcli.results.serialise import to_json
 
@@ -47,7 +48,7 @@ def _figure(value: float | str | None) -> str:
     """Short, since each row has its own scale."""
     if not isinstance(value, float):
         return str(value or "")[:10]
-    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+    return short(value)
 
 
 def _shape(column: DescribedColumn, profile: Profile) -> str:

@@ -21,8 +21,15 @@ from regcli.export.equation import as_text
 from regcli.model.groups import GroupedPredictor
 from regcli.model.predictor import Predictor
 from regcli.options.registry import METHODS, Trait
-from regcli.reports.words import confusion_table, describe_params, labelled, symbol_of
-from regcli.results.fit import Convergence, Diagnostics, ErrorKind, FitResult
+from regcli.reports.words import (
+    confusion_table,
+    describe_errors,
+    describe_params,
+    interval_headings,
+    labelled,
+    symbol_of,
+)
+from regcli.results.fit import Convergence, Diagnostics, FitResult
 from regcli.results.serialise import to_json
 
 _SHORT_EQUATION = 4
@@ -32,7 +39,7 @@ _SHOWN_VIFS = 8
 
 
 def fit_report(result: FitResult, predictor: GroupedPredictor, plots: Callable[[], list[Plot]]) -> Report:
-    target = f"log({result.target})" if predictor.design.log_target else result.target
+    target = predictor.design.fitted_target
     features = result.features
     on = listed(features) if 0 < len(", ".join(features)) <= 30 else counted(len(features), "feature")
     by = f", by {result.by}" if result.by else ""
@@ -100,8 +107,7 @@ def _coefficient_sections(result: FitResult, ratio: str | None) -> Iterator[Sect
         rows = rows[:_SHOWN_OF_WIDE]
     headings = {"class_": "class"} if rows and rows[0].class_ is not None else {}
     headings |= {"term": "term", "estimate": Estimate("estimate")}
-    tail, is_tested = (1 - result.level) / 2, not all(is_blank(row.std_error) for row in rows)
-    ends = f"{100 * tail:.4g}%", f"{100 * (1 - tail):.4g}%"
+    ends, is_tested = interval_headings(result.level), not all(is_blank(row.std_error) for row in rows)
     if is_tested:
         headings |= {"std_error": "std error", "statistic": "stat", "p_value": PValue("p")}
     if ratio:
@@ -140,22 +146,12 @@ def _about(result: FitResult, predictor: Predictor) -> Iterator[str]:
     if result.errors.standard_errors:
         if predictor.solution.ratio and result.coefficients:
             yield f"The intervals are those of the {predictor.solution.ratio}s."
-        yield f"Standard errors: {_describe_errors(result.errors)}."
+        yield f"Standard errors: {describe_errors(result.errors)}."
     if predictor.design.log_target:
         what = "quantiles" if "quantile" in result.params else "medians, not means"
         yield f"Predictions are exp(fit), and so {what}."
     if result.convergence:
         yield _describe_run(result.solver, result.convergence)
-
-
-def _describe_errors(errors: ErrorKind) -> str:
-    kind = errors.standard_errors
-    if errors.clusters:
-        how = "clustered" if kind == "cluster" else kind
-        return f"{how} over {errors.clusters:,} values of {errors.cluster}"
-    if errors.lags is not None:
-        return f"hac, with {counted(errors.lags, 'lag')} in the order of {errors.order or 'the rows'}"
-    return "quasi-Poisson, widened by the root of the dispersion" if kind == "quasi-poisson" else str(kind)
 
 
 def _describe_run(solver: str, run: Convergence) -> str:

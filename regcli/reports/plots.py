@@ -18,13 +18,18 @@ from regcli.results.fit import Convergence, Params, SolverRun, TuningCurve
 
 _MOST_POINTS = 1500
 _MOST_LOCAL_POINTS = 1000
-_MOST_LINES = 6
+MOST_LINES = 6
 
 
-def line(x: Sequence[float | None] | Array, y: Sequence[float | None] | Array, label: str = "") -> Series:
-    points = np.array([x, y], dtype=float)
-    points = points[:, np.isfinite(points).all(axis=0)]
-    return Series(points[0].tolist(), points[1].tolist(), label, line=True)
+Values = Sequence[float | None] | Array
+
+
+def line(
+    x: Values, y: Values, label: str = "", lower: Values | None = None, upper: Values | None = None
+) -> Series:
+    points = np.array([x, y] if lower is None else [x, y, lower, upper], dtype=float)
+    x, y, *band = points[:, np.isfinite(points[:2]).all(axis=0)].tolist()
+    return Series(x, y, label, line=True, band=band if np.isfinite(band).all() else ())
 
 
 def scatter(x: Array, y: Array, label: str = "") -> Series:
@@ -53,7 +58,7 @@ def final_plots(final: FinalFit) -> list[Plot]:
 def group_plots(data: Dataset, predictor: GroupedPredictor) -> list[Plot]:
     assert predictor.by is not None
     name, block = data.design.target.name, data.subset.sample
-    if has_one_feature(data) and len(predictor.groups) <= _MOST_LINES:
+    if has_one_feature(data) and len(predictor.groups) <= MOST_LINES:
         return [curves_over_data(data, predictor.groups, f"{name} by {predictor.by.variable.name}")]
     return [] if data.classes else [_agreement_plot(block[name], predictor.predict(block).values[0], name)]
 
@@ -87,7 +92,7 @@ def _fit_plot(estimator: Estimator, predictor: Predictor) -> Plot:
         block = block.take(slice(None, None, 1 + len(block) // _MOST_LOCAL_POINTS))
     predicted = predictor.predict(block).values
     if target.levels:
-        y, shown = data.design.response(block), dict(enumerate(target.levels[:_MOST_LINES]))
+        y, shown = data.design.response(block), dict(enumerate(target.levels[:MOST_LINES]))
         shown = {1: ""} if data.classes == 2 else shown
         series = [_roc(predicted[number], y == number, label) for number, label in shown.items()]
         return Plot("ROC curve", "false positive rate", "true positive rate", series)
@@ -149,9 +154,9 @@ def tuning_plot(curve: TuningCurve, method: str, chosen: Params) -> Plot:
 def path_plot(estimator: Estimator, strengths: Sequence[float], slopes: Array) -> Plot:
     """`slopes` has a column for each strength."""
     sizes, names = slopes * estimator.data.summary.deviation[:-1, None], estimator.data.design.names[1:]
-    largest = np.argsort(-np.abs(sizes).mean(axis=1), kind="stable")[:_MOST_LINES]
+    largest = np.argsort(-np.abs(sizes).mean(axis=1), kind="stable")[:MOST_LINES]
     series = [line(strengths, sizes[column], names[column]) for column in largest]
-    which = f" (the {_MOST_LINES} largest)" if len(sizes) > _MOST_LINES else ""
+    which = f" (the {MOST_LINES} largest)" if len(sizes) > MOST_LINES else ""
     return Plot(f"{estimator.method.name}: coefficient path{which}", "lambda", "per SD", series, log_x=True)
 
 

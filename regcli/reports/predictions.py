@@ -24,6 +24,7 @@ def failure_notices(tally: Tally, outcome: str) -> list[Notice]:
             f"no training row had such values, which need the dropped {terms}. To predict them all the "
             "same, fit without that or with a ridge penalty"
         )
+    causes += tally.unsolved
     if tally.overflow:
         causes.append("a prediction too large for a number")
     rows = f"{tally.failed:,} of {counted(tally.rows, 'row')}"
@@ -71,6 +72,8 @@ def range_notices(tally: Tally, predictor: GroupedPredictor) -> list[Notice]:
 
 def score_report(result: ScoreResult, predictor: GroupedPredictor) -> Report:
     title = f"Error in predicting {predictor.design.target.name} on {counted(result.n, 'row')}"
+    if result.threshold is not None:
+        title += f", calling {predictor.classes[1]} from a probability of {result.threshold:g}"
     sections: list[Section] = [Text(title, "title"), Facts("", labelled(result.metrics))]
     records = [{"group": group.group, "n": group.n, **group.metrics} for group in result.groups or ()]
     table = Table.of(records or [{"n": result.n, **result.metrics}], optional=[["sse"], ["mse"]])

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from regcli.core.report import Either, PValue, Ranked, Share, Table, is_blank
+from regcli.core.text import counted
 from regcli.options.spec import OPTIONS, public_name
-from regcli.results.fit import Metrics, Params
+from regcli.results.fit import ErrorKind, Metrics, Params
+from regcli.results.questions import Estimated, JointTest
 
 _LABELS = {
     "r2": Share("R²"),
@@ -18,6 +20,9 @@ _LABELS = {
     "accuracy": Share("accuracy"),
     "log_loss": "log loss",
     "auc": Share("AUC"),
+    "precision": Share("precision"),
+    "recall": Share("recall"),
+    "f1": Share("F1"),
     "deviance": Ranked("deviance"),
     "dispersion": "dispersion",
     "theta": "θ",
@@ -37,6 +42,15 @@ def labelled(metrics: Metrics) -> dict[str, object]:
     return {label: metrics[name] for name, label in _LABELS.items() if name in known}
 
 
+def metric_label(name: str) -> str:
+    return _LABELS.get(name, name)
+
+
+def short(value: float) -> str:
+    """A figure within a sentence."""
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
 def symbol_of(name: str) -> str:
     return _SYMBOLS.get(name, name)
 
@@ -47,6 +61,48 @@ def describe_params(params: Params) -> str:
         for name, value in params.items()
         if (name, value) != ("degree", 1)
     )
+
+
+def describe_errors(errors: ErrorKind) -> str:
+    kind = errors.standard_errors
+    if errors.clusters:
+        how = "clustered" if kind == "cluster" else kind
+        return f"{how} over {errors.clusters:,} values of {errors.cluster}"
+    if errors.lags is not None:
+        return f"hac, with {counted(errors.lags, 'lag')} in the order of {errors.order or 'the rows'}"
+    return "quasi-Poisson, widened by the root of the dispersion" if kind == "quasi-poisson" else str(kind)
+
+
+def describe_test(test: JointTest) -> str:
+    if is_blank(test.statistic):
+        return "No test is possible."
+    freedom = f"{test.df:,}" if test.df_residual is None else f"{test.df:,} and {test.df_residual:,.10g}"
+    p_value = "< 1e-16" if test.p_value < 1e-16 else f"= {test.p_value:.3g}"
+    return f"{test.test} = {test.statistic:.5g} on {freedom} df, p {p_value}"
+
+
+def interval_headings(level: float) -> tuple[str, str]:
+    tail = (1 - level) / 2
+    return f"{100 * tail:.4g}%", f"{100 * (1 - tail):.4g}%"
+
+
+def estimates_table(
+    headings: Sequence[str],
+    labels: Sequence[Sequence[object]],
+    figures: Sequence[Estimated],
+    level: float,
+    statistic: str = "",
+    title: str = "",
+) -> Table:
+    """`statistic` is t or z, if that column is wanted."""
+    columns, ends = {"estimate": "estimate"}, interval_headings(level)
+    if not all(is_blank(row.std_error) for row in figures):
+        columns |= {"std_error": "std error"} | ({"statistic": statistic} if statistic else {})
+        columns |= {"p_value": PValue("p"), "conf_low": ends[0], "conf_high": ends[1]}
+    rows = [
+        [*own, *(getattr(row, name) for name in columns)] for own, row in zip(labels, figures, strict=True)
+    ]
+    return Table([*headings, *columns.values()], rows, title, optional=[ends])
 
 
 def confusion_table(classes: Sequence[str], counts: Sequence[Sequence[float]], weighted: bool) -> Either:

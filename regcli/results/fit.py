@@ -166,5 +166,6 @@ class ScoreResult:
     n_dropped: int
     metrics: Metrics
     confusion: list[list[float]] | None
+    threshold: float | None = optional()
     groups: list[GroupScore] | None = optional()
     notices: list[Notice]

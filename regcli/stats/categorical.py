@@ -27,6 +27,10 @@ class Binomial(Family):
     def predict(self, eta: Array) -> Array:
         return self.link.mean(np.vstack([-eta, eta]))
 
+    def prediction_slopes(self, eta: Array) -> Array:
+        slope = self.link.slope(eta)
+        return np.array([-slope, slope])
+
     def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
         return [self.link.mean_expression(side) for side in (negated(eta[0]), eta[0])]
 
@@ -130,6 +134,10 @@ class Multinomial(Family):
         odds *= 1 / odds.sum(axis=0)
         return np.asarray(odds)
 
+    def prediction_slopes(self, eta: Array) -> Array:
+        shares = self.predict(eta)
+        return (shares[:, None] * (np.eye(len(shares))[:, :, None] - shares))[:, self._first_output :]
+
     def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
         scores = [["number", 0], *eta] if self.reference else eta
         return [["/", _ONE, ["sum", *(["exp", ["-", other, own]] for other in scores)]] for own in scores]
@@ -146,8 +154,7 @@ class Multinomial(Family):
         return residuals[self._first_output :]
 
     def information(self, y: Array, eta: Array) -> Array:
-        shares = self.predict(eta)[self._first_output :]
-        return shares[:, None] * (np.eye(len(shares))[:, :, None] - shares)
+        return self.prediction_slopes(eta)[self._first_output :]
 
     def curvature_parts(self, y: Array, eta: Array) -> tuple[Array, Array]:
         shares = self.predict(eta)[self._first_output :]

@@ -67,6 +67,10 @@ class Family(ABC):
         """The mean of each row or, for classes, their probabilities as (classes, rows)."""
         return self.link.mean(eta[0])
 
+    def prediction_slopes(self, eta: Array) -> Array:
+        """The derivatives of `predict` by eta, as (1 or classes, outputs, rows)."""
+        return self.link.slope(eta)[None]
+
     def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
         """What `predict` computes, for export."""
         return [self.link.mean_expression(eta[0])]

@@ -28,6 +28,21 @@ def two_sided_p(statistic: Array, degrees_of_freedom: Array | float) -> Array:
     return np.asarray(2 * stdtr(degrees_of_freedom, -np.abs(statistic)))
 
 
+def wald_figures(
+    estimates: Array, errors: Array, degrees_of_freedom: Array | float, level: float
+) -> dict[str, Array]:
+    """The columns of a table of estimates."""
+    statistics, margins = estimates / errors, errors * critical_value(level, degrees_of_freedom)
+    return {
+        "estimate": estimates,
+        "std_error": errors,
+        "statistic": statistics,
+        "p_value": two_sided_p(statistics, degrees_of_freedom),
+        "conf_low": estimates - margins,
+        "conf_high": estimates + margins,
+    }
+
+
 def chi_squared_p(statistic: float, degrees_of_freedom: float) -> float:
     from scipy.special import chdtrc
 
@@ -38,6 +53,13 @@ def f_p(statistic: float, terms: int, degrees_of_freedom: float) -> float:
     from scipy.special import fdtrc
 
     return float(fdtrc(terms, degrees_of_freedom, statistic))
+
+
+def holm(p_values: Array) -> Array:
+    """Adjusted for being so many, as p.adjust does. Those that are NaN do not count."""
+    order = np.argsort(p_values)
+    factors = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))
+    return np.asarray(np.minimum(np.maximum.accumulate(p_values[order] * factors), 1)[order.argsort()])
 
 
 def gaussian_log_likelihood(sse: Array | float, count: int, log_weights: float) -> Array:

@@ -29,6 +29,10 @@ class Link(ABC):
         """The left side of the model's equation."""
         return f"{self.name}({mean})"
 
+    def slope(self, eta: Array) -> Array:
+        """The derivative of the mean by eta."""
+        return np.asarray(self.mean(eta) * self.log_slope(eta))
+
     def log_mean(self, eta: Array) -> Array:
         return np.log(self.mean(eta))
 
@@ -55,6 +59,9 @@ class Identity(Link):
 
     def written(self, mean: str) -> str:
         return mean
+
+    def slope(self, eta: Array) -> Array:
+        return np.ones_like(eta)
 
     def log_slope(self, eta: Array) -> Array:
         return 1 / eta

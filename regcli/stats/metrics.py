@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, or_one
 from regcli.compute.parallel import combine, total
 from regcli.stats.summary import Summary
 
@@ -47,8 +47,13 @@ def row_losses(loss: str, predictions: Array, y: Array, classes: bool, quantile:
     return np.asarray(-np.log(np.maximum(truth, np.finfo(float).eps)))
 
 
-def likeliest(probabilities: Array) -> Array:
-    """The first class that leads, ignoring differences that come from the order of a sum."""
+def likeliest(probabilities: Array, threshold: float | None = None) -> Array:
+    """The first class that leads, ignoring differences that come from the order of a sum.
+
+    With a `threshold`, the second of two classes wherever its probability reaches that.
+    """
+    if threshold is not None:
+        return np.asarray(probabilities[..., 1, :] >= threshold - _TIED_PROBABILITY, dtype=np.intp)
     best = probabilities.max(axis=-2, keepdims=True)
     return np.asarray((probabilities >= best - _TIED_PROBABILITY).argmax(axis=-2))
 
@@ -69,19 +74,26 @@ class Errors:
 
     @staticmethod
     def of(
-        predictions: Array, batch: Batch, keep_scores: bool = True, quantile: float | None = None
+        predictions: Array,
+        batch: Batch,
+        keep_scores: bool = True,
+        quantile: float | None = None,
+        threshold: float | None = None,
     ) -> "Errors":
         """With a `quantile`, the pinball loss is measured too."""
         classes, y = predictions.ndim == 2, batch.y
         weights = batch.weigh(np.ones(len(y)))
-        names = ["log", "wrong"] if classes else ["squared", "absolute"]
+        names = ["log"] if classes else ["squared", "absolute"]
         names += ["pinball"] if quantile else []
         losses = {name: row_losses(name, predictions, y, classes, quantile) for name in names}
+        if classes:
+            called = likeliest(predictions, threshold)
+            losses["wrong"] = 1.0 * (called != y)
         sums = {name: np.array([loss @ weights, loss**2 @ weights]) for name, loss in losses.items()}
         common = batch.observations, float(weights.sum()), sums
         if classes:
             size = len(predictions)
-            pairs = y.astype(np.intp) * size + likeliest(predictions)
+            pairs = y.astype(np.intp) * size + called
             confusion = np.bincount(pairs, batch.weights, size * size).reshape(size, size)
             if batch.weights is not None and not (batch.weights % 1).any():
                 confusion = confusion.astype(np.int64)
@@ -112,7 +124,8 @@ class Errors:
     def metrics(self) -> dict[str, float]:
         if self.confusion is not None:
             accuracy = 1 - self.mean_loss("wrong")
-            return {"accuracy": accuracy, "log_loss": self.mean_loss("log"), "auc": self._auc()}
+            usual = {"accuracy": accuracy, "log_loss": self.mean_loss("log"), "auc": self._auc()}
+            return usual | detection_metrics(self.confusion)
         mse = self.mean_loss("squared")
         return {
             "sse": float(self.sums["squared"][0]),
@@ -133,6 +146,16 @@ class Errors:
         areas = [area_under_curve(row, rows.y == first + k, rows.weights) for k, row in enumerate(scores)]
         defined = [area for area in areas if not math.isnan(area)]
         return sum(defined) / len(defined) if defined else math.nan
+
+
+def detection_metrics(confusion: Array) -> dict[str, float]:
+    """Of the second of two classes; of more, the mean over those that occur, in which 0/0 counts as 0."""
+    hits, actual, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    totals = {"precision": called, "recall": actual, "f1": (actual + called) / 2}
+    if len(confusion) == 2:
+        return {name: float(hits[1] / total[1]) if total[1] else math.nan for name, total in totals.items()}
+    occurs = actual + called > 0
+    return {name: float((hits / or_one(total))[occurs].mean()) for name, total in totals.items()}
 
 
 def area_under_curve(scores: Array, events: Array, weights: Array | None) -> float:

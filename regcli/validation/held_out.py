@@ -18,7 +18,7 @@ from regcli.options.registry import Trait, is_iterative
 from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.results.fit import Metrics
-from regcli.stats.metrics import AUC_ROWS, Errors, fold_areas, standard_error
+from regcli.stats.metrics import AUC_ROWS, CLASS_METRICS, NUMBER_METRICS, Errors, fold_areas, standard_error
 from regcli.validation.tuning import leaves_rows_out, tune
 
 _ROUNDED_RANGE = 1e-9
@@ -124,7 +124,7 @@ def _leave_one_out(estimator: Estimator) -> Errors:
 def scores_of(folds: list[Errors], metric: str) -> tuple[Metrics, float]:
     """The held-out metrics, and the standard error of the one that judges."""
     metrics = replace(total(folds), scored=[]).metrics()
-    metrics.pop("sse", None)
+    metrics = {name: value for name, value in metrics.items() if name in (*NUMBER_METRICS, *CLASS_METRICS)}
     if "auc" in metrics:
         areas = fold_areas(folds)
         if metric == "auc" and not areas:

@@ -99,6 +99,13 @@ DIAGNOSE = statsmodels("0") + (
     "stattools.jarque_bera(f.resid), diagnostic.het_breuschpagan(f.resid, X), "
     "f.get_influence().cooks_distance[0].argmax())"
 )
+PERMUTATION = sklearn(
+    "linear_model",
+    "LinearRegression()",
+    "from sklearn.inspection import permutation_importance\n"
+    "print(permutation_importance(m, X, y, n_repeats=1, max_samples=20_000).importances_mean)",
+)
+MARGINS = statsmodels("sm.Logit(y, X).fit(disp=0).get_margeff().summary()")
 SCORE = "print(m.score(Xt, yt))"
 PREDICT = READ + (
     "import numpy as np\nd.assign(prediction=X.to_numpy() @ np.ones(20) / 3).to_csv('/dev/stdout', "
@@ -359,6 +366,8 @@ ANALYSIS = [
         "score MODEL DATA --json",
         READ + "import numpy as np\nprint(np.mean((X.to_numpy() @ np.ones(20) - y) ** 2))",
     ),
+    Job("explain, beside permutation_importance", "linear", M, 20, "explain MODEL DATA --json", PERMUTATION),
+    Job("explain, beside get_margeff", "classes", M, 20, "explain MODEL DATA --json", MARGINS),
 ]
 
 SHAPES = [

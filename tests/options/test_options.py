@@ -214,5 +214,6 @@ def test_no_option_of_a_model_is_left_untried():
         *FILTER,
         *(name for own in OWN.values() for name in own),
     }
-    elsewhere = {name for name, option in OPTIONS.items() if option.panel in ("Reading files", "Predictions")}
-    assert set(OPTIONS) - tried - elsewhere == {"method", "measure", "formula", "criterion"}
+    panels = ("Reading files", "Predictions", "Questions")
+    elsewhere = {name for name, option in OPTIONS.items() if option.panel in panels}
+    assert set(OPTIONS) - tried - elsewhere == {"method", "measure", "formula", "criterion", "like"}

@@ -17,6 +17,9 @@ PROGRAM = [sys.executable, "-m", "regcli"]
 HOUSES = SAMPLES / "houses.csv"
 
 
+SAVED = SAMPLES.parent / "tests/models/v1"
+
+
 REPORTS = [
     ["fit", HOUSES, "--diagnose", "--test-size", 0.2],
     ["fit", HOUSES, "--by", "region"],
@@ -28,6 +31,10 @@ REPORTS = [
     ["select", HOUSES, "--strategy", "filter"],
     ["describe", HOUSES],
     ["methods"],
+    ["anova", SAVED / "ols_formula.json"],
+    ["test", SAVED / "logistic.json", "a = 1"],
+    ["explain", SAVED / "softmax.json", SAVED.parent / "rows.csv"],
+    ["show", SAVED / "ols.json", SAVED / "ols_cluster.json", SAVED / "knn.json"],
 ]
 
 
@@ -42,6 +49,7 @@ def test_every_report_in_every_format(cli, arguments, monkeypatch):
     assert "notices" in cli(*arguments, "--json").json
     assert len(cli(*arguments, "--format", "csv").frame) > 0
     assert "|---" in cli(*arguments, "--format", "markdown").out
+    assert r"\begin{tabular}" in cli(*arguments, "--format", "latex").out
 
 
 def test_users_text_stays_text(cli):

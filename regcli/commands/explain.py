@@ -1,0 +1,244 @@
+"""Which columns drive a model's predictions, in which direction and by how much."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from regcli.commands.score import columns_if_present
+from regcli.compute.arrays import Array
+from regcli.compute.parallel import combine
+from regcli.core import progress
+from regcli.core.errors import DataError, UsageError
+from regcli.core.report import Notice
+from regcli.core.text import agreeing, find_name, listed, quoted, shell_list
+from regcli.data.cleaning import check_weights
+from regcli.data.rows import ParsedRows
+from regcli.design.variables import derive
+from regcli.estimation.local import Points
+from regcli.linear.coefficients import Coefficients
+from regcli.model.fitted import FittedModel
+from regcli.model.groups import GroupedPredictor
+from regcli.model.predictor import with_weights
+from regcli.model.tally import Tally
+from regcli.options.spec import Spec
+from regcli.questions.effects import Estimating, Lever, Moves, curve_points, levers_of, moves_of
+from regcli.questions.importance import Judge, Sample, importances
+from regcli.questions.made_up import made_up_rows
+from regcli.questions.responses import LinearProbe, Probe, probe_of
+from regcli.reading.block import Block
+from regcli.reading.table import Data, Table
+from regcli.reports.predictions import failure_notices, fill_notices
+from regcli.results.fit import ErrorKind
+from regcli.results.questions import ExplainResult
+
+_MOST_LEVELS = 100
+"""Each costs a pass over the rows, unless its effect is the same in all; and their pairs are many."""
+_MOST_CURVES = 30
+_MOST_SAMPLED, _MOST_SAMPLED_CELLS = 20_000, 4_000_000
+_MOST_DISTANCES = 400_000_000
+_FEWEST_SAMPLED = 200
+_CURVE_SHARE = 4
+"""A curve has many points, so it takes only one in so many of a full sample's rows."""
+
+
+def explain(model: FittedModel, data: Data | None, spec: Spec, effects_only: bool = False) -> ExplainResult:
+    predictor, fit = model.predictor, model.result
+    if not predictor.design.features and not effects_only:
+        raise UsageError("This model uses no column, so there is nothing to explain.")
+    levers, probe = levers_of(predictor), probe_of(predictor)
+    if spec.questions.pairwise:
+        levers = [_category(levers, spec.questions.pairwise)]
+    result = ExplainResult(
+        method=fit.method,
+        target=fit.target,
+        n=None,
+        scale=_scale(predictor),
+        errors=fit.errors if probe.covariance else ErrorKind(),
+        level=spec.inference.level,
+    )
+    if data is None:
+        _without_rows(result, predictor, probe, levers, spec)
+    else:
+        table = Table(data, spec.reading)
+        table.settled(lambda: _on_rows(result, predictor, probe, levers, table, spec, effects_only))
+    if undetermined := [e.column for e in result.effects if np.isnan(e.figures.estimate)]:
+        names = listed(map(quoted, dict.fromkeys(undetermined)), 4)
+        cause = "no training rows tell what such a change does while the other columns stay as they are"
+        result.notices.append(Notice("undetermined", f"Some effects of {names} are empty: {cause}."))
+    return result
+
+
+def _scale(predictor: GroupedPredictor) -> str:
+    target, classes = predictor.design.target.name, predictor.classes
+    if not classes:
+        return target
+    return f"P({target} = {classes[1]})" if len(classes) == 2 else f"the probability of each {target}"
+
+
+def _category(levers: Sequence[Lever], typed: str) -> Lever:
+    own = {lever.column: lever for lever in levers if lever.name == lever.column}
+    name = find_name(typed, list(own))
+    if name is None:
+        known = listed(column for column, lever in own.items() if lever.levels) or "none"
+        raise UsageError(f"--pairwise: the model has no category {quoted(typed)}. It has: {known}.")
+    if own[name].levels is None:
+        raise UsageError(
+            f"{quoted(name)} is a number, with no levels. Fit with --categorical {shell_list([name])}"
+        )
+    if not 2 <= len(own[name].levels or ()) <= _MOST_LEVELS:
+        raise UsageError(f"--pairwise takes 2 to {_MOST_LEVELS} levels. Compare a few with regcli test.")
+    return own[name]
+
+
+def _constant_moves(probe: Probe, levers: Sequence[Lever], predictor: GroupedPredictor) -> dict[Lever, Moves]:
+    """Of the columns whose effect needs no rows, from a made-up one."""
+    constant = [lever for lever in levers if probe.is_constant(lever.column)]
+    if not constant:
+        return {}
+    responses = probe.on(made_up_rows([predictor.design], 1))
+    return {lever: moves_of(lever, responses, np.ones(1), is_exact=True) for lever in constant}
+
+
+def _record(result: ExplainResult, estimating: Estimating, moves: dict[Lever, Moves], spec: Spec) -> None:
+    result.effects = estimating.effects(moves)
+    if spec.questions.pairwise:
+        result.pairs = estimating.pairs(*moves.values())
+
+
+def _without_rows(
+    result: ExplainResult, predictor: GroupedPredictor, probe: Probe, levers: list[Lever], spec: Spec
+) -> None:
+    design, solution, level = predictor.design, predictor.first.solution, spec.inference.level
+    if len(predictor.columns()) == 1 and levers and (levers[0].levels or levers[0].span):
+        at = curve_points(np.linspace(*levers[0].span, 10_000)) if levers[0].span else []
+        responses = probe.on(made_up_rows([design], 1))
+        result.curves = Estimating(probe, predictor.classes, level).curves(
+            levers[0], responses, np.ones(1), at
+        )
+    moves = {}
+    if isinstance(probe, LinearProbe) and isinstance(solution, Coefficients) and solution.outputs == 1:
+        probe = LinearProbe(design, solution, on_link_scale=True)
+        moves = _constant_moves(probe, levers, predictor)
+    if not moves and (spec.questions.pairwise or not result.curves):
+        raise UsageError(
+            "This model's effects depend on the rows that they are averaged over. Name a file of some, "
+            "such as the one that it was fitted to."
+        )
+    if moves:
+        assert isinstance(solution, Coefficients)
+        result.scale = solution.equations(design).left_sides[0]
+        _record(result, Estimating(probe, (), level), moves, spec)
+    wanted = [] if spec.questions.pairwise else ["importances"]
+    if others := list(dict.fromkeys(quoted(lever.column) for lever in levers if lever not in moves)):
+        wanted.append(f"the {agreeing(len(others), 'effect', 'effects')} of {listed(others, 4)}")
+    if result.scale != _scale(predictor):
+        wanted.append(f"effects on {_scale(predictor)} itself")
+    if wanted:
+        result.notices.append(Notice("needs-rows", f"Name a file of rows for {' and for '.join(wanted)}."))
+
+
+def _sample_size(predictor: GroupedPredictor, probe: Probe) -> int:
+    design, solution = predictor.design, predictor.first.solution
+    size = _MOST_SAMPLED_CELLS // len(design.names) // (1 if probe.is_exact else len(design.needed_columns))
+    if isinstance(solution, Points):
+        size = min(size * 10, _MOST_DISTANCES // (len(solution.points) * len(design.needed_columns)), 4000)
+    return max(_FEWEST_SAMPLED, min(size, _MOST_SAMPLED))
+
+
+def _repeats(predictor: GroupedPredictor, block: Block) -> Array:
+    repeats = predictor.design.repeats(block)
+    return np.ones(len(block)) if repeats is None else np.nan_to_num(repeats, nan=1)
+
+
+def _on_rows(
+    result: ExplainResult,
+    predictor: GroupedPredictor,
+    probe: Probe,
+    levers: list[Lever],
+    table: Table,
+    spec: Spec,
+    effects_only: bool,
+) -> None:
+    design, lenient, size = predictor.design, predictor.as_in_validation(), _sample_size(predictor, probe)
+    extras = [
+        name
+        for v in (design.target, design.weights, design.frequency)
+        for name in columns_if_present(v, table)
+    ]
+    moves = {
+        lever: replace(own, others=0) for lever, own in _constant_moves(probe, levers, predictor).items()
+    }
+    too_many = [lever for lever in levers if lever not in moves and len(lever.levels or ()) > _MOST_LEVELS]
+    varying = [lever for lever in levers if lever not in moves and lever not in too_many]
+
+    def moved(block: Block) -> dict[Lever, Moves]:
+        found = {lever: Moves({}, others=lever.others_in(block)) for lever in moves if lever.span == (0, 1)}
+        if varying:
+            responses, weights = probe.on(block), _repeats(predictor, block)
+            found |= {lever: moves_of(lever, responses, weights, probe.is_exact) for lever in varying}
+        return found
+
+    def look(block: Block) -> tuple[Tally, int, Sample, dict[Lever, Moves] | None]:
+        check_weights(block, None, design.frequency)
+        usable, tally = lenient.usable(block)
+        block = block if usable.all() else block.take(usable)
+        own = moved(block) if probe.is_exact and len(block) else None
+        return tally, int(_repeats(predictor, block).sum()), Sample.of(block, size, spec.validation.seed), own
+
+    rows = ParsedRows(table.scan(predictor.columns(extras), decided=False), lambda block: block, keep=False)
+    if (found := rows.reduce(look, design.maker.entries_per_row // 2)) is None:
+        raise DataError(f"{table.name} has no rows.")
+    tally, result.n, sample, streamed = found
+    result.notices = [*table.notices(rows.tally), *failure_notices(tally, "Left out"), *fill_notices(tally)]
+    if not result.n:
+        raise DataError(result.notices[-1].message if result.notices else f"{table.name} has no rows.")
+    block, few = sample.block, sample.block.take(slice(max(size // _CURVE_SHARE, _FEWEST_SAMPLED)))
+    usable = tally.rows - tally.failed
+    result.sampled = len(block) if len(block) < usable else None
+    if not probe.is_exact:
+        streamed, result.effects_sampled = moved(few), len(few) < usable
+    moves = combine(moves, streamed)
+    estimating = Estimating(probe, predictor.classes, spec.inference.level)
+    if not spec.questions.pairwise and not effects_only:
+        _rank(result, lenient, probe, block, size, spec.validation.seed)
+    places = {item.column: place for place, item in enumerate(result.importance)}
+    ranked = sorted(
+        (lever for lever in levers if lever in moves), key=lambda lever: places.get(lever.column, 0)
+    )
+    _record(result, estimating, {lever: moves[lever] for lever in ranked}, spec)
+    responses, weights = probe.on(few), _repeats(predictor, few)
+    drawn = [
+        lever for lever in ranked if lever.name == lever.column and len(lever.levels or ()) <= _MOST_LEVELS
+    ]
+    for lever in progress.track(drawn[: 0 if effects_only else _MOST_CURVES], "Tracing curves"):
+        at = [] if lever.levels else curve_points(block[lever.column])
+        result.curves += estimating.curves(lever, responses, weights, at)
+    result.curves_sampled = len(few) if len(few) < usable else None
+    if too_many:
+        names = listed((quoted(lever.column) for lever in too_many), 4)
+        message = f"No effects for {names}, of over {_MOST_LEVELS} levels. regcli show has the coefficients."
+        result.notices.append(Notice("many-levels", message))
+
+
+def _rank(
+    result: ExplainResult, predictor: GroupedPredictor, probe: Probe, block: Block, effort: int, seed: int
+) -> None:
+    design = predictor.design
+    has_target = set(design.target.columns) <= block.positions.keys()
+    y = (
+        predictor.target_of(derive(block, [design.target]), Tally())
+        if has_target
+        else np.full(len(block), np.nan)
+    )
+    weights = design.row_weights(with_weights(block, design))
+    weights = np.ones(len(block)) if weights is None else weights
+    known = ~np.isnan(y) & (weights > 0)
+    if known.sum() < 2:
+        message = f"Importances need rows that have {listed(map(quoted, design.target.columns))}."
+        result.notices.append(Notice("needs-target", message))
+        return
+    result.metric = "log_loss" if predictor.classes else "pinball" if predictor.quantile else "rmse"
+    judge = Judge(result.metric, y[known], weights[known], predictor.quantile)
+    columns = [column.name for column in predictor.columns()]
+    result.error, result.importance = importances(probe, block.take(known), judge, columns, effort, seed)

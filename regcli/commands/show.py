@@ -1,0 +1,54 @@
+"""Saved models side by side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from regcli.core.errors import UsageError
+from regcli.core.report import Notice, Report
+from regcli.model.fitted import FittedModel
+from regcli.model.groups import GroupedPredictor
+from regcli.options.spec import Spec
+from regcli.reading.table import Table
+from regcli.reports.side_by_side import side_by_side
+from regcli.results.questions import ShownModel
+
+_MOST_COLUMNS = 20
+
+
+def _columns(name: str, model: FittedModel) -> list[tuple[str, FittedModel]]:
+    """A model, or each of its groups."""
+    if not model.result.groups:
+        return [(name, model)]
+    predictors = model.predictor.groups.values()
+    return [
+        (f"{name}: {fit.group}", replace(model, predictor=GroupedPredictor.of_one(own), result=fit))
+        for fit, own in zip(model.result.groups, predictors, strict=True)
+    ]
+
+
+def show(models: Sequence[tuple[str, FittedModel]], spec: Spec) -> Report:
+    asked, notices = spec.questions, list[Notice]()
+    if asked.effects is not None and any(model.result.groups for _, model in models):
+        raise UsageError("--effects does not apply to a fit for each group. Use regcli explain.")
+    columns = [column for name, model in models for column in _columns(name, model)]
+    if len(columns) > _MOST_COLUMNS:
+        raise UsageError(
+            f"One table holds at most {_MOST_COLUMNS} models or groups. Show one with --format csv."
+        )
+    ratios = {name: model.predictor.first.solution.ratio for name, model in columns}
+    if asked.ratios and (lacking := [name for name, ratio in ratios.items() if not ratio]):
+        raise UsageError(f"--ratios needs a logit or a log link, and {lacking[0]} has neither. Drop it.")
+    shown = [ShownModel(name=name, fit=model.result) for name, model in columns]
+    if asked.effects is not None:
+        from regcli.commands.explain import explain
+
+        readers = Table(asked.effects, spec.reading).readers  # so that a pipe serves every model
+        for own, (name, model) in zip(shown, columns, strict=True):
+            found = explain(model, readers, spec, effects_only=True)
+            own.effects = found.effects
+            notices += [Notice(notice.code, f"For {name}: {notice.message}") for notice in found.notices]
+    targets = [model.predictor.design.fitted_target for _, model in columns]
+    kinds = set(ratios.values())
+    return side_by_side(
+        shown, targets, (kinds.pop() if len(kinds) == 1 else "ratio") if asked.ratios else None, notices
+    )

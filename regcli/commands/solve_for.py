@@ -1,0 +1,79 @@
+"""`predict --solve-for`: from a wanted prediction back to one column's value."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regcli.compute.arrays import Array
+from regcli.core.errors import DataError, UsageError
+from regcli.core.text import find_name, listed, quoted
+from regcli.model.groups import GroupedPredictor
+from regcli.model.predictor import Answers
+from regcli.model.tally import note
+from regcli.options.spec import Spec
+from regcli.questions.effects import levers_of
+from regcli.questions.inverse import Inverse
+from regcli.reading.block import Block
+from regcli.reading.columns import Column
+from regcli.reading.dates import as_iso
+
+
+class Solver:
+    def __init__(self, predictor: GroupedPredictor, spec: Spec) -> None:
+        asked, design = spec.prediction, predictor.design
+        numbers = {lever.column: lever.span for lever in levers_of(predictor) if lever.levels is None}
+        name = find_name(asked.solve_for or "", list(numbers))
+        if name is None:
+            typed, known = quoted(asked.solve_for or ""), listed(numbers) or "none"
+            raise UsageError(f"--solve-for: the model has no numeric feature {typed}. It has: {known}.")
+        if len(predictor.classes) > 2:
+            raise UsageError("--solve-for applies to a number, or to the probability of one of two classes.")
+        if (span := numbers[name]) is None:
+            raise UsageError(
+                f"This model did not save the range of {quoted(name)}. Fit it again with --like."
+            )
+        self._inverse = Inverse(predictor, name, span, asked.interval, spec.inference.level)
+        self._predictor, self._is_strict = predictor, bool(asked.at)
+        self.unknown = design.columns[name]
+        own = design.columns.get(design.target.name)
+        if own and not own.is_label:
+            self.wanted = own
+        else:  # a probability goes by the target's name, and an expression's value by that of `prediction`
+            self.wanted = Column(design.target.columns[0] if predictor.classes else "prediction", "number")
+
+    def answers(self, block: Block) -> Answers:
+        name, (low, high), y = self.unknown.name, self._inverse.span, block[self.wanted.name]
+        values = np.vstack([block.values, np.full(len(block), (low + high) / 2)])
+        block = replace(block, positions={**block.positions, name: len(block.values)}, values=values)
+        _, tally = self._predictor.usable(block)
+        found, counts = self._inverse.solve(block, y)
+        if self._is_strict and (failed := (counts == 0) | (counts > 1)).any():
+            raise self._error(block.take(np.flatnonzero(failed)[:1]), int(counts[failed][0]))
+        note(tally.gaps, self.wanted.name, np.isnan(y))
+        note(tally.unsolved, f"no {name} in the training range gives that", counts == 0)
+        note(tally.unsolved, f"several values of {name} give that", counts > 1)
+        open_ended = np.isnan(found[1:]).any(axis=0) & ~np.isnan(found[0])
+        note(tally.no_interval, "the model cannot bound it on one side or both", open_ended)
+        tally.failed = int(np.isnan(found[0]).sum())
+        return Answers(found, tally)
+
+    def shown(self, values: Array) -> Array:
+        if self.unknown.kind != "date":
+            return values
+        return np.array([None if np.isnan(days) else as_iso(days) for days in values.tolist()], dtype=object)
+
+    def _error(self, row: Block, count: int) -> DataError:
+        name, predicted = self.unknown.name, self._inverse.reach(row)[0]
+        low, high = (
+            as_iso(end) if self.unknown.kind == "date" else f"{end:.6g}" for end in self._inverse.span
+        )
+        wanted, within = f"{self.wanted.name} = {row[self.wanted.name][0]:.10g}", f"({low} to {high})"
+        if count:
+            return DataError(
+                f"Several values of {name} in the training range {within} give {wanted}. Fit only the part "
+                f"that you mean with --where, or list the curve with --at {name}={low}:{high}"
+            )
+        return DataError(
+            f"No {name} in the training range {within} gives {wanted}: the predictions there run from "
+            f"{np.nanmin(predicted):.6g} to {np.nanmax(predicted):.6g}. Ask for a value between those."
+        )

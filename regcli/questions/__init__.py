@@ -1,0 +1,1 @@
+"""What a fitted model can be asked: tests, effects and inverse predictions."""

@@ -1,0 +1,31 @@
+"""Whether each whole term matters: type II tests, as car::Anova."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from regcli.questions.wald import Tested, joint_test
+from regcli.results.questions import TermTest
+
+
+def term_tests(tested: Tested, variance: float | None) -> list[TermTest]:
+    """Each term is tested beside all the others, but for the interactions that hold it.
+
+    With the `variance` of a classical least-squares fit, each also gets its sum of squares.
+    """
+    design, tests = tested.design, []
+    owners = np.repeat(np.arange(-1, len(design.terms)), [1, *map(len, design.term_products)])
+    holders = defaultdict(set)
+    for number, term in enumerate(design.terms):
+        for encoding in term.encodings:
+            holders[encoding.label].add(number)
+    for number, term in enumerate(design.terms):
+        interactions = set.intersection(*(holders[encoding.label] for encoding in term.encodings)) - {number}
+        above = np.isin(owners, list(interactions))
+        with_own, without = tested.of_columns(above | (owners == number)), tested.of_columns(above)
+        count = len(with_own.values) - len(without.values)
+        chi_squared = with_own.chi_squared() - without.chi_squared()
+        joint = joint_test(chi_squared, count, tested.covariance.degrees_of_freedom)
+        sum_sq = None if variance is None else joint.statistic * count * variance
+        tests.append(TermTest(term=term.label, sum_sq=sum_sq, joint=joint))
+    return tests

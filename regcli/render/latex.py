@@ -1,0 +1,73 @@
+"""A report as LaTeX that needs no package."""
+
+import re
+from collections.abc import Iterator
+
+from regcli.core.report import Report, Table, Text
+from regcli.core.text import printable
+from regcli.render.formats import texts_and_tables
+from regcli.render.numbers import column_texts
+
+_COMMANDS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "|": "textbar"}
+_COMMANDS |= {"<": "textless", ">": "textgreater", "`": "textasciigrave"}
+_MATHS = {
+    "λ": r"\lambda",
+    "β": r"\beta",
+    "ρ": r"\rho",
+    "τ": r"\tau",
+    "γ": r"\gamma",
+    "α": r"\alpha",
+    "−": "-",
+}
+_MATHS |= {"θ": r"\theta", "²": "^2", "₁": "_1", "‖": r"\|", "→": r"\to", "ȳ": r"\bar y", "·": r"\cdot"}
+_ESCAPES = {
+    **{mark: f"\\{name}{{}}" for mark, name in _COMMANDS.items()},
+    **{mark: f"${code}$" for mark, code in _MATHS.items()},
+    **{mark: f"\\{mark}" for mark in "#$%&_{}"},
+    **{mark: f"{{{mark}}}" for mark in '[]*"'},  # after a line's end, [ and * would be its arguments
+    **dict.fromkeys("▁▂▃▄▅▆▇▏▎▍▌▋▊▉", ""),
+    "█": r"\rule{0.3em}{1ex}",
+}
+
+
+def _escaped(text: str) -> str:
+    """Dashes are kept apart, which would otherwise be joined into one."""
+    return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_ESCAPES)))
+
+
+def _figure(text: str) -> str:
+    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", _escaped(text))
+
+
+def as_latex(report: Report) -> str:
+    parts = (
+        "\n".join(_tabular(section)) if isinstance(section, Table) else _paragraph(section)
+        for section in texts_and_tables(report.sections)
+    )
+    return "\n\n".join(parts) + "\n"
+
+
+def _paragraph(text: Text) -> str:
+    command = {"title": "textbf", "result": "textbf", "code": "texttt"}.get(text.style)
+    return f"\\{command}{{{_escaped(text.text)}}}" if command else _escaped(text.text)
+
+
+def _tabular(table: Table) -> Iterator[str]:
+    columns = [
+        column_texts(label, [row[i] for row in table.rows], table.decimals)
+        for i, label in enumerate(table.columns)
+    ]
+    cells = [
+        [(_figure if figures else _escaped)(text.strip()) for text in texts] for texts, figures in columns
+    ]
+    yield f"\\begin{{tabular}}{{{''.join('r' if figures else 'l' for _, figures in columns)}}}"
+    yield r"\hline"
+    if any(table.columns):
+        yield " & ".join(map(_escaped, table.columns)) + r" \\"
+        yield r"\hline"
+    for number, row in enumerate(zip(*cells, strict=True)):
+        if number in table.rules:
+            yield r"\hline"
+        yield " & ".join(row) + r" \\"
+    yield r"\hline"
+    yield r"\end{tabular}"

@@ -1,0 +1,123 @@
+"""Several models in one table, as a paper has them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from regcli.core.report import Marked, Notice, Report, Section, Table, Text, is_blank
+from regcli.reports.explain import change_of
+from regcli.reports.words import describe_errors, describe_params, metric_label
+from regcli.results.fit import Coefficient
+from regcli.results.questions import Estimated, ShownModel
+from regcli.results.serialise import to_json
+
+_STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
+_FIT = ("r2", "adj_r2", "within_r2", "rmse", "pinball", "auc", "log_likelihood", "aic", "bic")
+
+
+class _Entry(NamedTuple):
+    figures: dict[str, float]
+    """The estimate, then its error or the ends of its interval."""
+    p_value: float
+
+
+def _entry(row: Coefficient | Estimated, ratios: bool) -> _Entry:
+    has_ratio = ratios and not is_blank(getattr(row, "ratio", None))
+    names = ("ratio", "ratio_low", "ratio_high") if has_ratio else ("estimate", "std_error")
+    return _Entry({name: getattr(row, name) for name in names}, row.p_value)
+
+
+def _coefficients(model: ShownModel, ratios: bool) -> dict[str, _Entry]:
+    rows = model.fit.coefficients
+    return {":".join(filter(None, [row.class_, row.term])): _entry(row, ratios) for row in rows}
+
+
+def _effects(model: ShownModel) -> dict[str, _Entry]:
+    return {
+        ": ".join(filter(None, [effect.class_, effect.column, change_of(effect)])): _entry(
+            effect.figures, False
+        )
+        for effect in model.effects or ()
+    }
+
+
+def _facts(model: ShownModel, target: str) -> dict[str, object]:
+    fit = model.fit
+    return {
+        "target": target,
+        "method": ", ".join(filter(None, [fit.method, describe_params(fit.params)])),
+        "n": fit.n,
+        **{name: fit.metrics[name] for name in _FIT if not is_blank(fit.metrics.get(name))},
+        "standard_errors": describe_errors(fit.errors) if fit.errors.standard_errors else "none",
+    }
+
+
+def _cells(entry: _Entry | None) -> tuple[object, object]:
+    """The upper and the lower."""
+    if entry is None:
+        return None, None
+    estimate, *below = entry.figures.values()
+    if is_blank(estimate):
+        return "dropped", None
+    stars = next((marks for level, marks in _STARS.items() if entry.p_value < level), "")
+    if is_blank(below[0]):
+        return estimate, None
+    return Marked([estimate], after=stars), Marked(below, *("()" if len(below) == 1 else "[]"))
+
+
+def _block(entries: Sequence[dict[str, _Entry]]) -> Iterator[list[object]]:
+    for label in dict.fromkeys(label for own in entries for label in own):
+        upper, lower = zip(*(_cells(own.get(label)) for own in entries), strict=True)
+        yield [label, *upper]
+        if any(lower):
+            yield ["", *lower]
+
+
+def _records(entries: Sequence[dict[str, _Entry]], prefix: str = "") -> Iterator[list[object]]:
+    """For a program: a spreadsheet would read (0.5) as a negative number."""
+    keys = dict.fromkeys(
+        (label, name) for own in entries for label, entry in own.items() for name in entry.figures
+    )
+    for label, name in keys:
+        yield [
+            label,
+            prefix + name,
+            *(own[label].figures.get(name) if label in own else None for own in entries),
+        ]
+
+
+def side_by_side(
+    models: Sequence[ShownModel], targets: Sequence[str], ratio: str | None, notices: list[Notice]
+) -> Report:
+    """`ratio` names what exp(coefficient) is, if that is to be shown."""
+    coefficients, effects = (
+        [_coefficients(model, bool(ratio)) for model in models],
+        list(map(_effects, models)),
+    )
+    facts, names = list(map(_facts, models, targets)), [model.name for model in models]
+    order = [
+        name
+        for name in ("target", "method", "n", *_FIT, "standard_errors")
+        if any(name in own for own in facts)
+    ]
+    rows, rules = list(_block(coefficients)), []
+    if any(effects):
+        rules.append(len(rows))
+        rows += [["Average effects", *[None] * len(models)], *_block(effects)]
+    rules.append(len(rows))
+    kinds = {own["standard_errors"] for own in facts}
+    for name in order[: -1 if len(kinds) == 1 else None]:
+        label = {"standard_errors": "errors"}.get(name) or metric_label(name)
+        rows.append([label, *(own.get(name) for own in facts)])
+    notes = [f"{ratio.capitalize()}s, with {models[0].fit.level:.0%} intervals in brackets."] if ratio else []
+    if kinds != {"none"}:
+        kind = f" ({kinds.pop()})" if len(kinds) == 1 else ""
+        where = "in parentheses" if not ratio or any(effects) else "lie behind them"
+        notes.append(f"Standard errors{kind} {where}. *p<0.05, **p<0.01, ***p<0.001.")
+    records = [*_records(coefficients), *_records(effects, "effect_")]
+    records += [["", name, *(own.get(name) for own in facts)] for name in order]
+    sections: list[Section] = [
+        Table(["", *names], rows, rules=rules),
+        *([Text(" ".join(notes))] if notes else []),
+    ]
+    fields = {"models": to_json(list(models)), "notices": to_json(notices)}
+    return Report(fields, Table(["term", "statistic", *names], records), sections, notices)
