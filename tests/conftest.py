@@ -112,6 +112,18 @@ TARGET_OF = {
 }
 
 
+CURVES = {"a,b,g": "k*exp(r*a) + m*b", "a,g": "k*exp(r*a)", "a,b,third": "k*exp(r*a) + m*b + t*third"}
+CURVES["a,b,g,c"] = "k*exp(r*a) + m*b + t*c"
+
+
+def modelling(method, features):
+    """The options that fit a method to some features, of which a curve takes the numbers."""
+    target = TARGET_OF[method.target]
+    if method.name == "curve":
+        return {"method": "curve", "curve": f"{target} ~ {CURVES[features]}"}
+    return {"method": method.name, "target": target, "features": features}
+
+
 def matrix(frame):
     return np.column_stack([frame.a, frame.b, frame.g == "q", frame.g == "r", frame.c]).astype(float)
 

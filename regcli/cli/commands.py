@@ -141,7 +141,7 @@ def test(model: str, hypotheses: list[str], options: Options, output: Output) ->
     regcli test model.json 'age = 0'
     regcli test model.json 'region[north] = region[south], area = 2*rooms'
     """
-    output.deliver(regcli.load(model).test(", ".join(hypotheses), **options).report)
+    output.deliver(regcli.load(model).test(hypotheses, **options).report)
 
 
 def show(models: list[str], options: Options, output: Output) -> None:

@@ -11,11 +11,12 @@ from regcli.compute.arrays import Array, or_one
 from regcli.core.errors import UsageError
 from regcli.core.report import Notice, Report
 from regcli.core.text import listed, quoted
+from regcli.curves.fitted import FittedCurve
 from regcli.model.fitted import FittedModel
 from regcli.questions.hypotheses import parse_hypotheses
 from regcli.questions.nesting import Named, compared
 from regcli.questions.terms import term_tests
-from regcli.questions.wald import Tested, estimated, joint_test
+from regcli.questions.wald import Combinations, Tested, estimated, joint_test
 from regcli.reports.tests import hypothesis_report, models_report, terms_report
 from regcli.results.questions import AnovaResult, Contrast, JointTest, TermTest, TestResult
 
@@ -27,9 +28,13 @@ def of_terms(model: FittedModel) -> Report:
     with_errors = [(fit, predictor) for fit, predictor in fits if fit.errors.standard_errors]
     for fit, predictor in with_errors or fits:
         tested = Tested.of(predictor, fit)
-        is_classical = fit.errors.standard_errors == "classical" and math.isfinite(fit.metrics["sigma"])
+        is_classical = (
+            fit.errors.standard_errors == "classical"
+            and math.isfinite(fit.metrics["sigma"])
+            and not fit.smooths
+        )
         variance = fit.metrics["sigma"] ** 2 if is_classical else None
-        tests += [replace(test, group=fit.group) for test in term_tests(tested, variance)]
+        tests += [replace(test, group=fit.group) for test in term_tests(tested, variance, fit.smooths or ())]
         residual = fit.metrics["sse"] if is_classical and not result.groups else None
     if not tests:
         raise UsageError("This model has no terms to test. Use regcli test for its intercept.")
@@ -49,30 +54,41 @@ def of_terms(model: FittedModel) -> Report:
 
 def of_models(models: Sequence[tuple[str, FittedModel]]) -> Report:
     named = [Named(name, _single(model, name), model.result) for name, model in models]
+    if smoothed := [model.name for model in named if model.result.smooths]:
+        raise UsageError(
+            f"{smoothed[0]} has smooths, which flatter a nested test. Compare AICs with regcli show, "
+            "or use ns() in place of s()."
+        )
     tests = [compared(small, big, named[-1]) for small, big in pairwise(named)]
     notices = _untestable({test.model: test.joint for test in tests})
     if old := [model.name for model in named if not model.design.checksums]:
         message = f"An earlier release saved {listed(old)}, so only the rows' count and ranges were compared."
         notices.append(Notice("rows-unchecked", message))
+    if len({(model.result.errors.standard_errors, model.result.errors.cluster) for model in named}) > 1:
+        message = "The models' standard errors are of different kinds, and each test takes the bigger one's."
+        notices.append(Notice("errors-differ", message))
     last = named[-1].result
     result = AnovaResult(target=last.target, n=last.n, errors=last.errors, tests=tests, notices=notices)
     return models_report(result, tests, named[0].name)
 
 
 def of_hypotheses(model: FittedModel, text: str, level: float) -> Report:
-    tested = _single(model, "This model")
-    names = [":".join(filter(None, [place.label, place.term])) for place in tested.places]
-    hypotheses = parse_hypotheses(text, names)
+    solution = model.predictor.first.solution
+    if isinstance(solution, FittedCurve) and solution.covariance and not model.result.groups:
+        names, coefficients = list(solution.parameters), Combinations(solution.values, solution.covariance)
+        positions: dict[str, int | None] = {name: position for position, name in enumerate(names)}
+    else:
+        tested = _single(model, "This model")
+        names, coefficients, positions = [p.term for p in tested.places], tested.plain, tested.spellings
+    hypotheses, covariance = parse_hypotheses(text, positions, len(names)), coefficients.covariance
     stated = np.array([hypothesis.weights for hypothesis in hypotheses])
-    if dropped := [names[i] for i in np.flatnonzero(stated[:, :-1].any(axis=0) & ~tested.is_fitted)]:
-        raise UsageError(f"{quoted(dropped[0])} was dropped from the fit, so it has no coefficient to test.")
-    found = tested.plain.mixed(stated[:, :-1])
+    if dropped := [names[i] for i in np.flatnonzero(stated[:, :-1].any(axis=0) & (coefficients.errors == 0))]:
+        raise UsageError(f"{quoted(dropped[0])} was dropped from the fit, or held fixed, so it has no test.")
+    found = coefficients.mixed(stated[:, :-1])
     found = replace(found, values=found.values + stated[:, -1])
     independent = _independent(stated)
-    joint = joint_test(
-        found[independent].chi_squared(), len(independent), tested.covariance.degrees_of_freedom
-    )
-    figures = estimated(found.values, found.errors, tested.covariance.test_freedom, level)
+    joint = joint_test(found[independent].chi_squared(), len(independent), covariance.degrees_of_freedom)
+    figures = estimated(found.values, found.errors, covariance.test_freedom, level)
     contrasts = [Contrast(contrast=h.text, figures=own) for h, own in zip(hypotheses, figures, strict=True)]
     notices = _untestable({text: joint})
     result = TestResult(

@@ -12,6 +12,7 @@ from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice, Plot
+from regcli.core.text import quoted
 from regcli.data.checks import data_notices
 from regcli.data.training import Training
 from regcli.estimation.estimator import Estimator, on_all_rows
@@ -21,10 +22,11 @@ from regcli.options.request import command_line, parse_request
 from regcli.options.spec import Spec
 from regcli.reading.table import Data
 from regcli.reports import plots
-from regcli.reports.cv import cv_report, dominance_notices, listed_values_plot
+from regcli.reports.cv import candidate_name, cv_report, listed_values_plot
+from regcli.reports.ranking import dominance_notices, fragile_notices
 from regcli.results.comparison import Candidate, CvResult, SkippedCandidate
 from regcli.results.fit import TuningCurve
-from regcli.stats.metrics import Errors, as_loss, choose
+from regcli.stats.metrics import Errors, as_loss, choose, within_noise
 from regcli.validation.fallback import despite_separation
 from regcli.validation.held_out import (
     cross_validate,
@@ -39,6 +41,7 @@ _BUDGET_SECONDS = 8
 """What one method may cost in a leaderboard, by its own estimate. No clock is read, so results repeat."""
 _CHEAPER_SHARE = 0.6
 """An approximation gets only so much of that, since on large tables several methods need one."""
+_SKEWED = 0.5
 _MANY_FOLDS = 20
 _MOST_TUNING_FOLDS = 50
 
@@ -62,13 +65,17 @@ def _cv(job: Job) -> Result:
     summarised = [spec for spec in specs if job.named or method_of(spec).estimator().works_from_summary(spec)]
     training, specs = job.read(specs, need_of(summarised or specs, folds=True), splits=True)
     notices = [*training.notices, *data_notices(training, shuffles=True)]
+    specs += [] if job.named else _on_logs(training, specs)
     entries, skipped = _compare(training, sorted(specs, key=_complexity), bool(job.named), notices)
     metric, candidates = metric_of(entries[0].estimator), [entry.candidate for entry in entries]
     losses = [as_loss(candidate.metrics[metric], metric) for candidate in candidates]
     slack = negligible(entries[0].estimator.data, metric)
     winner = choose(losses, [candidate.std_error for candidate in candidates], rule, slack)
     order, best = np.argsort(np.fmax(losses, slack or -np.inf), kind="stable").tolist(), entries[winner]
-    notices += dominance_notices(total(best.folds), metric)
+    pooled = [(candidate_name(entry.candidate), total(entry.folds)) for entry in (best, *entries)]
+    notices += dominance_notices(pooled[0][1], metric) or fragile_notices(pooled, metric)
+    for entry in entries:
+        entry.candidate.close = entry is not best and within_noise(entry.folds, best.folds, metric)
     result = CvResult(
         split="kfold" if training.split.kind == "column" else training.split.kind,
         k=fold_count(best.estimator.data),
@@ -89,8 +96,20 @@ def _cv(job: Job) -> Result:
     return Result(report, lambda: model_of(fit_finally(best.estimator, forgiving=True), notices, job.sources))
 
 
+def _on_logs(training: Training, specs: list[Spec]) -> list[Spec]:
+    """Where a positive target has a long upper tail, effects often multiply."""
+    roles, profile = training.roles, training.profile
+    if roles.classifies or roles.log_target or roles.offsets or roles.target_kind == "proportion":
+        return []
+    low, values = profile.low[profile.names.index(roles.target.name)], profile.sample[roles.target.name]
+    if low <= 0 or not np.mean((values - values.mean()) ** 3) > _SKEWED * values.std() ** 3:
+        return []
+    return [spec.changed(log_target=True) for spec in specs if method_of(spec).has(Trait.TRIES_LOGS)]
+
+
 def _complexity(spec: Spec) -> tuple[float, ...]:
-    return spec.parameters.degree or 1, list(METHODS).index(method_of(spec).name), *flexibility(spec.value)
+    place = list(METHODS).index(method_of(spec).name)
+    return spec.parameters.degree or 1, place, spec.columns.log_target, *flexibility(spec.value)
 
 
 def _compare(
@@ -103,6 +122,10 @@ def _compare(
             continue
         try:
             asked = on_all_rows(training, spec)
+            if not named and method.has(Trait.LOCAL) and asked.data.trends:
+                reason = f"a local method cannot forecast along {quoted(asked.data.trends[0])}."
+                skipped.append(SkippedCandidate(method=method.name, reason=reason))
+                continue
             estimator = asked if named else _affordable(asked)
             if estimator is None:
                 seconds = round(_cost(asked))
@@ -137,7 +160,7 @@ def _suits_values(training: Training, spec: Spec) -> bool:
 
 
 def _affordable(estimator: Estimator) -> Estimator | None:
-    if _cost(estimator) <= _BUDGET_SECONDS:
+    if _cost(estimator) <= estimator.budget_shares * _BUDGET_SECONDS:
         return estimator
     budget = _CHEAPER_SHARE * _BUDGET_SECONDS
     return next((form for form in estimator.cheaper_forms() if _cost(form) <= budget), None)
@@ -162,6 +185,7 @@ def _evaluate(estimator: Estimator) -> _Entry:
         method=estimator.method.name,
         solver=estimator.spec.solving.solver,
         params=estimator.params(tuning.estimator.spec),
+        log_target=data.design.log_target,
         tuned=tuning.names,
         metrics=metrics,
         std_error=std_error,

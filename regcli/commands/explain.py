@@ -239,6 +239,8 @@ def _rank(
         result.notices.append(Notice("needs-target", message))
         return
     result.metric = "log_loss" if predictor.classes else "pinball" if predictor.quantile else "rmse"
-    judge = Judge(result.metric, y[known], weights[known], predictor.quantile)
+    judge = Judge(
+        result.metric, y[known], weights[known], design.repeats(block.take(known)), predictor.quantile
+    )
     columns = [column.name for column in predictor.columns()]
     result.error, result.importance = importances(probe, block.take(known), judge, columns, effort, seed)

@@ -13,6 +13,7 @@ from regcli.compute.arrays import quiet
 from regcli.compute.parallel import total
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Json
+from regcli.core.text import quoted
 from regcli.data.checks import data_notices
 from regcli.data.folds import Subset
 from regcli.data.rows import Rows
@@ -22,6 +23,7 @@ from regcli.model.fitted import FittedModel
 from regcli.options.registry import METHODS, Trait, method_of
 from regcli.options.request import like_saved, parse_request
 from regcli.options.spec import FOLD_OPTIONS, TUNABLE, Spec, flag_of, public_name
+from regcli.options.values import texts
 from regcli.reading.table import Data, paths_of
 from regcli.reports.predictions import failure_notices, fill_notices
 
@@ -48,7 +50,22 @@ def _options_of(like: Any, typed: Mapping[str, Any]) -> Json:
     tuning = (fitted.result.groups or [fitted.result])[0].tuning
     for name in ("scheduler", *(name for name in TUNABLE if tuning and public_name(name) in tuning.tuned)):
         options.pop(name, None)
-    if "formula" in options and not any(typed.get(name) for name in ("target", "features")):
+    chosen = [*texts(typed.get("features") or ()), *texts(typed.get("formula") or ())]
+    excluded = ",".join(texts(typed.get("exclude") or ())).split(",")
+    references = {pair.partition("=")[0]: pair for pair in options.pop("reference", ())}
+    if kept := [
+        pair
+        for name, pair in references.items()
+        if name not in excluded and (not chosen or name in " ".join(chosen))
+    ]:
+        options["reference"] = kept
+    if "formula" in options and not chosen and (used := set(excluded) & set(design.needed_columns)):
+        raise UsageError(
+            f"The model's formula uses {quoted(min(used))}. To leave it out, give a new --formula."
+        )
+    if ("formula" in options or "~" in options.get("curve", "")) and not any(
+        typed.get(name) for name in ("target", "features")
+    ):
         return options
     target = design.target.columns[0]
     features = [name for v in design.features for name in v.columns if name != typed.get("target")]

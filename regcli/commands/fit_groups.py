@@ -90,6 +90,7 @@ def _in_common(groups: list[FitResult]) -> FitResult:
         n=sum(group.n for group in groups),
         params={k: v for k, v in first.params.items() if all(group.params.get(k) == v for group in groups)},
         coefficients=[],
+        smooths=None,
         metrics=every_metric({}),
         errors=ErrorKind(kinds.pop() if len(kinds) == 1 else None),
         convergence=None,

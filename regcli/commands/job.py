@@ -15,8 +15,8 @@ from regcli.design.target import Wish
 from regcli.estimation.estimator import Estimator
 from regcli.options import registry
 from regcli.options.registry import METHODS, Method, Trait, method_of
-from regcli.options.request import Lists, candidates, with_method
-from regcli.options.spec import VALIDATION_OPTIONS, Spec
+from regcli.options.request import Lists, candidates, names_its_columns, with_method
+from regcli.options.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.reading.columns import DoubtError
 from regcli.reading.table import Data, Table, paths_of
 from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS
@@ -33,7 +33,8 @@ def run_job(spec: Spec, lists: Lists, data: Data, work: Callable[["Job"], T]) ->
 
 
 def _named(spec: Spec, lists: Lists) -> list[str]:
-    return lists.get("method") or ([spec.method] if spec.method else [])
+    implied = registry.FOR_CURVES.name if spec.parameters.curve else None
+    return lists.get("method") or list(filter(None, [spec.method or implied]))
 
 
 def _wish(spec: Spec, methods: Sequence[Method]) -> Wish:
@@ -42,7 +43,16 @@ def _wish(spec: Spec, methods: Sequence[Method]) -> Wish:
         return "classes"
     if classifiers:
         return "binomial"
-    return "number" if methods or spec.columns.exposure else "any"
+    takes_any = all(method.has(Trait.ADDITIVE) for method in methods)
+    return "any" if takes_any and not spec.columns.exposure else "number"
+
+
+def _check_smoothing(spec: Spec) -> None:
+    if spec.command in ("select", "poly-sweep"):
+        raise UsageError(f"{spec.command} does not take s(). Use ns(), or fit --method gam.")
+    asked = spec.given - ({"se"} if spec.inference.se == "classical" else set())
+    if name := min(asked & {"penalty", "solver", "se", "cluster", "scheduler"}, default=None):
+        raise UsageError(f"{flag_of(name)} does not apply to a formula with s(). Use ns() in its place.")
 
 
 class Job:
@@ -56,6 +66,8 @@ class Job:
         for method in methods:
             if error := self._objection(method):
                 raise error
+        if self.roles.has_smooths:
+            _check_smoothing(spec)
         metrics = CLASS_METRICS if self.roles.classifies else NUMBER_METRICS
         if metric not in (None, *metrics):
             target = quoted(self.roles.target.name)
@@ -82,6 +94,10 @@ class Job:
             "exposure" in method.options if asked.exposure else method.has(Trait.OFFSETS)
         ):
             return UsageError, f"{method.name} has no linear predictor to add {roles.offsets[-1].name} to."
+        if roles.has_smooths and not method.has(Trait.SMOOTHS) and not method.has(Trait.BASELINE):
+            return UsageError, f"{method.name} cannot choose the stiffness of s(), though it takes ns()."
+        if roles.formula_terms is not None and method.has(Trait.ADDITIVE):
+            return UsageError, f"{method.name} makes its own terms, so it takes a plain sum of columns."
         if roles.target_kind == "proportion":
             return (
                 None
@@ -99,7 +115,9 @@ class Job:
             return None
         kind, cause = mismatch
         takers = [
-            name for name, other in METHODS.items() if self.suits(other) and not other.has(Trait.BASELINE)
+            name
+            for name, other in METHODS.items()
+            if self.suits(other) and not other.has(Trait.BASELINE) and not other.has(Trait.NONLINEAR)
         ]
         way_out = f"Use --method {listed(takers, 20)}, or" if takers else "Choose"
         return kind(
@@ -199,6 +217,8 @@ def reproducing(estimator: Estimator) -> Spec:
         roles.steering[option] for option in ("fold_column", "group", "order_by") if option in roles.steering
     )
     unused = [name for variable in steering for name in variable.columns if name not in roles.modelled]
+    if roles.curve and not names_its_columns(spec):
+        spec = spec.changed(features=tuple(roles.features))
     # A method that takes any target would read numbered classes as numbers.
     if roles.classifies and estimator.method.target == "any":
         if roles.target.expression:
@@ -206,6 +226,6 @@ def reproducing(estimator: Estimator) -> Spec:
         elif roles.columns[roles.target.name].kind == "code":
             spec = spec.changed(categorical=(*asked.categorical, roles.target.name))
     return spec.without(*VALIDATION_OPTIONS).changed(
-        target=None if asked.formula else roles.target.name,
+        target=None if names_its_columns(spec) else roles.target.name,
         exclude=asked.exclude if asked.features else (*asked.exclude, *unused),
     )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from regcli.model.final import FinalFit
 from regcli.model.fitted import FittedModel
 from regcli.model.groups import GroupedPredictor
 from regcli.options.request import fit_settings, parse_request
+from regcli.options.values import texts
 from regcli.reading.table import Data, Path
 from regcli.reports.fit import fit_report
 from regcli.reports.plots import final_plots
@@ -111,7 +113,7 @@ class Model(Reported):
 
         if (data is None) == (at is None):
             raise UsageError("predict takes either data or at. Give one of them.")
-        typed = ",".join(f"{name}={value}" for name, value in at.items()) if isinstance(at, Mapping) else at
+        typed = _pairs_of(at) if isinstance(at, Mapping) else at
         asked = {"interval": interval, "level": level, "residuals": residuals, "threshold": threshold}
         spec, _ = parse_request("predict", {**asked, "at": typed, "solve_for": solve_for, **reading})
         return predictions_frame(self.fitted.predictor, [] if data is None else data, spec)
@@ -132,12 +134,12 @@ class Model(Reported):
         return Result(anova.of_models(_named([self, *bigger])) if bigger else anova.of_terms(self.fitted))
 
     @quiet
-    def test(self, hypotheses: str, *, level: float | None = None) -> Result:
+    def test(self, hypotheses: str | Sequence[str], *, level: float | None = None) -> Result:
         """Test linear hypotheses together, such as "a = 0, b = 2*c"."""
         from regcli.commands import anova
 
         spec, _ = parse_request("test", {"level": level})
-        return Result(anova.of_hypotheses(self.fitted, hypotheses, spec.inference.level))
+        return Result(anova.of_hypotheses(self.fitted, ", ".join(texts(hypotheses)), spec.inference.level))
 
     @quiet
     def explain(self, data: Data | None = None, *, pairwise: str | None = None, **options: object) -> Result:
@@ -186,6 +188,12 @@ class Model(Reported):
     def __repr__(self) -> str:
         result = self.fitted.result
         return f"<regcli.Model: {result.method} of {result.target!r} on {result.n:,} rows>"
+
+
+def _pairs_of(at: Mapping[str, object]) -> list[str]:
+    """As --at has them. Lists of values make a grid."""
+    choices = [[f"{name}={item}" for item in texts(value)] for name, value in at.items()]
+    return [",".join(pairs) for pairs in product(*choices)]
 
 
 def model_of(

@@ -96,6 +96,10 @@ def _check(spec: Spec, roles: Roles) -> None:
         )
     if asked.criterion != "cv" and (name := min(spec.given & set(VALIDATION_OPTIONS), default=None)):
         raise UsageError(f"{flag_of(name)} applies to --criterion cv.")
+    if method_of(spec).has(Trait.ADDITIVE):
+        raise UsageError(
+            f"{method_of(spec).name} chooses its own terms. Use regcli fit, or another --method."
+        )
     if not roles.features:
         raise UsageError("There are no features to choose among. Name some with -x or in the formula.")
     if spec.reading.scheduler and asked.filter_by == "mi":

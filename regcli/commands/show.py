@@ -48,6 +48,9 @@ def show(models: Sequence[tuple[str, FittedModel]], spec: Spec) -> Report:
             own.effects = found.effects
             notices += [Notice(notice.code, f"For {name}: {notice.message}") for notice in found.notices]
     targets = [model.predictor.design.fitted_target for _, model in columns]
+    if len({(target, own.fit.n, own.fit.weights) for target, own in zip(targets, shown, strict=True)}) > 1:
+        message = "These models differ in their target, rows or weights, so their fits do not compare."
+        notices.append(Notice("not-comparable", message))
     kinds = set(ratios.values())
     return side_by_side(
         shown, targets, (kinds.pop() if len(kinds) == 1 else "ratio") if asked.ratios else None, notices

@@ -33,13 +33,13 @@ class Solver:
                 f"This model did not save the range of {quoted(name)}. Fit it again with --like."
             )
         self._inverse = Inverse(predictor, name, span, asked.interval, spec.inference.level)
-        self._predictor, self._is_strict = predictor, bool(asked.at)
+        self._predictor, self._is_strict = predictor, len(asked.at) == 1
         self.unknown = design.columns[name]
         own = design.columns.get(design.target.name)
         if own and not own.is_label:
             self.wanted = own
-        else:  # a probability goes by the target's name, and an expression's value by that of `prediction`
-            self.wanted = Column(design.target.columns[0] if predictor.classes else "prediction", "number")
+        else:  # a probability goes by the target's name, and an expression's value by `target`
+            self.wanted = Column(design.target.columns[0] if predictor.classes else "target", "number")
 
     def answers(self, block: Block) -> Answers:
         name, (low, high), y = self.unknown.name, self._inverse.span, block[self.wanted.name]
@@ -47,7 +47,7 @@ class Solver:
         block = replace(block, positions={**block.positions, name: len(block.values)}, values=values)
         _, tally = self._predictor.usable(block)
         found, counts = self._inverse.solve(block, y)
-        if self._is_strict and (failed := (counts == 0) | (counts > 1)).any():
+        if self._is_strict and len(y) == 1 and (failed := (counts == 0) | (counts > 1)).any():
             raise self._error(block.take(np.flatnonzero(failed)[:1]), int(counts[failed][0]))
         note(tally.gaps, self.wanted.name, np.isnan(y))
         note(tally.unsolved, f"no {name} in the training range gives that", counts == 0)

@@ -8,6 +8,9 @@ TERMS = 5_000
 WIDE_TERMS = 100_000
 """For the methods that take wide tables, on at most TERMS rows."""
 DEGREE = 50
+SPLINE_COLUMNS = 200
+PARAMETERS = 40
+"""Of a curve."""
 CLASSES = 100
 GROUPS = 10_000
 LABELS = 50_000

@@ -14,6 +14,7 @@ from regcli.data.filling import filled_summary, with_means_of
 from regcli.data.folds import Subset
 from regcli.data.training import Training
 from regcli.design.design import Design
+from regcli.design.learn import with_knots
 from regcli.design.terms import Term
 from regcli.reading.block import Block
 from regcli.stats.summary import ROUNDING, Summary
@@ -24,7 +25,8 @@ CHEAP_CELLS = 4_000_000
 """Up to this, a pass over the rows is not worth avoiding."""
 _MOST_FACTORED_COLUMNS = 300
 _MOST_MIXED_COLUMNS = 500
-_MOST_HELD_CELLS = 200_000
+_MOST_HELD_CELLS, _MOST_HELD_SPLINE_CELLS = 200_000, 10_000_000
+"""Smooths take longer to make again, and are fitted in more passes."""
 _MOST_SAMPLED_ROWS = 25_000
 
 
@@ -75,7 +77,7 @@ class Dataset:
     @property
     def is_wide(self) -> bool:
         """Judged by all the rows, so that the folds agree."""
-        return self.width > self.training.whole.count
+        return self.width > self.training.whole.count and not self.design.is_smoothed
 
     @cached_property
     def compact(self) -> "Dataset":
@@ -93,7 +95,12 @@ class Dataset:
     def _summarise(self, factored: bool) -> Summary:
         """Standardising would blow rounding up into a feature, so columns that vary by no more are level."""
         fills_differ = self.design.impute and self.imputed and not self.is_cheap
-        if fills_differ and self.design.degree == 1 and self.width <= _MOST_MIXED_COLUMNS:
+        if (
+            fills_differ
+            and self.design.degree == 1
+            and not self.design.has_splines
+            and self.width <= _MOST_MIXED_COLUMNS
+        ):
             summary = filled_summary(self.subset, self.design, list(self.imputed), factored)
         else:
             summary = self.subset.summary(self.design, factored)
@@ -114,7 +121,8 @@ class Dataset:
     @cached_property
     def _held(self) -> list[Batch] | None:
         is_grouped = self.training.spec.columns.by  # every group's rows would stay in memory
-        few = self.cells <= _MOST_HELD_CELLS and not is_grouped
+        most = _MOST_HELD_SPLINE_CELLS if self.design.is_smoothed else _MOST_HELD_CELLS
+        few = self.cells <= most and not is_grouped
         return list(self.subset.rows.map(self.batcher(), self._row_cells)) if few else None
 
     def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
@@ -161,14 +169,35 @@ class Dataset:
         gaps = dict(zip(profile.names, (profile.observations - profile.present).tolist(), strict=True))
         return {v.name: int(gaps[v.name]) for v in self.design.numeric if gaps[v.name]}
 
+    @cached_property
+    def trends(self) -> list[str]:
+        """The features that count time, if the rows are split by it. A forecast lies beyond their range."""
+        split, sample = self.training.split, self.training.profile.sample
+        if not split.ordered:
+            return []
+        times = sample[split.order[0]] if split.order else sample.index
+        order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
+        steps = {v.name: np.diff(sample[v.name][order]) for v in self.design.numeric}
+        is_later = np.diff(times[order]) > 0
+        return [
+            name
+            for name, own in steps.items()
+            if ((own[is_later] >= 0).all() or (own[is_later] <= 0).all()) and np.count_nonzero(own) > 1
+        ]
+
     def folds(self) -> tuple[int, Iterator[tuple["Dataset", "Dataset"]]]:
         """How many (training, held-out) pairs there are, and the pairs."""
         count, pairs = self.subset.pairs()
         return count, (self.fold(train, test) for train, test in pairs)
 
     def fold(self, train: Subset, test: Subset) -> tuple["Dataset", "Dataset"]:
-        """Gaps on both sides are filled from the training side alone."""
+        """Both sides take their fills and their knots from the training side alone."""
         design = self.design
         if design.impute and self.imputed:
             design = with_means_of(train, design, list(self.imputed))
+        if design.has_splines:
+            features = (
+                with_knots(v, train.sample, train.rows.column) if v.spline else v for v in design.features
+            )
+            design = replace(design, features=tuple(features))
         return replace(self, subset=train, design=design), replace(self, subset=test, design=design)

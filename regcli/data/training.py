@@ -63,7 +63,7 @@ class Training:
         if (degree, every_level) not in self._designs:
             impute = self.spec.columns.missing == "impute"
             self._designs[degree, every_level] = learn_design(
-                self.roles, self.profile, degree, every_level, impute
+                self.roles, self.profile, self.rows.column, degree, every_level, impute
             )
         return self._designs[degree, every_level]
 

@@ -84,6 +84,20 @@ class Design:
         return tuple(factors for own in self.term_products for factors in own)
 
     @cached_property
+    def has_splines(self) -> bool:
+        return any(variable.spline for variable in self.features)
+
+    @cached_property
+    def is_smoothed(self) -> bool:
+        """Whether some terms have penalties of their own."""
+        return any(term.smooth or term.is_shrunk for term in self.terms)
+
+    @property
+    def stiffness_tolerance(self) -> float:
+        """In degrees of freedom. Where every term is shrunk, only predictions matter, which need less."""
+        return 0.03 if all(term.is_shrunk for term in self.terms) else 0.001
+
+    @cached_property
     def positions(self) -> dict[frozenset[Factor], int]:
         """Of each column of the matrix, whatever the order of its factors."""
         return {frozenset(factors): position for position, factors in enumerate(self.products)}
@@ -96,7 +110,7 @@ class Design:
     @cached_property
     def keys(self) -> tuple[Hashable, ...]:
         """One for each column and the target. Equal keys mean equal values, so summaries are shared."""
-        bases = {v.name: (v.shift, v.scale, v.fill) for v in self.features}
+        bases = {v.name: (v.shift, v.scale, v.fill, v.spline) for v in self.features}
         own = ((factors, *(bases[factor.name] for factor in factors)) for factors in self.products)
         return *own, ("target", self.log_target, *(offset.name for offset in self.offsets))
 

@@ -10,15 +10,18 @@ from typing import Any
 from regcli.core import limits
 from regcli.core.errors import UsageError
 from regcli.core.report import Expression
-from regcli.core.text import quoted
+from regcli.core.text import listed, quoted
+from regcli.design.curve import CurveFormula
 from regcli.reading.expression import TOKEN, Aliases, spelt
 
 _ALLOWED = (
-    "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), offset() and functions like log()."
+    "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), ns(x, df), bs(x, df), s(x), offset() "
+    "and functions like log()."
 )
 _PIECE = re.compile(
     r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[<>=!]=|[\w.]+|\S"
 )
+_FEWEST_SPLINE_COLUMNS = {"ns": 1, "bs": 3, "s": 2}
 _MOST_PRODUCTS = 10 * limits.TERMS
 """A third power makes each of its terms up to six times."""
 
@@ -33,6 +36,10 @@ class Formula:
     terms: list[list[WrittenFactor]]
     intercept: bool = True
     offsets: list[Expression] = field(default_factory=list)
+    surfaces: list[tuple[Expression, Expression]] = field(default_factory=list)
+    """Each s(x, z), whose terms are s(x), s(z) and their interaction."""
+    curve: CurveFormula | None = None
+    """Its terms are then just the columns that it uses."""
 
 
 def parse_formula(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:
@@ -93,6 +100,7 @@ def left_side(text: str) -> str:
 
 
 def _checked(text: str, aliases: Aliases) -> str:
+    text = re.sub(r",\s*(df|k)\s*=\s*(?=\d+\s*\))", ", ", text)  # as R's users write it
     sides = TOKEN.sub("x", text).split("~")
     if len(sides) != 2 or not all(map(str.strip, sides)):
         raise UsageError(f"{quoted(text)} is not a formula. Write one as 'y ~ a + b'.")
@@ -100,7 +108,17 @@ def _checked(text: str, aliases: Aliases) -> str:
         raise UsageError("In a formula, conditions combine by arithmetic, as in I((a > 0) * (b < 3)).")
     if found := re.search(r"[^\w\s.,+\-*/:^()<>=!]", "".join(sides)):
         raise UsageError(f"The formula holds {quoted(found[0])}. {_ALLOWED} Put odd names in `backquotes`.")
-    return aliases.hide(text)
+    try:
+        return aliases.hide(text)
+    except UsageError as error:
+        unknown = [token[2] for token in TOKEN.finditer(text) if token[2] and not aliases.knows(token[2])]
+        is_arithmetic = re.search(r"[*/^]", sides[1])
+        if is_arithmetic and (len(set(unknown)) > 1 or (unknown and len(unknown[0]) <= 2)):
+            names = listed(dict.fromkeys(unknown))
+            raise UsageError(
+                f"{error} To fit {names} as parameters, use --curve in place of --formula."
+            ) from None
+        raise
 
 
 def _read_as_meant(text: str) -> str:
@@ -146,6 +164,12 @@ def _add_term(formula: Formula, factors: list[ast.expr], aliases: Aliases) -> No
     match factors:
         case [ast.Call(ast.Name("offset"), [argument], [])]:
             formula.offsets.append(aliases.expression(argument))
+        case [ast.Call(ast.Name("s"), [first, second], [])] if not isinstance(second, ast.Constant):
+            pair = ["s", aliases.expression(first)], ["s", aliases.expression(second)]
+            if pair[0] == pair[1]:
+                raise UsageError("s(x, z) takes two different columns. Drop one.")
+            formula.terms += [[(margin, (1,)) for margin in own] for own in (pair[:1], pair[1:], pair)]
+            formula.surfaces.append(pair)
         case _:
             formula.terms.append([_factor(node, aliases) for node in factors])
 
@@ -154,6 +178,17 @@ def _factor(node: ast.expr, aliases: Aliases) -> WrittenFactor:
     match node:
         case ast.Call(ast.Name("poly"), [base, ast.Constant(int(degree))], []) if 0 < degree <= limits.DEGREE:
             return aliases.expression(base), tuple(range(1, degree + 1))
+        case ast.Call(ast.Name("s"), [base], []):
+            return ["s", aliases.expression(base)], (1,)
+        case ast.Call(ast.Name("ns" | "bs" | "s" as kind), arguments, []):
+            least = _FEWEST_SPLINE_COLUMNS[kind]
+            match arguments:
+                case [base, ast.Constant(int(size))] if least <= size <= limits.SPLINE_COLUMNS:
+                    return [kind, aliases.expression(base), ["number", size]], (1,)
+            surface = " s(x, z) takes no interaction." if kind == "s" else ""
+            raise UsageError(
+                f"Write {kind}(x, df), with df from {least} to {limits.SPLINE_COLUMNS}.{surface}"
+            )
         case ast.Call(ast.Name("offset"), [_], []):
             raise UsageError("An offset has no coefficient, so it takes no interaction. Add it with a +.")
     match expression := _variable(node, aliases):

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement, product
 
+from regcli.compute.arrays import Array
 from regcli.core import limits
 from regcli.core.errors import DataError
 from regcli.core.text import quoted, sorted_levels
@@ -13,11 +14,13 @@ from regcli.design.design import Design
 from regcli.design.profile import Profile
 from regcli.design.roles import Roles, WrittenTerm
 from regcli.design.shifts import shiftable
-from regcli.design.terms import Encoding, Indicators, Powers, Term, products_by_term
+from regcli.design.terms import Basis, Encoding, Indicators, Powers, Term, products_by_term
 from regcli.design.variables import MISSING_LEVEL, Variable
+from regcli.reading.block import Block
 from regcli.stats.summary import ROUNDING
 
 _SQUARABLE = 1e-140, 1e140
+_SURFACE_COLUMNS = 6
 _SHIFT_STEPS = 256
 """A shift is a whole number of these parts of the scale, so that it leaves round values exact."""
 
@@ -32,6 +35,7 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int], rows: int) 
     sizes = {
         name: max(levels.get(name, 2) - 1, 1) for name, v in roles.features.items() if v.levels is not None
     }
+    sizes |= {name: variable.spline.size for name, variable in roles.features.items() if variable.spline}
     if roles.formula_terms is None:
         count = math.comb(numeric + degree, degree) - 1 + sum(sizes.values())
     else:
@@ -59,7 +63,21 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int], rows: int) 
         raise TooManyTermsError(f"The model would have {count:,} terms, and the limit is {most:,}. {advice}")
 
 
-def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool, impute: bool) -> Design:
+def with_knots(variable: Variable, sample: Block, column: Callable[[str], Array]) -> Variable:
+    """A smooth's knots come from a sample. The others' are R's quantiles, which need the whole `column`."""
+    assert variable.spline is not None
+    values = sample[variable.name] if variable.is_smooth and len(sample) else column(variable.name)
+    return replace(variable, shift=0.0, scale=1.0, spline=variable.spline.learned(variable.filled(values)))
+
+
+def learn_design(
+    roles: Roles,
+    profile: Profile,
+    column: Callable[[str], Array],
+    degree: int,
+    every_level: bool,
+    impute: bool,
+) -> Design:
     """With `every_level`, a category has no reference level, as distances need."""
     check_size(roles, degree, {name: len(levels) for name, levels in profile.levels.items()}, profile.count)
     levels = {
@@ -70,11 +88,21 @@ def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool,
         if name in profile.levels
     }
     written = _polynomial(roles, degree) if roles.formula_terms is None else roles.formula_terms
-    terms = tuple(_encoded(written, levels, roles.intercept, every_level))
-    movable = shiftable([factors for own in products_by_term(terms) for factors in own], roles.intercept)
     positions = {name: index for index, name in enumerate(profile.names)}
+    splined = {
+        name: with_knots(_measured(variable, profile, positions[name], False, impute), profile.sample, column)
+        for name, variable in roles.features.items()
+        if variable.spline
+    }
+    terms = tuple(
+        _with_splines(term, splined, roles)
+        for term in _encoded(written, levels, roles.intercept, every_level)
+    )
+    movable = shiftable([factors for own in products_by_term(terms) for factors in own], roles.intercept)
 
     def learned(variable: Variable, fills: bool) -> Variable:
+        if variable.name in splined:
+            return splined[variable.name]
         if variable.name in levels:
             return replace(variable, levels=levels[variable.name])
         return _measured(variable, profile, positions[variable.name], variable.name in movable, fills)
@@ -100,6 +128,25 @@ def learn_design(roles: Roles, profile: Profile, degree: int, every_level: bool,
             for name, product in profile.with_target.items()
         },
     )
+
+
+def _with_splines(term: Term, splined: Mapping[str, Variable], roles: Roles) -> Term:
+    """Where smooths interact, each brings only its smoothest few columns."""
+    if not splined:
+        return term
+    smooths = sum(splined[name].is_smooth for name in term.degrees if name in splined)
+
+    def encoded(encoding: Encoding) -> Encoding:
+        variable = splined.get(encoding.variable)
+        if variable is None or variable.spline is None:
+            return encoding
+        is_cut = smooths > 1 and variable.is_smooth
+        return Basis(
+            variable.name, min(variable.spline.width, _SURFACE_COLUMNS) if is_cut else variable.spline.width
+        )
+
+    smooth = roles.surfaces.get(frozenset(term.degrees), term.label) if smooths else None
+    return Term(tuple(map(encoded, term.encodings)), smooth)
 
 
 def _ordered(levels: Collection[str], named: Sequence[str], filled: bool) -> tuple[str, ...]:

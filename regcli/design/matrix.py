@@ -106,6 +106,7 @@ class MatrixMaker:
             return values
         codes, result = self.codes(block), np.zeros((len(self.products) + 1, len(block)))
         made: dict[Product, Array] = dict(zip(self._plain, values, strict=False))
+        made |= self._spline_columns(values)
         for row, factors in zip(result, self.products, strict=False):
             if factors in made:
                 row[:] = made[factors]
@@ -116,6 +117,17 @@ class MatrixMaker:
             if rows.min() < len(self.products):
                 result[rows[codes[name]], np.arange(len(block))] = 1
         return result
+
+    def _spline_columns(self, values: Array) -> dict[Product, Array]:
+        splines = (
+            (name, self._variables[name].spline, x) for name, x in zip(self._names, values, strict=False)
+        )
+        return {
+            (Factor(name, 1, number),): column
+            for name, spline, x in splines
+            if spline
+            for number, column in enumerate(spline.columns(x), start=1)
+        }
 
     def _column(self, factors: Product, made: Mapping[Product, Array], codes: Mapping[str, Array]) -> Array:
         """Each power is one multiplication away from a column already made."""
@@ -132,9 +144,12 @@ class MatrixMaker:
             part / self._scale for part in extended.exact_sum(self._filled(block)[:-1], -self._shift)
         )
         codes, zeros = self.codes(block), np.zeros(len(block))
+        splines = self._spline_columns(high)
         made = {Factor(name): (high[row], low[row]) for row, name in enumerate(self._names)}
 
         def column(factor: Factor) -> extended.Pair:
+            if isinstance(factor.level, int):
+                return splines[(factor,)], zeros
             if factor.level is not None:
                 return (codes[factor.name] == self.level_numbers[factor]) * 1.0, zeros
             for power in range(2, factor.power + 1):

@@ -8,7 +8,8 @@ from functools import cached_property, partial
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression, Notice
-from regcli.core.text import find_name, match_name, match_names, quoted
+from regcli.core.text import find_name, listed, match_name, match_names, quoted
+from regcli.design.curve import NAMED_CURVES, CurveFormula, named_curve, parse_curve
 from regcli.design.formula import Formula, WrittenFactor, parse_formula
 from regcli.design.target import Kind, Wish, default_target, target_kind
 from regcli.design.terms import powers_label
@@ -46,6 +47,9 @@ class Roles:
     term_texts: dict[str, str] = field(default_factory=dict)
     """How a formula writes each term, by its label."""
     offset_texts: Sequence[str] = ()
+    curve: CurveFormula | None = None
+    surfaces: dict[frozenset[str], str] = field(default_factory=dict)
+    """The name of each s(x, z), by the variables of each of its terms."""
     first_levels: dict[str, list[str]] = field(default_factory=dict)
     """For a category, the levels that the user put first."""
     may_be_wide: bool = False
@@ -60,6 +64,10 @@ class Roles:
     @property
     def classifies(self) -> bool:
         return self.target.levels is not None
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(variable.is_smooth for variable in self.features.values())
 
     @property
     def vital(self) -> list[Variable]:
@@ -77,7 +85,7 @@ class Roles:
     @property
     def computed_from(self) -> list[str]:
         """The columns of numbers or dates that features and offsets are expressions of."""
-        computed = (v for v in (*self.features.values(), *self.offsets) if v.expression)
+        computed = [*(v for v in self.features.values() if v.expression), *self.offsets]
         names = dict.fromkeys(name for variable in computed for name in variable.columns)
         return [name for name in names if not self.columns[name].is_label]
 
@@ -135,6 +143,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     ]
     written = [_written(term) for term in features]
     is_plain_sum = bool(terms) and all(len(term) == 1 and term[0][1] == (1,) for term in terms)
+    is_plain_sum &= not any(variable.spline for term in features for variable, _ in term)
     roles = Roles(
         columns,
         variable_for(target, columns, target_name),
@@ -148,6 +157,11 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
         declared_labels,
         notices,
     )
+    roles.curve = formula.curve
+    for first, second in formula.surfaces:
+        label, margins = spelt(["s", first[1], second[1]]), [as_term(first), as_term(second)]
+        for own in (margins[:1], margins[1:], margins):
+            roles.surfaces.setdefault(frozenset(own), label)
     if asked.formula:
         backquotes = {name: typed_name(name) for name in columns}
         roles.term_texts = dict(map(partial(_label_and_text, backquotes), written, formula.terms))
@@ -193,6 +207,11 @@ def _formula(
         has_dot = re.search(r"(?<![\w`])\.(?![\w`])", asked.formula)
         defaults, notices = usable_columns(table, free, categorical) if has_dot else ([], [])
         return parse_formula(asked.formula, table.names, defaults), notices
+    curve = spec.parameters.curve
+    if curve and curve.lower() not in NAMED_CURVES:
+        declared = [name for name, _ in (*spec.parameters.start, *spec.parameters.bounds)]
+        left, right = parse_curve(curve, table.names, declared)
+        return Formula(left, _plain_terms(columns_in(right.expression)), curve=right), notices
     features, excluded = (match_names(names, table.names) for names in (asked.features, asked.exclude))
     if asked.target:
         target = match_name(asked.target, table.names)
@@ -202,9 +221,23 @@ def _formula(
         raise UsageError(f"{quoted(target)} is the target, so it cannot be a feature too. Drop it from -x.")
     if not features:
         features, notices = usable_columns(table, [name for name in free if name != target], categorical)
+    features = [name for name in features if name not in excluded]
+    if not curve:
+        return Formula(["column", target], _plain_terms(features)), notices
+    if not asked.features:
+        features = [column.name for column in table.columns(features) if not column.is_label]
+    if len(features) != 1:
+        raise UsageError(
+            f"--curve {curve} takes one column to explain {quoted(target)} with. Name it with -x: "
+            f"{listed(features or free, 20)}."
+        )
     return Formula(
-        ["column", target], [[(["column", n], (1,))] for n in features if n not in excluded]
+        ["column", target], _plain_terms(features), curve=named_curve(curve.lower(), features[0])
     ), notices
+
+
+def _plain_terms(names: Sequence[str]) -> list[list[WrittenFactor]]:
+    return [[(["column", name], (1,))] for name in names]
 
 
 def _read_as(
@@ -268,6 +301,7 @@ def _check(roles: Roles, spec: Spec) -> None:
             f"{name} holds labels, so it has no logarithm. Drop --log-target, or choose another -y."
         )
     numbers = [(f"--{option}", roles.steering.get(option)) for option in ("weights", "frequency")]
+    numbers += [("A curve", variable) for variable in roles.features.values() if roles.curve]
     for use, variable in [*numbers, *(("An offset", offset) for offset in roles.offsets)]:
         if variable and variable.levels is not None:
             raise DataError(f"{use} needs numbers, and {quoted(variable.name)} holds labels.")

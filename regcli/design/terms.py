@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
+from regcli.results.serialise import optional
+
 INTERCEPT = "(intercept)"
 
 
 class Factor(NamedTuple):
-    """A power of a numeric variable, or the indicator of a level."""
+    """A power of a numeric variable, the indicator of a level, or a numbered column of a spline."""
 
     name: str
     power: int = 1
-    level: str | None = None
+    level: str | int | None = None
 
 
 Product = tuple[Factor, ...]
@@ -29,7 +31,7 @@ def product_name(factors: Product) -> str:
 
 def is_indicator(factors: Product) -> bool:
     """Whether it is simply a level of a category."""
-    return len(factors) == 1 and factors[0].level is not None
+    return len(factors) == 1 and isinstance(factors[0].level, str)
 
 
 def powers_label(name: str, powers: tuple[int, ...]) -> str:
@@ -76,7 +78,25 @@ class Indicators:
         return [Factor(self.variable, 1, level) for level in self.levels]
 
 
-Encoding = Powers | Indicators
+@dataclass(frozen=True)
+class Basis:
+    """The encoding of a number by the first few columns of its spline."""
+
+    variable: str
+    columns: int
+
+    degree = 1
+
+    @property
+    def label(self) -> str:
+        return self.variable
+
+    @property
+    def factors(self) -> list[Factor]:
+        return [Factor(self.variable, 1, column) for column in range(1, self.columns + 1)]
+
+
+Encoding = Powers | Indicators | Basis
 
 
 @dataclass(frozen=True)
@@ -84,6 +104,10 @@ class Term:
     """A main effect or an interaction. Its columns are the products of its encodings' factors."""
 
     encodings: tuple[Encoding, ...]
+    smooth: str | None = optional()
+    """The name of the penalised smooth that it is, or is part of."""
+    is_shrunk: bool = False
+    """Whether all of it is penalised, and not only its bends."""
 
     @property
     def label(self) -> str:

@@ -11,8 +11,12 @@ from regcli.reading.block import Block, Levels
 from regcli.reading.columns import Column, number_label
 from regcli.reading.comparisons import resolved
 from regcli.reading.expression import columns_in, evaluate, spelt
+from regcli.results.serialise import optional
+from regcli.stats.splines import Spline
 
 MISSING_LEVEL = "(missing)"
+SPLINES = ("ns", "bs", "s")
+_SMOOTH_COLUMNS = 19
 TRUTHS = ("FALSE", "TRUE")
 
 
@@ -29,6 +33,14 @@ class Variable:
     scale: float = 1.0
     """Terms are made from (value − shift) / scale, which keeps their powers well conditioned."""
     fill: float | None = None
+    spline: Spline | None = optional()
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.spline is not None and self.spline.kind == "s"
+
+    def filled(self, values: Array) -> Array:
+        return values if self.fill is None else np.where(np.isnan(values), self.fill, values)
 
     @property
     def columns(self) -> list[str]:
@@ -37,6 +49,10 @@ class Variable:
 
 def variable_for(expression: Expression, columns: Mapping[str, Column], name: str = "") -> Variable:
     """Before anything is known of its values. It is named after its expression, unless `name` is given."""
+    if expression[0] in SPLINES:
+        kind, inner, *size = expression
+        spline = Spline(kind, size[0][1] if size else _SMOOTH_COLUMNS)
+        return Variable(as_term(expression), resolved(inner, columns), spline=spline)
     is_labelled = expression[0] in ("C", "truth")
     inner = expression[1] if is_labelled else expression
     if inner[0] == "column" and columns[inner[1]].is_label:

@@ -19,7 +19,7 @@ from regcli.estimation.solution import Solution
 from regcli.options.registry import Trait, degree_of_terms, method_of, takes_wide_tables
 from regcli.options.request import objection
 from regcli.options.spec import OPTIONS, TUNABLE, Spec, public_name
-from regcli.results.fit import Coefficient, ErrorKind, Metrics, Params
+from regcli.results.fit import Coefficient, ErrorKind, Metrics, Params, Smooth
 from regcli.solvers.iteration import Run
 from regcli.stats.metrics import AUC_ROWS, Errors
 
@@ -43,7 +43,20 @@ class Estimates:
     confusion: Array | None = None
     run: Run | None = None
     optimum: float = math.nan
+    smooths: list[Smooth] | None = None
     notices: list[Notice] = field(default_factory=list)
+
+    def without_inference(self) -> "Estimates":
+        """Prediction intervals then come from held-out errors."""
+        return replace(
+            self,
+            solution=self.solution.without_inference(),
+            coefficients=[coefficient.without_inference() for coefficient in self.coefficients],
+            smooths=self.smooths and [Smooth(term=smooth.term, edf=smooth.edf) for smooth in self.smooths],
+            metrics=self.metrics | {"f_statistic": math.nan, "f_p_value": math.nan},
+            errors=ErrorKind(),
+            notices=[notice for notice in self.notices if notice.code not in ("no-errors", "overdispersed")],
+        )
 
 
 class GroupEstimates(NamedTuple):
@@ -56,7 +69,7 @@ class Likelihood(NamedTuple):
     """What an information criterion is made of."""
 
     log_value: float
-    parameters: int
+    parameters: float
 
 
 class Estimator(ABC):
@@ -64,6 +77,8 @@ class Estimator(ABC):
 
     solution_type: type[Solution]
     default_degree = 1
+    budget_shares = 1.0
+    """How many times the usual cost a leaderboard allows it."""
     tuning_rows = math.inf
     """The most held-out rows of a fold that tuning predicts."""
     grid_step, steps_at_once = 3.0, 4
@@ -97,6 +112,16 @@ class Estimator(ABC):
         return {public_name(name): value for name, value in values.items() if value is not None}
 
     @classmethod
+    def adapted(cls, design: Design) -> Design:
+        """The usual design, with any change that the method needs."""
+        return design
+
+    @classmethod
+    def for_design(cls, design: Design) -> "type[Estimator]":
+        """The class that fits these terms, where that is another."""
+        return cls
+
+    @classmethod
     def works_from_summary(cls, spec: Spec) -> bool:
         return False
 
@@ -107,6 +132,10 @@ class Estimator(ABC):
     def cheaper_forms(self) -> list["Estimator"]:
         """Approximations of it, best first, for a leaderboard that cannot afford it."""
         return []
+
+    def prepared(self) -> "Estimator":
+        """With any terms that the method chooses for itself. It comes before tuning."""
+        return self
 
     @abstractmethod
     def solve(self) -> Solution:
@@ -166,7 +195,7 @@ class Estimator(ABC):
 
 
 def estimator_for(data: Dataset, spec: Spec) -> Estimator:
-    estimator: Estimator = method_of(spec).estimator()(data, spec)
+    estimator: Estimator = method_of(spec).estimator().for_design(data.design)(data, spec)
     return estimator
 
 
@@ -178,6 +207,7 @@ def on_all_rows(training: Training, spec: Spec) -> Estimator:
         raise DataError(
             f"{method.name} takes at most {limits.TERMS:,} terms. Use ridge or lasso, or fewer columns."
         )
-    if design.log_target and "log_target" not in method.options:
-        design = replace(design, log_target=False)
-    return estimator_for(Dataset(training, training.whole, design), spec)
+    log_target = (design.log_target or spec.columns.log_target) and "log_target" in method.options
+    if log_target != design.log_target:
+        design = replace(design, log_target=log_target)
+    return estimator_for(Dataset(training, training.whole, method.estimator().adapted(design)), spec)

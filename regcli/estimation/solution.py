@@ -12,6 +12,7 @@ from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Expression
 from regcli.data.dataset import Dataset
 from regcli.design.design import Design
+from regcli.stats.inference import critical_value
 from regcli.stats.summary import Summary
 
 Interval = Literal["confidence", "prediction"]
@@ -47,6 +48,12 @@ class Covariance:
             errors[np.linalg.norm(combine(self.blind), axis=-1) > _LEANING * errors] = np.nan
         return np.asarray(errors)
 
+    def around(self, centres: Array, errors: Array, noise: Array, kind: Interval, level: float) -> Array:
+        """The ends of intervals, as (2, rows). `noise` is the SD of a new row about its mean."""
+        errors = np.hypot(errors, noise) if kind == "prediction" else errors
+        margin = errors * critical_value(level, self.test_freedom)
+        return np.array([centres - margin, centres + margin])
+
 
 class Equations(NamedTuple):
     """A model in closed form. The equation, SQL and Python are each printed from this."""
@@ -60,6 +67,8 @@ class Equations(NamedTuple):
     conditions: Array | None
     """More columns of coefficients. A row has a prediction only if each comes to between −1 and 1."""
     in_target_units: bool
+    curve: Expression | None = None
+    """If it has no coefficients, its only predictor, in terms of ["column", name]."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,16 @@
 """A model's linear predictors as text, with enough digits to reproduce its predictions."""
 
 import math
+import re
 
 import numpy as np
 
 from regcli.compute.arrays import Array
+from regcli.core.report import Expression
 from regcli.design.design import Design
 from regcli.design.terms import Product, product_name
 from regcli.estimation.solution import Equations
+from regcli.reading.expression import spelt
 
 _RELATIVE_ERROR = 1e-7
 _ROUNDING = 1e-15
@@ -40,8 +43,27 @@ def _shifted_name(design: Design, factors: Product) -> str:
     return product_name(tuple(factor._replace(name=name(factor.name)) for factor in factors))
 
 
+def spelt_curve(expression: Expression, digits: int = 15) -> str:
+    """With signs as people write them."""
+
+    def tidied(node: Expression) -> Expression:
+        head, *parts = (tidied(part) if isinstance(part, list) else part for part in node)
+        match [head, *parts]:
+            case ["number", float(value)]:
+                return ["number", float(f"{value:.{digits}g}")]
+            case ["*", ["number", -1], ["number", value]]:
+                return ["number", -value]
+            case ["+" | "-", left, ["number", value]] if value < 0:
+                return ["-" if head == "+" else "+", left, ["number", -value]]
+        return [head, *parts]
+
+    return re.sub(r"(?<![\w.])-1\*", "-", spelt(tidied(expression)))
+
+
 def as_text(design: Design, equations: Equations) -> list[str]:
     """One for each linear predictor. Where plain powers would cancel out, the variables are shifted."""
+    if equations.curve:
+        return [f"{equations.left_sides[0]} = {spelt_curve(equations.curve)}"]
     target_range = design.target.high - design.target.low or abs(design.target.high) or 1
     allowed = _RELATIVE_ERROR * (target_range if equations.in_target_units else 1)
     for shifted in (False, True):

@@ -20,6 +20,8 @@ def export(predictor: GroupedPredictor, form: str) -> str:
                 "This model stores rows rather than coefficients, so it has no export. Use regcli predict."
             )
         models[group] = own.design, equations
+    if form == "equation" and predictor.design.has_splines:
+        raise UsageError("A spline is many cubics, and has no one equation. Use --as python.")
     if form == "equation":
         prefixes = {group: "" if group is None else f"{group}: " for group in models}
         return "".join(

@@ -11,13 +11,17 @@ Beside a formula's arithmetic, it has these nodes:
 A gap or an unseen level gives no number, which spreads to the result.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from regcli.core.report import Expression
+from regcli.design.curve import substituted
 from regcli.design.design import Design
-from regcli.design.terms import Factor
+from regcli.design.terms import Factor, Product
 from regcli.design.variables import MISSING_LEVEL, TRUTHS, Variable
 from regcli.estimation.solution import Equations
 from regcli.export.equation import shifted_values
@@ -60,16 +64,24 @@ def _outputs(design: Design, equations: Equations, classes: Sequence[str]) -> li
 
 
 def _predictors(design: Design, equations: Equations) -> Iterator[Expression]:
-    columns = [
-        reduce(lambda left, right: ["*", left, right], (_factor(design, factor) for factor in factors))
-        for factors in design.products
-    ]
+    if equations.curve:
+        yield substituted(equations.curve, "column", {v.name: _value(design, v) for v in design.features})
+        return
 
     def combination(values: list[float]) -> list[Expression]:
-        products = (
-            ["*", ["number", value], column] for value, column in zip(values[1:], columns, strict=True)
+        """The columns that differ only in a spline's column make one piecewise cubic."""
+        parts: list[Expression] = [["number", values[0]]]
+        mixes: dict[tuple[str, Product], dict[int, float]] = defaultdict(dict)
+        for value, factors in zip(values[1:], design.products, strict=True):
+            if spline := next((factor for factor in factors if isinstance(factor.level, int)), None):
+                others = tuple(factor for factor in factors if factor != spline)
+                mixes[spline.name, others][int(spline.level or 0)] = value
+            else:
+                parts.append(_product(design, ["number", value], factors))
+        splined = (
+            _product(design, _piecewise(design, name, mix), others) for (name, others), mix in mixes.items()
         )
-        return [["number", values[0]], *products]
+        return [*parts, *splined]
 
     # Each guard is 0 for a row that `predict` answers, and else no number.
     guards = [] if design.accepts_new_levels else [_is_known(design, v) for v in design.features if v.levels]
@@ -81,6 +93,26 @@ def _predictors(design: Design, equations: Equations) -> Iterator[Expression]:
     offsets = [_value(design, offset) for offset in design.offsets]
     for values in shifted_values(design, equations.values).T.tolist():
         yield ["sum", *combination(values), *offsets, *guards]
+
+
+def _product(design: Design, first: Expression, factors: Product) -> Expression:
+    if not factors:
+        return first
+    return ["*", first, reduce(lambda left, right: ["*", left, right], (_factor(design, f) for f in factors))]
+
+
+def _piecewise(design: Design, name: str, mix: Mapping[int, float]) -> Expression:
+    """A mix of a spline's columns, by their numbers."""
+    variable = design.variables[name]
+    assert variable.spline is not None
+    pieces = variable.spline.pieces(np.array([mix.get(n + 1, 0.0) for n in range(variable.spline.width)]))
+    x, cases = _value(design, variable), list[Expression]()
+    for (origin, coefficients), following in zip(pieces, [*pieces[1:], None], strict=True):
+        polynomial: Expression = ["number", coefficients[-1]]
+        for coefficient in coefficients[-2::-1]:
+            polynomial = ["+", ["number", coefficient], ["*", ["-", x, ["number", origin]], polynomial]]
+        cases += [["is", ["<", x, ["number", following[0]]], _ONE], polynomial] if following else [polynomial]
+    return ["case", *cases]
 
 
 def _is_known(design: Design, variable: Variable) -> Expression:
@@ -106,6 +138,8 @@ def _has_gap(design: Design, variable: Variable) -> Expression:
 
 def _factor(design: Design, factor: Factor) -> Expression:
     variable = design.variables[factor.name]
+    if isinstance(factor.level, int):
+        return _piecewise(design, factor.name, {factor.level: 1.0})
     if factor.level is not None:
         return ["case", _is_level(design, variable, factor.level), _ONE, _ZERO]
     value = _value(design, variable)

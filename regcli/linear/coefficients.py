@@ -11,7 +11,7 @@ from regcli.estimation.solution import Covariance, Equations, Interval, Solution
 from regcli.results.fit import Coefficient
 from regcli.stats import categorical  # noqa: F401 - its families must be known to a model that is loaded
 from regcli.stats.families import GAUSSIAN, Family, Place, linear_predictor
-from regcli.stats.inference import critical_value, wald_figures
+from regcli.stats.inference import wald_figures
 from regcli.stats.links import Identity
 from regcli.stats.summary import Summary
 
@@ -55,11 +55,8 @@ class Coefficients(Solution):
     def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
         assert self.covariance is not None
         errors = self.covariance.errors_of(lambda directions: with_ones(rows.x) @ directions)
-        if kind == "prediction":
-            errors = np.hypot(errors, (self.sigma or 0) * noise)
-        margin = errors * critical_value(level, self.covariance.test_freedom)
-        eta = linear_predictor(rows, self.values)
-        return self.family.link.mean(np.vstack([eta - margin, eta + margin]))
+        eta, noise = linear_predictor(rows, self.values)[0], (self.sigma or 0) * noise
+        return self.family.link.mean(self.covariance.around(eta, errors, noise, kind, level))
 
     def error_scale(self, predictions: Array) -> Array:
         return np.sqrt(self.family.variance(predictions))

@@ -32,6 +32,7 @@ _LEAST_VARIATION = 1e-4
 def pays(data: Dataset, groups: int) -> bool:
     is_small = data.width <= _MOST_COLUMNS and groups * (data.width + 1) ** 2 <= _MOST_CELLS
     is_plain = data.design.intercept and not data.design.frequency and not data.design.impute
+    is_plain &= not data.design.has_splines
     return groups >= _FEWEST_GROUPS and data.width > 0 and is_small and is_plain
 
 

@@ -26,7 +26,7 @@ class Deviance(NamedTuple):
     value: float
     dispersion: float
     """Pearson's; NaN for classes."""
-    degrees_of_freedom: int
+    degrees_of_freedom: float
     likelihood: Likelihood
 
     def metrics(self, count: int) -> Metrics:
@@ -34,7 +34,7 @@ class Deviance(NamedTuple):
         return own | inference.likelihood_metrics(*self.likelihood, count)
 
 
-def deviance_of(data: Dataset, solution: Coefficients, rank: int, responses: int) -> Deviance:
+def deviance_of(data: Dataset, solution: Coefficients, rank: float, responses: int) -> Deviance:
     """`rank` counts the free coefficients, and `responses` the free values in a row's target."""
     family = solution.family
 

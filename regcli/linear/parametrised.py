@@ -17,6 +17,7 @@ from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import Coordinates, penalty_weights
 from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squares
 from regcli.linear.separation import SeparationError
+from regcli.linear.smoothing import determined_columns, penalties_of
 from regcli.options.registry import Trait, is_iterative, penalty_of
 from regcli.options.spec import Spec
 from regcli.solvers.firth import FirthLoss
@@ -39,6 +40,7 @@ class Parametrised(Estimator):
         super().__init__(data, spec)
         self.shrinks, self.is_firth = penalty_of(spec) is not None, spec.parameters.penalty == "firth"
         is_only_searched = spec.command == "select" and data.is_wide
+        self.is_smoothed = data.design.is_smoothed
         most = limits.WIDE_TERMS if self._is_held or is_only_searched else limits.TERMS
         if self._size > most + 1:
             raise DataError(
@@ -95,7 +97,7 @@ class Parametrised(Estimator):
     @cached_property
     def _rank(self) -> LeastSquares | None:
         try:
-            return None if self.shrinks else least_squares(self.data)
+            return None if self.shrinks or self.is_smoothed else least_squares(self.data)
         except TooFewRowsError:
             raise SeparationError(
                 "There are more terms than rows, so they fit any target.", ["ridge"]
@@ -110,6 +112,8 @@ class Parametrised(Estimator):
 
     @cached_property
     def _kept(self) -> Array:
+        if self.is_smoothed:
+            return determined_columns(self.data, penalties_of(self.data.design))
         return self._rank.factorised.kept if self._rank else np.ones(self.data.width, dtype=bool)
 
     @cached_property
@@ -121,18 +125,28 @@ class Parametrised(Estimator):
         """As (1 + columns, coordinates). With an intercept, that is the first coordinate."""
         if self._rank and self._is_orthogonalised:
             return np.asarray(self._rank.inverse * math.sqrt(self.data.summary.weight))
-        free = np.flatnonzero(self._coordinates.free(self._kept))
+        free = np.flatnonzero(self._free)
+        if self.is_smoothed:  # their penalties are those of the design's own columns
+            from scipy.sparse import eye_array
+
+            return eye_array(self.data.width + 1, format="csr")[:, free]
         if self._is_held or (
             self._is_sparse and self.data.design.degree <= 1 and not is_iterative(self.spec)
         ):
             return self._coordinates.sparse_basis(centred=not (self._is_held and self._is_sparse))[:, free]
         return self._coordinates.basis[:, free]
 
+    @property
+    def _free(self) -> Array:
+        return np.asarray(np.r_[self.data.design.intercept, self._kept])
+
+    def _like_w(self, values: Array) -> Array:
+        """From a value for the intercept and each column, to one for each entry of w."""
+        return np.tile(values[self._free], self.outputs)
+
     @cached_property
     def _is_penalised(self) -> Array:
-        """For each entry of w."""
-        columns = np.r_[self.parameters.penalize_intercept, np.ones(self.data.width, dtype=bool)]
-        return np.tile(columns[self._coordinates.free(self._kept)], self.outputs)
+        return self._like_w(np.r_[self.parameters.penalize_intercept, np.ones(self.data.width, dtype=bool)])
 
     def _to_design(self, directions: Array) -> Array:
         """From columns like w to columns of the design's coefficients, one output's after another's."""

@@ -55,11 +55,9 @@ class Sandwich:
     flat: Array | None = None
     """As columns, any directions of the values that F leaves out, for want of information."""
 
-    def applied(
-        self, solution: Coefficients, degrees_of_freedom: int | None, found: Estimates
-    ) -> Coefficients:
-        """The solution with the errors that were asked for. Their kind and any notice go in `found`."""
-        asked, design = self.asked, self.data.design
+    def covariance(self, degrees_of_freedom: int | None) -> tuple[Covariance, ErrorKind, str]:
+        """Of the kind that was asked for; and what determines any direction that has no error."""
+        asked = self.asked
         meat = self._clustered() if asked.cluster else self._serial() if asked.se == "hac" else self._by_row()
         blind = self.inverse @ meat.blind
         blind = blind if self.flat is None else np.hstack([blind, self.flat])
@@ -69,14 +67,21 @@ class Sandwich:
             meat.degrees_of_freedom or degrees_of_freedom,
             blind * typical_score if blind.size else None,
         )
-        solution, found.errors = replace(solution, covariance=covariance), meat.kind
-        if blind.size:
+        return covariance, meat.kind, meat.culprit
+
+    def applied(
+        self, solution: Coefficients, degrees_of_freedom: int | None, found: Estimates
+    ) -> Coefficients:
+        """The solution with the errors that were asked for. Their kind and any notice go in `found`."""
+        design, (covariance, found.errors, culprit) = self.data.design, self.covariance(degrees_of_freedom)
+        solution = replace(solution, covariance=covariance)
+        if covariance.blind is not None:
             errors, places = (
                 solution.term_errors(design),
                 solution.family.places(design.names, design.classes),
             )
             unknown = dict.fromkeys(p.term for p in places if np.isnan(errors[p.row, p.output]))
-            reason = f"the estimate rests on {meat.culprit}, whose error cannot be seen"
+            reason = f"the estimate rests on {culprit}, whose error cannot be seen"
             message = f"No standard error for {listed(map(quoted, unknown), 4)}: {reason}."
             found.notices.append(Notice("no-errors", message))
         return solution

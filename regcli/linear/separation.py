@@ -26,13 +26,15 @@ class SeparationError(DataError):
         return f"{self.cause} Add {' or '.join(f'--penalty {name}' for name in self.penalties)}."
 
 
-def separation_error(data: Dataset, spec: Spec) -> SeparationError:
+def separation_error(data: Dataset, spec: Spec) -> DataError:
     outcomes = _Outcomes(data, is_ordered=method_of(spec).target == "ordered classes")
     culprits = [*outcomes.separating_terms(), *outcomes.separating_levels()] or ["A combination of columns"]
     subject = f"{listed(culprits, 4)} {agreeing(len(culprits), 'separates', 'separate')}"
     cause = (
         f"{subject} {outcomes.what} of {quoted(data.design.target.name)}, so no finite coefficients fit best."
     )
+    if data.design.is_smoothed:
+        return DataError(f"{cause} Use --method gam, which shrinks every term, or ns() in place of s().")
     penalties = [
         name for name in ("firth", "ridge") if objection(spec.changed(penalty=name), "penalty") is None
     ]

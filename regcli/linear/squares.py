@@ -23,7 +23,9 @@ NEAR_PERFECT = 1e-5
 """With less of the variance left than this, an SSE from cross-products has lost too many digits."""
 
 
-class SquaredError(Estimator):
+class SummaryEstimator(Estimator):
+    """A line that is fitted and scored from the rows' summary."""
+
     solution_type = Coefficients
 
     @classmethod
@@ -31,6 +33,20 @@ class SquaredError(Estimator):
         inference, solving = spec.inference, spec.solving
         reads_residuals = inference.se or inference.cluster or inference.diagnose or solving.early_stop
         return not reads_residuals and solving.solver not in ("qr", "svd") and not is_stochastic(spec)
+
+    def _metrics(self, solution: Coefficients, sse: float | None = None) -> Metrics:
+        """An `sse` that is given is more exact than any found here."""
+        data, summary = self.data, self.data.summary
+        total = (summary if data.design.intercept else summary.uncentred()).squares[-1]
+        summed, mae = float(summary.sse(solution.values)[0]), math.nan
+        if data.is_cheap or (sse is None and summed < NEAR_PERFECT * total):
+            by_row = self.training_errors(solution).metrics()
+            summed, mae = by_row["sse"], by_row["mae"]
+        return error_metrics(summed if sse is None else sse, mae, total, summary.weight)
+
+
+class SquaredError(SummaryEstimator):
+    """One that the iterative solvers can fit too."""
 
     @abstractmethod
     def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
@@ -53,16 +69,6 @@ class SquaredError(Estimator):
         solution, notices = Coefficients.of_line(basis @ run.x), shortfall_notices(run, optimum.value)
         return Estimates(solution, spec.solving.solver, run=run, optimum=optimum.value, notices=notices)
 
-    def _metrics(self, solution: Coefficients, sse: float | None = None) -> Metrics:
-        """An `sse` that is given is more exact than any found here."""
-        data, summary = self.data, self.data.summary
-        total = (summary if data.design.intercept else summary.uncentred()).squares[-1]
-        summed, mae = float(summary.sse(solution.values)[0]), math.nan
-        if data.is_cheap or (sse is None and summed < NEAR_PERFECT * total):
-            by_row = self.training_errors(solution).metrics()
-            summed, mae = by_row["sse"], by_row["mae"]
-        return error_metrics(summed if sse is None else sse, mae, total, summary.weight)
-
 
 def error_metrics(sse: float, mae: float, total: float, weight: float) -> Metrics:
     """`total` is the SSE of the model without features, and `weight` that of all the rows."""
@@ -71,7 +77,7 @@ def error_metrics(sse: float, mae: float, total: float, weight: float) -> Metric
 
 
 def inference_metrics(
-    sse: float, total: float, count: int, rank: int, intercept: bool, log_weights: float
+    sse: float, total: float, count: int, rank: float, intercept: bool, log_weights: float
 ) -> Metrics:
     """The figures of R's summary of an unpenalised fit."""
     freedom, slopes = count - rank, rank - intercept

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from regcli.linear.likelihood import (
 from regcli.linear.parametrised import Parametrised
 from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
+from regcli.linear.smoothing import Penalties, Posterior, SmoothFit, Stiffness, penalties_of, with_smooths
 from regcli.options.registry import Trait, is_iterative
 from regcli.results.fit import Params
 from regcli.solvers import newton
@@ -36,6 +37,7 @@ from regcli.stats.families import Family, linear_predictor
 _WARM_START_ROWS = 100_000
 _WARM_START_STEPS = 6
 _MOST_STEPS = 500
+_MOST_SMOOTHING_STEPS, _UPDATES_IN_A_STEP = 40, 3
 _MOST_PATH_STEPS = 30
 # What a Newton step would gain, against the loss.
 _ENOUGH_TO_TUNE = 1e-5
@@ -53,6 +55,17 @@ class Optimum(NamedTuple):
     objective: Objective
     point: Point
     run: Run
+
+
+class Smoothing(NamedTuple):
+    ridges: Array
+    posterior: Posterior
+    family: Family
+
+
+def _dispersion(family: Family, deviance: float, count: int, found: Posterior) -> float:
+    estimate = deviance / max(count - float(found.freedoms.sum()), 1)
+    return {"fixed": 1.0, "estimated": estimate, "at least 1": max(estimate, 1.0)}[family.dispersion]
 
 
 def _gain(objective: Objective, point: Point, step: Array) -> float:
@@ -89,6 +102,8 @@ class Generalised(Parametrised):
 
     def _start(self, family: Family, strength: float) -> Array:
         """On many rows, a fit to a sample saves most of the passes."""
+        if self.is_smoothed:
+            return self._smoothing.posterior.values
         data, start = self.data, self._null_start
         if self._is_held or data.count < _WARM_START_ROWS or len(data.subset.sample) < 20 * len(start):
             return start
@@ -101,6 +116,8 @@ class Generalised(Parametrised):
     def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
         """By Newton's method, to rounding."""
         objective, data = self._objective(family, strength), self.data
+        if self.is_smoothed:
+            objective = replace(objective, l2=self._smoothing.ridges / data.observations)
         first = objective.at(start, 2)
         if not math.isfinite(first.value):
             first = objective.at(self._null_start, 2)
@@ -120,6 +137,40 @@ class Generalised(Parametrised):
         if self.is_firth:
             raise SeparationError("Firth's fit did not converge.", ["ridge"])
         raise DataError(f"{self.method.name} did not converge. Add --penalty ridge, or a larger --lambda.")
+
+    @cached_property
+    def _smoothing(self) -> Smoothing:
+        """Between Newton steps, the stiffness is chosen for the quadratic loss that they assume."""
+        data, family, w, count = self.data, self.family, self._null_start, self.data.observations
+        penalties, stiffness = Penalties(*map(self._like_w, penalties_of(data.design))), None
+        objective, tolerance = self._objective(family, 0.0), data.design.stiffness_tolerance
+        for _ in range(_MOST_SMOOTHING_STEPS):
+            point = objective.loss.at(w, 2)
+            information, deviance = count * point.hessian, 2 * count * point.value
+            pull = information @ w - count * point.gradient
+            stiffness = stiffness or Stiffness(penalties, information.diagonal())
+            dispersion = partial(_dispersion, family, deviance, count)
+            is_settled = stiffness.improve(information, pull, dispersion, _UPDATES_IN_A_STEP, tolerance)
+            found = stiffness.posterior(information, pull)
+            step = found.values - w
+            if is_settled and step @ information @ step < tolerance * dispersion(found):
+                break
+            objective = replace(objective, l2=stiffness.ridges / count)
+            w = newton.advanced(objective, w, point.value + objective.l2 @ w**2 / 2, step)
+            family = self._family_at(family, w)
+            objective = self._objective(family, 0.0)
+        assert stiffness is not None
+        return Smoothing(stiffness.ridges, replace(found, values=w), family)
+
+    @property
+    def smooth_fit(self) -> SmoothFit:
+        """Near enough to the optimum to be judged."""
+        _, found, family = self._smoothing
+        columns = self._like_w(np.arange(self.data.width + 1))
+        freedoms = np.bincount(columns, found.freedoms, self.data.width + 1)
+        return SmoothFit(
+            Coefficients(family, self._values(found.values)), self._to_design(found.root), freedoms
+        )
 
     def _movement(self, step: Array) -> float:
         """The sum over the rows of the squared change in the linear predictors."""
@@ -141,7 +192,8 @@ class Generalised(Parametrised):
         return Coefficients(best.family, stepper._values(best.run.x)), best
 
     def solve(self) -> Coefficients:
-        return self._fit()[0]
+        is_all_shrunk = self.is_smoothed and all(term.is_shrunk for term in self.data.design.terms)
+        return self.smooth_fit.solution if is_all_shrunk else self._fit()[0]  # then it cannot be separated
 
     def grid(self) -> list[Params]:
         data, penalised = self.data, self._is_penalised
@@ -181,7 +233,10 @@ class Generalised(Parametrised):
         return family
 
     def _deviance(self, solution: Coefficients) -> Deviance:
-        return deviance_of(self.data, solution, len(self._is_penalised), self._responses)
+        rank = (
+            float(self._smoothing.posterior.freedoms.sum()) if self.is_smoothed else len(self._is_penalised)
+        )
+        return deviance_of(self.data, solution, rank, self._responses)
 
     def _refitted(self, **options: Any) -> "Generalised":
         return type(self)(self.data, self.spec.changed(solver="auto", **options))
@@ -228,6 +283,14 @@ class Generalised(Parametrised):
         metrics = {"deviance": deviance.value} if self.shrinks else deviance.metrics(data.observations)
         found = Estimates(solution, solver, metrics, kept=self._kept, run=best.run, optimum=optimum)
         found = self.scored(replace(found, notices=shortfall_notices(best.run, optimum)))
+        if self.is_smoothed:
+            found.solution = self._with_errors(found, solution, best.point, deviance)
+            return with_smooths(
+                replace(found, solver="reml", run=None),
+                data.design,
+                self.smooth_fit.freedoms,
+                spec.inference.level,
+            )
         if self._rank:
             found.notices += dependence_notices(data, self._rank)
             solution = replace(solution, undetermined=undetermined_directions(data, self._rank))
@@ -258,7 +321,7 @@ class Generalised(Parametrised):
             eta = linear_predictor(rows, solution.values)
             return rows.weigh(family.score(rows.y, eta)), rows.weigh(family.information(rows.y, eta))
 
-        freedom = deviance.degrees_of_freedom if family.dispersion == "estimated" else None
+        freedom = round(deviance.degrees_of_freedom) if family.dispersion == "estimated" else None
         batches = self._batches if self.outputs == 1 else self.data
         return self._sandwich_type(batches, asked, root, derivatives).applied(solution, freedom, found)
 
@@ -269,7 +332,8 @@ class Generalised(Parametrised):
         if family.is_canonical and not self.is_firth:
             return np.asarray(best.hessian)
         loss = self._loss(family, self._batches.reduce, self.data.observations, InformationLoss)
-        return np.asarray(loss.at(best.w, 2).hessian)
+        ridges = np.diag(self._smoothing.ridges / self.data.observations) if self.is_smoothed else 0
+        return np.asarray(loss.at(best.w, 2).hessian + ridges)
 
     def _inverse_information(self, family: Family, best: Point) -> Array:
         """F, where F Fᵀ inverts the information about the values."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Notice
-from regcli.estimation.estimator import Estimates, GroupEstimates
+from regcli.design.design import Design
+from regcli.estimation.estimator import Estimates, Estimator, GroupEstimates
 from regcli.estimation.solution import Covariance, Solution
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import Coordinates
@@ -35,6 +36,14 @@ _UNSOUND_NORMAL_EQUATIONS = 1e10
 
 
 class Ordinary(SquaredError):
+    @classmethod
+    def for_design(cls, design: Design) -> type[Estimator]:
+        if not design.is_smoothed:
+            return cls
+        from regcli.linear.smoothed_line import SmoothedLine
+
+        return SmoothedLine
+
     def seconds(self) -> float:
         return 0.0
 

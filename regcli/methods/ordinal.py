@@ -198,11 +198,8 @@ class Ordinal(Generalised):
     def _cuts(self) -> int:
         return int(self._cuts_below[-1])
 
-    @cached_property
-    def _is_penalised(self) -> Array:
-        return np.asarray(
-            np.r_[np.zeros(self._cuts, dtype=bool), np.ones(self._basis.shape[1] - 1, dtype=bool)]
-        )
+    def _like_w(self, values: Array) -> Array:
+        return np.concatenate([np.repeat(values[:1], self._cuts), values[1:][self._kept]])
 
     @cached_property
     def _null_start(self) -> Array:

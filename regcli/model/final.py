@@ -16,9 +16,9 @@ from regcli.design.shifts import shiftable
 from regcli.estimation.estimator import Estimates, Estimator, on_all_rows
 from regcli.linear.coefficients import Coefficients
 from regcli.model.predictor import Predictor
-from regcli.options.registry import METHODS, penalty_of
+from regcli.options.registry import METHODS, Trait, penalty_of
 from regcli.options.spec import Spec
-from regcli.results.fit import Convergence, ErrorKind, FitResult, every_metric
+from regcli.results.fit import Convergence, FitResult, every_metric
 from regcli.solvers.iteration import Run
 from regcli.validation.conformal import held_out_residuals
 from regcli.validation.fallback import despite_separation
@@ -50,6 +50,7 @@ def fit_as_asked(training: Training, spec: Spec) -> FinalFit:
 
 def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None) -> FinalFit:
     """If `forgiving`, separation is met with a penalty rather than an error."""
+    asked = asked.prepared()
     (tuning, found), notices = despite_separation(asked, _explain) if forgiving else (_explain(asked), [])
     estimator = tuning.estimator
     data, spec, design = estimator.data, estimator.spec, estimator.data.design
@@ -65,7 +66,7 @@ def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None)
         message = "The model has no standard errors or tests, since the search would flatter them."
         notices.append(Notice("selected", message))
     if data.imputed or search:
-        found = _without_inference(found)
+        found = found.without_inference()
     solution, result = found.solution, _result(estimator, found, data.observations)
     result.tuning, result.notices = tuning.curve, [*notices, *found.notices]
     if spec.inference.diagnose and isinstance(solution, Coefficients):
@@ -105,6 +106,7 @@ def _result(estimator: Estimator, found: Estimates, count: int) -> FitResult:
         n_dropped=estimator.data.training.dropped,
         params=estimator.params(spec) | found.params,
         coefficients=found.coefficients,
+        smooths=found.smooths,
         metrics=every_metric(found.metrics),
         convergence=_convergence(found.run, found.optimum) if found.run else None,
         features=list(design.variables),
@@ -115,18 +117,6 @@ def _result(estimator: Estimator, found: Estimates, count: int) -> FitResult:
         weights=design.weights.name if design.weights else None,
         errors=found.errors,
         level=spec.inference.level,
-    )
-
-
-def _without_inference(found: Estimates) -> Estimates:
-    """Prediction intervals then come from held-out errors."""
-    return replace(
-        found,
-        solution=found.solution.without_inference(),
-        coefficients=[coefficient.without_inference() for coefficient in found.coefficients],
-        metrics=found.metrics | {"f_statistic": math.nan, "f_p_value": math.nan},
-        errors=ErrorKind(),
-        notices=[notice for notice in found.notices if notice.code not in ("no-errors", "overdispersed")],
     )
 
 
@@ -146,6 +136,8 @@ def _objective(estimator: Estimator) -> str:
     method, penalty = estimator.method, penalty_of(estimator.spec)
     if estimator.parameters.penalty == "firth":
         return f"{method.objective} less the log determinant of the information"
+    if estimator.data.design.is_smoothed and method.has(Trait.SMOOTHS):
+        return f"{method.objective}, plus the smooths' roughness at the stiffness that REML chose"
     if method.penalty or not penalty:
         return method.objective
     return f"{METHODS[penalty].objective.replace('SSE', 'D')}, where D is the {method.objective}"

@@ -10,6 +10,7 @@ from regcli.core import limits
 from regcli.options.declare import Panel
 from regcli.options.values import (
     Lines,
+    bounds,
     character,
     choice,
     encoding_name,
@@ -21,6 +22,7 @@ from regcli.options.values import (
     pairs,
     same,
     several,
+    starts,
     text,
     texts,
 )
@@ -33,6 +35,7 @@ _MEASURES = ("pearson", "spearman", "kendall", "covariance", "distance", "mi")
 
 _columns = Panel("Columns", FITTING)
 model = Panel("Model", FITTING)
+_curves = Panel("Curves", ("fit", "cv"))
 _local = Panel("Local and kernel models", _NOT_SWEEP)
 _descent = Panel("Iterative solvers", ("fit", "cv"))
 _inference = Panel("Inference", ("fit",))
@@ -109,6 +112,20 @@ class Parameters:
     quantile: float = model(0.5, _share, "Q", "The quantile to fit.", reported=True)
     no_standardize: bool = model.flag("Penalise, measure and step on the raw terms.")
     penalize_intercept: bool = model.flag("Penalise the intercept too.")
+    curve: str | None = _curves(
+        None,
+        text,
+        "TEXT",
+        "Fit 'y ~ a*exp(-k*t) + c', or one of exponential, decay, power, michaelis-menten, logistic, "
+        "dose-response, peak, sine.",
+        reported=True,
+    )
+    start: tuple[tuple[str, float], ...] = _curves(
+        (), starts, "a=1,k=0.5", "Start from these values, not a search."
+    )
+    bounds: tuple[tuple[str, tuple[float, float]], ...] = _curves(
+        (), bounds, "k=0:,c=0:9", "Keep these within limits."
+    )
     tau: float | None = _local(
         None,
         or_auto(_positive),

@@ -36,10 +36,18 @@ class Trait(Flag):
     """Without a penalty, it has an AIC and a BIC."""
     SEARCHED_BY_SQUARES = auto()
     """Least squares may stand in for it while `select` orders the features."""
+    NONLINEAR = auto()
+    """It fits the expression in --curve, in place of terms."""
+    ADDITIVE = auto()
+    """It makes its own terms from the features."""
+    TRIES_LOGS = auto()
+    """In the plain `cv`, it also competes on the logarithm of a skewed target."""
+    SMOOTHS = auto()
+    """It can choose the stiffness of s() terms."""
     OFFSETS = auto()
     PROPORTIONS = auto()
     ON_REQUEST = auto()
-    """It stays out of the plain `cv`, where a twin predicts nearly the same."""
+    """It stays out of the plain `cv`, where a twin predicts nearly the same, or it needs more to be said."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,7 @@ _ROBUST = _TERMS | _ERRORS | {"log_target"}
 _LOCAL = {"no_standardize", "log_target", "weights", "landmarks"}
 
 _SQUARES = Trait.LEAST_SQUARES | Trait.DESCENDS | Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS
-_GENERALISED = Trait.DESCENDS | Trait.LIKELIHOOD | Trait.OFFSETS
+_GENERALISED = Trait.DESCENDS | Trait.LIKELIHOOD | Trait.OFFSETS | Trait.SMOOTHS
 
 _PENALISED = {
     **dict.fromkeys(_PENALTY, _with("penalty", *SHRINKING)),
@@ -145,20 +153,20 @@ METHODS = {method.name: method for method in (
     Method("lasso", "penalised.Penalised", "SSE/2n + λ‖β‖₁", _LINEAR | _PENALTY, _SQUARES, penalty="lasso"),
     Method("elastic-net", "penalised.Penalised", "SSE/2n + λ(ρ‖β‖₁ + (1−ρ)‖β‖²/2)",
            _LINEAR | _PENALTY | {"l1_ratio"}, _SQUARES, penalty="elastic-net"),
-    Method("ridge", "penalised.Penalised", "SSE + λ‖β‖²", _LINEAR | _PENALTY, _SQUARES | Trait.CLOSED_FORM,
-           penalty="ridge"),
+    Method("ridge", "penalised.Penalised", "SSE + λ‖β‖²", _LINEAR | _PENALTY,
+           _SQUARES | Trait.CLOSED_FORM | Trait.TRIES_LOGS, penalty="ridge"),
     Method("ols", "ols.Ordinary", "SSE", _LINEAR | _ERRORS,
-           _SQUARES | Trait.CLOSED_FORM | Trait.PROJECTION | Trait.LIKELIHOOD),
+           _SQUARES | Trait.CLOSED_FORM | Trait.PROJECTION | Trait.LIKELIHOOD | Trait.SMOOTHS),
     Method("logistic", "glm.Generalised", "binomial deviance", _CLASSIFIER, _GENERALISED | Trait.PROPORTIONS,
            "two classes", ("binomial", "logit"), conditions=_PENALISED),
     Method("probit", "glm.Generalised", "binomial deviance, probit link", _CLASSIFIER,
            _GENERALISED | Trait.PROPORTIONS | Trait.ON_REQUEST, "two classes", ("binomial", "probit"),
            conditions=_NOT_CANONICAL),
     Method("ordinal", "ordinal.Ordinal", "deviance of proportional odds",
-           _CLASSIFIER - {"no_intercept", "penalize_intercept"}, Trait.LIKELIHOOD | Trait.OFFSETS,
+           _CLASSIFIER - {"no_intercept", "penalize_intercept"}, _GENERALISED & ~Trait.DESCENDS,
            "ordered classes", conditions=_NOT_CANONICAL),
     Method("softmax", "softmax.Softmax", "multinomial deviance", _CLASSIFIER,
-           Trait.DESCENDS | Trait.LIKELIHOOD, "classes", conditions=_PENALISED),
+           _GENERALISED & ~Trait.OFFSETS, "classes", conditions=_PENALISED),
     Method("poisson", "glm.Generalised", "Poisson deviance, log link", _LOG_LINEAR, _GENERALISED,
            "count", ("poisson", "log"), conditions=_PENALISED),
     Method("negbin", "negbin.Negbin", "negative binomial deviance, log link", _LOG_LINEAR,
@@ -169,13 +177,18 @@ METHODS = {method.name: method for method in (
            Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS),
     Method("quantile", "quantile.Quantile", "pinball loss", _ROBUST | {"quantile"}, Trait.OFFSETS,
            metric="pinball"),
+    Method("gam", "gam.Additive", "the deviance, plus penalties that REML chose on smooths and interactions",
+           {"weights", "log_target", "classes"}, Trait.ADDITIVE | Trait.TRIES_LOGS, "any"),
+    Method("curve", "curve.Curve", "SSE", _ERRORS | {"curve", "start", "bounds", "weights", "log_target"},
+           Trait.NONLINEAR | Trait.ON_REQUEST),
     Method("lwlr", "lwlr.LocalLines", "a line per query, weights exp(−d²/2τ²)", _LOCAL | {"tau"},
            Trait.LOCAL),
     Method("knn", "knn.Neighbours", "the nearest rows' mean, line or vote",
            _LOCAL | {"classes", "neighbors", "distance", "aggregate", "tau"}, Trait.LOCAL, "any",
            conditions={"tau": _with("aggregate", "lwlr")}),
     Method("kernel-ridge", "kernel.KernelRidge", "(K + λI)α = y − ȳ",
-           _LOCAL | {"lambda_", "kernel", "gamma", "coef0", "degree"}, Trait.LOCAL, conditions=_BY_KERNEL),
+           _LOCAL | {"lambda_", "kernel", "gamma", "coef0", "degree"}, Trait.LOCAL | Trait.TRIES_LOGS,
+           conditions=_BY_KERNEL),
 )}
 
 _STOPPING = {"max_iter", "tol", "early_stop"}
@@ -202,6 +215,7 @@ SOLVERS = {solver.name: solver for solver in (
 
 BASELINE = METHODS["mean"]
 FOR_NUMBERS = METHODS["ols"]
+FOR_CURVES = METHODS["curve"]
 FOR_RATES = METHODS["poisson"]
 FOR_TWO_CLASSES = METHODS["logistic"]
 FOR_CLASSES = METHODS["softmax"]

@@ -7,9 +7,9 @@ from typing import Any
 
 from regcli.core.errors import UsageError
 from regcli.core.text import quoted, suggestion
-from regcli.options.registry import FOR_NUMBERS, METHODS, SOLVERS, method_of, solvers_of
+from regcli.options.registry import FOR_NUMBERS, METHODS, SOLVERS, Trait, method_of, solvers_of
 from regcli.options.spec import DEFAULTS, OPTIONS, TUNABLE, VALIDATION_OPTIONS, Spec, flag_of, options_of
-from regcli.options.values import items, lower_case, pairs
+from regcli.options.values import bounds, items, lower_case, pairs, starts
 
 Lists = dict[str, list[Any]]
 
@@ -19,6 +19,7 @@ _SOLVER_OPTIONS = {name for solver in SOLVERS.values() for name in solver.option
 _METHOD_OPTIONS = {name for method in METHODS.values() for name in method.options}
 _CONFLICTS = {
     "formula": ("target", "features"),
+    "curve": ("formula",),
     "test": ("test_size",),
     "fold_column": ("split", "group", "order_by", "k"),
     "group": ("order_by",),
@@ -63,6 +64,8 @@ def _check_conflicts(spec: Spec) -> None:
     for name, splits in (("group", ("kfold", "holdout", "loo")), ("order_by", ("time", "holdout"))):
         if name in spec.given and validation.split not in (None, *splits):
             raise UsageError(f"{flag_of(name)} applies to --split {' or '.join(splits)}.")
+    if names_its_columns(spec) and (named := min(spec.given & {"target", "features"}, default=None)):
+        raise UsageError(f"--curve names its own columns, so it takes no {flag_of(named)}. Drop one.")
     if inference.cluster and inference.se in ("classical", "hac"):
         raise UsageError("With --cluster, --se is hc1 for the usual errors or hc3 for the jackknife.")
     if inference.lags is not None and inference.se != "hac":
@@ -87,6 +90,8 @@ def with_method(spec: Spec, name: str) -> Spec:
     if name not in METHODS:
         hint = suggestion(name, [*METHODS, *SOLVERS])
         raise UsageError(f"There is no method {quoted(name)}.{hint} The methods are: {', '.join(METHODS)}.")
+    if METHODS[name].has(Trait.NONLINEAR) and not spec.parameters.curve:
+        raise UsageError(f"--method {name} needs a curve. Add one, such as --curve 'y ~ a*exp(-k*t) + c'")
     return spec.changed(method=name)
 
 
@@ -124,6 +129,11 @@ def _settling_order(name: str) -> tuple[bool, bool, str]:
     return name != "penalty", name != "solver", name
 
 
+def names_its_columns(spec: Spec) -> bool:
+    """Whether a formula or a curve does, in place of -y and -x."""
+    return bool(spec.columns.formula) or "~" in (spec.parameters.curve or "")
+
+
 def candidates(spec: Spec, lists: Lists, methods: Sequence[str]) -> list[Spec]:
     """One Spec for each method and combination of listed values, without the options it does not take.
 
@@ -152,11 +162,20 @@ def candidates(spec: Spec, lists: Lists, methods: Sequence[str]) -> list[Spec]:
 
 
 def like_saved(saved: Mapping[str, Any], typed: Mapping[str, Any]) -> tuple[Spec, Lists]:
-    """The request of a `fit` with a model's options, less any that the typed ones rule out."""
+    """The request of a `fit` with a model's options, less any that are typed empty or ruled out."""
     typed = {name: value for name, value in typed.items() if value is not None and value is not False}
     rivals = [(name, other) for name, others in _CONFLICTS.items() for other in others]
     overruled = {own for pair in rivals for own, other in (pair, pair[::-1]) if other in typed}
+    if se := lower_case(typed.get("se", "")):
+        overruled |= {"lags" if se != "hac" else "", "cluster" if se in ("classical", "hac") else ""}
+    if typed.get("cluster") and saved.get("se") in ("classical", "hac"):
+        overruled |= {"se", "lags"}
     inherited = {name: value for name, value in saved.items() if name not in {*typed, *overruled}}
+    typed = {
+        name: value
+        for name, value in typed.items()
+        if not (isinstance(value, str | list) and value in ("", [""]))
+    }
     if lower_case(typed.get("method", "")) in SOLVERS:
         inherited.pop("solver", None)
     spec, lists = parse_request("fit", inherited | typed)
@@ -185,6 +204,8 @@ def command_line(spec: Spec, sources: Sequence[str]) -> str:
         flag = OPTIONS[name].short if name in ("target", "features") else flag_of(name)
         if value is True:
             words.append(flag)
+        elif OPTIONS[name].parse in (starts, bounds):
+            words += [flag, ",".join(f"{key}={':'.join(map(str, items(own)))}" for key, own in value)]
         elif OPTIONS[name].parse is pairs:
             words += [word for pair in value for word in (flag, pair)]
         else:

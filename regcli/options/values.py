@@ -40,6 +40,39 @@ def pairs(value: Any) -> tuple[str, ...]:
     return found
 
 
+def _by_name(value: Any, example: str) -> list[tuple[str, Any]]:
+    """From a dict, from text such as a=1,b=2, or from the pairs that a saved model holds."""
+    if isinstance(value, dict):
+        return [(str(name), item) for name, item in value.items()]
+    found = [item.split("=") if isinstance(item, str) else list(item) for item in items(value)]
+    if not all(len(pair) == 2 for pair in found):
+        raise ValueError(example)
+    return [(name.strip(), item) for name, item in found]
+
+
+def starts(value: Any) -> tuple[tuple[str, float], ...]:
+    example = "names with numbers, such as a=1,k=0.5"
+    found = tuple((name, _float(item)) for name, item in _by_name(value, example))
+    if not all(math.isfinite(number) for _, number in found):
+        raise ValueError(example)
+    return found
+
+
+def bounds(value: Any) -> tuple[tuple[str, tuple[float, float]], ...]:
+    example, found = "names with ranges, such as k=0:,c=0:100", []
+    for name, item in _by_name(value, example):
+        ends = [end.strip() or None for end in item.split(":")] if isinstance(item, str) else items(item)
+        if len(ends) != 2:
+            raise ValueError(example)
+        low, high = (
+            way * math.inf if end is None else _float(end) for end, way in zip(ends, (-1, 1), strict=True)
+        )
+        if not low <= high or low == math.inf or high == -math.inf:
+            raise ValueError(example)
+        found.append((name, (low, high)))
+    return tuple(found)
+
+
 def flag(value: Any) -> bool:
     if value not in (True, False):
         raise ValueError("True or False")

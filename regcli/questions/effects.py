@@ -52,8 +52,9 @@ class Lever:
 
 def levers_of(predictor: GroupedPredictor) -> list[Lever]:
     designs, design = [own.design for own in predictor.groups.values()], predictor.design
-    numbers = {column for variable in design.numeric for column in variable.columns}
-    computed = {column for variable in design.numeric if variable.expression for column in variable.columns}
+    numeric = [*design.numeric, *design.offsets]
+    numbers = {column for variable in numeric for column in variable.columns}
+    computed = {column for variable in numeric if variable.expression for column in variable.columns}
     levers = []
     for column in design.needed_columns:
         is_label = design.columns[column].is_label

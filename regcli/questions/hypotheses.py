@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,22 +28,23 @@ class _Token(NamedTuple):
     code: str
 
 
-def parse_hypotheses(text: str, names: Sequence[str]) -> list[Hypothesis]:
+def parse_hypotheses(text: str, positions: Mapping[str, int | None], count: int) -> list[Hypothesis]:
+    """`positions` has each name's place among the `count` coefficients, or None for one that is 0."""
     found = []
-    for equation in _split(_tokens(text, names), ","):
+    for equation in _split(_tokens(text, positions), ","):
         sides = _split(equation, "=")
         sides += [[_Token("0", "0")]] if len(sides) == 1 else []
         for left, right in pairwise(sides):
-            weights = _linear(left, len(names), text) - _linear(right, len(names), text)
+            weights = _linear(left, count, text) - _linear(right, count, text)
             if not weights[:-1].any() or not np.isfinite(weights).all():
                 raise UsageError(f"{quoted(text)} has an equation that tests no term. {_EXAMPLE}")
             found.append(Hypothesis(_difference(left, right), weights))
     return found
 
 
-def _tokens(text: str, names: Sequence[str]) -> list[_Token]:
+def _tokens(text: str, positions: Mapping[str, int | None]) -> list[_Token]:
     """Names hold brackets and signs, so the longest that fits is taken. Python's parser never sees them."""
-    bare = sorted((name for name in names if not is_plain_number(name)), key=len, reverse=True)
+    bare = sorted((name for name in positions if not is_plain_number(name)), key=len, reverse=True)
     known = "|".join(map(re.escape, bare)) or "(?!)"
     pattern = rf"`(?P<quoted>[^`]*)`|(?P<name>(?i:{known}))(?![\w\[:^.])|(?P<sign>{_NUMBER}|==|[-+*/()=,])"
     tokens = []
@@ -52,7 +53,8 @@ def _tokens(text: str, names: Sequence[str]) -> list[_Token]:
             tokens.append(_Token(found[0], "=" if found[0] == "==" else found[0]))
         else:
             typed = found["name"] or found["other"] or found["quoted"]
-            tokens.append(_Token(found[0], f"c{names.index(_name(typed, names))}"))
+            position = positions[_name(typed, list(positions))]
+            tokens.append(_Token(found[0], "0" if position is None else f"c{position}"))
     return tokens
 
 

@@ -47,6 +47,7 @@ class Judge:
     metric: str
     y: Array
     weights: Array
+    repeats: Array | None
     quantile: float | None
 
     def losses(self, predictions: Array) -> Array:
@@ -67,6 +68,8 @@ def importances(
     shuffles = min(max(effort // count, 1), _MOST_SHUFFLES)
     rows = np.tile(np.arange(count), shuffles)
     donors = np.concatenate([random.permutation(count) for _ in range(shuffles)])
+    if judge.repeats is not None:  # a row that stands for many gives its value to as many
+        donors = random.choice(count, len(rows), p=judge.repeats / judge.repeats.sum())
     responses, judge = (
         probe.on(block.take(rows)),
         replace(judge, y=judge.y[rows], weights=judge.weights[rows]),

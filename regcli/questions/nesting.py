@@ -10,7 +10,9 @@ from regcli.compute.arrays import Array, with_ones
 from regcli.core.errors import DataError, UsageError
 from regcli.core.text import listed, quoted
 from regcli.design.design import Design
+from regcli.design.terms import INTERCEPT
 from regcli.design.variables import Variable, derive
+from regcli.options.registry import METHODS
 from regcli.questions.made_up import made_up_rows
 from regcli.questions.wald import Combinations, Tested, joint_test
 from regcli.reading.block import Block, Levels
@@ -39,6 +41,9 @@ def _check_alike(small: Named, big: Named) -> None:
         "targets": lambda model: (model.design.target.name, model.design.log_target),
         "methods": lambda model: (model.result.method, model.result.params.get("penalty")),
         "quantiles": lambda model: model.result.params.get("quantile"),
+        "orders of classes": lambda model: (
+            METHODS[model.result.method].target == "ordered classes" and model.design.classes
+        ),
         "weights": lambda model: model.result.weights,
     }
     for aspect, of in aspects.items():
@@ -130,7 +135,7 @@ def compared(small: Named, big: Named, largest: Named) -> ModelTest:
     labels = [[term.label for term in model.design.terms] for model in (small, big)]
     if restriction is None or count <= 0:
         raise _not_nested(small, big, [label for label in labels[0] if label not in labels[1]], restriction)
-    added, covariance = [label for label in labels[1] if label not in labels[0]], largest.tested.covariance
+    added, covariance = _added(small.design, big.design), largest.tested.covariance
     before, after, scale = small.result.metrics, big.result.metrics, largest.result.metrics
     kinds = {model.result.errors.standard_errors for model in (big, largest)}
     is_likelihood = math.isfinite(after["deviance"]) and "penalty" not in big.result.params
@@ -148,6 +153,13 @@ def compared(small: Named, big: Named, largest: Named) -> ModelTest:
     joint = joint_test(drop / dispersion, count, covariance.degrees_of_freedom)
     by, sum_sq = ("sum of squares", drop) if is_squares else ("deviance", None)
     return ModelTest(model=big.name, added=added, by=by, sum_sq=sum_sq, joint=joint)
+
+
+def _added(small: Design, big: Design) -> list[str]:
+    sizes = {term.label: len(own) for term, own in zip(small.terms, small.term_products, strict=True)}
+    terms = zip(big.terms, big.term_products, strict=True)
+    added = [term.label for term, own in terms if len(own) > sizes.get(term.label, 0)]
+    return [INTERCEPT, *added] if big.intercept and not small.intercept else added
 
 
 def _not_nested(small: Named, big: Named, lacked: list[str], restriction: Combinations | None) -> UsageError:

@@ -9,6 +9,7 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.compute.parallel import Mergeable
+from regcli.curves.fitted import FittedCurve
 from regcli.design.design import Design
 from regcli.design.terms import Encoding, Indicators, Term
 from regcli.design.variables import derive, with_missing_level
@@ -138,6 +139,51 @@ class _Repredicted(Responses):
         return Change(weights.sum(), _shown(self._base) @ weights)
 
 
+@dataclass
+class CurveProbe(Probe):
+    design: Design
+    curve: FittedCurve
+
+    is_exact = True
+
+    def __post_init__(self) -> None:
+        self.covariance = self.curve.covariance
+
+    def on(self, block: Block) -> Responses:
+        return _CurveResponses(block, self)
+
+
+class _CurveResponses(Responses):
+    def __init__(self, block: Block, probe: CurveProbe) -> None:
+        super().__init__(block)
+        self._design, self._curve = probe.design, probe.curve
+
+    def _traced(self, setting: Setting | None) -> Array:
+        """Each row's prediction, and then its derivatives by the parameters."""
+        design, curve = self._design, self._curve
+        rows = design.new_rows(_set(self.block, setting, design.needed_columns) if setting else self.block)
+        values, gradient = curve.predict(rows), curve.gradient(rows).T
+        return (
+            np.vstack([np.ones(len(rows)), gradient]) * np.exp(values)
+            if design.log_target
+            else np.vstack([values, gradient])
+        )
+
+    def predict(self, setting: Setting | None) -> Array:
+        return self._traced(setting)[:1]
+
+    def change(self, before: Setting | None, after: Setting, weights: Array, per: Any = 1.0) -> Change:
+        return self._summed((self._traced(after) - self._traced(before)) / per, weights)
+
+    def total(self, weights: Array) -> Change:
+        return self._summed(self._traced(None), weights)
+
+    def _summed(self, traced: Array, weights: Array) -> Change:
+        defined = np.isfinite(traced[0])
+        sums = traced[:, defined] @ weights[defined]
+        return Change(weights @ defined, sums[:1], sums[None, 1:])
+
+
 class _Part(NamedTuple):
     """The terms and offsets that a column takes part in."""
 
@@ -201,7 +247,11 @@ class LinearProbe(Probe):
 
     def is_constant(self, column: str) -> bool:
         own = self.parts[column].design
-        is_straight = all(variable.name == column for variable in own.numeric) and own.degree == 1
+        is_straight = (
+            all(variable.name == column for variable in own.numeric)
+            and own.degree == 1
+            and not own.has_splines
+        )
         return self.is_line and len(own.features) == 1 and is_straight and not own.offsets
 
     def ignores(self, column: str) -> bool:
@@ -311,4 +361,6 @@ def probe_of(predictor: GroupedPredictor) -> Probe:
     first = predictor.first
     if predictor.by is None and isinstance(first.solution, Coefficients):
         return LinearProbe(first.design, first.solution)
+    if predictor.by is None and isinstance(first.solution, FittedCurve):
+        return CurveProbe(first.design, first.solution)
     return BlackBox(predictor)

@@ -1,14 +1,18 @@
 """Whether each whole term matters: type II tests, as car::Anova."""
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from regcli.questions.wald import Tested, joint_test
+from regcli.results.fit import Smooth
 from regcli.results.questions import TermTest
 
 
-def term_tests(tested: Tested, variance: float | None) -> list[TermTest]:
+def term_tests(tested: Tested, variance: float | None, smooths: Sequence[Smooth]) -> list[TermTest]:
     """Each term is tested beside all the others, but for the interactions that hold it.
 
     With the `variance` of a classical least-squares fit, each also gets its sum of squares.
@@ -20,6 +24,8 @@ def term_tests(tested: Tested, variance: float | None) -> list[TermTest]:
         for encoding in term.encodings:
             holders[encoding.label].add(number)
     for number, term in enumerate(design.terms):
+        if term.smooth:
+            continue
         interactions = set.intersection(*(holders[encoding.label] for encoding in term.encodings)) - {number}
         above = np.isin(owners, list(interactions))
         with_own, without = tested.of_columns(above | (owners == number)), tested.of_columns(above)
@@ -28,4 +34,11 @@ def term_tests(tested: Tested, variance: float | None) -> list[TermTest]:
         joint = joint_test(chi_squared, count, tested.covariance.degrees_of_freedom)
         sum_sq = None if variance is None else joint.statistic * count * variance
         tests.append(TermTest(term=term.label, sum_sq=sum_sq, joint=joint))
+    for smooth in smooths:  # they were tested with the fit
+        joint = joint_test(math.nan, smooth.df or 0, tested.covariance.degrees_of_freedom)
+        tests.append(
+            TermTest(
+                term=smooth.term, joint=replace(joint, statistic=smooth.statistic, p_value=smooth.p_value)
+            )
+        )
     return tests

@@ -3,20 +3,25 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
 from regcli.compute.arrays import Array, or_one, triangle_of
 from regcli.core.errors import UsageError
+from regcli.curves.fitted import FittedCurve
 from regcli.design.design import Design
+from regcli.design.terms import product_name
 from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.model.predictor import Predictor
+from regcli.options.registry import METHODS, Trait
 from regcli.results.fit import FitResult
 from regcli.results.questions import Estimated, JointTest
 from regcli.stats import inference
 from regcli.stats.families import Place
 
+_MOST_PERMUTED = 3
 _SINGULAR = 1e-7
 """Combinations whose errors are this near to dependent cannot be tested together."""
 
@@ -54,13 +59,11 @@ class Combinations:
 
 
 def joint_test(chi_squared: float, count: int, degrees_of_freedom: float | None) -> JointTest:
-    """F where the coefficients have t tests, and else chi-squared."""
     chi_squared = float(np.maximum(chi_squared, 0)) if count else math.nan
-    if degrees_of_freedom is None:
-        return JointTest("chi-squared", count, None, chi_squared, inference.chi_squared_p(chi_squared, count))
-    statistic = chi_squared / max(count, 1)
-    p_value = inference.f_p(statistic, count, degrees_of_freedom)
-    return JointTest("F", count, degrees_of_freedom, statistic, p_value)
+    figures = inference.joint_figures(chi_squared, count, degrees_of_freedom)
+    return JointTest(
+        "chi-squared" if degrees_of_freedom is None else "F", count, degrees_of_freedom, *figures
+    )
 
 
 def estimated(values: Array, errors: Array, degrees_of_freedom: float, level: float) -> list[Estimated]:
@@ -81,16 +84,37 @@ class Tested:
         solution = predictor.solution
         if isinstance(solution, Coefficients) and solution.covariance and result.errors.standard_errors:
             return Tested(predictor.design, solution, solution.covariance)
+        if isinstance(solution, FittedCurve) and solution.covariance:
+            raise UsageError(f"{name} is a curve, which has no terms. Test its parameters with regcli test.")
         codes = {notice.code for notice in result.notices}
         if "selected" in codes:
             why = "its columns were searched for. Fit them with --like for tests that ignore the search"
         elif "imputed" in codes and "lambda" not in result.params:
             why = "its gaps were filled. Fit it without --missing impute"
+        elif any(term.is_shrunk for term in predictor.design.terms):
+            why = "it chose its own terms. Use regcli explain, or write the smooths in --formula"
+        elif METHODS[result.method].has(Trait.BASELINE):
+            why = "it is a baseline. Fit --formula with only a 1 on its right"
         elif "lambda" in result.params or not result.coefficients:
             why = f"{result.method} gives none here. Use regcli explain, or fit a model with no penalty"
         else:
             why = "its fit gave none. See regcli show"
         raise UsageError(f"{name} has no standard errors to test with: {why}.")
+
+    @cached_property
+    def spellings(self) -> dict[str, int | None]:
+        """Each coefficient's position, by the names that may be typed. A reference level's is None."""
+        found: dict[str, int | None] = {}
+        for position, place in enumerate(self.places):
+            names = [place.term]
+            if place.row and len(factors := self.design.products[place.row - 1]) <= _MOST_PERMUTED:
+                names += [product_name(order) for order in permutations(factors)]
+                names += [f"I({place.term})"] if len(factors) == 1 and factors[0].power > 1 else []
+            found |= {":".join(filter(None, [place.label, name])): position for name in names}
+        for name, levels in self.design.maker.categories.items():
+            if f"{name}[{levels[-1]}]" in found:
+                found.setdefault(f"{name}[{levels[0]}]", None)
+        return found
 
     @cached_property
     def places(self) -> list[Place]:
@@ -134,5 +158,14 @@ class Tested:
         is_shift_free = not columns[0] and (
             self.design.degree <= 1 or not self._mixing[np.ix_(columns, ~columns)].any()
         )
-        chosen = columns[[place.row for place in self.places]] & self.is_fitted
-        return (self.shifted if is_shift_free else self.plain)[chosen]
+        rows, outputs = np.array([(place.row, place.output) for place in self.places]).T
+        found, relations = self.shifted if is_shift_free else self.plain, self.solution.undetermined
+        if relations is None or not relations[columns].any():
+            return found[columns[rows] & self.is_fitted]
+        # Where other columns can stand in for these, only what they cannot mimic is tested.
+        relations = (relations if is_shift_free else self.design.in_plain_terms(relations))[columns]
+        directions, sizes, _ = np.linalg.svd(relations / or_one(np.linalg.norm(relations, axis=0)))
+        weights = np.zeros((len(directions) - np.count_nonzero(sizes > _SINGULAR), len(columns)))
+        weights[:, columns] = directions[:, len(directions) - len(weights) :].T
+        used = np.unique(outputs[columns[rows]])
+        return found.mixed(np.vstack([weights[:, rows] * (outputs == output) for output in used]))

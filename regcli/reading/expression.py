@@ -55,7 +55,7 @@ COMPARISONS: dict[str, Callable[..., Any]] = {
 COMPARISON_OF = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _OPERATOR_OF = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _PRECEDENCE = {"^": 3, "*": 2, "/": 2, "+": 1, "-": 1, **dict.fromkeys(COMPARISONS, 0)}
-_LEAVES = ("column", "number", "text", "pi")
+_LEAVES = ("column", "number", "text", "pi", "parameter")
 _LARGEST = 1e300
 
 TOKEN = re.compile(r"""`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()|("(?:[^"\\]|\\.)*"|'[^']*')""")
@@ -68,6 +68,9 @@ class Aliases:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
         self.meanings: dict[str, Expression] = {}
+
+    def knows(self, name: str) -> bool:
+        return name == "pi" or find_name(name, self._names) is not None
 
     def of_column(self, name: str) -> str:
         return self._alias(f"c{self._names.index(name)}", ["column", name])
@@ -151,7 +154,7 @@ def columns_in(expression: Expression) -> list[str]:
 def spelt(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
     """With only the parentheses that it needs. `backquotes` has the spelling of odd names, where wanted."""
     head, *rest = expression
-    if head == "column":
+    if head in ("column", "parameter"):
         return backquotes.get(rest[0], str(rest[0]))
     if head in _LEAVES:
         return json.dumps(rest[0], ensure_ascii=False) if rest else "pi"

@@ -1,6 +1,7 @@
 """Plots in the terminal. This is the only file that knows plotext."""
 
 import math
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from itertools import zip_longest
 
@@ -8,7 +9,7 @@ import plotext
 from rich.cells import cell_len
 from rich.text import Text as Styled
 
-from regcli.core.report import Plot
+from regcli.core.report import Plot, Series
 from regcli.core.text import printable
 
 Legend = list[tuple[str, str]]
@@ -90,7 +91,7 @@ def _on_axes(plot: Plot) -> list[list[tuple[float, float]]]:
 def _legend_lines(entries: Legend, width: int) -> list[str]:
     lines: list[str] = []
     used = width
-    for key, label in entries:
+    for key, label in ((key, label[: width - 3]) for key, label in entries):
         size = cell_len(label) + 6
         if used + size > width:
             lines, used = [*lines, ""], 0
@@ -101,6 +102,8 @@ def _legend_lines(entries: Legend, width: int) -> list[str]:
 def _canvas(
     plot: Plot, width: int, height: int, coloured: bool, ascii_only: bool
 ) -> tuple[list[str], Legend]:
+    edges = [Series(one.x, edge) for one in plot.series for edge in one.band]
+    own, plot = len(plot.series), replace(plot, series=[*plot.series, *edges])
     series = _on_axes(plot)
     if not any(series):
         return [], []
@@ -128,13 +131,14 @@ def _canvas(
         ranges.append((low, high - low))
     legend, lines = [], [position for position, one in enumerate(plot.series) if one.line]
     has_few_points = len(series[0]) < _FEW_POINTS
-    # A few points go on top of the lines, and a cloud of them beneath.
-    for position in sorted(
-        range(len(series)), key=lambda position: plot.series[position].line != has_few_points
-    ):
+    # A few points go on top of the lines, and a cloud of them beneath. The dotted edges of bands are lowest.
+    layers = [(position < own, one.line != has_few_points) for position, one in enumerate(plot.series)]
+    for position in sorted(range(len(series)), key=layers.__getitem__):
         one = plot.series[position]
         number = lines.index(position) % len(_COLOURS) if one.line else None
-        if number is None:
+        if position >= own:
+            symbol, series[position] = "." if ascii_only else "braille", series[position][::3]
+        elif number is None:
             symbol = "o" if ascii_only else "•" if len(series[position]) < _FEW_POINTS else "braille"
         elif ascii_only or (not coloured and len(lines) > 1):
             symbol = _MARKS[number]
@@ -175,15 +179,16 @@ def draw_panels(plots: list[Plot], width: int, coloured: bool, ascii_only: bool)
     across = min(len(plots), 3, width // _NARROWEST)
     if not across:
         return ""
-    size, lines, keys = min(width // across, 50), [], dict[str, str]()
+    size, lines, panels = min(width // across, 50), [], []
+    drawn = [_canvas(plot, size - 1, _PANEL_HEIGHT, coloured, ascii_only) for plot in plots]
+    keys = {entry: None for _, legend in drawn for entry in legend}
+    is_shared = len(dict(list(keys))) == len(keys)  # no key has two meanings
+    for plot, (canvas, legend) in zip(plots, drawn, strict=True):
+        label = _axis_labels(plot)[0][: size - 1].center(size - 1)
+        panels.append([*canvas, label, *([] if is_shared else _legend_lines(legend, size - 1))])
     for start in range(0, len(plots), across):
-        panels = []
-        for plot in plots[start : start + across]:
-            canvas, legend = _canvas(plot, size - 1, _PANEL_HEIGHT, coloured, ascii_only)
-            panels.append([*canvas, _axis_labels(plot)[0][: size - 1].center(size - 1)])
-            keys |= dict(legend)
-        for parts in zip_longest(*panels, fillvalue=""):
+        for parts in zip_longest(*panels[start : start + across], fillvalue=""):
             lines.append(
                 "".join(part + " " * (size - Styled.from_ansi(part).cell_len) for part in parts).rstrip()
             )
-    return _framed(plots[0], lines, list(keys.items()), width, coloured)
+    return _framed(plots[0], lines, list(keys) if is_shared else [], width, coloured)

@@ -28,7 +28,9 @@ def as_image(plots: Sequence[Plot], kind: str) -> bytes:
                 if series.line
                 else {"marker": "o", "markersize": 3, "linestyle": "", "color": "0.4"}
             )
-            (keys[text(series.label)],) = axes.plot(series.x, series.y, **style)
+            (keys[text(series.label)],) = (drawn,) = axes.plot(series.x, series.y, **style)
+            if series.band:
+                axes.fill_between(series.x, *series.band, color=drawn.get_color(), alpha=0.2, linewidth=0)
         axes.set(title=text(plot.title), xlabel=text(plot.x_label), ylabel=text(plot.y_label))
         axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
         axes.spines[["top", "right"]].set_visible(False)

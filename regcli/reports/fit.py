@@ -17,10 +17,12 @@ from regcli.core.report import (
     is_blank,
 )
 from regcli.core.text import agreeing, counted, listed
-from regcli.export.equation import as_text
+from regcli.export.equation import as_text, spelt_curve
+from regcli.linear.coefficients import Coefficients
 from regcli.model.groups import GroupedPredictor
 from regcli.model.predictor import Predictor
 from regcli.options.registry import METHODS, Trait
+from regcli.reports.smooths import smooth_plots, smooth_sections
 from regcli.reports.words import (
     confusion_table,
     describe_errors,
@@ -32,7 +34,7 @@ from regcli.reports.words import (
 from regcli.results.fit import Convergence, Diagnostics, FitResult
 from regcli.results.serialise import to_json
 
-_SHORT_EQUATION = 4
+_SHORT_EQUATION, _SHOWN_DIGITS = 4, 6
 _LONG_TABLE, _SHOWN_OF_WIDE = 1000, 30
 _SHORT_TABLE = 20
 _SHOWN_VIFS = 8
@@ -57,7 +59,19 @@ def fit_report(result: FitResult, predictor: GroupedPredictor, plots: Callable[[
             table = Table.of(fields["solvers"], columns)
             sections += [table, Text(f"The fit by {result.solver}", "title")]
         sections += _sections(result, predictor.first)
-    return Report(fields, table, sections, result.notices, plots)
+
+    def all_plots() -> list[Plot]:
+        design, solution = predictor.design, predictor.first.solution
+        if not result.smooths or not isinstance(solution, Coefficients):
+            return plots()
+        of_fit = plots()
+        return (
+            of_fit
+            if of_fit and len(design.needed_columns) == 1
+            else [*of_fit, *smooth_plots(result.smooths, design, solution)]
+        )
+
+    return Report(fields, table, sections, result.notices, all_plots)
 
 
 def _main_rows(fields: Json) -> list[Json]:
@@ -71,12 +85,17 @@ def _sections(result: FitResult, predictor: Predictor) -> Iterator[Section]:
     design, run = predictor.design, result.convergence
     if run and not run.converged and run.best_iteration is None:
         yield Text("Not converged: these are the last iteration's coefficients, not the optimum.", "result")
-    if len(design.products) <= _SHORT_EQUATION or not result.coefficients:
+    if not design.has_splines and (len(design.products) <= _SHORT_EQUATION or not result.coefficients):
         equations = predictor.solution.equations(design)
-        if equations and len(equations.left_sides) == 1:
+        if equations and equations.curve:
+            yield Text(f"{design.fitted_target} = {spelt_curve(equations.curve, _SHOWN_DIGITS)}", "result")
+        elif equations and len(equations.left_sides) == 1:
             yield Text(as_text(design, equations)[0], "result")
     if result.coefficients:
         yield from _coefficient_sections(result, predictor.solution.ratio)
+    if result.smooths and isinstance(solution := predictor.solution, Coefficients):
+        has_t = solution.covariance and solution.covariance.degrees_of_freedom
+        yield from smooth_sections(result.smooths, "F" if has_t else "chi-squared")
     metrics = labelled(result.metrics)
     if not design.intercept and METHODS[result.method].has(Trait.LEAST_SQUARES):
         metrics = {f"{label} (uncentred)" if "R²" in label else label: x for label, x in metrics.items()}

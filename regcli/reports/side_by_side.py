@@ -44,6 +44,7 @@ def _facts(model: ShownModel, target: str) -> dict[str, object]:
     fit = model.fit
     return {
         "target": target,
+        **({"classes": f"{', '.join(fit.classes[1:])} against {fit.classes[0]}"} if fit.classes else {}),
         "method": ", ".join(filter(None, [fit.method, describe_params(fit.params)])),
         "n": fit.n,
         **{name: fit.metrics[name] for name in _FIT if not is_blank(fit.metrics.get(name))},
@@ -96,7 +97,7 @@ def side_by_side(
     facts, names = list(map(_facts, models, targets)), [model.name for model in models]
     order = [
         name
-        for name in ("target", "method", "n", *_FIT, "standard_errors")
+        for name in ("target", "classes", "method", "n", *_FIT, "standard_errors")
         if any(name in own for own in facts)
     ]
     rows, rules = list(_block(coefficients)), []
@@ -111,7 +112,11 @@ def side_by_side(
     notes = [f"{ratio.capitalize()}s, with {models[0].fit.level:.0%} intervals in brackets."] if ratio else []
     if kinds != {"none"}:
         kind = f" ({kinds.pop()})" if len(kinds) == 1 else ""
-        where = "in parentheses" if not ratio or any(effects) else "lie behind them"
+        where = (
+            "in parentheses"
+            if any("std_error" in e.figures for own in (*coefficients, *effects) for e in own.values())
+            else "lie behind them"
+        )
         notes.append(f"Standard errors{kind} {where}. *p<0.05, **p<0.01, ***p<0.001.")
     records = [*_records(coefficients), *_records(effects, "effect_")]
     records += [["", name, *(own.get(name) for own in facts)] for name in order]

@@ -59,7 +59,7 @@ def describe_params(params: Params) -> str:
     return ", ".join(
         f"{symbol_of(name)} = {value:.6g}" if isinstance(value, float | int) else f"{value} {name}"
         for name, value in params.items()
-        if (name, value) != ("degree", 1)
+        if (name, value) != ("degree", 1) and "~" not in str(value)
     )
 
 

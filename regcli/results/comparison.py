@@ -13,9 +13,12 @@ class Candidate:
     method: str
     solver: str
     params: Params
+    log_target: bool = False
     tuned: list[str]
     metrics: Metrics = inline()
     std_error: float
+    close: bool = False
+    """Whether chance could explain why the winner beat it."""
     command: str | None = optional()
 
 

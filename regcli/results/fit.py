@@ -49,6 +49,16 @@ class Coefficient:
         )
 
 
+@dataclass(kw_only=True)
+class Smooth:
+    term: str
+    edf: float
+    df: int | None = None
+    """Of its approximate test."""
+    statistic: float = nan
+    p_value: float = nan
+
+
 @dataclass
 class ErrorKind:
     """How the standard errors were found, if there are any."""
@@ -132,6 +142,7 @@ class FitResult:
     n_dropped: int | None
     params: Params
     coefficients: list[Coefficient]
+    smooths: list[Smooth] | None = optional()
     metrics: Metrics
     test_metrics: Metrics | None = None
     convergence: Convergence | None = None

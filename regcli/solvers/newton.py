@@ -66,13 +66,18 @@ def _direction_by_products(objective: Objective, point: Point) -> Array:
 
 
 def _advance(objective: Objective, point: Point, step: Array) -> Point:
-    """The point at the largest halving of the step that does not raise the loss."""
+    """The full step usually serves, so its derivatives are found in the same pass."""
     ceiling = point.value + _FLAT * abs(point.value)
     trial = objective.at(point.w + step, 2)
     if trial.value <= ceiling:
         return trial
-    for halvings in range(1, _MOST_HALVINGS):
-        w = point.w + step / 2**halvings
-        if objective.at(w).value <= ceiling:
-            return objective.at(w, 2)
-    return point
+    w = advanced(objective, point.w, point.value, step / 2)
+    return point if w is point.w else objective.at(w, 2)
+
+
+def advanced(objective: Objective, w: Array, value: float, step: Array) -> Array:
+    """By the largest halving of the step that does not raise the loss from this value; else not at all."""
+    for halvings in range(_MOST_HALVINGS):
+        if objective.at(moved := w + step / 2**halvings).value <= value + _FLAT * abs(value):
+            return np.asarray(moved)
+    return w

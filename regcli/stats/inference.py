@@ -49,10 +49,18 @@ def chi_squared_p(statistic: float, degrees_of_freedom: float) -> float:
     return float(chdtrc(degrees_of_freedom, statistic))
 
 
-def f_p(statistic: float, terms: int, degrees_of_freedom: float) -> float:
+def f_p(statistic: float, terms: float, degrees_of_freedom: float) -> float:
     from scipy.special import fdtrc
 
     return float(fdtrc(terms, degrees_of_freedom, statistic))
+
+
+def joint_figures(chi_squared: float, count: int, degrees_of_freedom: float | None) -> tuple[float, float]:
+    """The statistic and its p-value: F where single coefficients have t tests, and else chi-squared."""
+    if degrees_of_freedom is None:
+        return chi_squared, chi_squared_p(chi_squared, count)
+    statistic = chi_squared / max(count, 1)
+    return statistic, f_p(statistic, count, degrees_of_freedom)
 
 
 def holm(p_values: Array) -> Array:
@@ -66,12 +74,12 @@ def gaussian_log_likelihood(sse: Array | float, count: int, log_weights: float) 
     return np.asarray((log_weights - count * (np.log(2 * np.pi * sse / count) + 1)) / 2)
 
 
-def criterion(name: str, log_likelihood: Array | float, parameters: Array | int, count: int) -> Array:
+def criterion(name: str, log_likelihood: Array | float, parameters: Array | float, count: int) -> Array:
     """The AIC or the BIC."""
     return np.asarray((math.log(count) if name == "bic" else 2) * parameters - 2 * log_likelihood)
 
 
-def likelihood_metrics(log_likelihood: float, parameters: int, count: int) -> dict[str, float]:
+def likelihood_metrics(log_likelihood: float, parameters: float, count: int) -> dict[str, float]:
     criteria = {name: float(criterion(name, log_likelihood, parameters, count)) for name in ("aic", "bic")}
     return {"log_likelihood": log_likelihood, **criteria}
 

@@ -202,6 +202,22 @@ def standard_error(folds: Sequence[Errors], metric: str) -> float:
     return error / (pooled.variance or math.nan) if metric == "r2" else error
 
 
+def within_noise(folds: Sequence[Errors], winners: Sequence[Errors], metric: str) -> bool:
+    """Whether a model's held-out loss is within two standard errors of the winner's, fold by fold."""
+    loss = LOSS_BEHIND[metric]
+    if len(folds) < 2:  # then only their separate errors are known
+        gap = abs(total(folds).metrics()[metric] - total(winners).metrics()[metric])
+        return bool(gap <= standard_error(winners, metric))
+    pairs = zip(folds, winners, strict=True)
+    if metric == "auc":
+        gaps = np.subtract(fold_areas(winners), fold_areas(folds))
+    else:
+        gaps = np.array([own.mean_loss(loss) - best.mean_loss(loss) for own, best in pairs])
+    # One wild fold makes any gap's error as large as the gap, so the gap must also be small in itself.
+    is_small = gaps.mean() <= 2 * standard_error(winners, "mse" if loss == "squared" else metric)
+    return bool(is_small and gaps.mean() <= 2 * gaps.std(ddof=1) / math.sqrt(len(gaps)))
+
+
 def choose(losses: Sequence[float], errors: Sequence[float], rule: str, negligible: float = 0.0) -> int:
     """The winner among candidates listed simplest first. Ties to within rounding go to the simpler."""
     values = np.nan_to_num(np.array(losses, dtype=float), nan=np.inf, posinf=np.inf)

@@ -38,9 +38,10 @@ def negligible(data: Dataset, metric: str) -> float:
     return {"rmse": size, "mae": size, "pinball": size, "mse": size**2}.get(metric, 0.0)
 
 
-def fitted(estimator: Estimator) -> Solution:
-    """The whole procedure, tuning included."""
-    return tune(estimator).estimator.solve()
+def tested_on(test: Dataset, estimator: Estimator, detail: bool = True) -> Errors:
+    """After the whole procedure: any choice of terms, the tuning and the fit."""
+    tuned = tune(estimator.prepared()).estimator
+    return errors_on(replace(test, design=tuned.data.design), tuned.solve(), estimator.spec, detail)
 
 
 def _errors(predictions: Array, rows: Batch, data: Dataset, spec: Spec) -> Errors:
@@ -73,7 +74,7 @@ def cross_validate(estimator: Estimator) -> list[Errors]:
     with progress.task(f"Validating {estimator.method.name}", count) as advance:
         for train, test in folds:
             try:
-                errors.append(errors_on(test, fitted(estimator.on(train)), estimator.spec))
+                errors.append(tested_on(test, estimator.on(train)))
             except TooFewRowsError as error:
                 raise TooFewRowsError(f"In one fold, {error}") from None
             advance(1)
@@ -115,7 +116,7 @@ def _leave_one_out(estimator: Estimator) -> Errors:
         train = data.subset.where(lambda: np.arange(data.count) != row, data.count - 1)
         test = data.subset.where(lambda: np.arange(data.count) == row, 1)
         training, held_out = data.fold(train, test)
-        return errors_on(held_out, fitted(estimator.on(training)), spec)
+        return tested_on(held_out, estimator.on(training))
 
     errors, lone = data.subset.rows.reduce(score, data.width)
     return total(filter(None, [errors, *map(refitted, progress.track(lone, "Refitting"))]))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from regcli.core import progress
 from regcli.core.errors import DataError
@@ -13,7 +13,7 @@ from regcli.linear.least_squares import TooFewRowsError
 from regcli.linear.separation import SeparationError
 from regcli.stats.metrics import Errors, as_loss, choose
 from regcli.validation.choices import Choices, Chosen, Scorer
-from regcli.validation.held_out import errors_on, fitted, metric_of, negligible, scores_of
+from regcli.validation.held_out import metric_of, negligible, scores_of, tested_on
 from regcli.validation.search import STRATEGIES
 
 _PATIENCE = 8
@@ -103,7 +103,6 @@ def _by_validation(estimator: Estimator) -> Iterator[Step]:
 
 def _held_out(estimator: Estimator, test: Dataset) -> Errors:
     try:
-        solution = fitted(estimator)
+        return tested_on(test, estimator, detail=False)
     except SeparationError:
-        solution = fitted(estimator.using(penalty="ridge", lambda_=1.0))
-    return errors_on(replace(test, design=estimator.data.design), solution, estimator.spec, detail=False)
+        return tested_on(test, estimator.using(penalty="ridge", lambda_=1.0), detail=False)

@@ -15,6 +15,11 @@ def _frame(kind, rows, features, random):
     y = x @ beta + random.normal(size=rows)
     if kind == "curved":
         y = np.sin(2 * x[:, 0]) + 0.5 * x[:, -1] ** 2 + 0.3 * random.normal(size=rows)
+    if kind == "decay":
+        frame["x0"] = random.uniform(0, 40, rows)
+        y = 80 * np.exp(-0.2 * frame.x0) + 12 + 2 * random.normal(size=rows)
+    if kind == "wavy":
+        y = np.sin(x * np.linspace(0.5, 2, features)).sum(axis=1) + 0.5 * random.normal(size=rows)
     if kind == "classes":
         y = (0.4 * x @ beta + random.logistic(size=rows) > 0).astype(int)
     if kind == "counts":

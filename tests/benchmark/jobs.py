@@ -112,6 +112,12 @@ PREDICT = READ + (
     "index=False)"
 )
 R_PREDICT = FREAD + "d[, prediction := as.matrix(d[, 1:20]) %*% rep(1 / 3, 20)]; fwrite(d, '')"
+CURVE_FIT = READ + (
+    "import numpy as np\nfrom scipy.optimize import curve_fit\n"
+    "print(curve_fit(lambda x, a, k, c: a * np.exp(-k * x) + c, d.x0.to_numpy(), y.to_numpy(), [70, .3, 9]))"
+)
+SMOOTHS = "y ~ " + " + ".join(f"s(x{number})" for number in range(6))
+BAM = f"{FREAD}summary(mgcv::bam({SMOOTHS}, data = d, discrete = TRUE, nthreads = 2))"
 FORMULA = "y ~ x0*x1 + I(x2**2) + x3 + C(trade)"
 M = 1_000_000
 
@@ -366,6 +372,8 @@ ANALYSIS = [
         "score MODEL DATA --json",
         READ + "import numpy as np\nprint(np.mean((X.to_numpy() @ np.ones(20) - y) ** 2))",
     ),
+    Job("curve, a decay with no start", "decay", M, 1, "fit DATA --curve decay --json", CURVE_FIT),
+    Job("curve, six smooths", "wavy", 300_000, 6, f"fit DATA --formula '{SMOOTHS}' --json", r=BAM),
     Job("explain, beside permutation_importance", "linear", M, 20, "explain MODEL DATA --json", PERMUTATION),
     Job("explain, beside get_margeff", "classes", M, 20, "explain MODEL DATA --json", MARGINS),
 ]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import TARGET_OF, make_table
+from conftest import make_table, modelling
 from numpy.testing import assert_allclose
 from sklearn.metrics import confusion_matrix
 
@@ -38,7 +38,7 @@ TALLIED += [
     {"method": method.name, **errors, **({"quantile": 0.41} if method.metric else {})}
     for method in WITH_ERRORS
     for errors in (
-        {"diagnose": True},
+        {"diagnose": True} if "diagnose" in method.options else {},
         {"se": "hc1"},
         {"se": "hc3"},
         {"cluster": "site"},
@@ -55,9 +55,8 @@ TALLIED += [{"method": "logistic", "penalty": "firth"}, {"method": "ols", "missi
 def test_a_frequency_is_the_row_so_many_times(options, weights, monkeypatch):
     monkeypatch.setattr("regcli.data.training.MOST_PIECES", 0)  # as when the counts are in millions
     table, repeated = tallied()
-    target = TARGET_OF[METHODS[options["method"]].target]
-    options = {"features": "a,b,g", "weights": weights, **options}
-    model, peer = regcli.fit(table, target, frequency="n", **options), regcli.fit(repeated, target, **options)
+    options = modelling(METHODS[options["method"]], "a,b,g") | {"weights": weights, **options}
+    model, peer = regcli.fit(table, frequency="n", **options), regcli.fit(repeated, **options)
     assert (model["n"], model["n_dropped"], model["confusion"] is None) == (
         peer["n"],
         peer["n_dropped"],

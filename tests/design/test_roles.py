@@ -13,7 +13,7 @@ def test_a_target_of_zeros_and_ones_is_a_class(cli, table, small_blocks):
     assert regcli.fit("d.csv")["method"] == regcli.fit(frame, formula="y ~ a")["method"] == "logistic"
     assert regcli.fit("d.csv", method="ols")["classes"] is None
     assert "--method ols" in cli("fit", "d.csv", "--solver", "qr").err
-    assert set(regcli.cv("d.csv").table.method) == {"mean", "logistic", "knn"}
+    assert set(regcli.cv("d.csv").table.method) == {"mean", "logistic", "gam", "knn"}
     command = regcli.cv("d.csv", method="knn,logistic", neighbors=9, rule="min", metric="auc")["best"][
         "command"
     ]

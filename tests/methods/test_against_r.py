@@ -52,5 +52,5 @@ def test_every_method_with_errors_has_figures_for_every_kind():
     asked = [case["options"] for case in FIGURES["fits"]]
     found = {(o.get("method"), o.get("se"), o.get("cluster"), o.get("weights")) for o in asked}
     kinds = [(None, None), ("hc1", None), ("hc3", None), ("hac", None), (None, "site"), (None, "block")]
-    methods = [name for name, method in METHODS.items() if "cluster" in method.options]
+    methods = [name for name, method in METHODS.items() if {"cluster", "reference"} <= method.options]
     assert {(name, *kind, weights) for name in methods for kind in kinds for weights in (None, "w")} <= found

@@ -30,8 +30,16 @@ NEW.loc[2, "a"], NEW.loc[3, "g"], NEW.loc[4, "w"], NEW.loc[5, "a"] = None, "unse
 
 def kinds_of(method):
     target = TARGET_OF[method.target]
+    if method.has(Trait.NONLINEAR):
+        curve = {"curve": "y ~ k*exp(r*a/9) + m*log(w)"}
+        yield "plain", curve
+        yield "groups", curve | {"by": "g", "missing": "impute", "weights": "1/w^2"}
+        return
     yield "plain", {"formula": f"{target} ~ a + g"}
-    yield "terms", {"formula": f"{target} ~ poly(a, 2) + g * I(w > 2) + log1p(c)"}
+    if not method.has(Trait.ADDITIVE):
+        yield "terms", {"formula": f"{target} ~ poly(a, 2) + g * I(w > 2) + log1p(c) + ns(b, 3)"}
+    if method.has(Trait.SMOOTHS):
+        yield "smooth terms", {"formula": f"{target} ~ s(a) + g + bs(w, 4)"}
     yield "groups", {"formula": f"{target} ~ a + c", "by": "g", "missing": "impute", "weights": "1/w^2"}
     if method.target == "any":
         yield "classes", {"formula": "kind ~ a + g", "classes": "mid,lo,hi"}
@@ -88,13 +96,13 @@ INVERSES = {
     [
         case
         for case in CASES
-        if not case.values[0].has(Trait.LOCAL) and not re.search("terms|groups", case.id)
+        if not case.values[0].has(Trait.LOCAL) and not re.search("terms|groups|^gam-", case.id)
     ],
 )
 def test_the_equation_predicts_the_same(method, options):
     model = regcli.fit(TRAINING, method=method.name, **options)
     lefts, rights = zip(*(line.split(" = ") for line in model.export("equation").splitlines()), strict=True)
-    names = {"log": np.log, "I": lambda value: value, **TRAINING}
+    names = {"log": np.log, "exp": np.exp, "I": lambda value: value, **TRAINING}
     code = (re.sub(r"g\[(.)\]", r"(g == '\1')", right).replace(":", "*") for right in rights)
     eta = np.array([eval(right, names) + 0 * TRAINING.a for right in code])
     eta = np.vstack([0 * eta[0], eta]) if " / P(" in lefts[0] else eta
@@ -109,6 +117,8 @@ def test_the_equation_predicts_the_same(method, options):
     [case for case in CASES if re.search("classes|reference|exposure|offset|proportion", case.id)],
 )
 def test_a_printed_command_makes_the_saved_model(cli, command, method, options):
+    if command == "select" and method.has(Trait.ADDITIVE):
+        pytest.skip("it chooses its own terms")
     TRAINING.to_csv("d.csv", index=False)
     flags = [word for name, value in options.items() for word in (f"--{name}", value)]
     flags += ["--top", 1] if command == "select" else []

@@ -8,7 +8,7 @@ from conftest import FEATURES, TARGET_OF, codes, make_table
 import regcli
 from regcli.options.registry import METHODS
 
-WITH_ERRORS = [method for method in METHODS.values() if "se" in method.options]
+WITH_ERRORS = [method for method in METHODS.values() if "se" in method.options and method.name != "curve"]
 
 
 def lacking_errors(model):

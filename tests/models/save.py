@@ -11,7 +11,7 @@ from regcli.options.registry import METHODS
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
-from conftest import TARGET_OF, make_table  # noqa: E402
+from conftest import make_table, modelling  # noqa: E402
 
 
 def rows(count, seed):
@@ -20,10 +20,12 @@ def rows(count, seed):
     return table.assign(day=days.dt.strftime("%Y-%m-%d"), flag=table.w > 2).round(4)
 
 
-KINDS = {
-    name: {"target": TARGET_OF[m.target], "features": "a,g", "method": name} for name, m in METHODS.items()
-}
+KINDS = {name: modelling(method, "a,g") for name, method in METHODS.items()}
 KINDS |= {
+    "curve_named": {"target": "size", "features": "w", "curve": "power", "se": "hc1", "bounds": "a=0:"},
+    "ols_splines": {"formula": "y ~ ns(a, 3) + bs(w, 4) + s(b)"},
+    "logistic_smooth": {"formula": "event ~ s(a) + g"},
+    "gam_pairs": {"formula": "I(y + 2*a*w) ~ a + w + g", "method": "gam", "rows": 200},
     "ols_formula": {
         "formula": "log(y) ~ poly(a, 2) + log(b) * flag + C(site) + day",
         "weights": "w",

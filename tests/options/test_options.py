@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import TARGET_OF, make_table
+from conftest import TARGET_OF, make_table, modelling
 
 import regcli
-from regcli.options.registry import METHODS, SOLVERS
+from regcli.options.registry import METHODS, SOLVERS, Trait
 from regcli.options.request import objection, parse_request
 from regcli.options.spec import OPTIONS, flag_of
 from regcli.render import formats
@@ -46,6 +46,9 @@ SPECIFIC = {
     "reference": "g=r",
     "classes": None,
     "exposure": "w",
+    "curve": "y ~ k*exp(r*a)",
+    "start": "r=-3",
+    "bounds": "r=:0.01",
 }
 
 
@@ -60,7 +63,7 @@ def asking(method, option):
     target = "kind" if (method.target, option) == ("any", "classes") else TARGET_OF[method.target]
     value = CLASSES.get(target, "a,b") if option == "classes" else (EVERYWHERE | SPECIFIC)[option]
     features = "a,b,g" if option == "reference" else "a,b,third"
-    return {"target": target, "features": features, "method": method.name}, value
+    return modelling(method, features) | ({"target": target} if target == "kind" else {}), value
 
 
 def test_every_methods_option_has_a_value_here():
@@ -72,7 +75,10 @@ def test_every_methods_option_has_a_value_here():
 def test_fit(method, option, tmp_path):
     options, value = asking(method, option)
     try:
-        model = regcli.fit(TABLE, **options, **{option: value})
+        model = regcli.fit(TABLE, **options | {option: value})
+    except regcli.DataError as error:
+        assert (method.name, option) == ("curve", "categorical") and "third" in str(error)
+        return
     except regcli.UsageError as error:
         assert option in SPECIFIC and flag_of(option) in str(error)
         assert ("only" in str(error)) == (option in method.options or option == "lags")
@@ -85,7 +91,10 @@ def test_fit(method, option, tmp_path):
     assert all(np.isfinite(series.y).all() for plot in model.report.plots() for series in plot.series)
 
 
-@pytest.mark.parametrize("method", METHODS.values(), ids=lambda method: method.name)
+WITH_TERMS = [m for m in METHODS.values() if not m.has(Trait.NONLINEAR) and not m.has(Trait.ADDITIVE)]
+
+
+@pytest.mark.parametrize("method", WITH_TERMS, ids=lambda method: method.name)
 def test_a_formula_in_every_command_that_fits(method):
     options = {"formula": f"{TARGET_OF[method.target]} ~ a + log(b)", "method": method.name, "k": 3}
     assert regcli.cv(TABLE, **options).model["features"] == ["a", "log(b)"]
@@ -137,13 +146,12 @@ def accepted(method, options):
 )
 def test_a_methods_every_option_changes_its_fit(method, option):
     settled = SETTLED | ({"penalty": "ridge"} if option == "penalty" else {})
-    base = accepted(method, settled | NEEDS.get(option, {}))
     options, value = asking(method, option)
-    base |= options
+    base = accepted(method, options | settled | NEEDS.get(option, {})) | options
     if (method.name, option) == ("ols", "no_standardize"):  # only the steps depend on the terms' units
         base |= {"solver": "gd", "max_iter": 3}
     changed = base | {option: value}
-    if (method.name, option) != ("mean", "categorical"):  # the baseline has no features
+    if option != "categorical" or method.name not in ("mean", "curve"):  # neither takes a category
         assert outcome(regcli.fit(GAPPY, **changed)) != outcome(regcli.fit(GAPPY, **base))
 
 

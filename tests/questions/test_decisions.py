@@ -128,6 +128,11 @@ def test_like_retrains_with_the_same_columns(table):
     line = model.refit(new, method="ols", exclude="b")
     assert line.to_dict() == regcli.fit(new, formula="log(y) ~ a + g").to_dict()
     assert list(model.refit(new, formula="y ~ c")["features"]) == ["c"]
+    clustered = regcli.fit(table, formula="y ~ a + g", cluster="site", reference="g=r", weights="w")
+    plain = clustered.refit(new, se="classical", weights="", formula="y ~ a")
+    assert plain.to_dict() == regcli.fit(new, formula="y ~ a").to_dict()
+    with pytest.raises(regcli.UsageError, match="formula uses 'g'"):
+        clustered.refit(new, exclude="g")
     chosen = regcli.select(table, formula="y ~ a * w + site", criterion="bic")
     assert chosen.model.refit(new).anova().table.term.tolist() == chosen["terms"] == ["a"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from conftest import FEATURES, ROOT, TARGET_OF, codes
+from conftest import FEATURES, ROOT, codes, modelling
 from numpy.testing import assert_allclose
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression
@@ -38,14 +38,15 @@ def test_every_method_is_explained_by_its_own_predictions(table, method):
     options = {
         name: value for name, value in tuned.items() if name in method.options - set(method.conditions)
     }
-    model = regcli.fit(table, TARGET_OF[method.target], features=FEATURES, method=method.name, **options)
+    model = regcli.fit(table, **modelling(method, FEATURES), **options)
     result = model.explain(table)
 
     def mean(**values):
         return model.predict(table.assign(**values)).iloc[:, -1].mean()
 
-    level = [row for row in result["effects"] if row["level"] == "q"][-1]
-    assert level["estimate"] == pytest.approx(mean(g="q") - mean(g="p"), abs=1e-12)
+    if method.name != "curve":
+        level = [row for row in result["effects"] if row["level"] == "q"][-1]
+        assert level["estimate"] == pytest.approx(mean(g="q") - mean(g="p"), abs=1e-12)
     curve = [curve for curve in result["curves"] if curve["column"] == "a"][-1]
     assert curve["prediction"][3] == pytest.approx(mean(a=curve["at"][3]))
     assert result["importance"][0]["column"] == "a" or method.name == "mean"
@@ -102,6 +103,7 @@ def test_frequencies_groups_and_gaps():
     expected = regcli.fit(repeated, formula="event ~ a * g").explain(repeated)
     for key, row in effects_of(expected).items():
         assert effects_of(found)[key]["std_error"] == pytest.approx(row["std_error"])
+    assert found["importance"][0]["value"] == pytest.approx(expected["importance"][0]["value"], rel=0.1)
     model = regcli.fit(TABLE, "y", features="a", by="h")
     slopes = {group["group"]: group["coefficients"][1]["estimate"] for group in model["groups"]}
     assert model.explain(TABLE)["effects"][0]["estimate"] == pytest.approx(TABLE.h.map(slopes).mean())

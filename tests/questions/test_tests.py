@@ -139,7 +139,7 @@ def test_a_model_without_errors_says_why(options, words):
 
 def test_terms_that_cannot_be_tested_are_empty():
     result = fit("y ~ a + I(2*a) + C(block)", cluster="site", se="hc1").anova()
-    assert list(result.table.statistic.isna()) == [False, True, True]
+    assert list(result.table.df) == [0, 0, TABLE.block.nunique() - 1] and result.table.statistic.isna().all()
     assert codes(result) == ["no-test", "no-test"]
 
 
@@ -163,3 +163,27 @@ def test_a_true_hypothesis_is_rejected_as_often_as_the_level_says():
         fit("size ~ a + idle", table, log_target=True).anova()["tests"][1]["p_value"] for table in tables
     ]
     assert 0.35 < np.mean(np.array(p_values) < 0.5) < 0.65
+
+
+def test_an_empty_cell_and_a_sum_of_columns():
+    table = TABLE[(TABLE.g != "r") | (TABLE.h == "u")].assign(twin=lambda t: 1.0 * (t.g == "q"))
+
+    def sse(sides):
+        return smf.ols(f"y ~ {sides}", table).fit().ssr
+
+    found = fit("y ~ g * h + a", table).anova().table
+    assert_allclose(
+        found.sum_sq[[0, 3]], [sse("h + a") - sse("g + h + a"), sse("g + h + a") - sse("g * h + a")]
+    )
+    row = fit("y ~ g + twin", table).anova()["tests"][0]
+    assert (row["df"], row["sum_sq"]) == pytest.approx((1, sse("twin") - sse("g")))
+
+
+def test_other_spellings_and_orders():
+    model = fit("y ~ a * g + I(a^2)")
+    typed, printed = model.test(["g[p] = g[q]:a", "I(a^2)"]), model.test("a:g[q] = 0, a^2")
+    assert typed["statistic"] == pytest.approx(printed["statistic"])
+    with pytest.raises(regcli.UsageError, match="orders of classes"):
+        fit("kind ~ a", method="ordinal", classes="lo,mid,hi").anova(
+            fit("kind ~ a + b", method="ordinal", classes="mid,lo,hi")
+        )

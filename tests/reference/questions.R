@@ -57,7 +57,7 @@ sides <- "a * g + I(a^2) + log(c) + flag"
 for (kind in names(kinds)) { m <- kinds[[kind]](sides); average(m$options, m$fit, vcov = m$V(m$fit)) }
 average(list(formula = paste("event ~", sides), method = "probit"), glm(paste("event ~", sides), binomial("probit"), d, control = exact))
 average(list(formula = "count ~ a + g + offset(log(w))", method = "poisson", se = "classical"),
-        glm(count ~ a + g + offset(log(w)), poisson, d, control = exact), variables = c("a", "g"))
+        glm(count ~ a + g + offset(log(w)), poisson, d, control = exact))
 softmax <- multinom(kind ~ a * h + flag, d, reltol = 1e-16, maxit = 5000, trace = FALSE, Hess = TRUE)
 ordinal <- polr(grade ~ a * h + flag, d, Hess = TRUE, control = list(reltol = 1e-16, maxit = 5000))
 average(list(formula = "kind ~ a * h + flag"), softmax)

@@ -6,7 +6,7 @@ from conftest import SAMPLES, TARGET_OF, make_table
 import regcli
 from regcli.options.registry import METHODS
 
-CONFORMAL = [m for m in METHODS.values() if "class" not in m.target and m.name != "ols"]
+CONFORMAL = [m for m in METHODS.values() if "class" not in m.target and m.name not in ("ols", "curve")]
 
 
 @pytest.mark.parametrize("method", CONFORMAL, ids=lambda method: method.name)

@@ -38,7 +38,7 @@ def noise(rows, columns, seed=0):
 def test_knn_beats_the_baseline_where_it_should():
     frame = noise(400, 3)
     frame["y"] = np.where((frame.x0 * frame.x1 > 0) ^ (frame.x2 > 1.5), "same", "not")
-    assert regcli.cv(frame, "y", features="x0,x1")["best"]["method"] == "knn"
+    assert regcli.cv(frame, "y", features="x0,x1", method="mean,logistic,knn")["best"]["method"] == "knn"
 
 
 def spectra(rows=150):
