@@ -55,6 +55,18 @@ def _check_smoothing(spec: Spec) -> None:
         raise UsageError(f"{flag_of(name)} does not apply to a formula with s(). Use ns() in its place.")
 
 
+def _check_bars(spec: Spec, roles: Roles) -> None:
+    what = "absorbed effects" if roles.effects else "instruments"
+    if spec.command != "fit":
+        raise UsageError(
+            f"{spec.command} does not take {what}. Use fit, with --test-size for a held-out error."
+        )
+    if roles.has_smooths:
+        raise UsageError(f"s() does not go with {what}. Use ns() in its place.")
+    if name := min(spec.given & {"penalty", "solver", "scheduler", "diagnose", "degree"}, default=None):
+        raise UsageError(f"{flag_of(name)} does not apply to a formula with {what}. Drop it.")
+
+
 class Job:
     def __init__(self, spec: Spec, lists: Lists, table: Table, sources: list[str]) -> None:
         self.lists, self.table, self.sources, self.named = lists, table, sources, _named(spec, lists)
@@ -66,6 +78,8 @@ class Job:
         for method in methods:
             if error := self._objection(method):
                 raise error
+        if self.roles.has_bars:
+            _check_bars(spec, self.roles)
         if self.roles.has_smooths:
             _check_smoothing(spec)
         metrics = CLASS_METRICS if self.roles.classifies else NUMBER_METRICS
@@ -94,6 +108,10 @@ class Job:
             "exposure" in method.options if asked.exposure else method.has(Trait.OFFSETS)
         ):
             return UsageError, f"{method.name} has no linear predictor to add {roles.offsets[-1].name} to."
+        if roles.effects and not method.has(Trait.ABSORBS):
+            return UsageError, f"{method.name} cannot absorb effects."
+        if roles.instruments and not (method.has(Trait.ABSORBS) and method.has(Trait.LEAST_SQUARES)):
+            return UsageError, f"{method.name} takes no instruments."
         if roles.has_smooths and not method.has(Trait.SMOOTHS) and not method.has(Trait.BASELINE):
             return UsageError, f"{method.name} cannot choose the stiffness of s(), though it takes ns()."
         if roles.formula_terms is not None and method.has(Trait.ADDITIVE):

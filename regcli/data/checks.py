@@ -11,6 +11,8 @@ from regcli.compute.arrays import TINY, Array
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted, shell_list
 from regcli.data.training import Training
+from regcli.options.registry import Trait, method_of
+from regcli.reading.expression import typed_name
 from regcli.stats.summary import ROUNDING
 
 _IDENTIFIER = re.compile(r"(?i:(^|[ _.-])(p?id|uid|key|no\.?|serial|zip|code))$|[a-z](Id|ID)$")
@@ -19,6 +21,7 @@ _EXACT = 1e-5
 """Of the target's length."""
 _TAKES_PART = 1e-4
 _NEAR_COPY = 0.99995
+_MANY_LEVELS = 100
 
 
 def data_notices(training: Training, shuffles: bool) -> list[Notice]:
@@ -96,6 +99,11 @@ def _identifiers(training: Training, names: list[str], values: Array) -> list[st
     return found
 
 
+def _could_absorb(training: Training) -> bool:
+    spec, roles = training.spec, training.roles
+    return spec.command == "fit" and method_of(spec).has(Trait.ABSORBS) and not roles.classifies
+
+
 def _level_notices(training: Training) -> Iterator[Notice]:
     roles, profile = training.roles, training.profile
     for name, levels in profile.levels.items():
@@ -109,6 +117,11 @@ def _level_notices(training: Training) -> Iterator[Notice]:
                 "and count as separate levels."
             )
             yield Notice("label-case", message)
+        if len(levels) >= _MANY_LEVELS and name in roles.features and _could_absorb(training):
+            way = f"--formula '{typed_name(roles.target.name)} ~ ... | {typed_name(name)}'"
+            yield Notice(
+                "many-levels", f"{quoted(name)} has {len(levels):,} levels. To absorb them, use {way}"
+            )
         if len(levels) == 1 and name in roles.features:
             yield Notice("constant", f"{quoted(name)} has one level, so it explains nothing.")
     target = profile.names.index(roles.target.name)

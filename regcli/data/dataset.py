@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from regcli.compute.arrays import Batch
+from regcli.compute.arrays import Array, Batch
 from regcli.compute.parallel import total
 from regcli.core import limits
 from regcli.data.filling import filled_summary, with_means_of
@@ -36,6 +36,10 @@ class Dataset:
     subset: Subset
     design: Design
     is_sparse: bool = False
+    groups: Array | None = None
+    """Each row's, in place of those that the roles give."""
+    batch_of: Callable[[Block], Batch] | None = None
+    """In place of the design's own way."""
 
     def restricted(self, terms: Sequence[Term]) -> "Dataset":
         return replace(self, design=self.design.restricted(terms))
@@ -109,13 +113,15 @@ class Dataset:
         return summary.levelled(constant) if constant.any() else summary
 
     def batcher(self) -> Callable[[Block], Batch]:
-        design, grouping = self.design, self.training.roles.grouping
+        batch = self.batch_of or partial(self.design.batch, sparse=self.is_sparse)
+        groups, grouping = self.groups, self.training.roles.grouping
+        if groups is not None:
+            return lambda block: replace(batch(block), groups=groups[block.index])
         if grouping is None:
-            return partial(design.batch, sparse=self.is_sparse)
+            return batch
         name, levels = self.training.key(grouping)
         return lambda block: replace(
-            design.batch(block, self.is_sparse),
-            groups=block[name] if levels is None else block.codes(name, levels),
+            batch(block), groups=block[name] if levels is None else block.codes(name, levels)
         )
 
     @cached_property

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
+from regcli.design.effects import Effect
 from regcli.design.matrix import MatrixMaker
-from regcli.design.shifts import substitution
+from regcli.design.shifts import shiftable, substitution
 from regcli.design.terms import INTERCEPT, Factor, Product, Term, product_name, products_by_term
 from regcli.design.variables import Variable
 from regcli.reading.block import Block
 from regcli.reading.columns import Column
+from regcli.results.serialise import optional
 from regcli.stats.summary import Summary
 
 _FEWEST_SPARSE_COLUMNS, _SPARSE_GAIN = 100, 8
@@ -41,6 +43,11 @@ class Design:
     """The least and the greatest of each column that a variable is computed from."""
     checksums: dict[str, list[float]] = field(default_factory=dict)
     """Sums over the training rows, by variable, which tell whether two models share their rows."""
+    effects: tuple[Effect, ...] | None = optional()
+    """Once they are fitted, they add to the offset."""
+    instruments: tuple[Term, ...] | None = optional()
+    endogenous: int | None = optional()
+    """How many of the first terms the instruments stand in for. A fitted design has neither."""
 
     def range_of(self, column: str) -> tuple[float, float] | None:
         """In the training rows. Models of earlier formats know it only for a column that is a feature."""
@@ -72,7 +79,10 @@ class Design:
     @cached_property
     def needed_columns(self) -> list[str]:
         """Those that a prediction needs."""
-        return list(dict.fromkeys(name for v in (*self.features, *self.offsets) for name in v.columns))
+        absorbed = (variable for effect in self.effects or () for variable in effect.variables)
+        return list(
+            dict.fromkeys(name for v in (*self.features, *self.offsets, *absorbed) for name in v.columns)
+        )
 
     @cached_property
     def term_products(self) -> list[list[Product]]:
@@ -141,6 +151,17 @@ class Design:
         features = (replace(v, **changes[v.name]) if v.name in changes else v for v in self.features)
         return replace(self, features=tuple(features))
 
+    def unshifted_for(self, kept: Array) -> "Design | None":
+        """If undoing some shift would give a coefficient to a dropped column that a kept one rests on."""
+        if kept.all():
+            return None
+        products = [factors for factors, keep in zip(self.products, kept, strict=True) if keep]
+        fixed = {factor.name for factors in products for factor in factors} - shiftable(
+            products, self.intercept
+        )
+        stuck = {v.name: {"shift": 0.0} for v in self.numeric if v.shift and v.name in fixed}
+        return self.with_variables(stuck) if stuck else None
+
     def trimmed(self) -> "Design":
         """Without the inputs that only steered the fit."""
         others = filter(None, [self.target, self.weights, self.frequency])
@@ -175,7 +196,9 @@ class Design:
         return np.log(block[self.target.name]) if self.log_target else block[self.target.name]
 
     def offset(self, block: Block) -> Array | None:
-        return block.columns([v.name for v in self.offsets]).sum(axis=0) if self.offsets else None
+        parts = [block[variable.name] for variable in self.offsets]
+        parts += [effect.of(block) for effect in self.effects or () if len(effect.values)]
+        return np.sum(parts, axis=0) if parts else None
 
     def response_less_offset(self, block: Block) -> Array:
         """What least squares has to explain."""

@@ -40,6 +40,10 @@ class Formula:
     """Each s(x, z), whose terms are s(x), s(z) and their interaction."""
     curve: CurveFormula | None = None
     """Its terms are then just the columns that it uses."""
+    effects: list[list[str]] = field(default_factory=list)
+    """The columns of each that is absorbed."""
+    endogenous: list[list[WrittenFactor]] = field(default_factory=list)
+    instruments: list[list[WrittenFactor]] = field(default_factory=list)
 
 
 def parse_formula(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:

@@ -41,7 +41,7 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int], rows: int) 
     else:
         count = sum(
             math.prod(sizes.get(name, len(powers)) for name, powers in term.items())
-            for term in roles.formula_terms
+            for term in (*roles.formula_terms, *roles.instruments)
         )
     is_wide = roles.may_be_wide and roles.formula_terms is None and degree == 1 and rows <= limits.TERMS
     most = limits.WIDE_TERMS if is_wide else limits.TERMS
@@ -51,7 +51,8 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int], rows: int) 
         widest = max(sizes, key=sizes.__getitem__, default="")
         if sizes.get(widest, 0) > limits.TERMS / 4:
             advice = (
-                f"{quoted(widest)} has {sizes[widest] + 1:,} levels or more: leave it out with --exclude."
+                f"{quoted(widest)} has {sizes[widest] + 1:,} levels or more: leave it out with --exclude, "
+                f"or absorb it, as in --formula 'y ~ x | {widest}'."
             )
         else:
             advice = f"{'Lower --degree, or choose' if degree > 1 else 'Choose'} fewer columns with -x."
@@ -94,11 +95,24 @@ def learn_design(
         for name, variable in roles.features.items()
         if variable.spline
     }
-    terms = tuple(
-        _with_splines(term, splined, roles)
-        for term in _encoded(written, levels, roles.intercept, every_level)
-    )
-    movable = shiftable([factors for own in products_by_term(terms) for factors in own], roles.intercept)
+
+    def encoded(own: list[WrittenTerm]) -> tuple[Term, ...]:
+        return tuple(
+            _with_splines(t, splined, roles) for t in _encoded(own, levels, roles.intercept, every_level)
+        )
+
+    def movable_in(own: Sequence[Term]) -> set[str]:
+        return shiftable([factors for part in products_by_term(own) for factors in part], roles.intercept)
+
+    terms, instruments = encoded(written), None
+    movable = movable_in(terms)
+    if roles.instruments:  # a shift must leave each stage's span as it is
+        exogenous = written[len(roles.endogenous) :]
+        first_stage = encoded([*exogenous, *roles.instruments])
+        instruments = first_stage[len(exogenous) :]
+        movable = set(roles.features)
+        for own in (terms, first_stage, first_stage[: len(exogenous)]):
+            movable -= {name for term in own for name in term.degrees} - movable_in(own)
 
     def learned(variable: Variable, fills: bool) -> Variable:
         if variable.name in splined:
@@ -119,6 +133,9 @@ def learn_design(
         roles.steering.get("frequency"),
         tuple(roles.offsets),
         accepts_new_levels=impute,
+        effects=tuple(roles.effects) or None,
+        instruments=instruments,
+        endogenous=len(roles.endogenous) or None,
         ranges={
             name: [profile.low[positions[name]], profile.high[positions[name]]]
             for name in roles.computed_from

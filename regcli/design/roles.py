@@ -9,8 +9,10 @@ from functools import cached_property, partial
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression, Notice
 from regcli.core.text import find_name, listed, match_name, match_names, quoted
+from regcli.design.bars import parse_with_bars
 from regcli.design.curve import NAMED_CURVES, CurveFormula, named_curve, parse_curve
-from regcli.design.formula import Formula, WrittenFactor, parse_formula
+from regcli.design.effects import Effect
+from regcli.design.formula import Formula, WrittenFactor
 from regcli.design.target import Kind, Wish, default_target, target_kind
 from regcli.design.terms import powers_label
 from regcli.design.usable import usable_columns
@@ -25,7 +27,9 @@ WrittenTerm = dict[str, tuple[int, ...]]
 """A term before its levels are known: each of its variables, with its powers."""
 
 _NUMBER_ROLES = ("frequency", "order_by")
-_LABEL_ROLES = ("by", "cluster", "strata", "group", "fold_column")
+_LABEL_ROLES = ("by", "strata", "group", "fold_column")
+_CLUSTER_ROLES = ("cluster", "second cluster")
+_PLAIN_CODE = re.compile(r"0|[1-9]\d{0,14}|NA|")
 
 
 @dataclass
@@ -60,6 +64,18 @@ class Roles:
     """The column in whose order errors are serially correlated."""
     dates: Sequence[str] = ()
     """The table's columns of dates, where they were looked for."""
+    effects: Sequence[Effect] = ()
+    endogenous: Sequence[WrittenTerm] = ()
+    """They are also the first of the formula's terms."""
+    instruments: Sequence[WrittenTerm] = ()
+
+    @property
+    def has_bars(self) -> bool:
+        return bool(self.effects or self.instruments)
+
+    @property
+    def clusters(self) -> list[str]:
+        return list(filter(None, map(self.steered_by, _CLUSTER_ROLES)))
 
     @property
     def classifies(self) -> bool:
@@ -72,7 +88,8 @@ class Roles:
     @property
     def vital(self) -> list[Variable]:
         """The variables whose gaps are never filled."""
-        return [self.target, *self.offsets, *self.steering.values()]
+        absorbed = (variable for effect in self.effects for variable in effect.variables)
+        return [self.target, *self.offsets, *self.steering.values(), *absorbed]
 
     @property
     def variables(self) -> list[Variable]:
@@ -92,7 +109,7 @@ class Roles:
     @property
     def grouping(self) -> str | None:
         """The column that ties rows together for the standard errors or the solver."""
-        return self.steered_by("cluster") or self.series or self.steered_by("strata")
+        return self.series or self.steered_by("strata")
 
     def steered_by(self, option: str) -> str | None:
         return self.steering[option].name if option in self.steering else None
@@ -114,6 +131,8 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     target, log_target = formula.target, asked.log_target
     if target[0] == "log" and not log_target:
         target, log_target = target[1], True
+    if wish == "any" and (formula.effects or formula.instruments):  # no classifier takes them
+        wish = "number"
     is_declared = target[0] == "C" or (target[0] == "column" and target[1] in categorical)
     may_be_classes = not is_declared and not (log_target and wish == "any")
     kind = target_kind(table, target, wish, bool(asked.weights)) if may_be_classes else "number"
@@ -135,14 +154,27 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
 
     target = labelled(target) if is_declared else target
     offsets = [*formula.offsets, *(offset for offset in exposure if offset not in formula.offsets)]
-    terms = [[(labelled(expression), powers) for expression, powers in term] for term in formula.terms]
+    typed = [*formula.endogenous, *formula.terms, *formula.instruments]
+    terms = [[(labelled(expression), powers) for expression, powers in term] for term in typed]
+    grouped = [name for own in formula.effects for name in own]
+    clusters = {}
+    if formula.effects or formula.instruments:  # the clusters are then read as the effects are
+        clusters = {role: steering.pop(role)[1] for role in _CLUSTER_ROLES if role in steering}
     used = [target, *(expression for term in terms for expression, _ in term), *offsets, *steering.values()]
-    columns, declared_labels = _read_as(table, used, categorical)
+    columns, declared_labels = _read_as(
+        table, used, [*grouped, *_columns_of([*clusters.values()])], categorical
+    )
+    steering |= clusters
     features = [
         [(variable_for(expression, columns), powers) for expression, powers in term] for term in terms
     ]
     written = [_written(term) for term in features]
     is_plain_sum = bool(terms) and all(len(term) == 1 and term[0][1] == (1,) for term in terms)
+    is_plain_sum &= not formula.effects and not formula.instruments
+    start, stop = len(formula.endogenous), len(written) - len(formula.instruments)
+    endogenous, exogenous, instruments = map(
+        _in_order, (written[:start], written[start:stop], written[stop:])
+    )
     is_plain_sum &= not any(variable.spline for term in features for variable, _ in term)
     roles = Roles(
         columns,
@@ -150,21 +182,24 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
         kind,
         log_target,
         {variable.name: variable for term in features for variable, _ in term},
-        _in_order(written) if asked.formula and not is_plain_sum else None,
+        endogenous + exogenous if asked.formula and not is_plain_sum else None,
         formula.intercept and not asked.no_intercept,
         [variable_for(offset, columns) for offset in offsets],
         {option: variable_for(expression, columns) for option, expression in steering.items()},
         declared_labels,
         notices,
     )
-    roles.curve = formula.curve
+    roles.curve, roles.endogenous, roles.instruments = formula.curve, endogenous, instruments
+    roles.effects = [
+        Effect(tuple(variable_for(["column", name], columns) for name in own)) for own in formula.effects
+    ]
     for first, second in formula.surfaces:
         label, margins = spelt(["s", first[1], second[1]]), [as_term(first), as_term(second)]
         for own in (margins[:1], margins[1:], margins):
             roles.surfaces.setdefault(frozenset(own), label)
     if asked.formula:
         backquotes = {name: typed_name(name) for name in columns}
-        roles.term_texts = dict(map(partial(_label_and_text, backquotes), written, formula.terms))
+        roles.term_texts = dict(map(partial(_label_and_text, backquotes), written, typed))
         roles.offset_texts = [spelt(["offset", offset], backquotes) for offset in formula.offsets]
     _check(roles, spec)
     return roles
@@ -185,6 +220,10 @@ def _steering(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
     for option in filter(spec.value, (*_NUMBER_ROLES, *_LABEL_ROLES)):
         column = ["column", match_name(spec.value(option), names)]
         steering[option] = ["C", column] if option in _LABEL_ROLES else column
+    clusters = match_names([spec.inference.cluster], names) if spec.inference.cluster else []
+    if len(clusters) > len(_CLUSTER_ROLES):
+        raise UsageError("--cluster takes one column, or two.")
+    steering |= {role: ["C", ["column", name]] for role, name in zip(_CLUSTER_ROLES, clusters, strict=False)}
     return steering
 
 
@@ -206,7 +245,7 @@ def _formula(
     if asked.formula:
         has_dot = re.search(r"(?<![\w`])\.(?![\w`])", asked.formula)
         defaults, notices = usable_columns(table, free, categorical) if has_dot else ([], [])
-        return parse_formula(asked.formula, table.names, defaults), notices
+        return parse_with_bars(asked.formula, table.names, defaults), notices
     curve = spec.parameters.curve
     if curve and curve.lower() not in NAMED_CURVES:
         declared = [name for name, _ in (*spec.parameters.start, *spec.parameters.bounds)]
@@ -241,16 +280,21 @@ def _plain_terms(names: Sequence[str]) -> list[list[WrittenFactor]]:
 
 
 def _read_as(
-    table: Table, used: list[Expression], categorical: list[str]
+    table: Table, used: list[Expression], grouped: list[str], categorical: list[str]
 ) -> tuple[dict[str, Column], set[str]]:
     """How each column in use is read, and which were asked for as labels. One that is also computed with
-    stays a number.
+    stays a number, as does a `grouped` one of plain whole numbers, which is far faster than labels.
     """
+    used = [
+        *used,
+        *(["C", ["column", n]] for n in grouped if not all(map(_PLAIN_CODE.fullmatch, table.cells(n)))),
+    ]
     as_labels = [expression for expression in used if expression[0] == "C" and expression[1][0] == "column"]
     computed = [expression for expression in used if expression[0] != "C" or expression[1][0] != "column"]
     declared = {*categorical, *_columns_of(as_labels)}
     columns = table.columns(
-        _columns_of(used), labels=declared - set(_columns_of(computed)) | set(categorical)
+        list(dict.fromkeys([*_columns_of(used), *grouped])),
+        labels=declared - set(_columns_of(computed)) | set(categorical),
     )
     for column in columns:
         if column.kind == "empty":
@@ -319,5 +363,10 @@ def _check(roles: Roles, spec: Spec) -> None:
         raise DataError(f"There is no usable column to explain {name} with. {why}")
     if spec.parameters.penalize_intercept and not roles.intercept:
         raise UsageError("--penalize-intercept needs an intercept, and the formula has none.")
+    if roles.effects and not roles.intercept:
+        raise UsageError("Absorbed effects take the intercept's place. Drop --no-intercept.")
+    for own in roles.endogenous:
+        if [*(roles.formula_terms or ()), *roles.instruments].count(own) > 1:
+            raise UsageError(f"{quoted(':'.join(own))} is endogenous, so it cannot stand elsewhere too.")
     if not roles.features and not roles.intercept:
         raise UsageError("The model has no terms and no intercept. Add one or the other.")

@@ -19,7 +19,7 @@ from regcli.estimation.solution import Solution
 from regcli.options.registry import Trait, degree_of_terms, method_of, takes_wide_tables
 from regcli.options.request import objection
 from regcli.options.spec import OPTIONS, TUNABLE, Spec, public_name
-from regcli.results.fit import Coefficient, ErrorKind, Metrics, Params, Smooth
+from regcli.results.fit import Absorbed, Coefficient, ErrorKind, FirstStage, Metrics, Params, Smooth, Test
 from regcli.solvers.iteration import Run
 from regcli.stats.metrics import AUC_ROWS, Errors
 
@@ -45,6 +45,13 @@ class Estimates:
     optimum: float = math.nan
     smooths: list[Smooth] | None = None
     notices: list[Notice] = field(default_factory=list)
+    design: Design | None = None
+    """That of the solution, if the fit changed it."""
+    left_out: int = 0
+    """Observations that the fit could not use."""
+    absorbed: list[Absorbed] | None = None
+    first_stage: list[FirstStage] | None = None
+    overidentification: Test | None = None
 
     def without_inference(self) -> "Estimates":
         """Prediction intervals then come from held-out errors."""
@@ -55,6 +62,8 @@ class Estimates:
             smooths=self.smooths and [Smooth(term=smooth.term, edf=smooth.edf) for smooth in self.smooths],
             metrics=self.metrics | {"f_statistic": math.nan, "f_p_value": math.nan},
             errors=ErrorKind(),
+            first_stage=self.first_stage and [FirstStage(stage.term) for stage in self.first_stage],
+            overidentification=None,
             notices=[notice for notice in self.notices if notice.code not in ("no-errors", "overdispersed")],
         )
 

@@ -12,7 +12,7 @@ from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Expression
 from regcli.data.dataset import Dataset
 from regcli.design.design import Design
-from regcli.stats.inference import critical_value
+from regcli.stats.inference import critical_value, f_p
 from regcli.stats.summary import Summary
 
 Interval = Literal["confidence", "prediction"]
@@ -35,6 +35,15 @@ class Covariance:
     @property
     def test_freedom(self) -> float:
         return self.degrees_of_freedom or math.inf
+
+    def f_test(self, values: Array) -> tuple[float, float]:
+        """Wald's F that the parameters, with these values, are all 0; and its p-value."""
+        errors = self.errors_of(lambda directions: directions)
+        if not 0 < len(values) <= self.test_freedom or not (errors > 0).all():
+            return math.nan, math.nan
+        whitened, _, rank, _ = np.linalg.lstsq(self.root / errors[:, None], values / errors)
+        statistic = float(whitened @ whitened / len(values)) if rank == len(values) else math.nan
+        return statistic, f_p(statistic, len(values), self.test_freedom)
 
     def of(self, combine: Callable[[Array], Array]) -> "Covariance":
         """Of some linear combinations of the parameters."""

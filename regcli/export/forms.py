@@ -12,6 +12,8 @@ def export(predictor: GroupedPredictor, form: str) -> str:
     form = form.lower()
     if form not in ("equation", "sql", "python"):
         raise UsageError(f"--as must be equation, sql or python, not {form!r}.")
+    if predictor.design.effects:
+        raise UsageError("A model with absorbed effects has no export. Use regcli predict.")
     models = {}
     for group, own in predictor.groups.items():
         equations = own.solution.equations(own.design)

@@ -101,7 +101,8 @@ class Coefficients(Solution):
 
     def places(self, design: Design) -> list[Place]:
         """The lines of its table of estimates."""
-        return [p for p in self.family.places(design.names, design.classes) if p.row or design.intercept]
+        has_intercept = design.intercept and not design.effects
+        return [p for p in self.family.places(design.names, design.classes) if p.row or has_intercept]
 
     def term_errors(self, design: Design) -> Array:
         """Of the coefficients in the variables' own units, laid out as `values` is."""
@@ -124,7 +125,7 @@ class Coefficients(Solution):
         if kept is not None:
             values = np.where(np.r_[True, kept][:, None], values, np.nan)
         places = self.places(design)
-        cells = [place.row for place in places], [place.output for place in places]
+        cells = tuple(np.array([[place.row, place.output] for place in places], dtype=int).reshape(-1, 2).T)
         estimates = values[cells] * [place.sign for place in places] + 0.0
         errors = np.where(np.isnan(estimates), np.nan, self.term_errors(design)[cells])
         freedom = self.covariance.test_freedom if self.covariance else np.inf

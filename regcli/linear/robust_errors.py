@@ -1,6 +1,6 @@
 """Robust standard errors, for least squares, the generalised and the robust models alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted, shell_list
 from regcli.data.dataset import Dataset
+from regcli.data.numbering import Numbering, number_rows
 from regcli.estimation.estimator import Estimates
 from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
@@ -113,11 +114,19 @@ class Sandwich:
     def _whitened_products(self, sums: Array) -> Array:
         return np.asarray(self.inverse.T @ sums @ self.inverse) if self.data.is_sparse else sums
 
+    def _hat(self, batch: Batch, rows: RowScores) -> Array:
+        """Each row's leverage, as (rows, outputs, outputs)."""
+        return np.asarray(np.einsum("ikn,kjn->nij", rows.information, rows.forms()))
+
+    def _parameters(self, clusters: Sequence[Numbering]) -> int:
+        """How many the corrections for small samples count."""
+        return self._rank
+
     def _row_scores(self, batch: Batch) -> tuple[Any, Array]:
         """One observation's score for each row, and the directions that one row fits alone."""
         rows = self._rows(batch.once())
         score, outputs = rows.score, len(rows.score)
-        hat = np.einsum("ikn,kjn->nij", rows.information, rows.forms())
+        hat = self._hat(batch, rows)
         alone = np.einsum("nii->n", hat) > FULL_LEVERAGE
         alone[alone] = np.linalg.eigvals(hat[alone]).real.max(axis=1, initial=0) > FULL_LEVERAGE
         if self.asked.se == "hc3":
@@ -136,7 +145,7 @@ class Sandwich:
 
         matrix, blind = self.data.reduce(products)
         kind, count = self.asked.se or "", self.data.observations
-        correction = count / max(count - self._rank, 1) if kind == "hc1" else 1
+        correction = count / max(count - self._parameters(()), 1) if kind == "hc1" else 1
         return _Meat(ErrorKind(kind), self._whitened_products(dense(matrix)) * correction, np.hstack(blind))
 
     def _serial(self) -> _Meat:
@@ -175,22 +184,44 @@ class Sandwich:
         return _Meat(kind, sandwich.serial_meat([sums], lags), lone, f"a single {name}", freedom)
 
     def _clustered(self) -> _Meat:
-        data = self.data
-        name = data.training.roles.steering["cluster"].name
-        clusters, culprit = len(data.training.profile.levels[name]), f"a single {self.asked.cluster}"
-        if clusters < 2:
+        """Two ways add up, less what they share (Cameron, Gelbach and Miller)."""
+        asked, count = self.asked, self.data.observations
+        ways = list(map(self._numbered, self.data.training.roles.clusters))
+        if (fewest := min(way.size for way in ways)) < 2:
             raise DataError("--cluster needs at least two clusters. Choose a column with more values.")
-        if self.asked.se == "hc3" or (self.asked.se is None and clusters < FEW_CLUSTERS):
-            matrix, blind = sandwich.jackknife_meat(*self._blocks_by_cluster(clusters))
-            return _Meat(
-                ErrorKind("jackknife", clusters, self.asked.cluster), matrix, blind, culprit, clusters - 1
-            )
-        sums, blind = self._sums_by_group(clusters, _groups)
-        count, correction = data.observations, clusters / (clusters - 1)
+        correction = fewest / (fewest - 1)
         if self.least_squares:
-            correction *= (count - 1) / max(count - self._rank, 1)
-        kind = ErrorKind("cluster", clusters, self.asked.cluster)
-        return _Meat(kind, correction * sums.T @ sums, blind, culprit, clusters - 1)
+            correction *= (count - 1) / max(count - self._parameters(ways), 1)
+
+        def summed(way: Numbering) -> tuple[Array, Array]:
+            sums, blind = self._grouped(way)._sums_by_group(way.size, _groups)
+            return correction * sums.T @ sums, blind
+
+        jackknifed = [asked.se == "hc3" or (asked.se is None and way.size < FEW_CLUSTERS) for way in ways]
+        parts = [
+            self._jackknife(way) if own else summed(way) for way, own in zip(ways, jackknifed, strict=True)
+        ]
+        matrix, blind = np.sum([part[0] for part in parts], axis=0), np.hstack([part[1] for part in parts])
+        kind = ErrorKind("jackknife" if any(jackknifed) else "cluster", fewest, asked.cluster)
+        if len(ways) == 2:
+            matrix = self._less_overlap(matrix, summed(ways[0].crossed(ways[1]))[0])
+            kind.cluster_counts = [way.size for way in ways]
+        return _Meat(
+            kind, matrix, blind, f"a single {asked.cluster if len(ways) == 1 else 'cluster'}", fewest - 1
+        )
+
+    def _numbered(self, name: str) -> Numbering:
+        return number_rows(self.data, [name])
+
+    def _grouped(self, clusters: Numbering) -> "Sandwich":
+        return replace(self, data=replace(self.data, groups=clusters.codes))
+
+    def _less_overlap(self, matrix: Array, overlap: Array) -> Array:
+        return np.asarray(matrix - overlap)
+
+    def _jackknife(self, clusters: Numbering) -> tuple[Array, Array]:
+        scores, information = self._grouped(clusters)._blocks_by_cluster(clusters.size)
+        return sandwich.jackknife_meat(scores, information.sum(axis=0) - information)
 
     def _sums_by_group(self, count: int, groups_of: Callable[[Batch], Array]) -> tuple[Array, Array]:
         """Each group's summed scores (groups × rank), and the directions that one group fits alone."""

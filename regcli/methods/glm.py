@@ -11,6 +11,7 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core.errors import DataError
+from regcli.design.design import Design
 from regcli.estimation.estimator import Estimates, Estimator, Likelihood, Path
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import penalty_grid, penalty_weights
@@ -74,6 +75,14 @@ def _gain(objective: Objective, point: Point, step: Array) -> float:
 
 
 class Generalised(Parametrised):
+    @classmethod
+    def for_design(cls, design: Design) -> type[Estimator]:
+        if not design.effects:
+            return cls
+        from regcli.panels.estimators import PanelCounts
+
+        return PanelCounts
+
     def seconds(self) -> float:
         size = self._size
         if self._is_held:

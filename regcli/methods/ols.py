@@ -1,8 +1,8 @@
 """Ordinary least squares, with its tests."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -26,9 +26,8 @@ from regcli.linear.refinement import refine
 from regcli.linear.robust_errors import Sandwich
 from regcli.linear.squares import NEAR_PERFECT, SquaredError, inference_metrics
 from regcli.options.registry import is_iterative
-from regcli.results.fit import ErrorKind, Metrics
+from regcli.results.fit import ErrorKind
 from regcli.solvers import direct
-from regcli.stats import inference
 
 _FEW_CELLS, _FEW_CELLS_IN_A_GROUP = 400_000, 5_000
 """Up to here the most exact route costs nothing to speak of, unless groups are fitted by the hundred."""
@@ -38,6 +37,10 @@ _UNSOUND_NORMAL_EQUATIONS = 1e10
 class Ordinary(SquaredError):
     @classmethod
     def for_design(cls, design: Design) -> type[Estimator]:
+        if design.effects or design.instruments:
+            from regcli.panels.estimators import PanelLine
+
+            return PanelLine
         if not design.is_smoothed:
             return cls
         from regcli.linear.smoothed_line import SmoothedLine
@@ -137,15 +140,8 @@ class Ordinary(SquaredError):
             batches = data if exact.is_ill_conditioned else data.compact
             sandwich = Sandwich(batches, self.spec.inference, exact.inverse, derivatives, least_squares=True)
             tested = sandwich.applied(tested, freedom, found)
-            found.metrics |= _wald_f(tested, exact.factorised.kept, exact.rank - intercept)
+            assert tested.covariance is not None
+            slopes = np.r_[False, exact.factorised.kept]
+            joint = tested.covariance.of(itemgetter(slopes)).f_test(tested.values[slopes, 0])
+            found.metrics["f_statistic"], found.metrics["f_p_value"] = joint
         return tested
-
-
-def _wald_f(solution: Coefficients, kept: Array, slopes: int) -> Metrics:
-    """The F test of all the slopes, under a robust covariance."""
-    covariance, rows = solution.covariance, np.r_[False, kept]
-    if covariance is None or covariance.blind is not None or not 0 < slopes <= covariance.test_freedom:
-        return {"f_statistic": math.nan, "f_p_value": math.nan}
-    whitened = np.linalg.lstsq(covariance.root[rows], solution.values[rows, 0])[0]
-    statistic = float(whitened @ whitened / slopes)
-    return {"f_statistic": statistic, "f_p_value": inference.f_p(statistic, slopes, covariance.test_freedom)}

@@ -12,7 +12,6 @@ from regcli.core.errors import DataError
 from regcli.core.report import Notice
 from regcli.data.cleaning import worst_gaps
 from regcli.data.training import Training
-from regcli.design.shifts import shiftable
 from regcli.estimation.estimator import Estimates, Estimator, on_all_rows
 from regcli.linear.coefficients import Coefficients
 from regcli.model.predictor import Predictor
@@ -53,7 +52,7 @@ def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None)
     asked = asked.prepared()
     (tuning, found), notices = despite_separation(asked, _explain) if forgiving else (_explain(asked), [])
     estimator = tuning.estimator
-    data, spec, design = estimator.data, estimator.spec, estimator.data.design
+    data, spec, design = estimator.data, estimator.spec, found.design or estimator.data.design
     was_tested = found.errors.standard_errors is not None
     if data.imputed:
         cause = (
@@ -97,16 +96,19 @@ def fit_groups_together(estimator: Estimator, name: str, levels: Sequence[str]) 
 
 
 def _result(estimator: Estimator, found: Estimates, count: int) -> FitResult:
-    spec, design = estimator.spec, estimator.data.design
+    spec, design = estimator.spec, found.design or estimator.data.design
     return FitResult(
         method=estimator.method.name,
         solver=found.solver,
         target=design.target.name,
-        n=count,
-        n_dropped=estimator.data.training.dropped,
+        n=count - found.left_out,
+        n_dropped=estimator.data.training.dropped + found.left_out,
         params=estimator.params(spec) | found.params,
         coefficients=found.coefficients,
         smooths=found.smooths,
+        absorbed=found.absorbed,
+        first_stage=found.first_stage,
+        overidentification=found.overidentification,
         metrics=every_metric(found.metrics),
         convergence=_convergence(found.run, found.optimum) if found.run else None,
         features=list(design.variables),
@@ -123,12 +125,8 @@ def _result(estimator: Estimator, found: Estimates, count: int) -> FitResult:
 def _explain(estimator: Estimator) -> tuple[Tuning, Estimates]:
     tuning = tune(estimator)
     found, design = tuning.estimator.explain(), estimator.data.design
-    if found.kept is not None and not found.kept.all():
-        # Undoing a shift would give a coefficient to a dropped column that a kept one rests on.
-        kept = [factors for factors, keep in zip(design.products, found.kept, strict=True) if keep]
-        fixed = {factor.name for factors in kept for factor in factors} - shiftable(kept, design.intercept)
-        if stuck := {v.name: {"shift": 0.0} for v in design.numeric if v.shift and v.name in fixed}:
-            return _explain(estimator.on(replace(estimator.data, design=design.with_variables(stuck))))
+    if found.kept is not None and not found.design and (unshifted := design.unshifted_for(found.kept)):
+        return _explain(estimator.on(replace(estimator.data, design=unshifted)))
     return tuning, found
 
 
@@ -136,6 +134,8 @@ def _objective(estimator: Estimator) -> str:
     method, penalty = estimator.method, penalty_of(estimator.spec)
     if estimator.parameters.penalty == "firth":
         return f"{method.objective} less the log determinant of the information"
+    if estimator.data.design.instruments:
+        return f"the part of the {method.objective} that the instruments explain (two-stage least squares)"
     if estimator.data.design.is_smoothed and method.has(Trait.SMOOTHS):
         return f"{method.objective}, plus the smooths' roughness at the stiffness that REML chose"
     if method.penalty or not penalty:

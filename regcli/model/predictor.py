@@ -1,6 +1,6 @@
 """One fitted model applied to raw rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch, slices
 from regcli.core.text import quoted
 from regcli.design.design import Design
+from regcli.design.effects import Effect, across_networks
 from regcli.design.variables import MISSING_LEVEL, Variable, derive, undefined, with_missing_level
 from regcli.estimation.solution import Interval, Solution
-from regcli.model.tally import Tally, levels_in, note
+from regcli.model.tally import Tally, effect_levels_in, levels_in, note
 from regcli.reading.block import Block
 from regcli.stats.inference import conformal_margin, rows_for_conformal
 
@@ -43,6 +44,8 @@ class Predictor:
         return None if self.solution.has_interval("prediction") or self.design.classes else self.calibrate()
 
     def interval_problem(self, interval: Interval, level: float) -> str | None:
+        if self.design.effects:
+            return "Absorbed effects have no standard errors, so there are no intervals. Drop --interval."
         if self.solution.has_interval(interval):
             return None
         if interval == "confidence":
@@ -96,6 +99,9 @@ class Predictor:
             inspect = _gaps_in if variable.levels is None else self._unknown_levels
             lost, fills = inspect(block, variable, tally)
             unusable, filled = unusable | lost, filled | fills
+        if self.design.effects:
+            lost, fills = self._unknown_effects(block, self.design.effects, tally)
+            unusable, filled = unusable | lost, filled | fills
         for variable in self.design.numeric:
             if variable.name in usual:
                 continue
@@ -122,6 +128,23 @@ class Predictor:
                 {MISSING_LEVEL: 1} if gaps[unknown].any() else {}
             )
         return failed, unknown
+
+    def _unknown_effects(self, block: Block, effects: Sequence[Effect], tally: Tally) -> tuple[Any, Any]:
+        """As for the levels of a category."""
+        positions = [effect.positions(block) for effect in effects]
+        unknown, lost = np.min(positions, axis=0) < 0, np.zeros(len(block), dtype=bool)
+        for cause, rows in across_networks(effects, positions).items():
+            note(tally.unsolved, f"no chain of training rows links their {cause}", rows)
+            lost |= rows
+        for effect, own in zip(effects, positions, strict=True):
+            gaps = np.isnan(block.columns([variable.name for variable in effect.variables]).sum(axis=0))
+            levels = effect_levels_in(block, effect, (own < 0) & ~gaps)
+            if not self.design.accepts_new_levels:
+                note(tally.gaps, effect.label, gaps)
+                tally.unseen |= {effect.label: levels} if levels else {}
+            elif (own < 0).any():
+                tally.fills[effect.label] = levels | ({MISSING_LEVEL: 1} if gaps.any() else {})
+        return (lost, unknown) if self.design.accepts_new_levels else (lost | unknown, False)
 
     def _apply(self, block: Block, interval: Interval | None, level: float) -> tuple[Array, Array]:
         """The predictions with any intervals, and any dropped term that each would need."""

@@ -6,7 +6,9 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.compute.parallel import Mergeable
+from regcli.design.effects import Effect
 from regcli.reading.block import Block, ReadingTally
+from regcli.reading.columns import number_label
 
 Counts = dict[str, int]
 
@@ -27,7 +29,7 @@ class Tally(Mergeable):
     undetermined: Counts = field(default_factory=dict)
     overflow: int = 0
     unsolved: Counts = field(default_factory=dict)
-    """The rows for which --solve-for has no single answer, by cause."""
+    """The rows that have no single answer, as in --solve-for, by cause."""
     filled: int = 0
     fills: dict[str, Counts] = field(default_factory=dict)
     """For each variable, the levels that were filled in for."""
@@ -50,3 +52,12 @@ def note(counts: Counts, name: str, rows: Array) -> None:
 
 def levels_in(block: Block, name: str, rows: Array) -> Counts:
     return dict.fromkeys(block.take(rows).labels(name)[:_MOST_NAMED_LEVELS], 1) if rows.any() else {}
+
+
+def effect_levels_in(block: Block, effect: Effect, rows: Array) -> Counts:
+    def label(name: str, row: int) -> str:
+        value = float(block[name][row])
+        return block.levels[name].names[int(value)] if name in block.levels else number_label(value)
+
+    named = np.flatnonzero(rows)[:_MOST_NAMED_LEVELS].tolist()
+    return {":".join(label(variable.name, row) for variable in effect.variables): 1 for row in named}

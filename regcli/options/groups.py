@@ -173,7 +173,7 @@ class SolverOptions:
 @dataclass(frozen=True, eq=False, repr=False)
 class InferenceOptions:
     se: str | None = _inference.choice(None, "classical hc1 hc3 hac", "The standard errors")
-    cluster: str | None = _inference(None, text, "COL", "Cluster the standard errors by this column.")
+    cluster: str | None = _inference(None, text, "COL", "Cluster the errors by this column, or by two.")
     lags: int | None = _inference(None, integer(0, limits.LAGS), "N", "How far back --se hac looks.")
     diagnose: bool = _inference.flag("Check the assumptions, and list influential rows.")
     level: float = _inference(

@@ -44,6 +44,8 @@ class Trait(Flag):
     """In the plain `cv`, it also competes on the logarithm of a skewed target."""
     SMOOTHS = auto()
     """It can choose the stiffness of s() terms."""
+    ABSORBS = auto()
+    """It takes effects after a bar; and instruments too, if it is least squares."""
     OFFSETS = auto()
     PROPORTIONS = auto()
     ON_REQUEST = auto()
@@ -156,7 +158,8 @@ METHODS = {method.name: method for method in (
     Method("ridge", "penalised.Penalised", "SSE + λ‖β‖²", _LINEAR | _PENALTY,
            _SQUARES | Trait.CLOSED_FORM | Trait.TRIES_LOGS, penalty="ridge"),
     Method("ols", "ols.Ordinary", "SSE", _LINEAR | _ERRORS,
-           _SQUARES | Trait.CLOSED_FORM | Trait.PROJECTION | Trait.LIKELIHOOD | Trait.SMOOTHS),
+           _SQUARES | Trait.CLOSED_FORM | Trait.PROJECTION | Trait.LIKELIHOOD | Trait.SMOOTHS
+           | Trait.ABSORBS),
     Method("logistic", "glm.Generalised", "binomial deviance", _CLASSIFIER, _GENERALISED | Trait.PROPORTIONS,
            "two classes", ("binomial", "logit"), conditions=_PENALISED),
     Method("probit", "glm.Generalised", "binomial deviance, probit link", _CLASSIFIER,
@@ -167,7 +170,8 @@ METHODS = {method.name: method for method in (
            "ordered classes", conditions=_NOT_CANONICAL),
     Method("softmax", "softmax.Softmax", "multinomial deviance", _CLASSIFIER,
            _GENERALISED & ~Trait.OFFSETS, "classes", conditions=_PENALISED),
-    Method("poisson", "glm.Generalised", "Poisson deviance, log link", _LOG_LINEAR, _GENERALISED,
+    Method("poisson", "glm.Generalised", "Poisson deviance, log link", _LOG_LINEAR,
+           _GENERALISED | Trait.ABSORBS,
            "count", ("poisson", "log"), conditions=_PENALISED),
     Method("negbin", "negbin.Negbin", "negative binomial deviance, log link", _LOG_LINEAR,
            _GENERALISED | Trait.ON_REQUEST, "count", conditions=_NOT_CANONICAL),

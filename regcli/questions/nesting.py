@@ -45,6 +45,8 @@ def _check_alike(small: Named, big: Named) -> None:
             METHODS[model.result.method].target == "ordered classes" and model.design.classes
         ),
         "weights": lambda model: model.result.weights,
+        "absorbed effects": lambda model: {effect.term for effect in model.result.absorbed or ()},
+        "endogenous terms": lambda model: bool(model.result.first_stage),
     }
     for aspect, of in aspects.items():
         if of(small) != of(big):
@@ -101,7 +103,7 @@ def _matrix(design: Design, block: Block) -> tuple[Array, Array]:
 
 def _restriction(small: Design, big: Tested) -> Combinations | None:
     """What is 0 in the bigger model if the smaller is true; None if they are not nested."""
-    design = big.design
+    design, small = replace(big.design, effects=None), replace(small, effects=None)  # both have the same
     own, wider = ([*([()] if d.intercept else []), *map(frozenset, d.products)] for d in (small, design))
     if set(own) <= set(wider) and [v.name for v in small.offsets] == [v.name for v in design.offsets]:
         shared = set(own)
@@ -116,7 +118,9 @@ def _restriction(small: Design, big: Tested) -> Combinations | None:
     misfit = np.linalg.norm(wanted - wide @ mixing, axis=0)
     if len(wide) <= wide.shape[1] or (misfit > _SPANNED * np.linalg.norm(wanted, axis=0)).any():
         return None
-    free = np.column_stack([mixing[:, :-1], np.eye(len(mixing))[:, :1] * (not design.intercept)])
+    free = np.column_stack(
+        [mixing[:, :-1], np.eye(len(mixing))[:, :1] * (bool(big.design.effects) or not design.intercept)]
+    )
     directions, sizes, _ = np.linalg.svd(free)
     constraints = directions[:, np.count_nonzero(sizes > _SPANNED * sizes[0]) :].T
     outputs = np.array([place.output for place in big.places])

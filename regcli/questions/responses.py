@@ -21,6 +21,7 @@ from regcli.stats.families import GAUSSIAN, Family, linear_predictor
 from regcli.stats.links import Identity, Log
 
 _MOST_DENSE_LEVELS = 8
+_UNBENDING = 1e9
 
 
 class Setting(NamedTuple):
@@ -229,12 +230,17 @@ class LinearProbe(Probe):
         for term in design.terms:
             for column in (column for name in term.degrees for column in design.variables[name].columns):
                 terms[column][term] = None
+        self.relations = solution.undetermined
+        if design.effects and not solution.values[1:].all():  # a column that they absorb cannot move alone
+            dropped = 1 + np.flatnonzero(solution.values[1:, 0] == 0)
+            self.relations = _UNBENDING * np.equal.outer(np.arange(len(solution.values)), dropped)
         self.parts = {}
         for column in design.needed_columns:
             names = dict.fromkeys(name for term in terms[column] for name in term.degrees)
             own = replace(
                 design,
                 terms=tuple(terms[column]),
+                effects=None,
                 features=tuple(design.variables[name] for name in names),
                 offsets=tuple(offset for offset in design.offsets if column in offset.columns),
             )
@@ -317,7 +323,7 @@ class _TermResponses(Responses):
             )
             assert second is not None
             return own.change(first, second, weights[defined], np.broadcast_to(per, len(defined))[defined])
-        factors, relations = weights / per, probe.solution.undetermined
+        factors, relations = weights / per, probe.relations
         if probe.is_line:  # the other terms cancel, and would only cost digits
             rest, steps = np.zeros_like(self._eta), new.eta - old.eta
         else:

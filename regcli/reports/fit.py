@@ -85,7 +85,8 @@ def _sections(result: FitResult, predictor: Predictor) -> Iterator[Section]:
     design, run = predictor.design, result.convergence
     if run and not run.converged and run.best_iteration is None:
         yield Text("Not converged: these are the last iteration's coefficients, not the optimum.", "result")
-    if not design.has_splines and (len(design.products) <= _SHORT_EQUATION or not result.coefficients):
+    has_equation = not design.has_splines and not design.effects
+    if has_equation and (len(design.products) <= _SHORT_EQUATION or not result.coefficients):
         equations = predictor.solution.equations(design)
         if equations and equations.curve:
             yield Text(f"{design.fitted_target} = {spelt_curve(equations.curve, _SHOWN_DIGITS)}", "result")
@@ -96,6 +97,7 @@ def _sections(result: FitResult, predictor: Predictor) -> Iterator[Section]:
     if result.smooths and isinstance(solution := predictor.solution, Coefficients):
         has_t = solution.covariance and solution.covariance.degrees_of_freedom
         yield from smooth_sections(result.smooths, "F" if has_t else "chi-squared")
+    yield from _panel_sections(result)
     metrics = labelled(result.metrics)
     if not design.intercept and METHODS[result.method].has(Trait.LEAST_SQUARES):
         metrics = {f"{label} (uncentred)" if "R²" in label else label: x for label, x in metrics.items()}
@@ -109,6 +111,18 @@ def _sections(result: FitResult, predictor: Predictor) -> Iterator[Section]:
     yield Text(" ".join(_about(result, predictor)))
     if result.diagnostics:
         yield from _diagnostic_sections(result.diagnostics)
+
+
+def _panel_sections(result: FitResult) -> Iterator[Section]:
+    if result.absorbed:
+        effects = (f"{effect.term} ({counted(effect.levels, 'level')})" for effect in result.absorbed)
+        yield Text(f"Absorbed: {', '.join(effects)}.")
+    if result.first_stage:
+        rows = [[stage.term, stage.f_statistic, stage.p_value] for stage in result.first_stage]
+        yield Table(["instrumented", "first-stage F", PValue("p")], rows)
+    if test := result.overidentification:
+        facts = {"Sargan's chi-squared": test.statistic, PValue("p"): test.p_value}
+        yield Facts("Whether the instruments disagree, assuming equal variances", facts)
 
 
 def _test_facts(result: FitResult, how: str | None) -> Iterator[Facts]:

@@ -46,6 +46,8 @@ def _facts(model: ShownModel, target: str) -> dict[str, object]:
         "target": target,
         **({"classes": f"{', '.join(fit.classes[1:])} against {fit.classes[0]}"} if fit.classes else {}),
         "method": ", ".join(filter(None, [fit.method, describe_params(fit.params)])),
+        **({"absorbed": ", ".join(effect.term for effect in fit.absorbed)} if fit.absorbed else {}),
+        **({"instrumented": ", ".join(stage.term for stage in fit.first_stage)} if fit.first_stage else {}),
         "n": fit.n,
         **{name: fit.metrics[name] for name in _FIT if not is_blank(fit.metrics.get(name))},
         "standard_errors": describe_errors(fit.errors) if fit.errors.standard_errors else "none",
@@ -97,7 +99,7 @@ def side_by_side(
     facts, names = list(map(_facts, models, targets)), [model.name for model in models]
     order = [
         name
-        for name in ("target", "classes", "method", "n", *_FIT, "standard_errors")
+        for name in ("target", "classes", "method", "absorbed", "instrumented", "n", *_FIT, "standard_errors")
         if any(name in own for own in facts)
     ]
     rows, rules = list(_block(coefficients)), []

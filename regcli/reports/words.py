@@ -11,6 +11,7 @@ from regcli.results.questions import Estimated, JointTest
 _LABELS = {
     "r2": Share("R²"),
     "adj_r2": Share("adjusted R²"),
+    "within_r2": Share("within R²"),
     "rmse": "RMSE",
     "mae": "MAE",
     "pinball": "pinball loss",
@@ -67,6 +68,9 @@ def describe_errors(errors: ErrorKind) -> str:
     kind = errors.standard_errors
     if errors.clusters:
         how = "clustered" if kind == "cluster" else kind
+        if errors.cluster_counts:
+            first, second = errors.cluster_counts
+            return f"{how} two ways, over {first:,} and {second:,} values of {errors.cluster}"
         return f"{how} over {errors.clusters:,} values of {errors.cluster}"
     if errors.lags is not None:
         return f"hac, with {counted(errors.lags, 'lag')} in the order of {errors.order or 'the rows'}"

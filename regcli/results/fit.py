@@ -66,6 +66,8 @@ class ErrorKind:
     standard_errors: str | None = None
     clusters: int | None = optional()
     cluster: str | None = optional()
+    cluster_counts: list[int] | None = optional()
+    """If there are two ways; `clusters` is then the lesser."""
     lags: int | None = optional()
     order: str | None = optional(beside="lags")
 
@@ -96,6 +98,19 @@ class Test:
     p_value: float
     skewness: float | None = optional()
     kurtosis: float | None = optional()
+
+
+@dataclass
+class Absorbed:
+    term: str
+    levels: int
+
+
+@dataclass
+class FirstStage:
+    term: str
+    f_statistic: float = nan
+    p_value: float = nan
 
 
 @dataclass
@@ -143,6 +158,9 @@ class FitResult:
     params: Params
     coefficients: list[Coefficient]
     smooths: list[Smooth] | None = optional()
+    absorbed: list[Absorbed] | None = optional()
+    first_stage: list[FirstStage] | None = optional()
+    overidentification: Test | None = optional(beside="first_stage")
     metrics: Metrics
     test_metrics: Metrics | None = None
     convergence: Convergence | None = None

@@ -39,12 +39,12 @@ def _add_windows(meat: Array, rows: Array, lags: int) -> tuple[Array, Array]:
 
 
 def jackknife_meat(scores: Array, information: Array) -> tuple[Array, Array]:
-    """From each cluster's summed scores (G × rank) and information (G × rank × rank).
+    """From each cluster's summed scores (G × rank), and the information of the others (G × rank × rank).
 
     Leaving a cluster out moves the fit by one Newton step, which for least squares is exact. Also returns,
     as columns, the directions that the other clusters cannot determine.
     """
-    values, vectors = np.linalg.eigh(information.sum(axis=0) - information)
+    values, vectors = np.linalg.eigh(information)
     lost = values < 1 - FULL_LEVERAGE
     along = np.einsum("gij,gi->gj", vectors, scores) / np.where(lost, np.inf, values)
     moves = np.einsum("gij,gj->gi", vectors, along)

@@ -6,7 +6,7 @@ import pandas as pd
 PART_ROWS = 200_000
 
 
-def _frame(kind, rows, features, random):
+def _frame(kind, rows, features, random, total):
     x = np.sqrt(0.5) * (random.normal(size=(rows, features)) + random.normal(size=(rows, 1)))
     beta = np.random.default_rng(1).normal(size=features) * (np.arange(features) % 4 != 3)
     frame = pd.DataFrame(x, columns=[f"x{i}" for i in range(features)])
@@ -43,6 +43,10 @@ def _frame(kind, rows, features, random):
         codes = random.integers(2000, size=rows)
         frame["shop"] = np.char.add("s", codes.astype(str))
         y = (0.4 * x @ beta + np.sin(codes) + random.logistic(size=rows) > 0).astype(int)
+    if kind == "panel":  # a worker for every 13 rows of the whole, and a firm for every 500
+        worker, firm = (random.integers(total * share // 2000, size=rows) for share in (150, 4))
+        frame = frame.assign(x0=frame.x0 + np.sin(worker), worker=worker, firm=firm)
+        y = y + np.sin(worker) + np.cos(firm)
     if kind == "zeros":
         y = np.maximum(y - np.quantile(y, 0.7), 0)
     if kind == "many groups":
@@ -60,7 +64,7 @@ def generate(folder, kind, rows, features, seed=0):
         random, partial = np.random.default_rng(seed), path.with_suffix(".partial")
         with partial.open("w") as file:
             for start in range(0, rows, PART_ROWS):
-                frame = _frame(kind, min(PART_ROWS, rows - start), features, random)
+                frame = _frame(kind, min(PART_ROWS, rows - start), features, random, rows)
                 if kind in ("linear", "curved", "positive"):  # several times faster than to_csv
                     header = "" if start else ",".join(frame.columns)
                     np.savetxt(file, frame.to_numpy(), "%.6f", ",", header=header, comments="")

@@ -118,6 +118,8 @@ CURVE_FIT = READ + (
 )
 SMOOTHS = "y ~ " + " + ".join(f"s(x{number})" for number in range(6))
 BAM = f"{FREAD}summary(mgcv::bam({SMOOTHS}, data = d, discrete = TRUE, nthreads = 2))"
+PANEL = "y ~ x0 + x1 + x2 + x3 | worker + firm"
+FEOLS = fixest(f"feols({PANEL}, d, cluster = ~worker)")
 FORMULA = "y ~ x0*x1 + I(x2**2) + x3 + C(trade)"
 M = 1_000_000
 
@@ -374,6 +376,14 @@ ANALYSIS = [
     ),
     Job("curve, a decay with no start", "decay", M, 1, "fit DATA --curve decay --json", CURVE_FIT),
     Job("curve, six smooths", "wavy", 300_000, 6, f"fit DATA --formula '{SMOOTHS}' --json", r=BAM),
+    Job(
+        "panel, two effects, clustered",
+        "panel",
+        2 * M,
+        4,
+        f"fit DATA --formula '{PANEL}' --cluster worker --json",
+        r=FEOLS,
+    ),
     Job("explain, beside permutation_importance", "linear", M, 20, "explain MODEL DATA --json", PERMUTATION),
     Job("explain, beside get_margeff", "classes", M, 20, "explain MODEL DATA --json", MARGINS),
 ]

@@ -25,6 +25,9 @@ KINDS |= {
     "curve_named": {"target": "size", "features": "w", "curve": "power", "se": "hc1", "bounds": "a=0:"},
     "ols_splines": {"formula": "y ~ ns(a, 3) + bs(w, 4) + s(b)"},
     "logistic_smooth": {"formula": "event ~ s(a) + g"},
+    "ols_effects": {"formula": "y ~ a | site + g:flag", "cluster": "site,g", "se": "hc1"},
+    "ols_instruments": {"formula": "y ~ g | a ~ b + c"},
+    "poisson_effects": {"formula": "count ~ a | g + site", "method": "poisson"},
     "gam_pairs": {"formula": "I(y + 2*a*w) ~ a + w + g", "method": "gam", "rows": 200},
     "ols_formula": {
         "formula": "log(y) ~ poly(a, 2) + log(b) * flag + C(site) + day",
@@ -54,5 +57,7 @@ if __name__ == "__main__":
             path.parent.mkdir(exist_ok=True)
             model = regcli.fit(rows(options.pop("rows", 60), 0), **options)
             model.save(path)
-            interval = {} if model["classes"] else {"interval": "prediction", "level": 0.8}
+            interval = (
+                {} if model["classes"] or "effects" in name else {"interval": "prediction", "level": 0.8}
+            )
             model.predict(HERE / "rows.csv", **interval).to_csv(path.with_suffix(".csv"), index=False)

@@ -1,0 +1,57 @@
+"""The parts of a formula after a bar: y ~ x | firm + year | endogenous ~ instruments."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from regcli.core.errors import UsageError
+from regcli.core.text import quoted
+from regcli.design.formula import Formula, WrittenFactor, left_side, parse_formula
+from regcli.reading.expression import TOKEN, columns_in
+
+_SHAPES = (
+    "Write 'y ~ x | firm + year' for effects, 'y ~ x | d ~ z' for instruments, or 'y ~ x | firm | d ~ z'."
+)
+
+
+def _split(text: str, mark: str) -> list[str]:
+    """A name in backquotes may hold the mark too."""
+    masked = TOKEN.sub(lambda token: "x" * len(token[0]), text)
+    cuts = [-1, *(found.start() for found in re.finditer(re.escape(mark), masked)), len(text)]
+    return [text[start + 1 : stop] for start, stop in pairwise(cuts)]
+
+
+def parse_with_bars(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:
+    main, *parts = _split(text, "|")
+    if not parts:
+        return parse_formula(text, names, default_features)
+    sides = _split(parts.pop(), "~") if len(_split(parts[-1], "~")) > 1 else []
+    is_well_formed = len(parts) <= 1 and len(sides) in (0, 2) and len(_split(main, "~")) == 2
+    if not is_well_formed or not all(part.strip() and len(_split(part, "~")) == 1 for part in parts + sides):
+        raise UsageError(f"Cannot read the formula {quoted(text)}. {_SHAPES}")
+
+    def terms(part: str) -> list[list[WrittenFactor]]:
+        found = parse_formula(f"{left_side(main)} ~ {part}", names, ())
+        if found.offsets:
+            raise UsageError("An offset goes before the first bar. Move it there.")
+        return found.terms
+
+    effects = [list(map(_column, term)) for part in parts for term in terms(":".join(_split(part, "^")))]
+    endogenous, instruments = map(terms, sides) if sides else ([], [])
+    if sides and not (endogenous and instruments):
+        raise UsageError(f"The last ~ needs endogenous terms before it and instruments after it. {_SHAPES}")
+    taken = {name for term in endogenous + instruments for factor, _ in term for name in columns_in(factor)}
+    taken.update(*effects)
+    formula = parse_formula(main, names, [name for name in default_features if name not in taken])
+    formula.effects, formula.endogenous, formula.instruments = effects, endogenous, instruments
+    formula.intercept |= bool(effects)
+    return formula
+
+
+def _column(factor: WrittenFactor) -> str:
+    match factor:
+        case (["column", str(name)] | ["C", ["column", str(name)]], (1,)):
+            return name
+    raise UsageError(
+        "An absorbed effect is a column, or columns joined by a colon, as in '| firm + state:year'."
+    )

@@ -1,0 +1,1 @@
+"""Absorbed effects and two-stage least squares."""

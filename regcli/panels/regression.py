@@ -1,0 +1,84 @@
+"""One or two stages of least squares among the columns of a `Within`, from its triangle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from regcli.compute.arrays import Array, invert_upper, triangle_of
+from regcli.panels.within import Within
+
+_DEPENDENT = 1e-7
+"""Of a column's length before the effects were taken out."""
+
+
+def independent(matrix: Array, columns: Sequence[int], lengths: Array) -> list[int]:
+    """Those of the columns that do not follow from earlier ones."""
+    basis, kept = np.empty((len(columns), len(matrix))), list[int]()
+    for column in columns:
+        left, known = matrix[:, column], basis[: len(kept)]
+        for _ in range(2):  # the second round removes the first's rounding
+            left = left - (known @ left) @ known
+        if (length := np.linalg.norm(left)) > _DEPENDENT * lengths[column]:
+            basis[len(kept)] = left / length
+            kept.append(column)
+    return kept
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    within: Within
+    target: int
+    regressors: list[int]
+    instruments: list[int] | None = None
+    """With the exogenous regressors. None if the regressors are their own."""
+
+    @cached_property
+    def stand_ins(self) -> Array:
+        """The mixes of the columns that the second stage regresses on, as (columns, regressors)."""
+        triangle = self.within.triangle
+        mixing = np.zeros((triangle.shape[1], len(self.regressors)))
+        if self.instruments is None:
+            mixing[self.regressors] = np.eye(len(self.regressors))
+        else:
+            used = independent(triangle, self.instruments, self.within.lengths)
+            basis, factor = np.linalg.qr(triangle[:, used])
+            mixing[used] = np.linalg.solve(factor, basis.T @ triangle[:, self.regressors])
+        return mixing
+
+    @property
+    def is_identified(self) -> bool:
+        fitted, lengths = self.within.triangle @ self.stand_ins, self.within.lengths[self.regressors]
+        return len(independent(fitted, range(len(lengths)), lengths)) == len(lengths)
+
+    @cached_property
+    def _factor(self) -> Array:
+        triangle = self.within.triangle
+        return triangle_of(np.column_stack([triangle @ self.stand_ins, triangle[:, self.target]]))
+
+    @cached_property
+    def inverse(self) -> Array:
+        """F, where F Fᵀ inverts the stand-ins' cross-products."""
+        return invert_upper(self._factor[: len(self.regressors), :-1])
+
+    @cached_property
+    def slopes(self) -> Array:
+        return np.asarray(self.inverse @ self._factor[: len(self.regressors), -1])
+
+    @cached_property
+    def residual(self) -> Array:
+        """As a mix of the columns."""
+        mixing = np.zeros(len(self.stand_ins))
+        mixing[self.target], mixing[self.regressors] = 1, -self.slopes
+        return mixing
+
+    @property
+    def sse(self) -> float:
+        return float(np.square(self.within.triangle @ self.residual).sum())
+
+    @property
+    def share_on_instruments(self) -> float:
+        """The R² of the residuals on the instruments."""
+        basis = np.linalg.qr(self.within.triangle[:, self.instruments or []])[0]
+        return float(np.square(self.within.triangle @ self.residual @ basis).sum() / np.float64(self.sse))

@@ -1,0 +1,98 @@
+"""Which columns the stages can use, and the tests of the instruments."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from regcli.core.errors import DataError
+from regcli.core.report import Notice
+from regcli.core.text import listed, quoted
+from regcli.design.design import Design
+from regcli.estimation.solution import Covariance
+from regcli.panels.regression import Regression, independent
+from regcli.panels.within import Within
+from regcli.results.fit import FirstStage, Test
+from regcli.stats import inference
+
+_WEAK_F = 10
+
+
+class Stages(NamedTuple):
+    """Positions among the columns of a `Within`, without those that follow from others."""
+
+    within: Within
+    endogenous: list[int]
+    exogenous: list[int]
+    excluded: list[int]
+    """The instruments that are not regressors."""
+
+    @staticmethod
+    def of(within: Within, design: Design) -> "Stages":
+        width, own = len(design.products), sum(map(len, design.term_products[: design.endogenous or 0]))
+        exogenous = independent(within.triangle, range(own, width), within.lengths)
+        endogenous, excluded = (
+            independent(within.triangle, [*exogenous, *columns], within.lengths)[len(exogenous) :]
+            for columns in (range(own), range(width, within.data.width))
+        )
+        return Stages(within, endogenous, exogenous, excluded)
+
+    def _names(self, columns: list[int]) -> str:
+        return listed([quoted(self.within.data.design.names[1 + column]) for column in columns], 4)
+
+    def second(self) -> Regression:
+        instruments = self.exogenous + self.excluded if self.endogenous else None
+        fit = Regression(self.within, self.within.data.width, self.endogenous + self.exogenous, instruments)
+        if len(self.excluded) < len(self.endogenous):
+            raise DataError(
+                f"Too few instruments for {self._names(self.endogenous)}: {len(self.excluded)} usable. "
+                "Give one for each, that is not in the model already and that no effect absorbs."
+            )
+        if instruments and not fit.is_identified:
+            raise DataError(
+                f"The instruments do not move {self._names(self.endogenous)} apart from the other terms. "
+                "Use others."
+            )
+        return fit
+
+    def first_stages(self, covariance_of: Callable[[Regression], Covariance]) -> list[FirstStage]:
+        """The test that the instruments add nothing, for each endogenous column."""
+        found, own = [], slice(len(self.exogenous), None)
+        for column in self.endogenous:
+            fit = Regression(self.within, column, self.exogenous + self.excluded)
+            covariance = covariance_of(fit).of(lambda whitened: (fit.inverse @ whitened[1:])[own])  # noqa: B023
+            statistic, p_value = covariance.f_test(fit.slopes[own])
+            term = self.within.data.design.names[1 + column]
+            found.append(FirstStage(term, statistic, p_value))
+        return found
+
+    def sargan(self, fit: Regression, count: int) -> Test | None:
+        spare = len(self.excluded) - len(self.endogenous)
+        statistic = count * fit.share_on_instruments if spare else math.nan
+        return Test(statistic, inference.chi_squared_p(statistic, spare)) if spare else None
+
+    def dropped_notices(self) -> list[Notice]:
+        within, kept = self.within, {*self.endogenous, *self.exogenous, *self.excluded}
+        dropped = [column for column in range(within.data.width) if column not in kept]
+        has_effects = bool(within.data.training.roles.effects)
+        absorbed = [
+            c for c in dropped if has_effects and not independent(within.triangle, [c], within.lengths)
+        ]
+        causes = {
+            "which the effects absorb": absorbed,
+            "as constant or following from the rest": sorted(np.setdiff1d(dropped, absorbed).astype(int)),
+        }
+        parts = [f"{self._names(columns)}, {cause}" for cause, columns in causes.items() if columns]
+        return [Notice("dependent", f"Dropped {'; '.join(parts)}.")] if parts else []
+
+
+def weakness_notices(stages: list[FirstStage]) -> list[Notice]:
+    weak = [
+        f"{quoted(stage.term)} ({stage.f_statistic:.3g})" for stage in stages if stage.f_statistic < _WEAK_F
+    ]
+    message = (
+        f"The instruments are weak: the first stage's F is under {_WEAK_F} for {listed(weak, 4)}. "
+        "The estimates lean towards those of least squares, and their tests are unreliable."
+    )
+    return [Notice("weak-instruments", message)] if weak else []
