@@ -22,6 +22,8 @@ def _split(text: str, mark: str) -> list[str]:
 
 
 def parse_with_bars(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:
+    if re.search(r"\bi\([^()]*\bref\s*=", text):
+        raise UsageError("In place of i(t, ref = 0), write C(t) and add --reference t=0")
     main, *parts = _split(text, "|")
     if not parts:
         return parse_formula(text, names, default_features)

@@ -148,6 +148,8 @@ def parse_curve(
         raise UsageError(
             f"A curve has at most {limits.PARAMETERS} parameters and {_MOST_NODES} parts. Simplify it."
         )
+    if "e" not in declared and any(node[:2] == ["^", ["parameter", "e"]] for node in _nodes(expression)):
+        raise UsageError("'e' would be a parameter. Write exp(...) for its powers, or else add --bounds e=:")
     unused = {name.casefold(): name for name in names if name not in used}
     for name in (name for name in parameters if name not in declared):
         if close := get_close_matches(name.casefold(), unused, 1, _NEAR_MISS):

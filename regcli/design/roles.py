@@ -333,6 +333,21 @@ def _label_and_text(
     )
 
 
+def _check_exogenous(roles: Roles) -> None:
+    """A term that is made of an endogenous one's columns is endogenous too."""
+
+    def columns(term: WrittenTerm) -> set[str]:
+        return {column for name in term for column in roles.features[name].columns}
+
+    for own in roles.endogenous:
+        for other in (*(roles.formula_terms or ())[len(roles.endogenous) :], *roles.instruments):
+            if columns(own) <= columns(other):
+                raise UsageError(
+                    f"{quoted(':'.join(own))} is endogenous, so it cannot stand in another part. "
+                    "List all its terms before the last ~, as in 'y ~ g | d + g:d ~ z + g:z'."
+                )
+
+
 def _check(roles: Roles, spec: Spec) -> None:
     name = quoted(roles.target.name)
     for term in (roles.target, *roles.features.values()):
@@ -365,8 +380,6 @@ def _check(roles: Roles, spec: Spec) -> None:
         raise UsageError("--penalize-intercept needs an intercept, and the formula has none.")
     if roles.effects and not roles.intercept:
         raise UsageError("Absorbed effects take the intercept's place. Drop --no-intercept.")
-    for own in roles.endogenous:
-        if [*(roles.formula_terms or ()), *roles.instruments].count(own) > 1:
-            raise UsageError(f"{quoted(':'.join(own))} is endogenous, so it cannot stand elsewhere too.")
+    _check_exogenous(roles)
     if not roles.features and not roles.intercept:
         raise UsageError("The model has no terms and no intercept. Add one or the other.")

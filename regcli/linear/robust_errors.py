@@ -34,7 +34,7 @@ FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
-class _Meat:
+class Meat:
     kind: ErrorKind
     matrix: Array
     blind: Array
@@ -138,7 +138,7 @@ class Sandwich:
         lone_rows = rows.whitened_terms(alone)
         return rows.by_coordinate(score), lone_rows.T / np.linalg.norm(lone_rows, axis=1)
 
-    def _by_row(self) -> _Meat:
+    def _by_row(self) -> Meat:
         def products(batch: Batch) -> tuple[Array, list[Array]]:
             scores, blind = self._row_scores(batch)
             return weighted_cross(scores, batch.repeats), [blind]
@@ -146,9 +146,9 @@ class Sandwich:
         matrix, blind = self.data.reduce(products)
         kind, count = self.asked.se or "", self.data.observations
         correction = count / max(count - self._parameters(()), 1) if kind == "hc1" else 1
-        return _Meat(ErrorKind(kind), self._whitened_products(dense(matrix)) * correction, np.hstack(blind))
+        return Meat(ErrorKind(kind), self._whitened_products(dense(matrix)) * correction, np.hstack(blind))
 
-    def _serial(self) -> _Meat:
+    def _serial(self) -> Meat:
         data = self.data
         name = data.training.roles.series
         times = data.subset.rows.column(name) if name else np.empty(0)
@@ -177,13 +177,13 @@ class Sandwich:
             in_full = replace(self, data=replace(data, is_sparse=False))  # moving sums are dense anyway
             parts = in_full.data.map(in_full._row_scores)
             matrix = sandwich.serial_meat((kept(*part) for part in parts), lags)
-            return _Meat(kind, matrix, np.hstack(blind))
+            return Meat(kind, matrix, np.hstack(blind))
         # Rows of one moment have no order among them, so their scores are added (Driscoll and Kraay).
         sums, lone = self._sums_by_group(periods, lambda batch: np.searchsorted(moments, _groups(batch)))
         freedom = periods - 1 if periods < data.count else None
-        return _Meat(kind, sandwich.serial_meat([sums], lags), lone, f"a single {name}", freedom)
+        return Meat(kind, sandwich.serial_meat([sums], lags), lone, f"a single {name}", freedom)
 
-    def _clustered(self) -> _Meat:
+    def _clustered(self) -> Meat:
         """Two ways add up, less what they share (Cameron, Gelbach and Miller)."""
         asked, count = self.asked, self.data.observations
         ways = list(map(self._numbered, self.data.training.roles.clusters))
@@ -206,7 +206,7 @@ class Sandwich:
         if len(ways) == 2:
             matrix = self._less_overlap(matrix, summed(ways[0].crossed(ways[1]))[0])
             kind.cluster_counts = [way.size for way in ways]
-        return _Meat(
+        return Meat(
             kind, matrix, blind, f"a single {asked.cluster if len(ways) == 1 else 'cluster'}", fewest - 1
         )
 

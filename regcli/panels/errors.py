@@ -15,7 +15,7 @@ from regcli.core import progress
 from regcli.core.errors import UsageError
 from regcli.data.numbering import Numbering, number_rows
 from regcli.estimation.solution import Covariance
-from regcli.linear.robust_errors import Sandwich
+from regcli.linear.robust_errors import Meat, Sandwich
 from regcli.linear.row_scores import RowScores
 from regcli.options.groups import InferenceOptions
 from regcli.panels.projection import DENSE_LEVELS
@@ -94,6 +94,13 @@ class _PanelSandwich(Sandwich):
 
     def _parameters(self, clusters: Sequence[Numbering]) -> int:
         return len(self.fit.regressors) + self.shared.structure.rank_outside(clusters)
+
+    def _serial(self) -> Meat:
+        """With fixest's correction for small samples, since effects can use up many degrees of freedom."""
+        meat, count = super()._serial(), self.data.observations
+        periods = meat.degrees_of_freedom + 1 if meat.degrees_of_freedom else count
+        correction = periods / (periods - 1) * (count - 1) / (count - self._parameters(()))
+        return replace(meat, matrix=meat.matrix * correction)
 
     def _numbered(self, name: str) -> Numbering:
         known = self.shared.numberings

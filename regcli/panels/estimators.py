@@ -76,7 +76,8 @@ class _Panel(Estimator):
         if design.intercept:
             basis[0] = [fit.within.weight**-0.5, *(-fit.within.means[fit.regressors] @ fit.inverse)]
         values = np.r_[level, placing @ fit.slopes][:, None]
-        solution = Coefficients(self.family, values, covariance.of(basis.__matmul__))
+        sigma = None if design.effects else found.metrics["sigma"]
+        solution = Coefficients(self.family, values, covariance.of(basis.__matmul__), sigma)
         if not design.effects and not kept.all():
             solution = replace(
                 solution, undetermined=undetermined_directions(self.data, least_squares(self.data))

@@ -31,7 +31,15 @@ class Stages(NamedTuple):
     @staticmethod
     def of(within: Within, design: Design) -> "Stages":
         width, own = len(design.products), sum(map(len, design.term_products[: design.endogenous or 0]))
-        exogenous = independent(within.triangle, range(own, width), within.lengths)
+
+        def has_reference(column: int) -> bool:
+            factors = design.products[column] if design.effects else ()
+            return any(
+                (factor.level,) == design.maker.categories.get(factor.name, ())[:1] for factor in factors
+            )
+
+        # Where the effects absorb the sum of a term's levels, its reference is the one to drop.
+        exogenous = independent(within.triangle, sorted(range(own, width), key=has_reference), within.lengths)
         endogenous, excluded = (
             independent(within.triangle, [*exogenous, *columns], within.lengths)[len(exogenous) :]
             for columns in (range(own), range(width, within.data.width))

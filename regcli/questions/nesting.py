@@ -52,7 +52,7 @@ def _check_alike(small: Named, big: Named) -> None:
         if of(small) != of(big):
             raise UsageError(
                 f"{small.name} and {big.name} have different {aspect}, so neither is a special case of the "
-                "other. Compare them with regcli cv, or set them side by side with regcli show."
+                "other. Set them side by side with regcli show, or compare their errors with regcli score."
             )
     if not _share_rows(small, big):
         sizes = f" ({small.result.n:,} and {big.result.n:,})" if small.result.n != big.result.n else ""

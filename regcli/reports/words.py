@@ -80,7 +80,9 @@ def describe_errors(errors: ErrorKind) -> str:
 def describe_test(test: JointTest) -> str:
     if is_blank(test.statistic):
         return "No test is possible."
-    freedom = f"{test.df:,}" if test.df_residual is None else f"{test.df:,} and {test.df_residual:,.10g}"
+    freedom = (
+        f"{test.df:,}" if test.df_residual is None else f"{test.df:,} and {round(test.df_residual, 1):,.10g}"
+    )
     p_value = "< 1e-16" if test.p_value < 1e-16 else f"= {test.p_value:.3g}"
     return f"{test.test} = {test.statistic:.5g} on {freedom} df, p {p_value}"
 

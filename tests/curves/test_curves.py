@@ -131,6 +131,7 @@ def test_filled_numbers_get_no_tests():
         ({"curve": "y ~ a*exp(-k*x)", "start": "k=1", "bounds": "k=2:3"}, "outside its --bounds"),
         ({"curve": "y ~ a*__import__('os')*x"}, "__import__|Cannot read"),
         ({"curve": "decya"}, "decay"),
+        ({"curve": "y ~ a*e^(-k*x)"}, "Write exp"),
         ({"formula": "y ~ a*exp(-k*x)"}, "--curve"),
         ({"method": "curve"}, "needs a curve"),
     ],

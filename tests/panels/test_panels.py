@@ -17,7 +17,7 @@ FITS, PANEL = json.loads(PATH.with_name("panels.json").read_text()), pd.read_csv
 SEVERAL = PANEL[PANEL.groupby("worker").y.transform("size") > 1].reset_index(drop=True)
 
 
-@pytest.mark.parametrize("case", FITS, ids=lambda case: " ".join(case["options"].values()))
+@pytest.mark.parametrize("case", FITS, ids=lambda case: " ".join(map(str, case["options"].values())))
 def test_against_fixest(case):
     model = regcli.fit(PANEL, **case["options"])
     assert (model["n"], model["n_dropped"]) == (case["n"], len(PANEL) - case["n"])
@@ -34,7 +34,7 @@ def test_against_fixest(case):
         assert model["overidentification"]["p_value"] == pytest.approx(stats.chi2.sf(case["sargan"], 1))
 
 
-ERRORS = [{}, {"se": "hc3"}, {"se": "hac", "lags": 2}, {"se": "hac", "order_by": "year"}, {"cluster": "year"}]
+ERRORS = [{}, {"se": "hc3"}, {"cluster": "year"}]
 ERRORS += [{"weights": "w", "se": "hc3"}, {"frequency": "often", "se": "hc1"}, {"frequency": "often"}]
 
 
@@ -87,6 +87,15 @@ def test_what_the_effects_absorb_is_named_and_has_no_coefficient():
     assert "'region', which the effects absorb; 'I(2*x)', as constant" in model.notices[0].message
     pd.testing.assert_frame_equal(model.coefficients, plain.coefficients)
     assert_allclose(model.predict(SEVERAL), plain.predict(SEVERAL))
+
+
+def test_an_event_study_leaves_out_its_reference():
+    table = PANEL.assign(treated=PANEL.region % 2)
+    bare, full = (
+        regcli.fit(table, formula=f"y ~ treated{mark}C(year) | region + year", reference="year=2002")
+        for mark in ":*"
+    )
+    pd.testing.assert_frame_equal(bare.coefficients[1:].reset_index(drop=True), full.coefficients)
 
 
 def test_rows_that_say_nothing_are_counted():
@@ -142,6 +151,9 @@ def test_weak_instruments_and_many_levels_are_pointed_out():
         ("fit", "y ~ x | d + d2 ~ z1", {}, "Too few instruments"),
         ("fit", "y ~ x | worker | d ~ region", {}, "Too few instruments"),
         ("fit", "y ~ x + d | d ~ z1", {}, "'d' is endogenous"),
+        ("fit", "y ~ x + x:d | d ~ z1", {}, "'d' is endogenous"),
+        ("fit", "y ~ x | d ~ z1 + I(d*z2)", {}, "'d' is endogenous"),
+        ("fit", "y ~ i(year, ref=2002) | firm", {}, "--reference"),
         ("fit", "y ~ x | worker | firm", {}, "Write 'y ~ x"),
         ("fit", "y ~ x | log(w)", {}, "is a column"),
         ("fit", "y ~ x | w + y", {}, "nothing is left"),

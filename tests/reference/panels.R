@@ -4,6 +4,7 @@ suppressMessages(for (name in c("fixest", "jsonlite")) library(name, character.o
 setFixest_notes(FALSE)
 d <- read.csv("panel.csv")
 errors <- list(list(list(), "iid"), list(list(se = "hc1"), "hetero"), list(list(cluster = "batch"), ~batch),
+               list(list(se = "hac", order_by = "year", lags = 2), DK(2) ~ year),
                list(list(cluster = "worker"), ~worker), list(list(cluster = "region,batch"), ~region + batch))
 formulas <- c("y ~ x + d | worker", "y ~ x * d | worker + firm", "y ~ x + d | worker + firm + year", "y ~ x + d | worker + shop",
               "y ~ x + d | worker + firm^year", "y ~ x + d | worker + region", "y ~ x + d", "y ~ x | d ~ z1 + z2",
@@ -13,6 +14,7 @@ for (f in formulas) for (kind in errors) for (weights in list(NULL, "w")) {
   is_count <- startsWith(f, "count")
   is_dependent <- grepl("shop|region", f)  # fixest counts such effects rightly only when asked, and not in clusters
   if ((is_dependent && !is.null(kind[[1]]$cluster)) || (is_count && !length(kind[[1]]))) next
+  if (!is.null(kind[[1]]$lags) && (is_dependent || !grepl("\\|", f))) next
   asked <- list(as.formula(f), d, weights = if (length(weights)) ~w, vcov = kind[[2]], ssc = ssc(K.exact = is_dependent), fixef.tol = 1e-10)
   fit <- if (is_count) do.call(fepois, c(asked, glm.tol = 1e-12)) else do.call(feols, asked)
   case <- list(options = c(list(formula = f), weights = weights, kind[[1]], if (is_count) list(method = "poisson")), n = nobs(fit),
