@@ -8,6 +8,7 @@ from regcli.core.errors import DataError, RegcliError, UsageError
 from regcli.core.text import listed, match_names, quoted
 from regcli.data.first_pass import Need
 from regcli.data.training import Training, read_training
+from regcli.design.conflicts import check_roles
 from regcli.design.dates import with_series_date, with_watched_date
 from regcli.design.learn import TooManyTermsError
 from regcli.design.roles import Roles, assign_roles
@@ -75,6 +76,7 @@ class Job:
             metric = metric or (None if spec.command == "fit" else "pinball")
             spec = spec.changed(metric=metric, judged_quantile=spec.parameters.quantile)
         self.spec, self.roles = spec, assign_roles(table, spec, _wish(spec, methods))
+        check_roles(self.roles, spec)
         for method in methods:
             if error := self._objection(method):
                 raise error
