@@ -242,7 +242,5 @@ def _rank(
     judge = Judge(
         result.metric, y[known], weights[known], design.repeats(block.take(known)), predictor.quantile
     )
-    columns = [column.name for column in predictor.columns()]
-    if design.effects:  # they are allowed for, and not asked about
-        columns = list(dict.fromkeys(name for v in (*design.features, *design.offsets) for name in v.columns))
+    columns = [column.name for column in predictor.columns() if column.name not in design.absorbed_columns]
     result.error, result.importance = importances(probe, block.take(known), judge, columns, effort, seed)

@@ -79,10 +79,12 @@ class Design:
     @cached_property
     def needed_columns(self) -> list[str]:
         """Those that a prediction needs."""
-        absorbed = (variable for effect in self.effects or () for variable in effect.variables)
-        return list(
-            dict.fromkeys(name for v in (*self.features, *self.offsets, *absorbed) for name in v.columns)
-        )
+        used = (name for variable in (*self.features, *self.offsets) for name in variable.columns)
+        return list(dict.fromkeys([*used, *self.absorbed_columns]))
+
+    @cached_property
+    def absorbed_columns(self) -> list[str]:
+        return [variable.name for effect in self.effects or () for variable in effect.variables]
 
     @cached_property
     def term_products(self) -> list[list[Product]]:

@@ -68,7 +68,8 @@ def levers_of(predictor: GroupedPredictor) -> list[Lever]:
     for variable in design.features:
         if variable.expression and variable.expression[0] == "truth" and len(variable.levels or ()) > 1:
             levers.append(Lever(variable.columns[0], variable.name, TRUTHS, is_labelled=True))
-    return levers
+    # An absorbed column is allowed for, and not asked about: its own effect has no error.
+    return [lever for lever in levers if lever.column not in design.absorbed_columns]
 
 
 @dataclass

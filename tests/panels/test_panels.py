@@ -138,6 +138,11 @@ def test_questions_get_the_answers_of_the_written_out_model(target, method):
     assert_allclose(*answers, 1e-5)
 
 
+def test_explain_leaves_out_the_absorbed_columns():
+    found = regcli.fit(PANEL, formula="y ~ x + x:firm | firm + year").explain(PANEL)
+    assert {row["column"] for row in (*found["effects"], *found["importance"])} == {"x"}
+
+
 def test_weak_instruments_and_many_levels_are_pointed_out():
     assert codes(regcli.fit(PANEL, formula="y ~ x | d ~ z3")) == ["weak-instruments"]
     assert not codes(regcli.fit(PANEL, formula="y ~ x | d ~ z1"))
