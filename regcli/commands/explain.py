@@ -12,6 +12,7 @@ from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.text import agreeing, find_name, listed, quoted, shell_list
+from regcli.curves.fitted import FittedCurve
 from regcli.data.cleaning import check_weights
 from regcli.data.rows import ParsedRows
 from regcli.design.variables import derive
@@ -24,8 +25,9 @@ from regcli.model.tally import Tally
 from regcli.options.spec import Spec
 from regcli.questions.effects import Estimating, Lever, Moves, curve_points, levers_of, moves_of
 from regcli.questions.importance import Judge, Sample, importances
+from regcli.questions.linear_probe import LinearProbe
 from regcli.questions.made_up import made_up_rows
-from regcli.questions.responses import LinearProbe, Probe, probe_of
+from regcli.questions.responses import BlackBox, CurveProbe, Probe
 from regcli.reading.block import Block
 from regcli.reading.table import Data, Table
 from regcli.reports.predictions import failure_notices, fill_notices
@@ -46,7 +48,7 @@ def explain(model: FittedModel, data: Data | None, spec: Spec, effects_only: boo
     predictor, fit = model.predictor, model.result
     if not predictor.design.features and not effects_only:
         raise UsageError("This model uses no column, so there is nothing to explain.")
-    levers, probe = levers_of(predictor), probe_of(predictor)
+    levers, probe = levers_of(predictor), _probe_of(predictor)
     if spec.questions.pairwise:
         levers = [_category(levers, spec.questions.pairwise)]
     result = ExplainResult(
@@ -67,6 +69,15 @@ def explain(model: FittedModel, data: Data | None, spec: Spec, effects_only: boo
         cause = "no training rows tell what such a change does while the other columns stay as they are"
         result.notices.append(Notice("undetermined", f"Some effects of {names} are empty: {cause}."))
     return result
+
+
+def _probe_of(predictor: GroupedPredictor) -> Probe:
+    first = predictor.first
+    if predictor.by is None and isinstance(first.solution, Coefficients):
+        return LinearProbe(first.design, first.solution)
+    if predictor.by is None and isinstance(first.solution, FittedCurve):
+        return CurveProbe(first.design, first.solution)
+    return BlackBox(predictor)
 
 
 def _scale(predictor: GroupedPredictor) -> str:

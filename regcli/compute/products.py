@@ -40,12 +40,16 @@ def solve_cross(cross: Any, vector: Array) -> Array:
             np.linalg.solve(cross, vector) if is_definite(cross) else np.linalg.lstsq(cross, vector)[0]
         )
     from scipy.sparse import eye_array
-    from scipy.sparse.linalg import splu
 
     ridge = (_TRACE_OF_RIDGE * cross.diagonal().max() + TINY) * eye_array(len(vector))
-    # It is positive definite, so the diagonal's pivots are stable, and they keep the factors sparse.
-    factors = splu((cross + ridge).tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-    return np.asarray(factors.solve(vector))
+    return np.asarray(sparse_factors(cross + ridge).solve(vector))
+
+
+def sparse_factors(matrix: Any) -> Any:
+    """Of a positive definite matrix, whose diagonal's pivots are stable and keep the factors sparse."""
+    from scipy.sparse.linalg import splu
+
+    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
 
 
 def row_lengths(x: Any) -> Array:

@@ -2,34 +2,28 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 
 from regcli.core.errors import UsageError
 from regcli.core.text import quoted
 from regcli.design.formula import Formula, WrittenFactor, left_side, parse_formula
-from regcli.reading.expression import TOKEN, columns_in
+from regcli.reading.expression import columns_in, split_at
 
 _SHAPES = (
     "Write 'y ~ x | firm + year' for effects, 'y ~ x | d ~ z' for instruments, or 'y ~ x | firm | d ~ z'."
 )
 
 
-def _split(text: str, mark: str) -> list[str]:
-    """A name in backquotes may hold the mark too."""
-    masked = TOKEN.sub(lambda token: "x" * len(token[0]), text)
-    cuts = [-1, *(found.start() for found in re.finditer(re.escape(mark), masked)), len(text)]
-    return [text[start + 1 : stop] for start, stop in pairwise(cuts)]
-
-
 def parse_with_bars(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:
     if re.search(r"\bi\([^()]*\bref\s*=", text):
         raise UsageError("In place of i(t, ref = 0), write C(t) and add --reference t=0")
-    main, *parts = _split(text, "|")
+    main, *parts = split_at(text, "|")
     if not parts:
         return parse_formula(text, names, default_features)
-    sides = _split(parts.pop(), "~") if len(_split(parts[-1], "~")) > 1 else []
-    is_well_formed = len(parts) <= 1 and len(sides) in (0, 2) and len(_split(main, "~")) == 2
-    if not is_well_formed or not all(part.strip() and len(_split(part, "~")) == 1 for part in parts + sides):
+    sides = split_at(parts.pop(), "~") if len(split_at(parts[-1], "~")) > 1 else []
+    is_well_formed = len(parts) <= 1 and len(sides) in (0, 2) and len(split_at(main, "~")) == 2
+    if not is_well_formed or not all(
+        part.strip() and len(split_at(part, "~")) == 1 for part in parts + sides
+    ):
         raise UsageError(f"Cannot read the formula {quoted(text)}. {_SHAPES}")
 
     def terms(part: str) -> list[list[WrittenFactor]]:
@@ -38,7 +32,7 @@ def parse_with_bars(text: str, names: Sequence[str], default_features: Sequence[
             raise UsageError("An offset goes before the first bar. Move it there.")
         return found.terms
 
-    effects = [list(map(_column, term)) for part in parts for term in terms(":".join(_split(part, "^")))]
+    effects = [list(map(_column, term)) for part in parts for term in terms(":".join(split_at(part, "^")))]
     endogenous, instruments = map(terms, sides) if sides else ([], [])
     if sides and not (endogenous and instruments):
         raise UsageError(f"The last ~ needs endogenous terms before it and instruments after it. {_SHAPES}")

@@ -10,7 +10,7 @@ from regcli.core import limits
 from regcli.core.errors import UsageError
 from regcli.core.report import Expression
 from regcli.core.text import find_name, listed, quoted, suggestion
-from regcli.reading.expression import TOKEN, Aliases, columns_in
+from regcli.reading.expression import Aliases, columns_in, split_at
 
 _NEAR_MISS = 0.8
 _MOST_NODES = 400
@@ -135,14 +135,14 @@ def parse_curve(
     text: str, names: Sequence[str], declared: Collection[str]
 ) -> tuple[Expression, CurveFormula]:
     """The target and the curve. `declared` has the names that are said to be parameters."""
-    mark = TOKEN.sub(lambda token: "x" * len(token[0]), text).find("~")
-    if mark < 0:
+    left, *right = split_at(text, "~")
+    if not right:
         raise UsageError(
             f"{quoted(text)} is not a curve.{suggestion(text, NAMED_CURVES)} Write one as "
             f"'y ~ a*exp(-k*t) + c', or name one of {', '.join(NAMED_CURVES)}."
         )
-    target = _parsed(text[:mark], Aliases(names), text)
-    expression = _parsed(text[mark + 1 :], _CurveAliases(names, declared), text)
+    target = _parsed(left, Aliases(names), text)
+    expression = _parsed("~".join(right), _CurveAliases(names, declared), text)
     parameters, used = parameters_in(expression), [*columns_in(expression), *columns_in(target)]
     if len(parameters) > limits.PARAMETERS or sum(1 for _ in _nodes(expression)) > _MOST_NODES:
         raise UsageError(

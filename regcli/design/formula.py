@@ -12,7 +12,7 @@ from regcli.core.errors import UsageError
 from regcli.core.report import Expression
 from regcli.core.text import listed, quoted
 from regcli.design.curve import CurveFormula
-from regcli.reading.expression import TOKEN, Aliases, spelt
+from regcli.reading.expression import TOKEN, Aliases, spelt, split_at
 
 _ALLOWED = (
     "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), ns(x, df), bs(x, df), s(x), offset() "
@@ -44,6 +44,10 @@ class Formula:
     """The columns of each that is absorbed."""
     endogenous: list[list[WrittenFactor]] = field(default_factory=list)
     instruments: list[list[WrittenFactor]] = field(default_factory=list)
+
+    @property
+    def has_bars(self) -> bool:
+        return bool(self.effects or self.instruments)
 
 
 def parse_formula(text: str, names: Sequence[str], default_features: Sequence[str]) -> Formula:
@@ -99,8 +103,7 @@ def _check_expansion(tree: Any, dot: int) -> None:
 
 def left_side(text: str) -> str:
     """Of a formula, whose names may hold a ~ too."""
-    masked = TOKEN.sub(lambda token: "x" * len(token[0]), text)
-    return text[: masked.index("~")].strip()
+    return split_at(text, "~")[0].strip()
 
 
 def _checked(text: str, aliases: Aliases) -> str:

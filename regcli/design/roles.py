@@ -130,7 +130,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     target, log_target = formula.target, asked.log_target
     if target[0] == "log" and not log_target:
         target, log_target = target[1], True
-    if wish == "any" and (formula.effects or formula.instruments):  # no classifier takes them
+    if wish == "any" and formula.has_bars:  # no classifier takes them
         wish = "number"
     is_declared = target[0] == "C" or (target[0] == "column" and target[1] in categorical)
     may_be_classes = not is_declared and not (log_target and wish == "any")
@@ -157,7 +157,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     terms = [[(labelled(expression), powers) for expression, powers in term] for term in typed]
     grouped = [name for own in formula.effects for name in own]
     clusters = {}
-    if formula.effects or formula.instruments:  # the clusters are then read as the effects are
+    if formula.has_bars:  # the clusters are then read as the effects are
         clusters = {role: steering.pop(role)[1] for role in _CLUSTER_ROLES if role in steering}
     used = [target, *(expression for term in terms for expression, _ in term), *offsets, *steering.values()]
     columns, declared_labels = _read_as(
@@ -169,7 +169,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     ]
     written = [_written(term) for term in features]
     is_plain_sum = bool(terms) and all(len(term) == 1 and term[0][1] == (1,) for term in terms)
-    is_plain_sum &= not formula.effects and not formula.instruments
+    is_plain_sum &= not formula.has_bars
     start, stop = len(formula.endogenous), len(written) - len(formula.instruments)
     endogenous, exogenous, instruments = map(
         _in_order, (written[:start], written[start:stop], written[stop:])

@@ -14,6 +14,7 @@ from scipy.sparse import csgraph, linalg
 
 from regcli.compute.arrays import Array, or_one, slices
 from regcli.compute.parallel import ordered_map
+from regcli.compute.products import sparse_factors
 from regcli.core.errors import DataError
 from regcli.data.numbering import Numbering
 
@@ -94,12 +95,9 @@ class Projection:
         """Convergence is judged on the answer, since the solver's own residual drifts from it."""
         system = linalg.LinearOperator((len(self._units),) * 2, self._times, dtype=float)
 
-        def one(n: int) -> Array:
-            stop = {"rtol": 0, "atol": allowed[n], "maxiter": steps}
-            return np.asarray(linalg.cg(system, wanted[n], start[n], M=preconditioner, **stop)[0])
-
         def checked(n: int) -> tuple[Array, bool]:
-            found = one(n)
+            stop = {"rtol": 0, "atol": allowed[n], "maxiter": steps}
+            found = linalg.cg(system, wanted[n], start[n], M=preconditioner, **stop)[0]
             return found, bool(np.linalg.norm(self._times(found) - wanted[n]) <= 10 * allowed[n])
 
         columns = range(len(wanted))
@@ -114,8 +112,7 @@ class Projection:
         np.maximum.at(reach, entries.row, places[entries.row] - places[entries.col])
         if reach.sum() > _MOST_FILL:
             return None
-        factors = linalg.splu(reduced, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        return linalg.LinearOperator(reduced.shape, factors.solve, dtype=float)
+        return linalg.LinearOperator(reduced.shape, sparse_factors(reduced).solve, dtype=float)
 
     @property
     def is_small(self) -> bool:

@@ -1,6 +1,5 @@
 """Which columns the stages can use, and the tests of the instruments."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -77,8 +76,10 @@ class Stages(NamedTuple):
 
     def sargan(self, fit: Regression, count: int) -> Test | None:
         spare = len(self.excluded) - len(self.endogenous)
-        statistic = count * fit.share_on_instruments if spare else math.nan
-        return Test(statistic, inference.chi_squared_p(statistic, spare)) if spare else None
+        if not spare:
+            return None
+        statistic = count * fit.share_on_instruments
+        return Test(statistic, inference.chi_squared_p(statistic, spare))
 
     def dropped_notices(self) -> list[Notice]:
         within, kept = self.within, {*self.endogenous, *self.exogenous, *self.excluded}

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -119,6 +120,13 @@ class Aliases:
                     f"{function}() cannot be used in this way. The functions of a number are {usable}."
                 )
         raise SyntaxError
+
+
+def split_at(text: str, mark: str) -> list[str]:
+    """At each of these characters that is not part of a name or a text."""
+    masked = TOKEN.sub(lambda token: "x" * len(token[0]), text)
+    cuts = [-1, *(place for place, character in enumerate(masked) if character == mark), len(text)]
+    return [text[start + 1 : stop] for start, stop in pairwise(cuts)]
 
 
 def evaluate(expression: Expression, block: Block, compared: Block | None = None) -> Any:
