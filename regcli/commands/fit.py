@@ -90,7 +90,8 @@ def _fit(job: Job, saving: bool) -> Model:
     calibrates = not has_exact_intervals and not job.roles.classifies
     holds_out = bool(may_tune or asked.test_size or spec.solving.early_stop)
     _check_validation_options(spec, may_tune, holds_out or calibrates)
-    need = need_of(specs, folds=saving and calibrates)
+    # Rows in memory are cheap to go back to, should anyone want the intervals.
+    need = need_of(specs, folds=saving and calibrates and not job.table.first.is_in_memory)
     training, specs = job.read(specs, need, splits=holds_out or (saving and calibrates))
     notices = [*training.notices, *data_notices(training, shuffles=tunes or bool(asked.test_size))]
     sources = job.sources + (paths_of(asked.test) if asked.test is not None else [])

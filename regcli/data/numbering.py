@@ -7,11 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regcli.compute.arrays import Array
-from regcli.core.errors import DataError
-from regcli.core.text import quoted, shell_list
 from regcli.data.dataset import Dataset
-
-_EXACT_WHOLE_NUMBERS = 2.0**53
 
 
 class Numbering(NamedTuple):
@@ -55,10 +51,5 @@ def number_rows(data: Dataset, names: Sequence[str]) -> Numbering:
     """By the combination of these columns."""
     *others, name = names
     codes, distinct = _factorised(data.subset.rows.column(*data.training.key(name)))
-    if np.abs(distinct).max() >= _EXACT_WHOLE_NUMBERS:
-        raise DataError(
-            f"{quoted(name)} has codes too long to tell apart as numbers. "
-            f"Add --categorical {shell_list([name])}"
-        )
     own = Numbering(codes, distinct[None].astype(float))
     return number_rows(data, others).crossed(own) if others else own

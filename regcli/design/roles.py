@@ -28,7 +28,6 @@ WrittenTerm = dict[str, tuple[int, ...]]
 _NUMBER_ROLES = ("frequency", "order_by")
 _LABEL_ROLES = ("by", "strata", "group", "fold_column")
 _CLUSTER_ROLES = ("cluster", "second cluster")
-_PLAIN_CODE = re.compile(r"0|[1-9]\d{0,14}|NA|")
 
 
 @dataclass
@@ -156,9 +155,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     typed = [*formula.endogenous, *formula.terms, *formula.instruments]
     terms = [[(labelled(expression), powers) for expression, powers in term] for term in typed]
     grouped = [name for own in formula.effects for name in own]
-    clusters = {}
-    if formula.has_bars:  # the clusters are then read as the effects are
-        clusters = {role: steering.pop(role)[1] for role in _CLUSTER_ROLES if role in steering}
+    clusters = {role: steering.pop(role) for role in _CLUSTER_ROLES if role in steering}
     used = [target, *(expression for term in terms for expression, _ in term), *offsets, *steering.values()]
     columns, declared_labels = _read_as(
         table, used, [*grouped, *_columns_of([*clusters.values()])], categorical
@@ -221,7 +218,7 @@ def _steering(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
     clusters = match_names([spec.inference.cluster], names) if spec.inference.cluster else []
     if len(clusters) > len(_CLUSTER_ROLES):
         raise UsageError("--cluster takes one column, or two.")
-    steering |= {role: ["C", ["column", name]] for role, name in zip(_CLUSTER_ROLES, clusters, strict=False)}
+    steering |= {role: ["column", name] for role, name in zip(_CLUSTER_ROLES, clusters, strict=False)}
     return steering
 
 
@@ -283,10 +280,7 @@ def _read_as(
     """How each column in use is read, and which were asked for as labels. One that is also computed with
     stays a number, as does a `grouped` one of plain whole numbers, which is far faster than labels.
     """
-    used = [
-        *used,
-        *(["C", ["column", n]] for n in grouped if not all(map(_PLAIN_CODE.fullmatch, table.cells(n)))),
-    ]
+    used = [*used, *(["C", ["column", name]] for name in grouped if not table.take_as_identifier(name))]
     as_labels = [expression for expression in used if expression[0] == "C" and expression[1][0] == "column"]
     computed = [expression for expression in used if expression[0] != "C" or expression[1][0] != "column"]
     declared = {*categorical, *_columns_of(as_labels)}

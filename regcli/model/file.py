@@ -15,7 +15,7 @@ FORMAT = "regcli-model"
 VERSION = 4
 
 
-def _checksum(text: str) -> str:
+def _checksum(text: str | bytes) -> str:
     """Of the content, so that a tool may indent it, reorder it or write 1.0 as 1."""
     content = json.loads(
         text, parse_int=lambda digits: float(digits) + 0.0, parse_float=lambda digits: float(digits) + 0.0
@@ -25,9 +25,8 @@ def _checksum(text: str) -> str:
 
 
 def encode(content: Json) -> bytes:
-    document = {"format": FORMAT, "version": VERSION, **content}
-    document["checksum"] = _checksum(json.dumps(document))
-    text = json.dumps(document, indent=2, allow_nan=False)
+    text = json.dumps({"format": FORMAT, "version": VERSION, **content}, indent=2, allow_nan=False)
+    text = text.removesuffix("\n}") + f',\n  "checksum": "{_checksum(text)}"\n}}'
     # A list of numbers reads better on one line. Strings cannot match, since they hold no line breaks.
     text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda found: "[" + " ".join(found[0][1:-1].split()) + "]", text)
     if len(text) > limits.MODEL_BYTES:
@@ -66,7 +65,7 @@ def decode(data: bytes, name: str) -> Json:
             raise DataError(
                 f"{name} has format version {version}, from a newer regcli. Upgrade regcli to use it."
             )
-        if document.get("checksum") != _checksum(json.dumps(document)):
+        if document.get("checksum") != _checksum(data):
             raise ValueError("it has changed since it was saved")
         for earlier in range(document["version"], VERSION):
             STEPS[earlier](document)

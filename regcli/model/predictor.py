@@ -141,7 +141,7 @@ class Predictor:
             levels = effect_levels_in(block, effect, (own < 0) & ~gaps)
             if not self.design.accepts_new_levels:
                 note(tally.gaps, effect.label, gaps)
-                tally.unseen |= {effect.label: levels} if levels else {}
+                tally.without_effect |= {effect.label: levels} if levels else {}
             elif (own < 0).any():
                 tally.fills[effect.label] = levels | ({MISSING_LEVEL: 1} if gaps.any() else {})
         return (lost, unknown) if self.design.accepts_new_levels else (lost | unknown, False)

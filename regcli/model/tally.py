@@ -23,9 +23,10 @@ class Tally(Mergeable):
     """Those that have a target."""
     failed: int = 0
     gaps: Counts = field(default_factory=dict)
-    """This and the next four are the causes of failure, by variable or term."""
+    """This and the next five are the causes of failure, by variable or term."""
     undefined: Counts = field(default_factory=dict)
     unseen: dict[str, Counts] = field(default_factory=dict)
+    without_effect: dict[str, Counts] = field(default_factory=dict)
     undetermined: Counts = field(default_factory=dict)
     overflow: int = 0
     unsolved: Counts = field(default_factory=dict)

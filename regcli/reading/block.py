@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ class Levels:
         """Each label's position in `order`, or -1; and a last -1, for gaps."""
         last = self._last
         if last is None or last[0] is not order:
-            position = _numbering(tuple(order))
-            self._last = last = order, np.array([*(position.get(name, -1) for name in self.names), -1])
+            positions = map(_numbering(tuple(order)).get, self.names, repeat(-1))
+            self._last = last = order, np.array([*positions, -1])
         return last[1]
 
 

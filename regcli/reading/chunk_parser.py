@@ -26,6 +26,7 @@ from regcli.reading.reader import Parsed
 _COMMENT = re.compile(rb"#(?<![^\r\n]#)[ #\r\n]")
 _NUMBERS_PER_CONVERTER = 300
 _NEAR_THE_TOP = 10
+_CACHED_BYTES = 1 << 17
 
 
 @dataclass
@@ -167,11 +168,12 @@ class ChunkParser:
         dtypes: dict[int, Any] = dict.fromkeys(range(self.layout.width), "S1")
         # Where semicolons separate and no mark has shown itself, 1.200 must not pass for 1.2.
         doubtful = self.dialect.sep == ";" and b"." in data
+        padded = wanted.identifiers if wanted.identifiers and _has_padded_number(data) else ()
         as_text: dict[int, Any] = {}
         for position, column in [*wanted.tested.items(), *wanted.columns.items()]:
             native = column.kind == "number" and column.plain and column.decimal == self.decimal
             dtypes.pop(position, None)
-            if not native or (doubtful and not column.settled):
+            if not native or (doubtful and not column.settled) or column.name in padded:
                 as_text[position] = "category" if column.is_label and column.plain else object
         numbers = [i for i in range(self.layout.width) if i not in dtypes and i not in as_text]
         # A first row of full width stops pandas from taking an overlong row's first cell as an index.
@@ -221,6 +223,17 @@ class _Prefixed(io.BytesIO):
     def read(self, size: int | None = -1) -> bytes:
         first, self._first = self._first, b""
         return first or super().read(size)
+
+
+def _has_padded_number(data: bytes) -> bool:
+    """Whether a cell may start with 0 and another digit."""
+    for start in range(0, len(data), _CACHED_BYTES):
+        run = data[start - 1 : start + _CACHED_BYTES + 1] if start else b"\n" + data[: _CACHED_BYTES + 1]
+        codes = np.frombuffer(run, np.uint8)
+        starts = (codes[:-2] < ord("-")) | (codes[:-2] > ord(":"))  # not within a number, a date or a time
+        if (starts & (codes[1:-1] == ord("0")) & (codes[2:] - ord("0") < 10)).any():
+            return True
+    return False
 
 
 def _blank(series: "pd.Series[Any]") -> Array:

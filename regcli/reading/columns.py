@@ -1,7 +1,7 @@
 """What kind of value a column holds, decided once from a sample of its cells."""
 
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -22,7 +22,9 @@ _SPREADSHEET = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SP
 _MISSING_NUMBER = (".", "-", "***", "..", "--", "–", "—", "nat")
 _MONTH = re.compile(r"(0[1-9]|1[012])\.(19|20)\d\d")
 _LIFETIME_DAYS = 29_000
+_MANY_LABELS = 1000
 ZERO_PADDED = re.compile(r"0[0-9]+")
+PLAIN_CODE = re.compile(r"0|[1-9][0-9]{0,14}|NA|")
 
 
 class DoubtError(DataError):
@@ -220,8 +222,10 @@ def _date_column(name: str, values: list[str], conventions: Conventions, like: C
     return readings[0]
 
 
-def as_labels(column: Column, cells: Iterable[str], whole: bool) -> Column:
+def as_labels(column: Column, cells: Collection[str], whole: bool) -> Column:
     """Numbers match by value, so that 1 is 1.0, unless their spelling tells them apart, as 3.1 and 3.10."""
+    if column.kind == "label" and len(cells) > _MANY_LABELS:  # pandas would sort them in every chunk
+        return replace(column, plain=False)
     if column.is_label:
         return column
     spellings = {written(cell, column.decimal) for cell in cells}

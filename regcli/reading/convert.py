@@ -1,7 +1,7 @@
 """From pandas' columns to a Block, by each column's kind."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +11,12 @@ import pandas as pd
 from regcli.compute.arrays import Array
 from regcli.core.text import is_plain_number, narrowed, quoted, tidy
 from regcli.reading.block import Block, Levels
-from regcli.reading.columns import Column, DoubtError, Marks, by_value, written
+from regcli.reading.columns import ZERO_PADDED, Column, DoubtError, Marks, by_value, written
 from regcli.reading.dates import days_of, parse_dates
 from regcli.reading.numbers import is_number, parse_either, parse_numbers, units_in
 from regcli.reading.where import Where
+
+_LONG_CODE = 1e15
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,32 @@ class Wanted:
     tested: Mapping[int, Column] = field(default_factory=dict)
     """The columns that `where` needs."""
     keep_empty: bool = False
+    identifiers: Container[str] = ()
+    """The columns of labels that are read as whole numbers."""
 
     def block(
         self, frame: pd.DataFrame, marks: Marks, source: str, lines: Array
     ) -> tuple[Block, Array | None]:
         """The rows that are wanted, and which those are. The others' cells are never looked at."""
         if self.where is None:
-            return _to_block(frame, self.columns, marks, source, lines), None
+            return self._checked(frame, _to_block(frame, self.columns, marks, source, lines)), None
         by_name = {column.name: column for column in self.tested.values()}
         tested = _to_block(frame, self.tested, marks, source, lines)
         kept = self.where.holds(tested, by_name)
         block = _to_block(frame[kept], self.columns, marks, source, lines[kept])
         block.tally.marks |= tested.tally.marks
-        return block, kept
+        return self._checked(frame[kept], block), kept
+
+    def _checked(self, frame: pd.DataFrame, block: Block) -> Block:
+        """As numbers, 042 would be 42, 3.10 would be 3.1, and long codes would lose digits."""
+        for place, column in self.columns.items():
+            if column.name in self.identifiers and column.kind == "number":
+                series, values = frame.iloc[:, place], block[column.name]
+                cells = [] if series.dtype.kind in "fiu" else _distinct(series)[1]
+                is_padded = any(ZERO_PADDED.match(cell.strip()) for cell in cells)
+                if is_padded or (values > np.floor(values)).any() or (np.abs(values) >= _LONG_CODE).any():
+                    raise DoubtError("These codes are not all plain whole numbers.", [column.name])
+        return block
 
 
 def _to_block(

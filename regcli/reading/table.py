@@ -21,7 +21,7 @@ from regcli.core.text import column_name, counted, find_name, listed, quoted, su
 from regcli.options.groups import ReadingOptions
 from regcli.options.values import Lines
 from regcli.reading.block import ReadingTally
-from regcli.reading.columns import AmbiguousDatesError, Column, DoubtError, as_labels
+from regcli.reading.columns import PLAIN_CODE, AmbiguousDatesError, Column, DoubtError, as_labels
 from regcli.reading.convert import Wanted
 from regcli.reading.dates import ISO, day_of, looks_like_date
 from regcli.reading.frame_reader import frame_reader
@@ -91,6 +91,7 @@ class Table:
         self._where = Where(options.where, self.names) if options.where else None
         self._surveyed: dict[str, Counter[str]] = {}
         self._known: dict[str, Column | DataError] = {}
+        self._identifiers: set[str] = set()
         self._latest: Scan | None = None
 
     @property
@@ -153,6 +154,12 @@ class Table:
             columns.append(found)
         return columns
 
+    def take_as_identifier(self, name: str) -> bool:
+        """Whether a column's labels can be read as whole numbers. If a later one cannot, that is a doubt."""
+        is_plain = name not in self._surveyed and all(map(PLAIN_CODE.fullmatch, self.cells(name)))
+        self._identifiers = self._identifiers | {name} if is_plain else self._identifiers - {name}
+        return is_plain
+
     def survey(self, names: Sequence[str]) -> bool:
         """Count these columns' cells in all the rows, up to the limit on labels. False if that was done."""
         found = {name: Counter[str]() for name in names if not self.is_whole(name)}
@@ -209,7 +216,7 @@ class Table:
         for reader in self.readers:
             own = reader is self.first
             wanted = self._placed(reader, columns, decided and own), where, self._placed(reader, tested, own)
-            parts.append((reader, Wanted(*wanted, keep_empty)))
+            parts.append((reader, Wanted(*wanted, keep_empty, self._identifiers)))
         return Scan(parts, watches_totals)
 
     def _placed(self, reader: Reader, columns: Sequence[Column], as_they_are: bool) -> dict[int, Column]:

@@ -17,7 +17,7 @@ def as_json(report: Report) -> str:
 
     def text(value: Any) -> str:
         if value and isinstance(value, list) and isinstance(value[0], list | dict):
-            return "[\n    " + ",\n    ".join(json.dumps(item, allow_nan=False) for item in value) + "\n  ]"
+            return "[\n    " + ",\n    ".join(map(_json_row, value)) + "\n  ]"
         return json.dumps(value, allow_nan=False)
 
     return (
@@ -25,6 +25,14 @@ def as_json(report: Report) -> str:
         + ",\n".join(f"  {json.dumps(key)}: {text(value)}" for key, value in report.fields.items())
         + "\n}\n"
     )
+
+
+def _json_row(row: list[Any] | dict[str, Any]) -> str:
+    if row and isinstance(row, list) and isinstance(row[0], float):
+        import orjson  # ten times faster on a matrix
+
+        return orjson.dumps(row).decode()
+    return json.dumps(row, allow_nan=False)
 
 
 def as_csv(report: Report) -> str:

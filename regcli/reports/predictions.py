@@ -16,8 +16,12 @@ def failure_notices(tally: Tally, outcome: str) -> list[Notice]:
     if not tally.failed:
         return []
     causes = [f"gaps in {listed(map(quoted, tally.gaps), 4)}"] if tally.gaps else []
-    for name, levels in list(tally.unseen.items())[:4]:
-        causes.append(f"{listed(map(quoted, sorted(levels)), 4)} in {quoted(name)}, not seen in training")
+    for unknown, why in (
+        (tally.unseen, "not seen in training"),
+        (tally.without_effect, "not seen in training, or left out of the fit"),
+    ):
+        for name, levels in list(unknown.items())[:4]:
+            causes.append(f"{listed(map(quoted, sorted(levels)), 4)} in {quoted(name)}, {why}")
     causes += [f"{name} is undefined" for name in list(tally.undefined)[:4]]
     if terms := listed(map(quoted, tally.undetermined), 4):
         causes.append(

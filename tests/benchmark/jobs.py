@@ -305,6 +305,16 @@ ANALYSIS = [
         "fit DATA --cluster g --exclude w --json",
         statsmodels("sm.OLS(y, X).fit(cov_type='cluster', cov_kwds={'groups': d.g}).bse", "y g w"),
     ),
+    Job(
+        "cluster, 150,000 codes",
+        "panel",
+        2 * M,
+        4,
+        "fit DATA --cluster worker --exclude firm --json",
+        statsmodels(
+            "sm.OLS(y, X).fit(cov_type='cluster', cov_kwds={'groups': d.worker}).bse", "y worker firm"
+        ),
+    ),
     Job("diagnose", "linear", M, 20, "fit DATA --diagnose --json", DIAGNOSE),
     Job("huber", "linear", M, 20, "fit DATA --method huber --json", statsmodels("sm.RLM(y, X).fit().bse")),
     Job(

@@ -37,6 +37,19 @@ TABLES = [
     ("DAAG", "spam7", "yesno"),
     ("ISLR", "OJ", "Purchase"),
     ("modeldata", "hpc_data", "class"),
+    # No constant of regcli's was chosen on those below.
+    ("ISLR2", "Boston", "medv"),
+    ("ISLR", "Hitters", "Salary"),
+    ("ISLR", "Carseats", "Sales"),
+    ("ISLR", "Credit", "Balance", "ID"),
+    ("AER", "CPS1988", "wage"),
+    ("AER", "HousePrices", "price"),
+    ("mosaicData", "SaratogaHouses", "price"),
+    ("ISLR2", "Bikeshare", "bikers", "casual", "registered"),
+    ("Ecdat", "Computers", "price"),
+    ("palmerpenguins", "penguins", "body_mass_g"),
+    ("modeldata", "attrition", "Attrition"),
+    ("modeldata", "cells", "class", "case"),
 ]
 
 
@@ -67,7 +80,7 @@ def main(word=""):
     print("|---|--:|---|--:|--:|--:|--:|--:|")
     ratios = []
     for package, name, target, *unused in (table for table in TABLES if word in table[1]):
-        table = data(package, name).drop(columns=["rownames", *unused], errors="ignore")
+        table = data(package, name).drop(columns=["rownames", *unused], errors="ignore").dropna(subset=target)
         table = table.sample(min(len(table), MOST_ROWS), random_state=0)
         table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
         train, test = train_test_split(table, test_size=0.25, random_state=0)

@@ -170,7 +170,7 @@ def test_order_and_length_never_change_how_a_column_is_read(cli, small_blocks, c
         assert reading(rows) == expected
 
 
-@pytest.mark.parametrize("pair", [("3.1", "3.10"), ("42", "042")])
+@pytest.mark.parametrize("pair", [("3.1", "3.10"), ("42", "042"), ("90071992547409921", "90071992547409922")])
 def test_distinct_labels_stay_distinct(cli, small_blocks, pair):
     small_blocks()
     frame = make_table(300)[["a", "y"]].assign(code=np.repeat(["7", "7.0", *pair], 75))
@@ -182,6 +182,8 @@ def test_distinct_labels_stay_distinct(cli, small_blocks, pair):
     levels = len(fit("--categorical", "code")["coefficients"]) - 1
     assert {group["group"] for group in fit("--by", "code")["groups"]} >= set(pair)
     assert levels == fit("--cluster", "code")["clusters"] == len(fit("--by", "code")["groups"]) >= 3
+    absorbed = cli("fit", "--formula", "y ~ a | code", "--json", stdin=frame.to_csv(index=False)).json
+    assert absorbed["absorbed"][0]["levels"] == levels
 
 
 @pytest.mark.parametrize(("form", "usual"), [("%y/%m/%d", "%d/%m/%y"), ("%b-%d", "%b-%y")])
