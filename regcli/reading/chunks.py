@@ -14,6 +14,8 @@ from regcli.reading.dialect import Dialect
 from regcli.reading.source import Read, Source, encoding_error
 
 BLOCK_BYTES = min(6 << 20, (12 << 20) // WORKERS)
+_BYTES_FOR_A_COLUMN = 384 << 10
+"""A narrow table has many rows in a chunk, and each takes memory of its own."""
 TAIL_BYTES = 1 << 13
 """The last chunk is at least this long, so that it holds any footer whole."""
 
@@ -73,6 +75,7 @@ def read_fully(read: Read, size: int) -> bytes:
 def step_for(size: int | None, width: int) -> int:
     """Wide tables get larger chunks, as each column has a fixed cost. A known size is shared out evenly."""
     most = BLOCK_BYTES * (min(4, 1 + width // 400) + min(12, width // 5000))
+    most = min(most, _BYTES_FOR_A_COLUMN * max(width, 4))
     if size is None:
         return most
     count = WORKERS * max(1, -(-size // (WORKERS * most)))
