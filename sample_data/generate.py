@@ -38,9 +38,32 @@ def rentals(random, rows=365):
     return pd.DataFrame({"day": days, "temperature": warmth, "weather": weather, "rentals": count})
 
 
+def decay(random):
+    minutes = np.arange(0, 60, 3)
+    signal = 80 * np.exp(-0.08 * minutes) + 12
+    sd = np.round(1.5 + 0.04 * signal, 1)
+    return pd.DataFrame({"minutes": minutes, "sd": sd, "signal": np.round(random.normal(signal, sd), 1)})
+
+
+def firms(random, count=40, years=8):
+    """Better firms advertise more, and a fee that has nothing to do with sales moves the advertising."""
+    firm, year = np.repeat(np.arange(count), years), np.tile(np.arange(years), count)
+    quality, fee = random.normal(size=count)[firm], np.round(random.uniform(1, 5, len(firm)), 2)
+    ads = np.round(12 + 2 * quality - fee + random.normal(size=len(firm)), 2)
+    sales = np.round(50 + 1.5 * ads + 8 * quality + year + random.normal(0, 3, len(firm)), 1)
+    names = [f"f{number + 1:02}" for number in firm]
+    return pd.DataFrame({"firm": names, "year": 2015 + year, "fee": fee, "ads": ads, "sales": sales})
+
+
+def shapes(random, rows=200):
+    line, bend, noise = np.round(random.uniform(-2, 2, (3, rows)), 2)
+    y = np.round(0.6 * line + bend**2 + random.normal(0, 0.3, rows), 2)
+    return pd.DataFrame({"line": line, "bend": bend, "noise": noise, "y": y})
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent
-    for seed, table in enumerate((houses, customers, rentals)):
+    for seed, table in {0: houses, 1: customers, 2: rentals, 4: decay, 5: firms, 6: shapes}.items():
         table(np.random.default_rng(seed)).to_csv(folder / f"{table.__name__}.csv", index=False)
     new = houses(np.random.default_rng(3), 5).drop(columns="price")
     new.to_csv(folder / "new_houses.csv", index=False)

@@ -94,16 +94,18 @@ def _parameters(command: str) -> Iterator[inspect.Parameter]:
             "Output",
             "FILE",
         )
-    if command in (*FITTING, "explain"):
-        yield _option("no_plot", bool, ["--no-plot"], "Leave out the plots.", "Output", "")
+    if command in (*FITTING, "explain", "corr", "show"):
+        yield _option("no_plot", bool, ["--no-plot"], "Leave out the plots.", "Plots", "")
         yield _option(
             "plot_file",
             text,
             ["--plot-file"],
-            "Also draw the plots in a .png or .svg file.",
-            "Output",
+            "Also draw them in a .png, .svg or .pdf file.",
+            "Plots",
             "FILE",
         )
+        for name, what in (("title", "title"), ("xlabel", "x label"), ("ylabel", "y label")):
+            yield _option(name, text, [f"--{name}"], f"The first plot's {what}.", "Plots", "TEXT")
     elif command != "predict":
         yield _option("no_plot", bool, ["--no-plot"], "", "", "")
     if command == "show":

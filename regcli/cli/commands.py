@@ -7,7 +7,8 @@ import regcli
 from regcli.cli import streams
 from regcli.cli.output import Output
 from regcli.core.errors import UsageError
-from regcli.options.request import parse_request
+from regcli.options.request import LISTS, parse_request
+from regcli.options.spec import flag_of
 
 Options = dict[str, Any]
 
@@ -20,10 +21,16 @@ def fit(data: list[str], options: Options, output: Output) -> None:
     regcli fit data.csv --method ridge --lambda 0.5
     regcli fit data.csv --formula 'log(price) ~ area * region' --diagnose
     regcli fit data.csv --solver gd,sgd,newton
+    regcli fit data.csv --method lwlr --tau 5,1,0.2
     regcli fit new.csv --like model.json
+
+    --solver, --learning-rate, --degree, --lambda, --tau, --neighbors and
+    --gamma take lists, whose fits are compared.
     """
     from regcli.commands.fit import run_fit
 
+    if output.output and (listed := [n for n in LISTS["fit"][1:] if "," in (options.get(n) or "")]):
+        raise UsageError(f"A list gives several fits, and -o saves one. Give {flag_of(listed[0])} one value.")
     if options.get("like"):
         options["like"] = _load(options["like"], data or ["-"])
     model = run_fit(data, options, saving=output.output is not None)
@@ -154,7 +161,7 @@ def show(models: list[str], options: Options, output: Output) -> None:
     """
     form = options.pop("as_", None)
     is_table = len(models) > 1 or any(options.values())
-    if form and (output.format or is_table):
+    if form and (output.format or output.plot_file or is_table):
         raise UsageError("--as exports one model, with no other option. Drop one or the other.")
     loaded, *others = _load_all(models, [options.get("effects") or ""])
     if is_table:

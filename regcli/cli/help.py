@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import typer
 from typer.core import TyperArgument, TyperCommand
+
+from regcli.core.errors import UsageError
+from regcli.options.hints import unknown_option
 
 
 def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
@@ -21,7 +25,16 @@ def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Spec checks the values, so a sound call skips Typer's conversion, which takes long to load."""
-        typed, extra, _ = self.make_parser(ctx).parse_args(list(args))
+        try:
+            typed, extra, _ = self.make_parser(ctx).parse_args(list(args))
+        except typer.TyperException as error:
+            flags, unknown = (
+                [flag for p in self.params for flag in p.opts],
+                getattr(error, "option_name", None),
+            )
+            if unknown is None or unknown in ("--help", *flags):
+                raise
+            raise UsageError(f"{unknown_option(self.name or '', unknown, flags)} See --help.") from None
         lacks_one = any(
             parameter.required and not typed.get(parameter.name or "") for parameter in self.params
         )

@@ -25,7 +25,10 @@ def run(arguments: list[str]) -> int:
         return interrupts.EXIT_CODE
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
-        return _fail(f"{message.rstrip('.')}. See --help.", getattr(error, "exit_code", 2))
+        return _fail(
+            f"{message}{'' if message.endswith(('.', '?')) else '.'} See --help.",
+            getattr(error, "exit_code", 2),
+        )
     except BrokenPipeError:
         return 0
     except SystemExit as stop:  # Typer and rich both answer a closed pipe by exiting with 1

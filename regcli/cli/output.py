@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from regcli.cli import streams
 from regcli.core.atomic import check_destination, replacing
 from regcli.core.errors import UsageError
+from regcli.core.plot import relabelled
 from regcli.core.report import Report
 from regcli.core.text import counted
 from regcli.options.registry import METHODS, Trait
@@ -27,6 +28,9 @@ class Output:
     json: bool = False
     no_plot: bool = False
     plot_file: str | None = None
+    title: str | None = None
+    xlabel: str | None = None
+    ylabel: str | None = None
     output: str | None = None
 
     def __post_init__(self) -> None:
@@ -36,8 +40,8 @@ class Output:
         if self.json and self.format not in (None, "json"):
             raise UsageError("--json is short for --format json, so it cannot go with another --format.")
         self.format = "json" if self.json else self.format
-        if self.plot_file and not self.plot_file.lower().endswith((".png", ".svg")):
-            raise UsageError("--plot-file must end in .png or .svg.")
+        if self.plot_file and not self.plot_file.lower().endswith((".png", ".svg", ".pdf")):
+            raise UsageError("--plot-file must end in .png, .svg or .pdf.")
 
     def check(self, inputs: Sequence[str]) -> None:
         """Before any work, so that none is lost."""
@@ -45,16 +49,19 @@ class Output:
             if path is not None and path != "-":
                 check_destination(path, inputs)
         if self.plot_file:
-            from regcli.render.image import figure_class
+            from regcli.render.image import library
 
             if self.plot_file == self.output:
                 raise UsageError("-o and --plot-file name the same file. Change one.")
-            figure_class()
+            library()
 
     def deliver(self, report: Report, model: "Callable[[], Model] | None" = None) -> None:
         """The model is saved first, so that nothing in drawing can lose it."""
         saved = self._save(model()) if model and self.output else []
-        report = replace(report, plots=cache(report.plots))
+        plots = report.plots
+        report = replace(
+            report, plots=cache(lambda: relabelled(plots(), self.title, self.xlabel, self.ylabel))
+        )
         if self.plot_file:
             self._save_image(report, self.plot_file)
         streams.stop_progress()
@@ -102,8 +109,8 @@ class Output:
             console = Console(
                 highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size().columns
             )
-            show(report, console, not self.no_plot)
-            sys.stdout.flush()
+            with streams.writing():
+                show(report, console, not self.no_plot)
         else:
             write = {
                 "json": formats.as_json,

@@ -7,10 +7,11 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from regcli.core import progress
+from regcli.core.errors import DataError
 from regcli.core.report import Notice
 from regcli.core.text import printable
 
@@ -27,6 +28,8 @@ _SPELT = {
     "ȳ": "mean(y)",
     "θ": "theta",
     "→": "->",
+    "…": "~",
+    "±": "+-",
 }
 _DRAWN = {"─": "-", "│": "|", "‖": "||"} | dict.fromkeys("┌┐└┘├┤┬┴┼", "+")
 _DRAWN |= dict(zip("▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "..::++##...::##", strict=True))
@@ -83,13 +86,25 @@ def notify(notices: Iterable[Notice]) -> None:
         tell("note", notice.message)
 
 
+@contextmanager
+def writing() -> Iterator[None]:
+    """To standard output, whose failures must not pass for those of a temporary file."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DataError(f"Could not write to standard output: {error.strerror}. Send it elsewhere.") from None
+
+
 def write_data(data: bytes) -> None:
     """UTF-8 text: as it is to a file or a pipe; to a terminal, with control characters spelt out."""
-    if sys.stdout.isatty():
-        sys.stdout.write(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), data.decode()))
-    else:
-        sys.stdout.buffer.write(data)
-    sys.stdout.flush()
+    with writing():
+        if sys.stdout.isatty():
+            sys.stdout.write(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), data.decode()))
+        else:
+            sys.stdout.buffer.write(data)
 
 
 def write_stream(parts: Iterable[bytes]) -> None:

@@ -107,7 +107,8 @@ def _corr(table: Table, spec: Spec) -> Result:
         constant=constant,
         notices=notices,
     )
-    return Result(corr_report(result, whole.strength if whole else None))
+    dates = [column.name for column in columns if column.kind == "date"]
+    return Result(corr_report(result, whole.strength if whole else None, profile.sample, dates))
 
 
 def _unchanged(block: Block) -> Block:

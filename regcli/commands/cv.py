@@ -11,7 +11,8 @@ from regcli.compute.arrays import quiet
 from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
-from regcli.core.report import Notice, Plot
+from regcli.core.plot import Plot
+from regcli.core.report import Notice
 from regcli.core.text import quoted
 from regcli.data.checks import data_notices
 from regcli.data.training import Training

@@ -1,31 +1,26 @@
 """Fit one model, and measure it on any held-out rows."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from regcli.commands.fit_groups import by_group
+from regcli.commands.fit_runs import by_each_value
 from regcli.commands.fit_solvers import by_each_solver
 from regcli.commands.job import Job, need_of, run_job
 from regcli.commands.model import Model, as_model, model_of
-from regcli.commands.score import errors_in, held_out_metrics
+from regcli.commands.test_rows import TestRows
 from regcli.compute.arrays import quiet
-from regcli.compute.parallel import total
-from regcli.core.errors import DataError, UsageError
+from regcli.core.errors import UsageError
 from regcli.core.report import Json
 from regcli.core.text import quoted
 from regcli.data.checks import data_notices
-from regcli.data.folds import Subset
-from regcli.data.rows import Rows
-from regcli.data.training import Training
 from regcli.model.final import fit_as_asked
-from regcli.model.fitted import FittedModel
 from regcli.options.registry import METHODS, Trait, method_of
 from regcli.options.request import like_saved, parse_request
 from regcli.options.spec import FOLD_OPTIONS, TUNABLE, Spec, flag_of, public_name
 from regcli.options.values import texts
 from regcli.reading.table import Data, paths_of
-from regcli.reports.predictions import failure_notices, fill_notices
+from regcli.reports.fit_plots import final_plots
 
 
 def fit(data: Data, target: str | None = None, **options: object) -> Model:
@@ -79,11 +74,12 @@ def _options_of(like: Any, typed: Mapping[str, Any]) -> Json:
 
 
 def _fit(job: Job, saving: bool) -> Model:
-    specs = job.specs()
+    specs, varied = job.specs(), [name for name, values in job.lists.items() if len(values) > 1]
     spec, method, asked = specs[0], method_of(specs[0]), specs[0].validation
-    if len(specs) > 1 and spec.columns.by:
-        raise UsageError("Solvers are compared on one fit. Name one --solver, or drop --by.")
-    tunes = bool(method.estimator().tunable(spec))
+    if varied and (spec.columns.by or (spec.inference.diagnose and varied != ["solver"])):
+        other = "--by" if spec.columns.by else "--diagnose"
+        raise UsageError(f"{other} does not go with a list. Give {flag_of(varied[0])} one value, or drop it.")
+    tunes = any(map(method.estimator().tunable, specs))
     # A classifier that regcli chose may yet need a tuned penalty.
     may_tune = tunes or (job.roles.classifies and "method" not in spec.given)
     has_exact_intervals = method.has(Trait.PROJECTION) and spec.columns.missing != "impute"
@@ -95,15 +91,21 @@ def _fit(job: Job, saving: bool) -> Model:
     training, specs = job.read(specs, need, splits=holds_out or (saving and calibrates))
     notices = [*training.notices, *data_notices(training, shuffles=tunes or bool(asked.test_size))]
     sources = job.sources + (paths_of(asked.test) if asked.test is not None else [])
-    training, held_out, how = _hold_out(training) if asked.test_size else (training, None, None)
+    training, test = (
+        TestRows.held_out_of(training, spec) if asked.test_size else (training, TestRows.of_file(spec))
+    )
+    if set(varied) - {"solver"}:
+        return by_each_value(training, specs, varied, notices, test)
     if spec.columns.by:
         model = by_group(training, specs[0], notices, sources)
-    elif len(specs) > 1:
+    elif varied:
         model = by_each_solver(training, specs, notices, sources)
     else:
-        model = model_of(fit_as_asked(training, specs[0]), notices, sources)
-    if held_out or asked.test is not None:
-        _add_test_metrics(model.fitted, held_out, how, spec)
+        final = fit_as_asked(training, specs[0])
+        model = model_of(
+            final, notices, sources, lambda: final_plots(final, test.to_draw(final.predictor.design))
+        )
+    test.add_metrics(model.fitted)
     return model
 
 
@@ -118,27 +120,3 @@ def _check_validation_options(spec: Spec, tunes: bool, splits: bool) -> None:
             f"{flag_of(name)} applies to tuning and holding out, and this fit does neither. "
             "Add --test-size, or use regcli cv."
         )
-
-
-def _hold_out(training: Training) -> tuple[Training, Rows, str]:
-    """The rows to fit, those held out, and how they were chosen."""
-    split = replace(training.split, kind="holdout")
-    _, ((train, test),) = Subset(training.folds(split)).pairs()
-    kept = training.of_rows(train.rows)
-    kept.dropped = training.dropped
-    return kept, test.rows, split.described(1)
-
-
-def _add_test_metrics(model: FittedModel, held_out: Rows | None, how: str | None, spec: Spec) -> None:
-    if held_out:
-        groups, tally = held_out.reduce(model.predictor.as_in_validation().errors)
-        notices = [*failure_notices(tally, "Of those held out, could not score"), *fill_notices(tally)]
-        if not groups:
-            raise DataError(notices[0].message)
-    else:
-        groups, _, notices = errors_in(model.predictor, spec.validation.test, spec)
-    result = model.result
-    for part in [result, *(result.groups or [])]:
-        if errors := total(groups.values()) if part is result else groups.get(part.group):
-            part.test_metrics, part.held_out_by = {"n": errors.count, **held_out_metrics(errors)}, how
-    result.notices += notices

@@ -17,7 +17,7 @@ from regcli.model.fitted import FittedModel
 from regcli.model.groups import GroupedPredictor, Grouping
 from regcli.options.request import fit_settings
 from regcli.options.spec import Spec
-from regcli.reports.plots import group_plots
+from regcli.reports.fit_plots import group_plots
 from regcli.results.fit import ErrorKind, FitResult, SkippedGroup, every_metric
 
 _SHOWN_NOTICES = 3
@@ -49,7 +49,7 @@ def by_group(training: Training, spec: Spec, notices: list[Notice], sources: lis
         result.params.get("quantile"),
     )
     fitted = FittedModel(predictor, result, fit_settings(spec))
-    return Model(fitted, lambda: group_plots(on_all_rows(training, spec).data, predictor), sources)
+    return Model(fitted, lambda: group_plots(on_all_rows(training, spec).data, predictor, result), sources)
 
 
 def _fit_each(training: Training, spec: Spec, name: str) -> tuple[dict[str, FinalFit], list[SkippedGroup]]:

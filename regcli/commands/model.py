@@ -13,7 +13,8 @@ import pandas as pd
 from regcli.compute.arrays import quiet
 from regcli.core.atomic import check_destination, replacing
 from regcli.core.errors import UsageError
-from regcli.core.report import Json, Notice, Plot, Report, Table, is_blank
+from regcli.core.plot import Plot
+from regcli.core.report import Json, Notice, Report, Table, is_blank
 from regcli.model import file
 from regcli.model.final import FinalFit
 from regcli.model.fitted import FittedModel
@@ -22,7 +23,8 @@ from regcli.options.request import fit_settings, parse_request
 from regcli.options.values import texts
 from regcli.reading.table import Data, Path
 from regcli.reports.fit import fit_report
-from regcli.reports.plots import final_plots
+from regcli.reports.fit_plots import final_plots
+from regcli.reports.saved_plots import saved_plots
 from regcli.results.serialise import to_json
 
 
@@ -68,16 +70,16 @@ class Result(Reported):
 
 class Model(Reported):
     def __init__(
-        self, fitted: FittedModel, plots: Callable[[], list[Plot]] = list, sources: Sequence[str] = ()
+        self, fitted: FittedModel, plots: Callable[[], list[Plot]] | None = None, sources: Sequence[str] = ()
     ) -> None:
         """`sources` are the files that it was fitted to, which saving must not overwrite."""
-        self.fitted, self._plots, self._sources = fitted, plots, sources
+        self.fitted, self._plots, self._sources = fitted, plots or (lambda: saved_plots(fitted)), sources
         self.name = ""
         """What a table of several models calls it. That of a loaded model is its file's."""
 
     @cached_property
     def report(self) -> Report:  # type: ignore[override]
-        return fit_report(self.fitted.result, self.fitted.predictor, quiet(self._plots))
+        return fit_report(self.fitted, quiet(self._plots))
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -188,6 +190,20 @@ class Model(Reported):
     def __repr__(self) -> str:
         result = self.fitted.result
         return f"<regcli.Model: {result.method} of {result.target!r} on {result.n:,} rows>"
+
+
+class Runs(Model):
+    """What `fit` gives for a list of values: a report and its plots, but no one model."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = replace(report, plots=quiet(report.plots))
+
+    @property
+    def fitted(self) -> FittedModel:  # type: ignore[override]
+        raise UsageError("A list of values gives several fits, and no one model. Name one value, or use cv.")
+
+    def __repr__(self) -> str:
+        return repr(self.table)
 
 
 def _pairs_of(at: Mapping[str, object]) -> list[str]:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from regcli.commands.job import Job, reproducing, run_job
 from regcli.commands.model import Result, model_of
 from regcli.commands.score import errors_in
+from regcli.commands.test_rows import TestRows
 from regcli.compute.arrays import quiet
 from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
-from regcli.core.report import Notice, Plot
+from regcli.core.plot import Plot
+from regcli.core.report import Notice
 from regcli.data.checks import data_notices
 from regcli.estimation.estimator import Estimator, on_all_rows
 from regcli.linear.least_squares import TooFewRowsError, least_squares
@@ -21,8 +23,8 @@ from regcli.model.predictor import Predictor
 from regcli.options.registry import Trait, penalty_of
 from regcli.options.request import command_line, objection, parse_request
 from regcli.options.spec import Spec
-from regcli.reading.table import Data, Table
-from regcli.reports import plots
+from regcli.reading.table import Data
+from regcli.reports.curve_plots import Along, overlaid_fits
 from regcli.reports.poly_sweep import degree_plot, sweep_report
 from regcli.results.comparison import Degree, SweepResult
 from regcli.stats.metrics import as_loss, choose
@@ -58,7 +60,8 @@ def _sweep(job: Job) -> Result:
     training, specs = job.read(specs, "rows", splits=True)
     asked = spec.validation
     notices = [*training.notices, *data_notices(training, shuffles=asked.test is None)]
-    test = None if asked.test is None else Table(asked.test, spec.reading, among_others=True).readers
+    test_rows = TestRows.of_file(spec)
+    test = test_rows.readers
     estimators = [on_all_rows(training, item) for item in specs]
     if not spec.search.degrees and not spec.search.max_degree and numeric > 1:
         estimators = estimators[:2] + list(filter(_is_worth_trying, estimators[2:]))
@@ -77,7 +80,7 @@ def _sweep(job: Job) -> Result:
         best=replace(best.row, command=command_line(reproducing(best.estimator), job.sources)),
         notices=notices,
     )
-    report = sweep_report(result, how, lambda: _plots(fits, best, metric))
+    report = sweep_report(result, how, lambda: _plots(fits, best, metric, test_rows))
     return Result(report, lambda: model_of(fit_finally(best.estimator, forgiving=True), notices, job.sources))
 
 
@@ -148,6 +151,9 @@ def _evaluate(estimator: Estimator, test: Data | None, metric: str) -> _Fitted:
     )
     for name in (metric, "accuracy" if data.classes else "mse"):
         row.errors |= {f"train_{name}": trained[name], f"test_{name}": tested[name]}
+    for side, figures in (("train", trained), ("test", tested)):
+        if data.design.is_rounding(figures.get("rmse", math.inf)):
+            row.errors |= {f"{side}_{name}": 0.0 for name in {metric, "mse"} - {"r2"}}
     return _Fitted(tuned, predictor, row, notices)
 
 
@@ -163,9 +169,10 @@ def _judge(fits: list[_Fitted], metric: str, rule: str) -> _Fitted:
     return fits[winner]
 
 
-def _plots(fits: list[_Fitted], best: _Fitted, metric: str) -> list[Plot]:
+def _plots(fits: list[_Fitted], best: _Fitted, metric: str, test: TestRows) -> list[Plot]:
     found, data = [degree_plot([fit.row for fit in fits], metric)], best.estimator.data
-    if plots.has_one_feature(data):
+    if along := Along.of(data.design):
         shown = {f"degree {fit.row.degree}": fit.predictor for fit in (fits[0], best, fits[-1])}
-        found.append(plots.curves_over_data(data, shown, "The lowest, best and highest degrees"))
+        title = "The lowest, best and highest degrees"
+        found.append(overlaid_fits(along, data.sample(), shown, title, test.to_draw(data.design)))
     return found

@@ -6,31 +6,24 @@ from dataclasses import replace
 from regcli.core.errors import UsageError
 from regcli.core.report import Notice, Report
 from regcli.model.fitted import FittedModel
-from regcli.model.groups import GroupedPredictor
 from regcli.options.spec import Spec
 from regcli.reading.table import Table
+from regcli.reports.saved_plots import coefficient_plots
 from regcli.reports.side_by_side import side_by_side
 from regcli.results.questions import ShownModel
 
 _MOST_COLUMNS = 20
 
 
-def _columns(name: str, model: FittedModel) -> list[tuple[str, FittedModel]]:
-    """A model, or each of its groups."""
-    if not model.result.groups:
-        return [(name, model)]
-    predictors = model.predictor.groups.values()
-    return [
-        (f"{name}: {fit.group}", replace(model, predictor=GroupedPredictor.of_one(own), result=fit))
-        for fit, own in zip(model.result.groups, predictors, strict=True)
-    ]
-
-
 def show(models: Sequence[tuple[str, FittedModel]], spec: Spec) -> Report:
     asked, notices = spec.questions, list[Notice]()
     if asked.effects is not None and any(model.result.groups for _, model in models):
         raise UsageError("--effects does not apply to a fit for each group. Use regcli explain.")
-    columns = [column for name, model in models for column in _columns(name, model)]
+    columns = [
+        (f"{name}: {group}" if group else name, own)
+        for name, model in models
+        for group, own in model.of_each_group().items()
+    ]
     if len(columns) > _MOST_COLUMNS:
         raise UsageError(
             f"One table holds at most {_MOST_COLUMNS} models or groups. Show one with --format csv."
@@ -52,6 +45,7 @@ def show(models: Sequence[tuple[str, FittedModel]], spec: Spec) -> Report:
         message = "These models differ in their target, rows or weights, so their fits do not compare."
         notices.append(Notice("not-comparable", message))
     kinds = set(ratios.values())
-    return side_by_side(
-        shown, targets, (kinds.pop() if len(kinds) == 1 else "ratio") if asked.ratios else None, notices
+    ratio = (kinds.pop() if len(kinds) == 1 else "ratio") if asked.ratios else None
+    return replace(
+        side_by_side(shown, targets, ratio, notices), plots=lambda: coefficient_plots(dict(columns))
     )

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from regcli.core.plot import Plot
+
 Json = dict[str, Any]
 Expression = list[Any]
 """Arithmetic as plain data, such as ["log", ["column", "price"]]. It is walked, and never executed."""
@@ -64,10 +66,15 @@ class Text:
 
 @dataclass(frozen=True)
 class Facts:
-    """Labelled figures, set side by side."""
+    """Labelled figures."""
 
     title: str
-    values: Mapping[str, object]
+    groups: Sequence[Mapping[str, object]]
+    """Those of a group belong together, and share a line."""
+
+    @property
+    def pairs(self) -> list[tuple[str, object]]:
+        return [pair for group in self.groups for pair in group.items()]
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,8 @@ class Table:
     """For each cell after the first column, a strength from -1 to 1 to shade it by."""
     rules: Sequence[int] = ()
     """The rows that have a line above them."""
+    gap: int = 2
+    """Between columns, in a terminal."""
 
     @classmethod
     def of(cls, records: Sequence[Json], columns: Sequence[str] = (), **style: Any) -> "Table":
@@ -92,36 +101,9 @@ class Table:
 
 @dataclass(frozen=True)
 class Either:
-    """The wide tables if the first fits the terminal, else the narrow one."""
+    """The first choice whose first table fits the terminal, or else the last."""
 
-    wide: Sequence[Table]
-    narrow: Table
-
-
-@dataclass(frozen=True)
-class Series:
-    x: Sequence[float]
-    y: Sequence[float]
-    label: str = ""
-    line: bool = False
-    band: Sequence[Sequence[float]] = ()
-    """The lower and the upper edge, at each x."""
-
-
-@dataclass(frozen=True)
-class Plot:
-    title: str
-    x_label: str
-    y_label: str
-    series: Sequence[Series]
-    log_x: bool = False
-    log_y: bool = False
-    dates: bool = False
-    """Whether x holds days since 1970."""
-    y_range: Sequence[float] = ()
-    """Values that its y axis must take in, beyond its own."""
-    is_panel: bool = False
-    """Whether it is small, and stands beside its neighbours under one title."""
+    choices: Sequence[Sequence[Table]]
 
 
 Section = Text | Facts | Table | Either

@@ -13,6 +13,7 @@ _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x3000: 0x2
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
+_NEAR_MISS = 0.8
 BLANKS = (
     "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
     "\u2009\u200a\u200b\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -81,10 +82,17 @@ def sorted_levels(levels: Iterable[str]) -> list[str]:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Only for a likely slip: a near miss, or the start of just one choice."""
     from difflib import get_close_matches
 
-    close = get_close_matches(word, list(choices), n=1)
-    return f" Did you mean {quoted(close[0])}?" if close else ""
+    def bare(text: str) -> str:
+        return text.casefold().lstrip("-")
+
+    by_bare, typed = {bare(choice): choice for choice in choices}, bare(word)
+    begun = [choice for choice in by_bare if choice.startswith(typed)] if len(typed) > 2 else []
+    swapped = [choice for choice in by_bare if sorted(choice) == sorted(typed)]
+    close = get_close_matches(typed, by_bare, 1, _NEAR_MISS) or swapped or (begun if len(begun) == 1 else [])
+    return f" Did you mean {quoted(by_bare[close[0]])}?" if close else ""
 
 
 def find_name(name: str, names: Sequence[str]) -> str | None:

@@ -42,6 +42,10 @@ class FittedCurve(Solution):
         every = range(len(self.parameters))
         return np.asarray(self.function.at(self.columns_of(rows), self.values[None], every)[1][0].T)
 
+    @property
+    def test_freedom(self) -> float | None:
+        return self.covariance.test_freedom if self.covariance else None
+
     def has_interval(self, kind: Interval) -> bool:
         return self.covariance is not None
 

@@ -1,5 +1,6 @@
 """What training learned about the columns: the only way from rows to a matrix."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from regcli.stats.summary import Summary
 
 _FEWEST_SPARSE_COLUMNS, _SPARSE_GAIN = 100, 8
 """A sparse matrix pays from so many columns, if they are this many times its entries in a row."""
+_ROUNDED_SIZE, _ROUNDED_RANGE = 2e-14, 1e-9
 _MOST_DENSE_COLUMNS = 500
 """Past this, a run of rows as a dense matrix takes too much memory to be worth its speed."""
 
@@ -143,6 +145,27 @@ class Design:
         """For each column, how far its variables were shifted, in their scales. Rounding grows with it."""
         distances = {v.name: abs(v.shift) / v.scale for v in self.features}
         return np.array([sum(distances[factor.name] for factor in p) for p in self.products], dtype=float)
+
+    def spans(self) -> list[float]:
+        """For the intercept and each column, about how far it ranges in the variables' own units."""
+
+        def span(factor: Factor) -> float:
+            variable = self.variables[factor.name]
+            if factor.level is not None:
+                return 1.0
+            size = variable.high - variable.low if factor.power == 1 else max(-variable.low, variable.high)
+            return float(np.float64(size) ** factor.power)
+
+        return [1.0, *(math.prod(map(span, factors)) for factors in self.products)]
+
+    def is_rounding(self, error: float) -> bool:
+        """Whether an error of the fitted target is so small that the fit is exact."""
+        ends = [self.target.low, self.target.high]
+        low, high = np.log(ends) if self.log_target else ends
+        size = max(-low, high, float(self.log_target))
+        return not self.classes and bool(
+            error <= min(_ROUNDED_SIZE * size, _ROUNDED_RANGE * (high - low or size))
+        )
 
     def restricted(self, terms: Sequence[Term]) -> "Design":
         """With only these terms, and the variables that they use."""

@@ -95,6 +95,11 @@ class Solution(ABC):
     def predict(self, rows: Batch) -> Array:
         """A number for each row or, for classes, probabilities as (classes, rows)."""
 
+    @property
+    def test_freedom(self) -> float | None:
+        """The degrees of freedom of its t tests; infinite for z tests, and None without standard errors."""
+        return None
+
     def has_interval(self, kind: Interval) -> bool:
         """Whether it has a formula for one. Otherwise a prediction interval comes from held-out errors."""
         return False

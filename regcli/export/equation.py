@@ -12,8 +12,11 @@ from regcli.design.terms import Product, product_name
 from regcli.estimation.solution import Equations
 from regcli.reading.expression import spelt
 
-_RELATIVE_ERROR = 1e-7
+RELATIVE_ERROR = 1e-7
+"""Of the target's range."""
 _ROUNDING = 1e-15
+_NEGLIGIBLE = 1e-6
+"""A term that adds less than this share of the error allowed is left out."""
 
 
 def _reach(design: Design, factors: Product, shifted: bool) -> float:
@@ -60,12 +63,12 @@ def spelt_curve(expression: Expression, digits: int = 15) -> str:
     return re.sub(r"(?<![\w.])-1\*", "-", spelt(tidied(expression)))
 
 
-def as_text(design: Design, equations: Equations) -> list[str]:
+def as_text(design: Design, equations: Equations, error: float = RELATIVE_ERROR) -> list[str]:
     """One for each linear predictor. Where plain powers would cancel out, the variables are shifted."""
     if equations.curve:
         return [f"{equations.left_sides[0]} = {spelt_curve(equations.curve)}"]
     target_range = design.target.high - design.target.low or abs(design.target.high) or 1
-    allowed = _RELATIVE_ERROR * (target_range if equations.in_target_units else 1)
+    allowed = error * (target_range if equations.in_target_units else 1)
     for shifted in (False, True):
         values = (
             shifted_values(design, equations.values) if shifted else design.in_plain_terms(equations.values)
@@ -75,8 +78,9 @@ def as_text(design: Design, equations: Equations) -> list[str]:
             break
     names = ["", *(f" * {_shifted_name(design, p) if shifted else product_name(p)}" for p in design.products)]
     lines = []
+    values = np.where(np.abs(values) * reach[:, None] < _NEGLIGIBLE * allowed, 0, values)
     for left, column in zip(equations.left_sides, values.T, strict=True):
-        for digits in range(6, 18):
+        for digits in range(round(-math.log10(error)) - 1, 18):
             texts = [f"{abs(value):.{digits}g}" for value in column]
             if reach @ np.abs(np.array(texts, dtype=float) - np.abs(column)) <= allowed:
                 break

@@ -45,6 +45,10 @@ class Coefficients(Solution):
     def predict(self, rows: Batch) -> Array:
         return self.family.predict(linear_predictor(rows, self.values))
 
+    @property
+    def test_freedom(self) -> float | None:
+        return self.covariance.test_freedom if self.covariance else None
+
     def has_interval(self, kind: Interval) -> bool:
         return (
             self.covariance is not None
@@ -128,8 +132,9 @@ class Coefficients(Solution):
         cells = tuple(np.array([[place.row, place.output] for place in places], dtype=int).reshape(-1, 2).T)
         estimates = values[cells] * [place.sign for place in places] + 0.0
         errors = np.where(np.isnan(estimates), np.nan, self.term_errors(design)[cells])
-        freedom = self.covariance.test_freedom if self.covariance else np.inf
-        return coefficient_rows(places, estimates, errors, freedom, level, bool(self.ratio))
+        return coefficient_rows(
+            places, estimates, errors, self.test_freedom or np.inf, level, bool(self.ratio)
+        )
 
 
 def coefficient_rows(

@@ -29,7 +29,7 @@ from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
 from regcli.linear.smoothing import Penalties, Posterior, SmoothFit, Stiffness, penalties_of, with_smooths
 from regcli.options.registry import Trait, is_iterative
-from regcli.results.fit import Params
+from regcli.results.fit import Metrics, Params
 from regcli.solvers import newton
 from regcli.solvers.iteration import Run
 from regcli.solvers.objective import InformationLoss, Objective, Point
@@ -123,6 +123,10 @@ class Generalised(Parametrised):
         return point.w
 
     def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
+        """With any parameters of the family's own estimated too."""
+        return self._at_fixed_family(family, strength, start)
+
+    def _at_fixed_family(self, family: Family, strength: float, start: Array) -> Optimum:
         """By Newton's method, to rounding."""
         objective, data = self._objective(family, strength), self.data
         if self.is_smoothed:
@@ -290,6 +294,7 @@ class Generalised(Parametrised):
         solver = spec.solving.solver if is_iterative(spec) else "cd" if self._is_l1 else "newton"
         deviance, optimum = self._deviance(solution), best.point.value
         metrics = {"deviance": deviance.value} if self.shrinks else deviance.metrics(data.observations)
+        metrics |= {} if self.shrinks else self._null_metrics(solution.family)
         found = Estimates(solution, solver, metrics, kept=self._kept, run=best.run, optimum=optimum)
         found = self.scored(replace(found, notices=shortfall_notices(best.run, optimum)))
         if self.is_smoothed:
@@ -307,6 +312,17 @@ class Generalised(Parametrised):
                 solution = self._with_errors(found, solution, best.point, deviance)
         coefficients = solution.table(data.design, spec.inference.level, self._kept)
         return replace(found, solution=solution, coefficients=coefficients)
+
+    def _null_metrics(self, family: Family) -> Metrics:
+        """Of the intercepts and any offset alone. As in R, the family keeps any parameter of its own."""
+        null = type(self)(self.data.restricted(()), self.spec.changed(solver="auto", penalty=None))
+        start, count = null._null_start, self.data.observations
+        point = (
+            null._at_fixed_family(family, 0.0, start).point
+            if len(start)
+            else null._objective(family, 0.0).at(start)
+        )
+        return {"null_deviance": 2 * count * point.value, "df_null": count * self._responses - len(start)}
 
     @property
     def _is_l1(self) -> bool:

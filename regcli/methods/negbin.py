@@ -74,7 +74,7 @@ class Negbin(Generalised):
 
     def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
         for _ in range(_MOST_ROUNDS):
-            best = super()._optimum(family, strength, start)
+            best = self._at_fixed_family(family, strength, start)
             family, start = self._family_at(family, best.point.w), best.point.w
             if family == best.family:
                 return best

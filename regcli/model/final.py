@@ -23,16 +23,14 @@ from regcli.validation.conformal import held_out_residuals
 from regcli.validation.fallback import despite_separation
 from regcli.validation.tuning import Tuning, tune
 
-_CURVE_POINTS = 200
-
 
 @dataclass
 class FinalFit:
     estimator: Estimator
     predictor: Predictor
     result: FitResult
-    seconds: float
-    """The solver's own, if it iterated. Kept out of the result, which must repeat exactly."""
+    run: Run | None = None
+    """Kept out of the result, since its seconds would not repeat."""
 
 
 class Search(NamedTuple):
@@ -80,8 +78,7 @@ def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None)
         except DataError:  # too few rows to hold any out: the model then has no intervals
             return None
 
-    seconds = found.run.seconds if found.run and found.run.seconds else math.nan
-    return FinalFit(estimator, Predictor(design, solution, calibrate), result, seconds)
+    return FinalFit(estimator, Predictor(design, solution, calibrate), result, found.run)
 
 
 def fit_groups_together(estimator: Estimator, name: str, levels: Sequence[str]) -> dict[str, FinalFit]:
@@ -91,7 +88,7 @@ def fit_groups_together(estimator: Estimator, name: str, levels: Sequence[str]) 
         shared = shared or _result(estimator, found, count)
         metrics = every_metric(found.metrics)
         result = replace(shared, n=count, coefficients=found.coefficients, metrics=metrics, notices=[])
-        finals[level] = FinalFit(estimator, Predictor(design, found.solution), result, math.nan)
+        finals[level] = FinalFit(estimator, Predictor(design, found.solution), result)
     return finals
 
 
@@ -110,7 +107,7 @@ def _result(estimator: Estimator, found: Estimates, count: int) -> FitResult:
         first_stage=found.first_stage,
         overidentification=found.overidentification,
         metrics=every_metric(found.metrics),
-        convergence=_convergence(found.run, found.optimum) if found.run else None,
+        convergence=convergence_of(found.run, found.optimum) if found.run else None,
         features=list(design.variables),
         classes=list(design.classes) or None,
         confusion=None if found.confusion is None else found.confusion.tolist(),
@@ -143,14 +140,8 @@ def _objective(estimator: Estimator) -> str:
     return f"{METHODS[penalty].objective.replace('SSE', 'D')}, where D is the {method.objective}"
 
 
-def _convergence(run: Run, optimum: float) -> Convergence:
-    steps = np.arange(run.iterations + 1)
-    if len(steps) > _CURVE_POINTS:  # the early steps matter most, and the rest must still show
-        even, early = (
-            np.linspace(0, run.iterations, _CURVE_POINTS // 2),
-            np.geomspace(1, run.iterations, _CURVE_POINTS // 2),
-        )
-        steps = np.unique(np.r_[even, early].round().astype(int))
+def convergence_of(run: Run, optimum: float = math.nan) -> Convergence:
+    steps = run.telling_steps()
     return Convergence(
         converged=bool(run.converged),
         iterations=run.iterations,

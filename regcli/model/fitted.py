@@ -1,6 +1,6 @@
 """All that a model file holds. docs/model-format.md describes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from regcli import __version__
 from regcli.core.errors import RegcliError
@@ -23,6 +23,16 @@ class FittedModel:
     predictor: GroupedPredictor
     result: FitResult
     options: Json
+
+    def of_each_group(self) -> "dict[str, FittedModel]":
+        """By their names; or just this model, under no name."""
+        if not self.result.groups:
+            return {"": self}
+        pairs = zip(self.result.groups, self.predictor.groups.values(), strict=True)
+        return {
+            fit.group or "": replace(self, predictor=GroupedPredictor.of_one(own), result=fit)
+            for fit, own in pairs
+        }
 
     def to_bytes(self) -> bytes:
         predictors = [

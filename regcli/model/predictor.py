@@ -17,8 +17,6 @@ from regcli.model.tally import Tally, effect_levels_in, levels_in, note
 from regcli.reading.block import Block
 from regcli.stats.inference import conformal_margin, rows_for_conformal
 
-_CURVE_POINTS = 120
-
 
 class Answers(NamedTuple):
     values: Array
@@ -188,12 +186,6 @@ class Predictor:
             note(tally.no_interval, cause, rows & left)
             result[-2:, rows] = np.nan
             left &= ~rows
-
-    def curve(self, low: float, high: float) -> tuple[Array, Array]:
-        """Predictions along the only feature: the second class's probability, for a classifier."""
-        x = np.linspace(low, high, _CURVE_POINTS)
-        block = Block("", {self.design.needed_columns[0]: 0}, x[None], {}, np.arange(len(x)))
-        return x, self.predict(block).values[-1]
 
 
 def _gaps_in(block: Block, variable: Variable, tally: Tally) -> tuple[Any, Any]:

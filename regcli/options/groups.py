@@ -70,7 +70,9 @@ class ColumnOptions:
         None, "drop impute error", "In place of dropping up to half the rows for gaps", (*FITTING, "score")
     )
     log_target: bool = _columns.flag("Fit log(y); predictions come back in y's units.")
-    formula: str | None = _columns(None, text, "TEXT", "Wilkinson notation: 'log(y) ~ a*b + C(c)'.")
+    formula: str | None = _columns(
+        None, text, "TEXT", "Wilkinson notation: 'log(y) ~ a*b + C(c)'.", short="-f"
+    )
     no_intercept: bool = _columns.flag("Fit no intercept.")
     weights: str | None = _columns(
         None, text, "COL", "Precision weights, or a proportion's trials. Also arithmetic: '1/sd^2'."
@@ -172,7 +174,7 @@ class SolverOptions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InferenceOptions:
-    se: str | None = _inference.choice(None, "classical hc1 hc3 hac", "The standard errors")
+    se: str | None = _inference.choice(None, "classical hc1 hc3 hac", "The standard errors ('robust' is hc1)")
     cluster: str | None = _inference(None, text, "COL", "Cluster the errors by this column, or by two.")
     lags: int | None = _inference(None, integer(0, limits.LAGS), "N", "How far back --se hac looks.")
     diagnose: bool = _inference.flag("Check the assumptions, and list influential rows.")

@@ -7,13 +7,14 @@ from typing import Any
 
 from regcli.core.errors import UsageError
 from regcli.core.text import quoted, suggestion
+from regcli.options.hints import unknown_method, unknown_option
 from regcli.options.registry import FOR_NUMBERS, METHODS, SOLVERS, Trait, method_of, solvers_of
 from regcli.options.spec import DEFAULTS, OPTIONS, TUNABLE, VALIDATION_OPTIONS, Spec, flag_of, options_of
 from regcli.options.values import bounds, items, lower_case, pairs, starts
 
 Lists = dict[str, list[Any]]
 
-LISTS = {"cv": ("method", *TUNABLE, "degree"), "fit": ("solver",)}
+LISTS = {"cv": ("method", *TUNABLE, "degree"), "fit": ("solver", *TUNABLE, "degree", "learning_rate")}
 """The options that each command takes as lists of candidates."""
 _SOLVER_OPTIONS = {name for solver in SOLVERS.values() for name in solver.options}
 _METHOD_OPTIONS = {name for method in METHODS.values() for name in method.options}
@@ -39,7 +40,7 @@ def parse_request(command: str, options: Mapping[str, Any]) -> tuple[Spec, Lists
     known, values, lists = options_of(command), {}, {}
     for name, value in options.items():
         if name not in known:
-            raise UsageError(f"{command} has no option {quoted(name)}.{suggestion(name, known)}")
+            raise UsageError(unknown_option(command, name, list(known)))
         if value is None or value is False:
             continue
         parse = OPTIONS[known[name]].parse
@@ -50,6 +51,10 @@ def parse_request(command: str, options: Mapping[str, Any]) -> tuple[Spec, Lists
                 values[known[name]] = parse(value)
         except ValueError as wanted:
             raise UsageError(f"{flag_of(name)} must be {wanted}, not {quoted(str(value))}.") from None
+    if command == "fit":  # one value is no comparison
+        values |= {
+            name: lists.pop(name)[0] for name in list(lists) if len(lists[name]) == 1 and name != "solver"
+        }
     spec = Spec(command, frozenset({*values, *lists})).changed(**values)
     _check_conflicts(spec)
     return spec, lists
@@ -88,8 +93,7 @@ def with_method(spec: Spec, name: str) -> Spec:
             raise UsageError(f"--method {name} already names a solver. Drop --solver.")
         return spec.changed(method=FOR_NUMBERS.name, solver=name)
     if name not in METHODS:
-        hint = suggestion(name, [*METHODS, *SOLVERS])
-        raise UsageError(f"There is no method {quoted(name)}.{hint} The methods are: {', '.join(METHODS)}.")
+        raise UsageError(unknown_method(name))
     if METHODS[name].has(Trait.NONLINEAR) and not spec.parameters.curve:
         raise UsageError(f"--method {name} needs a curve. Add one, such as --curve 'y ~ a*exp(-k*t) + c'")
     return spec.changed(method=name)

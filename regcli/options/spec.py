@@ -7,7 +7,7 @@ from typing import Any
 
 from regcli.options import groups
 from regcli.options.declare import Option
-from regcli.options.values import lower_case
+from regcli.options.values import method_name
 
 FOLD_OPTIONS = ("split", "k", "fold_column", "group", "order_by")
 VALIDATION_OPTIONS = (*FOLD_OPTIONS, "test_size", "metric", "rule")
@@ -20,7 +20,7 @@ class Spec:
     """The options that the user named."""
     columns: groups.ColumnOptions = groups.ColumnOptions()
     method: str | None = groups.model(
-        None, lower_case, "NAME", "What to fit; see 'regcli methods'.", short="-m"
+        None, method_name, "NAME", "What to fit; see 'regcli methods'.", short="-m"
     )
     parameters: groups.Parameters = groups.Parameters()
     solving: groups.SolverOptions = groups.SolverOptions()

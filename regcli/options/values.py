@@ -12,6 +12,16 @@ from numbers import Integral
 from typing import Any
 
 Parser = Callable[[Any], Any]
+_METHOD_SPELLINGS = {
+    **dict.fromkeys(("lm", "linear"), "ols"),
+    **dict.fromkeys(("logit", "binomial"), "logistic"),
+    **dict.fromkeys(("multinomial", "mlogit"), "softmax"),
+    **dict.fromkeys(("elasticnet", "enet"), "elastic-net"),
+    **dict.fromkeys(("negative-binomial", "nb"), "negbin"),
+    **dict.fromkeys(("ologit", "polr"), "ordinal"),
+    "nls": "curve",
+}
+_CHOICE_SPELLINGS = {"robust": "hc1", "l1": "lasso", "l2": "ridge", "elasticnet": "elastic-net"}
 
 
 def same(value: Any) -> Any:
@@ -93,11 +103,18 @@ def or_auto(parse: Parser) -> Parser:
     return lambda value: None if str(value).lower() == "auto" else parse(value)
 
 
+def method_name(value: Any) -> str:
+    name = lower_case(value).replace("_", "-")
+    return _METHOD_SPELLINGS.get(name, name)
+
+
 def choice(names: Sequence[str]) -> Parser:
     def parse(value: Any) -> str:
-        if str(value).lower() not in names:
+        name = str(value).lower()
+        name = name if name in names else _CHOICE_SPELLINGS.get(name, name)
+        if name not in names:
             raise ValueError("one of " + ", ".join(map(repr, names)))
-        return str(value).lower()
+        return name
 
     return parse
 

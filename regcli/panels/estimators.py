@@ -212,6 +212,9 @@ class PanelCounts(_Panel):
             value, batch.total((rows.y - mean) ** 2 / mean) / freedom, freedom, Likelihood(likelihood, rank)
         )
         found.metrics = Errors.of(mean, batch, False, None).metrics() | deviance.metrics(rows.observations)
+        null = rows.offset + math.log(batch.total(rows.y) / batch.total(np.exp(rows.offset)))
+        found.metrics["null_deviance"] = batch.total(family.deviance(rows.y, null[None]))
+        found.metrics["df_null"] = rows.observations - 1
         if robust := self._robust_errors(rows, within):
             covariance, found.errors = robust.of(fit, None)
             return covariance

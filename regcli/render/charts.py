@@ -1,91 +1,197 @@
-"""Plots in the terminal. This is the only file that knows plotext."""
+"""Plots in the terminal. This is the only file that knows plotext.
 
-import math
-from dataclasses import replace
-from datetime import date, datetime, timedelta
+Lines are braille, whose dots merge with a cloud's and so hide none of it. Where there are several, each
+carries a letter, which tells them apart without colour.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import zip_longest
+from string import ascii_uppercase
+from typing import NamedTuple
 
+import numpy as np
 import plotext
 from rich.cells import cell_len
 from rich.text import Text as Styled
 
-from regcli.core.report import Plot, Series
+from regcli.compute.arrays import Array
+from regcli.core.plot import Axis, Plot, Series
 from regcli.core.text import printable
+from regcli.render.placing import Scale, inside, visible_runs
+from regcli.render.ticks import date_ticks, log_ticks, plain_ticks, tick_labels
 
 Legend = list[tuple[str, str]]
-"""Each line's key and label."""
-
-_HEIGHT, _PANEL_HEIGHT = 15, 9
+"""Each key and its label."""
+_HEIGHT, _PANEL_HEIGHT, _FRAME_HEIGHT = 15, 9, 3
 _NARROWEST = 26
-_FEW_POINTS = 100
-_EPOCH = date(1970, 1, 1)
+_FEW_POINTS, _DENSE_POINTS = 100, 600
 _COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
-_MARKS = "*+ox#@"
-_SLACK = 1e-9
-"""Lets a tick on the edge survive rounding."""
-_NO_RANGE = 1e-12
+_DOTS = "braille"
+_BANDS, _GUIDES, _CLOUDS, _LINES, _LETTERS, _MARKS = range(6)
+"""The layers, from the bottom up."""
 
 
-def _ticks(low: float, high: float, most: int, least_step: float = 0) -> list[float]:
-    """Round values in the range."""
-    rough = max((high - low) / most, least_step)
-    magnitude = 10 ** math.floor(math.log10(rough))
-    step = next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough)
-    ticks = [n * step for n in range(math.ceil(low / step - _SLACK), math.floor(high / step + _SLACK) + 1)]
-    if len(ticks) < 2 and rough > least_step:
-        return _ticks(low, high, most + 1, least_step)
-    return ticks if len(ticks) > 1 else [low, high]
+class _Stroke(NamedTuple):
+    layer: int
+    points: Array
+    symbol: str
+    colour: str | None
+    is_joined: bool = False
 
 
-def _log_ticks(low: float, high: float, most: int) -> list[float]:
-    """The range and the ticks are exponents."""
-    if high - low > 2:
-        return _ticks(low, high, most, 1)
-    steps = (
-        decade + math.log10(size)
-        for decade in range(math.floor(low), math.ceil(high) + 1)
-        for size in (1, 2, 5)
-    )
-    ticks = [tick for tick in steps if low - _SLACK <= tick <= high + _SLACK]
-    return ticks if len(ticks) > 1 else [low, high]
+@dataclass(frozen=True)
+class Charts:
+    width: int
+    coloured: bool
+    ascii_only: bool
+
+    def draw(self, plot: Plot) -> str:
+        height = len(plot.y.names) + _FRAME_HEIGHT if plot.y.names else _HEIGHT
+        canvas, legend = self._canvas(plot, self.width, height) if self.width >= _NARROWEST else ([], [])
+        label = _label(plot.x)[: self.width].center(self.width).rstrip()
+        return self._framed(plot, [*canvas, label], legend) if canvas else ""
+
+    def draw_panels(self, plots: list[Plot]) -> str:
+        """Small plots side by side, under the first one's title."""
+        across = min(len(plots), 3, self.width // _NARROWEST)
+        if not across:
+            return ""
+        size, lines, panels = min(self.width // across, 50), [], []
+        drawn = [self._canvas(plot, size - 1, _PANEL_HEIGHT) for plot in plots]
+        keys = {entry: None for _, legend in drawn for entry in legend}
+        is_shared = len(dict(list(keys))) == len(keys)  # no key has two meanings
+        for plot, (canvas, legend) in zip(plots, drawn, strict=True):
+            label = _label(plot.x)[: size - 1].center(size - 1)
+            panels.append([*canvas, label, *([] if is_shared else _legend_lines(legend, size - 1))])
+        for start in range(0, len(plots), across):
+            for parts in zip_longest(*panels[start : start + across], fillvalue=""):
+                lines.append("".join(p + " " * (size - Styled.from_ansi(p).cell_len) for p in parts).rstrip())
+        return self._framed(plots[0], lines, list(keys) if is_shared else [])
+
+    def _framed(self, plot: Plot, lines: list[str], legend: Legend) -> str:
+        title, label = printable(plot.title)[: self.width], _label(plot.y)[: self.width]
+        heading = f"\x1b[1m{title}\x1b[0m" if self.coloured else title
+        return "\n".join(
+            ["", heading, *filter(None, [label]), *lines, *_legend_lines(legend, self.width), ""]
+        )
+
+    def _canvas(self, plot: Plot, width: int, height: int) -> tuple[list[str], Legend]:
+        if not plot.y.names and any(series.kind == "points" for series in plot.series):
+            # At this grain, bands and bars could not be told from the points.
+            plot = replace(plot, series=[replace(one, band=()) for one in plot.series if one.kind != "bars"])
+        x = Scale.of(plot.x, [value for series in plot.series for value in series.x])
+        y = Scale.of(plot.y, [value for one in plot.series for own in (one.y, *one.band) for value in own])
+        if x is None or y is None:
+            return [], []
+        plotext.terminal.limit(False, False)
+        figure = plotext.figure
+        figure.clear()
+        figure.theme("colorless")
+        figure.plot_size(width, height)
+        figure.ruler(0).lim(0, 1).ticks(
+            *_ticks(x, max(2, width // (14 if x.axis.dates or x.high > 1e5 else 9)))
+        )
+        figure.ruler(1).lim(0, 1).ticks(*_ticks(y, min(6, height // 2), longest=width // 2))
+        strokes, legend = list[_Stroke](), Legend()
+        for place, (series, colour) in enumerate(zip(plot.series, plot.colours, strict=True)):
+            own = list(self._strokes(plot, place, colour, (x, y), (width, height)))
+            strokes += own
+            if series.label and own:
+                key = own[-1].symbol if own[-1].symbol != _DOTS else "──"
+                key = plotext.colorize(key, _pixel(own[-1].colour)).string(colorless=not self.coloured)
+                legend.append((key, printable(series.label)))
+        for stroke in sorted(strokes, key=lambda stroke: stroke.layer):
+            symbol = "." if stroke.symbol == _DOTS and self.ascii_only else stroke.symbol
+            marker = plotext.marker(symbol, _pixel(stroke.colour))
+            if len(stroke.points):
+                figure.draw(figure.signal(*stroke.points.T.tolist(), marker=marker).lines(stroke.is_joined))
+        return [
+            line.rstrip() for line in figure.build().string(colorless=not self.coloured).splitlines()
+        ], legend
+
+    def _strokes(
+        self, plot: Plot, place: int, number: int | None, scales: tuple[Scale, Scale], size: tuple[int, int]
+    ) -> Iterator[_Stroke]:
+        """The last is the one that a legend shows."""
+        series, (x, y) = plot.series[place], scales
+        colour = (
+            "gray" if series.kind == "guide" else None if number is None else _COLOURS[number % len(_COLOURS)]
+        )
+        points = np.column_stack([x.shares(series.x), y.shares(series.y)])
+        for edge in series.band:
+            yield _Stroke(_BANDS, inside(np.column_stack([points[:, 0], y.shares(edge)]))[::3], _DOTS, colour)
+        if series.kind == "points":
+            yield self._points(plot, series, inside(points), number, colour, size)
+            return
+        runs = list(visible_runs(points))
+        yield from (
+            _Stroke(_LINES if series.kind == "line" else _GUIDES, run, _DOTS, colour, True) for run in runs
+        )
+        lines = [own for own, one in zip(plot.colours, plot.series, strict=True) if one.kind == "line"]
+        if series.kind == "line" and number is not None and runs and len(lines) > 1:
+            share = (lines.index(number) + 1) / (len(lines) + 1)  # so that lines which coincide all show
+            yield _Stroke(_LETTERS, _partway(max(runs, key=len), share), ascii_uppercase[number % 26], colour)
+
+    def _points(
+        self,
+        plot: Plot,
+        series: Series,
+        points: Array,
+        number: int | None,
+        colour: str | None,
+        size: tuple[int, int],
+    ) -> _Stroke:
+        unnamed = [
+            one for one in plot.series if one.kind == "points" and (one.colour is not None or not one.label)
+        ]
+        if series.label and number is None:
+            return _Stroke(_MARKS, points, "x", colour)
+        if sum(len(one.x) for one in unnamed) < _FEW_POINTS:
+            is_lettered = number is not None and not plot.y.names
+            symbol = (
+                ascii_uppercase[(number or 0) % 26].lower()
+                if is_lettered
+                else "o"
+                if self.ascii_only
+                else "•"
+            )
+            return _Stroke(_MARKS, points, symbol, colour)
+        if len(points) > _DENSE_POINTS:  # one dot to a cell keeps every outlier, and lets a line show through
+            points = points[np.unique((points * size).astype(int) @ [1, size[0] + 1], return_index=True)[1]]
+        return (
+            _Stroke(_MARKS, points, "o", colour)
+            if self.ascii_only
+            else _Stroke(_CLOUDS, points, _DOTS, colour)
+        )
 
 
-def _date_ticks(low: float, high: float, most: int) -> list[float]:
-    """The starts of months or years, if the range has several."""
-    if high - low < 90:
-        return _ticks(low, high, most, 1)
-    spans = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 12_000, 120_000)
-    step = next(months for months in spans if 30.5 * months * most >= high - low)
-    first, last = (_EPOCH + timedelta(days=end) for end in (low, high))
-    starts = (
-        date(m // 12, m % 12 + 1, 1) for m in range(12 * first.year, 12 * last.year + 12) if m % step == 0
-    )
-    return [float((start - _EPOCH).days) for start in starts if first <= start <= last] or [low, high]
+def _pixel(colour: str | None) -> object:
+    return colour and plotext.pixel(colour)
 
 
-def _labels(ticks: list[float], log: bool, dates: bool) -> list[str]:
-    if dates:
-        shown = 10 if ticks[-1] - ticks[0] >= 1 else 19
-        return [str(datetime(1970, 1, 1) + timedelta(days=tick))[:shown] for tick in ticks]
-    values = [10**tick for tick in ticks] if log else ticks
-    for digits in range(3 if log else 6, 18):
-        labels = [f"{value + 0.0:.{digits}g}" for value in values]
-        if len(set(labels)) == len(labels):
-            break
-    return labels
+def _partway(line: Array, share: float) -> Array:
+    lengths = np.r_[0, np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()]
+    return np.array([[np.interp(share * lengths[-1], lengths, side) for side in line.T]])
 
 
-def _on_axes(plot: Plot) -> list[list[tuple[float, float]]]:
-    """Each series' points, with logs taken here: a NaN can abort plotext, and zero on a log axis raises."""
+def _ticks(scale: Scale, most: int, longest: int = 0) -> tuple[list[float], list[str]]:
+    """Their shares and their labels."""
+    axis, low, high, is_whole = scale
+    if axis.names:
+        return scale.share(np.arange(len(axis.names))).tolist(), [
+            printable(name)[:longest] for name in axis.names
+        ]
+    dates = axis.dates and -700_000 < low < high < 2_900_000
+    if axis.log or dates:
+        ticks = log_ticks(low, high, most) if axis.log else date_ticks(low, high, most)
+    else:
+        ticks = plain_ticks(low, high, most, 1 if is_whole else 0)
+    return scale.share(np.array(ticks)).tolist(), tick_labels(ticks, axis.log, dates)
 
-    def placed(value: float, log: bool) -> float:
-        return (math.log10(value) if value > 0 else math.nan) if log else value
 
-    every = (
-        ((placed(x, plot.log_x), placed(y, plot.log_y)) for x, y in zip(s.x, s.y, strict=True))
-        for s in plot.series
-    )
-    return [[(x, y) for x, y in points if abs(x) < 1e300 and abs(y) < 1e300] for points in every]
+def _label(axis: Axis) -> str:
+    return printable(f"{axis.label} (log scale)" if axis.log else axis.label)
 
 
 def _legend_lines(entries: Legend, width: int) -> list[str]:
@@ -97,98 +203,3 @@ def _legend_lines(entries: Legend, width: int) -> list[str]:
             lines, used = [*lines, ""], 0
         lines[-1], used = f"{lines[-1]}{key} {label}   ", used + size
     return [line.rstrip() for line in lines]
-
-
-def _canvas(
-    plot: Plot, width: int, height: int, coloured: bool, ascii_only: bool
-) -> tuple[list[str], Legend]:
-    edges = [Series(one.x, edge) for one in plot.series for edge in one.band]
-    own, plot = len(plot.series), replace(plot, series=[*plot.series, *edges])
-    series = _on_axes(plot)
-    if not any(series):
-        return [], []
-    plotext.terminal.limit(False, False)
-    figure = plotext.figure
-    figure.clear()
-    figure.theme("colorless")
-    figure.plot_size(width, height)
-    ranges = []
-    for axis, log in enumerate((plot.log_x, plot.log_y)):
-        values = [*(point[axis] for points in series for point in points), *(plot.y_range if axis else ())]
-        low, high = min(values), max(values)
-        if high - low <= _NO_RANGE * max(abs(low), abs(high), 1e-280):
-            low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
-        dates = plot.dates and not axis and -700_000 < low < high < 2_900_000
-        most = min(6, height // 2) if axis else max(2, width // (14 if dates or high > 1e5 else 9))
-        if log or dates:
-            ticks = _log_ticks(low, high, most) if log else _date_ticks(low, high, most)
-        else:
-            ticks = _ticks(low, high, most, high - low > 1 and all(float(v).is_integer() for v in values))
-        # Positions go to plotext as shares of the range, since it holds them in single precision.
-        figure.ruler(axis).lim(0, 1).ticks(
-            [(tick - low) / (high - low) for tick in ticks], _labels(ticks, log, dates)
-        )
-        ranges.append((low, high - low))
-    legend, lines = [], [position for position, one in enumerate(plot.series) if one.line]
-    has_few_points = len(series[0]) < _FEW_POINTS
-    # A few points go on top of the lines, and a cloud of them beneath. The dotted edges of bands are lowest.
-    layers = [(position < own, one.line != has_few_points) for position, one in enumerate(plot.series)]
-    for position in sorted(range(len(series)), key=layers.__getitem__):
-        one = plot.series[position]
-        number = lines.index(position) % len(_COLOURS) if one.line else None
-        if position >= own:
-            symbol, series[position] = "." if ascii_only else "braille", series[position][::3]
-        elif number is None:
-            symbol = "o" if ascii_only else "•" if len(series[position]) < _FEW_POINTS else "braille"
-        elif ascii_only or (not coloured and len(lines) > 1):
-            symbol = _MARKS[number]
-        else:
-            symbol = "braille" if has_few_points or plot.series[0].line else "hd"
-        pixel = None if number is None else plotext.pixel(_COLOURS[number])
-        if series[position]:
-            x, y = (
-                [(point[axis] - low) / span for point in series[position]]
-                for axis, (low, span) in enumerate(ranges)
-            )
-            figure.draw(figure.signal(x, y, marker=plotext.marker(symbol, pixel)).lines(one.line))
-        if one.label:
-            key = (symbol if len(symbol) == 1 else "━") * 2
-            legend.append((plotext.colorize(key, pixel).string(colorless=not coloured), printable(one.label)))
-    return [line.rstrip() for line in figure.build().string(colorless=not coloured).splitlines()], legend
-
-
-def _axis_labels(plot: Plot) -> list[str]:
-    labels = (plot.x_label, plot.log_x), (plot.y_label, plot.log_y)
-    return [printable(f"{label} (log scale)" if log else label) for label, log in labels]
-
-
-def _framed(plot: Plot, lines: list[str], legend: Legend, width: int, coloured: bool) -> str:
-    title = printable(plot.title)[:width]
-    heading = f"\x1b[1m{title}\x1b[0m" if coloured else title
-    return "\n".join(["", heading, _axis_labels(plot)[1][:width], *lines, *_legend_lines(legend, width), ""])
-
-
-def draw(plot: Plot, width: int, coloured: bool, ascii_only: bool) -> str:
-    canvas, legend = _canvas(plot, width, _HEIGHT, coloured, ascii_only) if width >= _NARROWEST else ([], [])
-    label = _axis_labels(plot)[0][:width].center(width).rstrip()
-    return _framed(plot, [*canvas, label], legend, width, coloured) if canvas else ""
-
-
-def draw_panels(plots: list[Plot], width: int, coloured: bool, ascii_only: bool) -> str:
-    """Small plots side by side, under the first one's title."""
-    across = min(len(plots), 3, width // _NARROWEST)
-    if not across:
-        return ""
-    size, lines, panels = min(width // across, 50), [], []
-    drawn = [_canvas(plot, size - 1, _PANEL_HEIGHT, coloured, ascii_only) for plot in plots]
-    keys = {entry: None for _, legend in drawn for entry in legend}
-    is_shared = len(dict(list(keys))) == len(keys)  # no key has two meanings
-    for plot, (canvas, legend) in zip(plots, drawn, strict=True):
-        label = _axis_labels(plot)[0][: size - 1].center(size - 1)
-        panels.append([*canvas, label, *([] if is_shared else _legend_lines(legend, size - 1))])
-    for start in range(0, len(plots), across):
-        for parts in zip_longest(*panels[start : start + across], fillvalue=""):
-            lines.append(
-                "".join(part + " " * (size - Styled.from_ansi(part).cell_len) for part in parts).rstrip()
-            )
-    return _framed(plots[0], lines, list(keys) if is_shared else [], width, coloured)

@@ -56,11 +56,10 @@ def texts_and_tables(sections: Iterable[Section]) -> Iterator[Text | Table]:
     """For a page, which has no limit of width. A table's title comes before it, as text."""
     for section in sections:
         if isinstance(section, Either):
-            yield from texts_and_tables(section.wide)
+            yield from texts_and_tables(section.choices[0])
         elif isinstance(section, Facts):
-            yield from texts_and_tables(
-                [Table(list(section.values), [list(section.values.values())], section.title)]
-            )
+            labels, figures = zip(*section.pairs, strict=True)
+            yield from texts_and_tables([Table(labels, [figures], section.title)])
         else:
             yield from [Text(section.title, "result")] if isinstance(section, Table) and section.title else []
             yield section

@@ -1,45 +1,145 @@
-"""The same plots as a PNG or SVG file."""
+"""The same plots as a matplotlib figure."""
 
 import io
+import math
+import textwrap
 import warnings
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from regcli.core.errors import import_extra
-from regcli.core.report import Plot
+from regcli.core.plot import Axis, Plot, Series
 from regcli.core.text import printable
 
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+"""Okabe and Ito's, which the colour-blind can tell apart."""
+_ALONE, _IN_A_GRID, _PANEL = (6.5, 4.3), (4.8, 3.7), (3.2, 2.6)
+"""Inches."""
+_FEW_POINTS, _MOST_VECTOR_POINTS = 100, 2000
+_MOST_NAMES, _MOST_NUMBERED = 60, 15
+_STYLES: dict[str, dict[str, Any]] = {
+    "line": {"linewidth": 1.8},
+    "bars": {"linewidth": 1},
+    "guide": {"linewidth": 0.8, "color": "0.65", "zorder": 1},
+    "points": {"linestyle": "", "marker": "o", "markersize": 4.5, "markeredgewidth": 0, "zorder": 3},
+}
 
-def figure_class() -> Any:
-    return import_extra("matplotlib.figure", "image", "--plot-file").Figure
+
+def library(module: str = "matplotlib.figure") -> Any:
+    return import_extra(module, "image", "Drawing an image")
 
 
 def as_image(plots: Sequence[Plot], kind: str) -> bytes:
-    figure = figure_class()(figsize=(7, 4 * len(plots)), layout="constrained")
-
-    def text(label: str) -> str:
-        return printable(label).replace("$", r"\$")  # matplotlib reads text between dollars as TeX
-
-    for plot, axes in zip(plots, figure.subplots(len(plots), squeeze=False)[:, 0], strict=True):
-        keys = {}
-        for series in plot.series:
-            style = (
-                {"linewidth": 2}
-                if series.line
-                else {"marker": "o", "markersize": 3, "linestyle": "", "color": "0.4"}
-            )
-            (keys[text(series.label)],) = (drawn,) = axes.plot(series.x, series.y, **style)
-            if series.band:
-                axes.fill_between(series.x, *series.band, color=drawn.get_color(), alpha=0.2, linewidth=0)
-        axes.set(title=text(plot.title), xlabel=text(plot.x_label), ylabel=text(plot.y_label))
-        axes.set(xscale="log" if plot.log_x else "linear", yscale="log" if plot.log_y else "linear")
-        axes.spines[["top", "right"]].set_visible(False)
-        if plot.dates:
-            axes.xaxis_date()
-        keys.pop("", None)
-        if keys:
-            axes.legend(keys.values(), keys, frameon=False)
     content = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # a font may lack some of the users' characters
-        figure.savefig(content, format=kind, dpi=150)
+        draw_on(library().Figure(), plots).savefig(content, format=kind, dpi=200)
     return content.getvalue()
+
+
+def draw_on(figure: Any, plots: Sequence[Plot]) -> Any:
+    """Plots stand in a grid, and each run of panels in another."""
+    runs = [list(run) for _, run in groupby(plots, lambda plot: plot.is_panel)]
+    shapes = list(map(_shape, runs))
+    heights = [rows * size[1] for rows, _, size in shapes]
+    figure.set_size_inches(max(across * size[0] for _, across, size in shapes), sum(heights))
+    figure.set_layout_engine("constrained")
+    parts = figure.subfigures(len(runs), height_ratios=heights) if len(runs) > 1 else [figure]
+    for part, run, (rows, across, _) in zip(parts, runs, shapes, strict=True):
+        if run[0].is_panel:
+            part.suptitle(_text(run[0].title), x=0.01, ha="left", weight="bold", size="medium")
+        for place, plot in enumerate(run):
+            _draw(part.add_subplot(rows, across, place + 1), plot)
+    return figure
+
+
+def _shape(run: list[Plot]) -> tuple[int, int, tuple[float, float]]:
+    """The rows and columns of a grid, and the size of each cell."""
+    across = min(len(run), 3 if run[0].is_panel or len(run) == 3 else 2)
+    size = _ALONE if len(run) == 1 else _PANEL if run[0].is_panel else _IN_A_GRID
+    if len(run) == 1 and (names := min(len(run[0].y.names), _MOST_NAMES)):
+        size = (
+            max(size[0], 3 + 0.22 * names) if run[0].heat else size[0],
+            (3 if run[0].heat else 1.3) + 0.25 * names,
+        )
+    return math.ceil(len(run) / across), across, size
+
+
+def _text(label: str) -> str:
+    return printable(label).replace("$", r"\$")  # matplotlib reads text between dollars as TeX
+
+
+def _draw(axes: Any, plot: Plot) -> None:
+    count = sum(len(series.x) for series in plot.series if series.kind == "points")
+    drawn = [
+        _series(axes, series, colour, count) for series, colour in zip(plot.series, plot.colours, strict=True)
+    ]
+    if plot.heat:
+        _heat(axes, plot.heat)
+    axes.set(xscale="log" if plot.x.log else "linear", yscale="log" if plot.y.log else "linear")
+    axes.set(xlim=_padded(plot.x), ylim=_padded(plot.y))
+    _mark(axes.xaxis, plot.x, [value for series in plot.series for value in series.x])
+    _mark(axes.yaxis, plot.y, [value for series in plot.series for value in series.y])
+    if plot.y.names:
+        axes.set_ylim(len(plot.heat or plot.y.names) - 0.5, -0.5)
+    axes.spines[["top", "right"]].set_visible(False)
+    if not plot.is_panel:
+        caption = textwrap.wrap(_text(plot.caption), 60, max_lines=3)
+        axes.set_title(_text(plot.title), loc="left", weight="bold", size="medium", pad=8 + 11 * len(caption))
+        axes.annotate("\n".join(caption), (0, 1), (0, 5), "axes fraction", "offset points", size="small")
+    if keys := [(key, _text(one.label)) for key, one in zip(drawn, plot.series, strict=True) if one.label]:
+        axes.legend(*zip(*keys, strict=True), fontsize="small", edgecolor="none")
+
+
+def _series(axes: Any, series: Series, number: int | None, points: int) -> Any:
+    colour = "0.25" if number is None else _COLOURS[number % len(_COLOURS)]
+    if series.band:
+        axes.fill_between(series.x, *series.band, color=colour, alpha=0.18, linewidth=0)
+    style = dict(_STYLES[series.kind])
+    if series.kind == "points" and series.label and number is None:
+        style |= {"marker": "x", "markersize": 6, "markeredgewidth": 1.4, "color": "black"}
+    elif series.kind == "points" and points > _FEW_POINTS:  # a cloud would hide the lines
+        style |= {"markersize": 3, "alpha": min(0.6, 15 / math.sqrt(points)), "zorder": 1.5}
+        style["rasterized"] = points > _MOST_VECTOR_POINTS
+    return axes.plot(series.x, series.y, **{"color": colour, **style})[0]
+
+
+def _heat(axes: Any, strengths: Sequence[Sequence[float]]) -> None:
+    axes.figure.colorbar(axes.imshow(strengths, cmap="RdBu", vmin=-1, vmax=1, aspect="auto"), ax=axes)
+    for (row, column), value in np.ndenumerate(strengths) if len(strengths) <= _MOST_NUMBERED else ():
+        colour = "white" if abs(value) > 0.6 else "black"
+        axes.text(column, row, f"{value:.2f}", ha="center", va="center", size="x-small", color=colour)
+
+
+def _padded(axis: Axis) -> tuple[float, float] | None:
+    if axis.limits is None or not axis.limits[0] < axis.limits[1]:
+        return None
+    low, high = np.log(axis.limits) if axis.log else axis.limits
+    ends = np.array([low, high]) + np.array([-0.04, 0.04]) * (high - low)
+    return tuple(np.exp(ends) if axis.log else ends)
+
+
+def _mark(ruler: Any, axis: Axis, values: Sequence[float]) -> None:
+    """Give an axis its label and its ticks."""
+    ticker = library("matplotlib.ticker")
+    ruler.set_label_text(_text(axis.label))
+    if axis.names:
+        names = list(map(_text, axis.names)) if len(axis.names) <= _MOST_NAMES else []
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if ruler.axis_name == "x" else {}
+        ruler.set_ticks(range(len(names)), names, **slanted)
+    elif axis.dates:
+        dates = library("matplotlib.dates")
+        ruler.set_major_locator(locator := dates.AutoDateLocator())
+        ruler.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif axis.log:
+        low, high = ruler.get_view_interval()
+        if high < 100 * low:  # powers of ten alone would be too few
+            ruler.set_major_locator(
+                ticker.LogLocator(subs=(1, 2, 5)) if high > 8 * low else ticker.MaxNLocator(5)
+            )
+            ruler.set_major_formatter("{x:g}")
+            ruler.set_minor_formatter(ticker.NullFormatter())
+    elif all(value % 1 == 0 for value in values if math.isfinite(value)):
+        ruler.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

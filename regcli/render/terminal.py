@@ -2,19 +2,19 @@
 
 import textwrap
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text as Styled
 
-from regcli.core.report import Either, Facts, Plot, Report, Section, Table, Text
+from regcli.core.plot import Plot
+from regcli.core.report import Either, Facts, Report, Section, Table, Text
 from regcli.core.text import printable
 from regcli.render.numbers import cell_text, column_texts
 
 ACCENT = "cyan"
 _STYLES = {"plain": "", "title": "bold", "result": f"bold {ACCENT}", "code": ACCENT}
-_GAP = 2
 _NARROWEST_TEXT = 12
 
 
@@ -32,15 +32,15 @@ def show(report: Report, console: Console, with_plots: bool) -> None:
 
 
 def _draw(plots: list[Plot], console: Console) -> None:
-    if not plots:
+    if not (plots := [plot for plot in plots if plot.series]):
         return
-    from regcli.render.charts import draw, draw_panels
+    from regcli.render.charts import Charts
 
     coloured = console.is_terminal and console.color_system is not None and not console.no_color
-    style = min(console.width, 100), coloured, console.options.ascii_only
+    charts = Charts(min(console.width, 100), coloured, console.options.ascii_only)
     for are_panels, group in groupby(plots, lambda plot: plot.is_panel):
         run = list(group)
-        console.file.writelines([draw_panels(run, *style)] if are_panels else [draw(p, *style) for p in run])
+        console.file.writelines([charts.draw_panels(run)] if are_panels else map(charts.draw, run))
 
 
 def _belongs_with(previous: Section, section: Section) -> bool:
@@ -62,8 +62,8 @@ def _lines(section: Section, width: int) -> Iterator[Styled]:
     elif isinstance(section, Facts):
         yield from _facts(section, width)
     elif isinstance(section, Either):
-        fits = _span(_columns(section.wide[0])) <= width
-        for position, table in enumerate(section.wide if fits else [section.narrow]):
+        fitting = (own for own in section.choices[:-1] if _span(_columns(own[0]), own[0].gap) <= width)
+        for position, table in enumerate(next(fitting, section.choices[-1])):
             if position:
                 yield Styled()
             yield from _table(table, width)
@@ -83,16 +83,16 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 def _facts(facts: Facts, width: int) -> Iterator[Styled]:
     yield from _lines(Text(facts.title, "title"), width) if facts.title else ()
-    pairs = [(label, cell_text(label, value)) for label, value in facts.values.items()]
-    for across in range(4, 0, -1):
-        columns = [pairs[start::across] for start in range(min(across, len(pairs)))]
-        widths = [max(len(label) + len(text) + 2 for label, text in column) for column in columns]
-        if sum(widths) + 4 * (across - 1) <= min(width, 80):
+    groups = [[(label, cell_text(label, value)) for label, value in group.items()] for group in facts.groups]
+    for across in range(max(map(len, groups)), 0, -1):
+        lines = [group[start : start + across] for group in groups for start in range(0, len(group), across)]
+        columns = zip_longest(*lines, fillvalue=("", ""))
+        sizes = [max(len(label) + len(text) + 2 for label, text in column) for column in columns]
+        if sum(sizes) + 4 * (across - 1) <= width:
             break
-    for start in range(0, len(pairs), across):
+    for line in lines:
         cells = (
-            label + text.rjust(size - len(label))
-            for (label, text), size in zip(pairs[start:], widths, strict=False)
+            label + text.rjust(size - len(label)) for (label, text), size in zip(line, sizes, strict=False)
         )
         yield Styled("    ".join(cells))
 
@@ -109,8 +109,8 @@ def _columns(table: Table) -> list[Column]:
     return found
 
 
-def _span(columns: list[Column]) -> int:
-    return sum(max(map(cell_len, texts)) + _GAP for texts, _ in columns) - _GAP
+def _span(columns: list[Column], gap: int) -> int:
+    return sum(max(map(cell_len, texts)) + gap for texts, _ in columns) - gap
 
 
 def _widest_figure(texts: list[str]) -> int:
@@ -119,17 +119,17 @@ def _widest_figure(texts: list[str]) -> int:
 
 
 def _table(table: Table, width: int) -> Iterator[Styled]:
-    """Figures are never cut. Optional columns go first, and then long names wrap."""
+    """Figures are never cut. Optional columns go first, then long names wrap, and then the table does."""
     columns = _columns(table)
     for group in table.optional:
-        if _span(columns) - max(0, max(map(cell_len, columns[0][0])) - width // 2) > width:
+        if _span(columns, table.gap) - max(0, max(map(cell_len, columns[0][0])) - width // 2) > width:
             columns = [
                 column
                 for position, column in enumerate(columns)
                 if not position or column[0][0] not in map(printable, group)
             ]
     sizes = [max(map(cell_len, texts)) for texts, _ in columns]
-    for _ in range(_span(columns) - width):
+    for _ in range(_span(columns, table.gap) - width):
         wordy = [
             position
             for position, (_, figures) in enumerate(columns)
@@ -139,6 +139,20 @@ def _table(table: Table, width: int) -> Iterator[Styled]:
             break
         sizes[max(wordy, key=sizes.__getitem__)] -= 1
     yield from _lines(Text(table.title, "title"), width) if table.title else ()
+    parts, used = [[0]], sizes[0]
+    for position, size in enumerate(sizes[1:], start=1):
+        used += table.gap + size
+        if used > width and len(parts[-1]) > 1:
+            parts, used = [*parts, [0]], sizes[0] + table.gap + size
+        parts[-1].append(position)
+    for part in parts:
+        yield from [] if part is parts[0] else [Styled()]
+        yield from _rows(
+            table, [columns[position] for position in part], [sizes[position] for position in part]
+        )
+
+
+def _rows(table: Table, columns: list[Column], sizes: list[int]) -> Iterator[Styled]:
     for row in range(not any(table.columns), len(table.rows) + 1):
         cells = [_wrapped(texts[row], size) for (texts, _), size in zip(columns, sizes, strict=True)]
         for depth in range(max(map(len, cells))):
@@ -146,13 +160,13 @@ def _table(table: Table, width: int) -> Iterator[Styled]:
             for position, (parts, size, (_, figures)) in enumerate(zip(cells, sizes, columns, strict=True)):
                 text = parts[depth] if depth < len(parts) else ""
                 padding = " " * (size - cell_len(text))
-                line.append(" " * _GAP * bool(position))
+                line.append(" " * table.gap if position else "")
                 shade = _shade(table.heat[row - 1][position - 1]) if table.heat and row and position else ""
                 line.append(padding + text if figures else text + padding, shade)
             line.rstrip()
             yield line
         if row == 0 or row in table.rules:
-            yield Styled("─" * (sum(sizes) + _GAP * (len(sizes) - 1)), "dim")
+            yield Styled("─" * (sum(sizes) + table.gap * (len(sizes) - 1)), "dim")
 
 
 def _shade(strength: float) -> str:

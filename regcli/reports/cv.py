@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from regcli.core.report import Plot, Report, Section, Table, Text, is_blank, metric_heading
+from regcli.core.plot import Plot
+from regcli.core.report import Report, Section, Table, Text, is_blank, metric_heading
 from regcli.core.text import counted, listed
 from regcli.options.registry import METHODS, Trait
 from regcli.options.request import LISTS

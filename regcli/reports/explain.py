@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from regcli.core.report import Plot, Report, Section, Table, Text
+from regcli.core.plot import Axis, Plot
+from regcli.core.report import Report, Section, Table, Text
 from regcli.core.text import counted
 from regcli.reports import plots
 from regcli.reports.words import describe_errors, estimates_table, interval_headings, metric_label, short
@@ -130,6 +131,17 @@ def _curve_plots(result: ExplainResult, dates: Collection[str]) -> list[Plot]:
         ]
         scale = result.scale if result.n is not None else result.target
         title = "Mean prediction along the leading columns"
-        found.append(Plot(title, column, scale, series, dates=column in dates, is_panel=True))
-    values = [value for plot in found for series in plot.series for value in series.y]
-    return [replace(plot, y_range=(min(values), max(values))) for plot in found] if values else []
+        found.append(Plot(title, Axis(column, dates=column in dates), Axis(scale), series, is_panel=True))
+    values = [
+        v
+        for plot in found
+        for one in plot.series
+        for own in (one.y, *one.band)
+        for v in own
+        if not np.isnan(v)
+    ]
+    return (
+        [replace(plot, y=replace(plot.y, limits=(min(values), max(values)))) for plot in found]
+        if values
+        else []
+    )

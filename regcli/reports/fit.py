@@ -3,62 +3,51 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from regcli.core.report import (
-    Either,
-    Estimate,
-    Facts,
-    Json,
-    Plot,
-    PValue,
-    Report,
-    Section,
-    Table,
-    Text,
-    is_blank,
-)
-from regcli.core.text import agreeing, counted, listed
-from regcli.export.equation import as_text, spelt_curve
+from regcli.core.plot import Plot
+from regcli.core.report import Estimate, Facts, Json, PValue, Report, Section, Table, Text, is_blank
+from regcli.core.text import counted, listed
 from regcli.linear.coefficients import Coefficients
-from regcli.model.groups import GroupedPredictor
+from regcli.model.fitted import FittedModel
 from regcli.model.predictor import Predictor
 from regcli.options.registry import METHODS, Trait
+from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels, why_no_tests
+from regcli.reports.fit_groups import groups_table
 from regcli.reports.smooths import smooth_plots, smooth_sections
 from regcli.reports.words import (
     confusion_table,
     describe_errors,
     describe_params,
-    interval_headings,
     labelled,
+    short_equation,
     symbol_of,
 )
 from regcli.results.fit import Convergence, Diagnostics, FitResult
 from regcli.results.serialise import to_json
 
-_SHORT_EQUATION, _SHOWN_DIGITS = 4, 6
-_LONG_TABLE, _SHOWN_OF_WIDE = 1000, 30
-_SHORT_TABLE = 20
 _SHOWN_VIFS = 8
 
 
-def fit_report(result: FitResult, predictor: GroupedPredictor, plots: Callable[[], list[Plot]]) -> Report:
-    target = predictor.design.fitted_target
+def fit_title(result: FitResult, target: str) -> str:
     features = result.features
     on = listed(features) if 0 < len(", ".join(features)) <= 30 else counted(len(features), "feature")
     by = f", by {result.by}" if result.by else ""
-    sections: list[Section] = [
-        Text(f"{result.method} of {target} on {on}{by} ({counted(result.n, 'row')})", "title")
-    ]
+    return f"{result.method} of {target} on {on}{by} ({counted(result.n, 'row')})"
+
+
+def fit_report(model: FittedModel, plots: Callable[[], list[Plot]]) -> Report:
+    result, predictor = model.result, model.predictor
+    sections: list[Section] = [Text(fit_title(result, predictor.design.fitted_target), "title")]
     fields = to_json(result)
     if result.groups:
         table = Table.of([{"group": g["group"], **row} for g in fields["groups"] for row in _main_rows(g)])
-        sections += _group_sections(result, result.groups, predictor.first)
+        sections += _group_sections(model, result.groups)
     else:
         table = Table.of(_main_rows(fields))
         if result.solvers:
             columns = ["solver", "converged", "iterations", "seconds", Estimate("final_loss"), "gap"]
             table = Table.of(fields["solvers"], columns)
             sections += [table, Text(f"The fit by {result.solver}", "title")]
-        sections += _sections(result, predictor.first)
+        sections += _sections(result, predictor.first, "solver" in model.options)
 
     def all_plots() -> list[Plot]:
         design, solution = predictor.design, predictor.first.solution
@@ -81,36 +70,44 @@ def _main_rows(fields: Json) -> list[Json]:
     return fields["coefficients"] or [{"name": k, "value": v} for k, v in figures.items() if v is not None]
 
 
-def _sections(result: FitResult, predictor: Predictor) -> Iterator[Section]:
+def _sections(result: FitResult, predictor: Predictor, solver_was_named: bool) -> Iterator[Section]:
     design, run = predictor.design, result.convergence
     if run and not run.converged and run.best_iteration is None:
         yield Text("Not converged: these are the last iteration's coefficients, not the optimum.", "result")
-    has_equation = not design.has_splines and not design.effects
-    if has_equation and (len(design.products) <= _SHORT_EQUATION or not result.coefficients):
-        equations = predictor.solution.equations(design)
-        if equations and equations.curve:
-            yield Text(f"{design.fitted_target} = {spelt_curve(equations.curve, _SHOWN_DIGITS)}", "result")
-        elif equations and len(equations.left_sides) == 1:
-            yield Text(as_text(design, equations)[0], "result")
+    if equation := short_equation(predictor):
+        yield Text(equation, "result")
     if result.coefficients:
-        yield from _coefficient_sections(result, predictor.solution.ratio)
-    if result.smooths and isinstance(solution := predictor.solution, Coefficients):
-        has_t = solution.covariance and solution.covariance.degrees_of_freedom
-        yield from smooth_sections(result.smooths, "F" if has_t else "chi-squared")
-    yield from _panel_sections(result)
-    metrics = labelled(result.metrics)
-    if not design.intercept and METHODS[result.method].has(Trait.LEAST_SQUARES):
-        metrics = {f"{label} (uncentred)" if "R²" in label else label: x for label, x in metrics.items()}
-    if metrics:
-        yield Facts(
-            "On the training rows, on the log scale" if design.log_target else "On the training rows", metrics
+        yield from coefficient_sections(result, predictor)
+    if result.smooths:
+        yield from smooth_sections(
+            result.smooths, "chi-squared" if is_blank(predictor.solution.test_freedom) else "F"
         )
+    yield from _panel_sections(result)
+    if groups := _training_figures(result, predictor):
+        yield Facts(f"On the training rows{', on the log scale' if design.log_target else ''}", groups)
     yield from _test_facts(result, result.held_out_by)
     if result.confusion and result.classes:
         yield confusion_table(result.classes, result.confusion, bool(result.weights))
-    yield Text(" ".join(_about(result, predictor)))
+    about = [*_about(result, predictor), *_about_errors(result, predictor)]
+    yield Text(" ".join([*about, _describe_run(result.solver, run)] if run and solver_was_named else about))
     if result.diagnostics:
         yield from _diagnostic_sections(result.diagnostics)
+
+
+def _training_figures(result: FitResult, predictor: Predictor) -> list[dict[str, object]]:
+    metrics: dict[str, Any] = dict(result.metrics)
+    design, freedom = predictor.design, metrics.get("df_residual")
+    if is_exact(result, design):
+        errors = (name for name in ("rmse", "mae", "pinball", "sigma") if not is_blank(metrics.get(name)))
+        metrics = {name: metrics.get(name) for name in ("r2", "df_residual")} | dict.fromkeys(errors, 0.0)
+    elif freedom and not is_blank(metrics["f_statistic"]):
+        fitted = sum(not is_blank(row.estimate) for row in result.coefficients)
+        slopes = fitted if design.effects else result.n - freedom - design.intercept
+        metrics["f_df"] = f"{slopes:,.0f} and {predictor.solution.test_freedom:,.0f}"
+    groups = labelled(metrics)
+    if not design.intercept and METHODS[result.method].has(Trait.LEAST_SQUARES):
+        groups = [{f"{k} (uncentred)" if "R²" in k else k: x for k, x in group.items()} for group in groups]
+    return groups
 
 
 def _panel_sections(result: FitResult) -> Iterator[Section]:
@@ -122,45 +119,13 @@ def _panel_sections(result: FitResult) -> Iterator[Section]:
         yield Table(["instrumented", "first-stage F", PValue("p")], rows)
     if test := result.overidentification:
         facts = {"Sargan's chi-squared": test.statistic, PValue("p"): test.p_value}
-        yield Facts("Whether the instruments disagree, assuming equal variances", facts)
+        yield Facts("Whether the instruments disagree, assuming equal variances", [facts])
 
 
 def _test_facts(result: FitResult, how: str | None) -> Iterator[Facts]:
     if test := result.test_metrics:
         rows = counted(int(test["n"]), "test row")
         yield Facts(f"On {rows}, {how}" if how else f"On {rows}", labelled(test))
-
-
-def _coefficient_sections(result: FitResult, ratio: str | None) -> Iterator[Section]:
-    rows = result.coefficients
-    if "lambda" in result.params and len(rows) > _SHORT_TABLE:
-        rows = [row for row in rows if row.estimate != 0]
-    zeros, unshown = len(result.coefficients) - len(rows), len(rows) - _SHOWN_OF_WIDE
-    if is_cut := len(rows) > max(result.n, _LONG_TABLE):
-        rows = rows[:_SHOWN_OF_WIDE]
-    headings = {"class_": "class"} if rows and rows[0].class_ is not None else {}
-    headings |= {"term": "term", "estimate": Estimate("estimate")}
-    ends, is_tested = interval_headings(result.level), not all(is_blank(row.std_error) for row in rows)
-    if is_tested:
-        headings |= {"std_error": "std error", "statistic": "stat", "p_value": PValue("p")}
-    if ratio:
-        headings["ratio"] = ratio
-    if is_tested:
-        headings |= zip(
-            ("ratio_low", "ratio_high") if ratio else ("conf_low", "conf_high"), ends, strict=True
-        )
-    cells = [
-        [
-            "dropped" if name == "estimate" and is_blank(row.estimate) else getattr(row, name)
-            for name in headings
-        ]
-        for row in rows
-    ]
-    yield Table(list(headings.values()), cells, optional=[["stat"], ends, ["std error"]])
-    if is_cut:
-        yield Text(f"--format csv gives the {unshown:,} coefficients that follow.")
-    if zeros:
-        yield Text(f"The other {counted(zeros, 'coefficient')} {agreeing(zeros, 'is', 'are')} 0.")
 
 
 def _about(result: FitResult, predictor: Predictor) -> Iterator[str]:
@@ -176,15 +141,21 @@ def _about(result: FitResult, predictor: Predictor) -> Iterator[str]:
         yield f"Offset by {' + '.join(offset.name for offset in offsets)}."
     if result.coefficients and not is_scaled and (meaning := predictor.solution.meaning(predictor.design)):
         yield meaning
-    if result.errors.standard_errors:
-        if predictor.solution.ratio and result.coefficients:
-            yield f"The intervals are those of the {predictor.solution.ratio}s."
-        yield f"Standard errors: {describe_errors(result.errors)}."
     if predictor.design.log_target:
         what = "quantiles" if "quantile" in result.params else "medians, not means"
         yield f"Predictions are exp(fit), and so {what}."
-    if result.convergence:
-        yield _describe_run(result.solver, result.convergence)
+
+
+def _about_errors(result: FitResult, predictor: Predictor) -> Iterator[str]:
+    if result.coefficients and is_exact(result, predictor.design):
+        yield "The fit is exact, so there is no error to test against."
+    elif result.errors.standard_errors:
+        freedom = predictor.solution.test_freedom
+        is_shown = is_blank(freedom) or freedom == result.metrics.get("df_residual")
+        tests = "" if is_shown else f"; t has {freedom:,.0f} df"
+        yield f"Standard errors: {describe_errors(result.errors)}{tests}."
+    elif result.coefficients:
+        yield f"There are no standard errors or tests, since {why_no_tests(result)}."
 
 
 def _describe_run(solver: str, run: Convergence) -> str:
@@ -200,10 +171,12 @@ def _describe_run(solver: str, run: Convergence) -> str:
 
 def _diagnostic_sections(found: Diagnostics) -> Iterator[Section]:
     facts = {"condition number": found.condition_number, "Durbin-Watson": found.durbin_watson}
+    groups = [{label: value for label, value in facts.items() if not is_blank(value)}]
     for label, test in (("Breusch-Pagan", found.breusch_pagan), ("Jarque-Bera", found.jarque_bera)):
-        if test:
-            facts |= {label: test.statistic, PValue(f"p of {label}"): test.p_value}
-    yield Facts("Diagnostics", {label: value for label, value in facts.items() if not is_blank(value)})
+        if test and not is_blank(test.statistic):
+            groups.append({label: test.statistic, PValue("p"): test.p_value})
+    if any(groups):
+        yield Facts("Diagnostics", groups)
     largest = sorted(found.vif.items(), key=lambda item: 0 if is_blank(item[1]) else -item[1])
     if len(largest) > 1:
         which = f" (the {_SHOWN_VIFS} largest)" if len(largest) > _SHOWN_VIFS else ""
@@ -215,36 +188,18 @@ def _diagnostic_sections(found: Diagnostics) -> Iterator[Section]:
     yield from map(Text, found.findings or ["Nothing stands out."])
 
 
-def _group_figures(group: FitResult, shared_params: Json) -> dict[str, object]:
-    tuned = {symbol_of(name): value for name, value in group.params.items() if name not in shared_params}
-    trained, tested = labelled(group.metrics), labelled(group.test_metrics or {})
-    return {
-        "rows": group.n,
-        **tuned,
-        **{label: x for label, x in trained.items() if label in ("R²", "RMSE", "accuracy", "log loss")},
-        **{f"test {label}": x for label, x in tested.items() if label in ("RMSE", "accuracy")},
-    }
-
-
-def _group_sections(result: FitResult, groups: list[FitResult], first: Predictor) -> Iterator[Section]:
-    """Groups across while they fit, and else down."""
-    figures = [_group_figures(group, result.params) for group in groups]
-    estimates = [
-        {":".join(filter(None, [row.class_, row.term])): row.estimate for row in group.coefficients}
-        for group in groups
-    ]
-    summary = list(dict.fromkeys(label for own in figures for label in own))
-    terms = list(dict.fromkeys(term for own in estimates for term in own))
-    rows: list[list[Any]] = [
-        [group.group, *map(own.get, summary), *map(estimated.get, terms)]
-        for group, own, estimated in zip(groups, figures, estimates, strict=True)
-    ]
-    down = Table([result.by or "", *summary, *terms], rows, optional=[[term] for term in reversed(terms)])
-    across = Table(["", *(row[0] for row in rows)], list(zip(down.columns, *rows, strict=True))[1:])
-    yield Either([across], down)
+def _group_sections(model: FittedModel, groups: list[FitResult]) -> Iterator[Section]:
+    result, first = model.result, model.predictor.first
+    yield groups_table(result, groups, model.predictor)
     yield from _test_facts(result, None)
-    more = ["--format csv has every coefficient, with its errors."] if terms else []
-    yield Text(" ".join([*_about(result, first), *more]))
+    about = list(_about(result, first))
+    if kinds := {group.errors.standard_errors: None for group in groups if group.errors.standard_errors}:
+        about.append(f"Standard errors ({', '.join(kinds)}) are in parentheses.")
+    elif groups[0].coefficients:
+        about.append(f"There are no standard errors or tests, since {why_no_tests(groups[0])}.")
+    if groups[0].coefficients:
+        about += [*reference_levels(first.design), "--format csv has every coefficient's figures."]
+    yield Text(" ".join(about))
     for group in groups:
         for finding in group.diagnostics.findings if group.diagnostics else ():
             yield Text(f"{group.group}: {finding}")

@@ -4,6 +4,29 @@ from regcli.core.report import Report, Section, Table, Text
 from regcli.options.registry import METHODS, SOLVERS, Method, solvers_of
 from regcli.options.spec import OPTIONS, flag_of
 
+_USES = {
+    "ols": "a number, with tests; the default",
+    "logistic": "two classes, or successes out of trials",
+    "ridge": "many features, or correlated ones",
+    "lasso": "many features, of which few matter",
+    "elastic-net": "the same, where those come in correlated groups",
+    "poisson": "counts and rates",
+    "gam": "curved effects and interactions, found for you",
+    "curve": "a formula with parameters, such as a decay; see --curve",
+    "softmax": "three classes or more",
+    "ordinal": "classes that have an order, such as ratings",
+    "negbin": "counts that vary more than Poisson's",
+    "huber": "a line that outliers should not drag",
+    "quantile": "a median, or another quantile",
+    "gamma": "positive amounts whose spread grows with their size",
+    "probit": "two classes, where your field expects it",
+    "knn": "predictions from the nearest rows",
+    "kernel-ridge": "a smooth surface through many numbers",
+    "lwlr": "a smooth curve through one or two numbers",
+    "mean": "a baseline that ignores the features",
+}
+"""Commonest first. Any other method follows, with its objective."""
+
 
 def methods_report() -> Report:
     entries = [
@@ -13,33 +36,22 @@ def methods_report() -> Report:
             "objective": method.objective,
             "solvers": _solvers(method),
             "options": _flags(method.options),
+            "use": _USES.get(method.name, method.objective),
         }
-        for method in METHODS.values()
+        for method in map(METHODS.__getitem__, dict.fromkeys([*_USES, *METHODS]))
     ]
     solvers = [
-        {
-            "name": solver.name,
-            "about": solver.about,
-            "options": _flags(solver.options),
-        }
+        {"name": solver.name, "about": solver.about, "options": _flags(solver.options)}
         for solver in SOLVERS.values()
     ]
-    sections: list[Section] = []
-    for entry in entries:
-        sections.append(Text(f"{entry['name']}: {entry['objective']}", "title"))
-        lines = {"target": [str(entry["target"])], "solvers": entry["solvers"], "options": entry["options"]}
-        sections.append(
-            Table(["", ""], [[label, " ".join(words)] for label, words in lines.items() if words])
-        )
-    rows = [[solver["name"], solver["about"], " ".join(solver["options"])] for solver in solvers]
-    sections.append(Table(["solver", "what it is", "options"], rows, "Solvers; auto is exact and fastest"))
-    table = Table.of(
-        [
-            {key: value if isinstance(value, str) else " ".join(value) for key, value in e.items()}
-            for e in entries
-        ]
-    )
-    return Report({"methods": entries, "solvers": solvers, "notices": []}, table, sections)
+    sections: list[Section] = [
+        Table(["--method", "use it for"], [[entry["name"], entry["use"]] for entry in entries]),
+        Text("To let held-out error choose, run regcli cv."),
+        Text(f"The default --solver is exact and fastest. The others are {', '.join(SOLVERS)}."),
+        Text("--format csv adds each method's objective, solvers and options."),
+    ]
+    records = [{key: x if isinstance(x, str) else " ".join(x) for key, x in own.items()} for own in entries]
+    return Report({"methods": entries, "solvers": solvers, "notices": []}, Table.of(records), sections)
 
 
 def _flags(names: set[str]) -> list[str]:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from regcli.core.report import Plot, Report, Section, Table, Text, metric_heading
+from regcli.core.plot import Plot
+from regcli.core.report import Report, Section, Table, Text, metric_heading
 from regcli.core.text import counted
 from regcli.reports import plots
 from regcli.results.comparison import Degree, SweepResult

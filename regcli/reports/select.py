@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from regcli.core.report import Plot, Report, Section, Table, Text, is_blank, metric_heading
+from regcli.core.plot import Plot
+from regcli.core.report import Report, Section, Table, Text, is_blank, metric_heading
 from regcli.core.text import counted
 from regcli.reports import plots
 from regcli.results.comparison import SearchStep, SelectResult

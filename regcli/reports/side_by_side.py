@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from regcli.core.report import Marked, Notice, Report, Section, Table, Text, is_blank
+from regcli.reports.coefficients import label_of
 from regcli.reports.explain import change_of
 from regcli.reports.words import describe_errors, describe_params, metric_label
 from regcli.results.fit import Coefficient
@@ -28,7 +29,7 @@ def _entry(row: Coefficient | Estimated, ratios: bool) -> _Entry:
 
 def _coefficients(model: ShownModel, ratios: bool) -> dict[str, _Entry]:
     rows = model.fit.coefficients
-    return {":".join(filter(None, [row.class_, row.term])): _entry(row, ratios) for row in rows}
+    return {label_of(row): _entry(row, ratios) for row in rows}
 
 
 def _effects(model: ShownModel) -> dict[str, _Entry]:

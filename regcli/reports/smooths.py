@@ -5,7 +5,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from regcli.core.report import Plot, PValue, Section, Series, Table, Text, is_blank
+from regcli.core.plot import Axis, Plot, Series
+from regcli.core.report import PValue, Section, Table, Text, is_blank
 from regcli.core.text import listed
 from regcli.design.design import Design
 from regcli.design.variables import Variable
@@ -67,7 +68,7 @@ def _plot(label: str, design: Design, solution: Coefficients) -> tuple[float, Pl
     is_dated = design.columns[along.columns[0]].kind == "date"
     scale = solution.family.left_sides(design.fitted_target, design.classes)[0]
     axis = _name(along) if not others else f"{_name(along)}, by {_name(others[0])}"
-    return size, Plot("What each smooth adds", axis, scale, series, dates=is_dated, is_panel=True)
+    return size, Plot("What each smooth adds", Axis(axis, dates=is_dated), Axis(scale), series, is_panel=True)
 
 
 def smooth_plots(smooths: Sequence[Smooth], design: Design, solution: Coefficients) -> list[Plot]:

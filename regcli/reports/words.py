@@ -1,46 +1,57 @@
 """How metrics, options and classes are shown, in any report."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 from regcli.core.report import Either, PValue, Ranked, Share, Table, is_blank
 from regcli.core.text import counted
+from regcli.export.equation import RELATIVE_ERROR, as_text, spelt_curve
+from regcli.model.predictor import Predictor
 from regcli.options.spec import OPTIONS, public_name
-from regcli.results.fit import ErrorKind, Metrics, Params
+from regcli.results.fit import ErrorKind, FitResult, Metrics, Params
 from regcli.results.questions import Estimated, JointTest
 
-_LABELS = {
-    "r2": Share("R²"),
-    "adj_r2": Share("adjusted R²"),
-    "within_r2": Share("within R²"),
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "pinball": "pinball loss",
-    "sigma": "residual SD",
-    "f_statistic": "F",
-    "f_p_value": PValue("p of F"),
-    "accuracy": Share("accuracy"),
-    "log_loss": "log loss",
-    "auc": Share("AUC"),
-    "precision": Share("precision"),
-    "recall": Share("recall"),
-    "f1": Share("F1"),
-    "deviance": Ranked("deviance"),
-    "dispersion": "dispersion",
-    "theta": "θ",
-    "log_likelihood": Ranked("log likelihood"),
-    "aic": Ranked("AIC"),
-    "bic": Ranked("BIC"),
-    "correlation": "correlation",
-}
+_RELATED: list[dict[str, str]] = [
+    {
+        "r2": Share("R²"),
+        "adj_r2": Share("adjusted R²"),
+        "within_r2": Share("within R²"),
+        "correlation": "correlation",
+    },
+    {"rmse": "RMSE", "mae": "MAE", "pinball": "pinball loss"},
+    {"accuracy": Share("accuracy"), "log_loss": "log loss", "auc": Share("AUC")},
+    {"precision": Share("precision"), "recall": Share("recall"), "f1": Share("F1")},
+    {
+        "sigma": "residual SD",
+        "deviance": Ranked("deviance"),
+        "df_residual": "df",
+        "dispersion": "dispersion",
+        "theta": "θ",
+    },
+    {"null_deviance": Ranked("null deviance"), "df_null": "df"},
+    {"f_statistic": "F", "f_df": "df", "f_p_value": PValue("p")},
+    {"log_likelihood": Ranked("log likelihood"), "aic": Ranked("AIC"), "bic": Ranked("BIC")},
+]
+_LABELS = {name: label for group in _RELATED for name, label in group.items()}
 _SYMBOLS = {public_name(name): option.symbol for name, option in OPTIONS.items() if option.symbol}
-_SYMBOLS["tau_original_units"] = "τ in the feature's units"
+_SYMBOLS |= {"tau_original_units": "τ in the feature's units", "learning_rate": "learning rate"}
+_SHORT_EQUATION, _SHOWN_DIGITS, _CAPTION_DIGITS = 4, 6, 4
 
 
-def labelled(metrics: Metrics) -> dict[str, object]:
+def labelled(metrics: Mapping[str, object]) -> list[dict[str, object]]:
+    """Those that are known, in groups of related ones."""
     known = {name for name, value in metrics.items() if not is_blank(value)}
     if "sigma" in known:  # the deviance is then just the SSE
         known.discard("deviance")
-    return {label: metrics[name] for name, label in _LABELS.items() if name in known}
+    groups = ({label: metrics[name] for name, label in group.items() if name in known} for group in _RELATED)
+    return [group for group in groups if group.keys() - {"df"}]
+
+
+def headline_figures(trained: Metrics, tested: Metrics | None) -> dict[str, float]:
+    """The few by which a table compares whole fits."""
+    figures = {_LABELS[name]: trained.get(name, math.nan) for name in ("r2", "rmse", "accuracy", "log_loss")}
+    figures |= {f"test {_LABELS[name]}": (tested or {}).get(name, math.nan) for name in ("rmse", "accuracy")}
+    return {label: value for label, value in figures.items() if not is_blank(value)}
 
 
 def metric_label(name: str) -> str:
@@ -56,12 +67,32 @@ def symbol_of(name: str) -> str:
     return _SYMBOLS.get(name, name)
 
 
-def describe_params(params: Params) -> str:
+def describe_params(params: Params, whole: bool = False) -> str:
+    """Unless `whole`, a degree of 1 goes without saying."""
     return ", ".join(
         f"{symbol_of(name)} = {value:.6g}" if isinstance(value, float | int) else f"{value} {name}"
         for name, value in params.items()
-        if (name, value) != ("degree", 1) and "~" not in str(value)
+        if (whole or (name, value) != ("degree", 1)) and "~" not in str(value)
     )
+
+
+def short_equation(predictor: Predictor, digits: int | None = None) -> str | None:
+    """If the model has one that a line can hold."""
+    design = predictor.design
+    equations = None if design.has_splines or design.effects else predictor.solution.equations(design)
+    if equations is None or len(equations.left_sides) > 1:
+        return None
+    if equations.curve:
+        return f"{design.fitted_target} = {spelt_curve(equations.curve, digits or _SHOWN_DIGITS)}"
+    is_short = len(design.products) <= _SHORT_EQUATION or not equations.values[1:].any()
+    return as_text(design, equations, 10.0**-digits if digits else RELATIVE_ERROR)[0] if is_short else None
+
+
+def caption_of(predictor: Predictor, result: FitResult) -> str:
+    """For a figure."""
+    r2, rows = result.metrics["r2"], f"n = {result.n:,}"
+    figures = rows if is_blank(r2) else f"R² = {r2:.4g}, {rows}"
+    return "; ".join(filter(None, [short_equation(predictor, _CAPTION_DIGITS), figures]))
 
 
 def describe_errors(errors: ErrorKind) -> str:
@@ -119,4 +150,4 @@ def confusion_table(classes: Sequence[str], counts: Sequence[Sequence[float]], w
         [label, sum(row), row[i], sum(other[i] for other in counts)]
         for i, (label, row) in enumerate(zip(classes, counts, strict=True))
     ]
-    return Either([wide], Table(["class", "actual", "correct", "predicted"], rows, f"{unit} by class"))
+    return Either([[wide], [Table(["class", "actual", "correct", "predicted"], rows, f"{unit} by class")]])

@@ -1,11 +1,30 @@
-"""What `cv`, `poly-sweep` and `select` find. A figure that cannot be given is NaN."""
+"""What the commands that compare fits find. A figure that cannot be given is NaN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import nan
 
 from regcli.core.report import Notice
-from regcli.results.fit import Metrics, Params
+from regcli.results.fit import Coefficient, Convergence, Metrics, Params
 from regcli.results.serialise import inline, optional
+
+
+@dataclass(kw_only=True)
+class FitRun:
+    solver: str
+    params: Params
+    metrics: Metrics
+    test_metrics: Metrics | None = None
+    coefficients: list[Coefficient] = field(default_factory=list)
+    convergence: Convergence | None = None
+
+
+@dataclass(kw_only=True)
+class RunsResult:
+    method: str
+    target: str
+    n: int
+    runs: list[FitRun]
+    notices: list[Notice]
 
 
 @dataclass(kw_only=True)

@@ -3,14 +3,14 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from regcli.compute.arrays import TINY, Array
 from regcli.core import progress
 from regcli.core.errors import DataError
-from regcli.solvers.objective import Objective, Point
+from regcli.solvers.objective import Objective, Point, SquaredLoss
 
 _NEAR_WITHOUT_TOL = 1e-8
 """What counts as converged when a run is told to go on to its limit."""
@@ -19,6 +19,7 @@ _NO_LOSS = 1e-12
 _ROUNDING = 1e-15
 _EXPLODED = 1e12
 _RISEN = 1e-9
+_MOST_STEPS_SHOWN = 200
 
 
 @dataclass(frozen=True)
@@ -51,17 +52,29 @@ class Run:
     validation_loss: list[float] = field(default_factory=list)
     best_iteration: int | None = None
     seconds: float = 0.0
+    bowl: Point | None = None
+    """The optimum and Hessian of a quadratic loss in two coordinates, which can be drawn."""
+    path: list[Array] = field(default_factory=list)
+    """Where there is a bowl, the position behind each loss."""
 
     @property
     def iterations(self) -> int:
         return len(self.loss) - 1
 
+    def telling_steps(self) -> Array:
+        """A few hundred at most. The early ones matter most, and the rest must still show."""
+        if self.iterations < _MOST_STEPS_SHOWN:
+            return np.arange(self.iterations + 1)
+        even = np.linspace(0, self.iterations, _MOST_STEPS_SHOWN // 2)
+        early = np.geomspace(1, self.iterations, _MOST_STEPS_SHOWN // 2)
+        return np.unique(np.r_[even, early].round().astype(int))
+
 
 class DivergenceError(DataError):
-    def __init__(self, settings: Settings, iteration: int) -> None:
-        rate = settings.learning_rate
+    def __init__(self, settings: Settings, run: Run) -> None:
+        self.run, rate = run, settings.learning_rate
         advice = f"below {rate:g}, or none" if rate else "of your own, or --schedule adaptive"
-        super().__init__(f"The fit diverged by iteration {iteration:,}. Use a --learning-rate {advice}.")
+        super().__init__(f"The fit diverged by iteration {run.iterations:,}. Use a --learning-rate {advice}.")
 
 
 def iterate(
@@ -75,6 +88,13 @@ def iterate(
     began, first = time.perf_counter(), objective.at(start)
     run = Run(start, first.value, loss=[first.value])
     best = first
+    if (
+        len(start) == 2
+        and isinstance(objective.loss, SquaredLoss)
+        and objective.optimum
+        and not objective.l1.any()
+    ):
+        run.bowl, run.path = objective.at(objective.optimum.w, 2), [start]
     if validate:
         run.validation_loss, run.best_iteration = [validate(start)], 0
 
@@ -88,11 +108,14 @@ def iterate(
 
     def proceed(point: Point) -> bool:
         nonlocal best
+        run.loss.append(point.value)
+        run.path += [point.w.copy()] if run.bowl else []
         if not math.isfinite(point.value) or point.value > _EXPLODED * (abs(first.value) + TINY) + _EXPLODED:
-            raise DivergenceError(settings, run.iterations + 1)
+            raise DivergenceError(
+                settings, replace(run, converged=False, validation_loss=[], value=point.value)
+            )
         run.converged = is_near(point)
         run.x, run.value = point.w, point.value
-        run.loss.append(point.value)
         advance(1)
         if validate and run.best_iteration is not None:
             run.validation_loss.append(validate(point.w))
@@ -111,5 +134,5 @@ def iterate(
         run.converged = objective.optimum is not None and is_near(best)
         run.x, run.value = best.w, best.value
     if run.value > first.value + _RISEN * abs(first.value) and run.value >= 2 * min(run.loss):
-        raise DivergenceError(settings, run.iterations)
+        raise DivergenceError(settings, run)
     return run

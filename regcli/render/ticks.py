@@ -1,0 +1,57 @@
+"""Round places along an axis, and their labels. On a log axis, places are exponents."""
+
+import math
+from datetime import date, datetime, timedelta
+
+_EPOCH = date(1970, 1, 1)
+_SLACK = 1e-9
+"""Lets a tick on the edge survive rounding."""
+
+
+def plain_ticks(low: float, high: float, most: int, least_step: float = 0) -> list[float]:
+    """Round values in the range."""
+    rough = max((high - low) / most, least_step)
+    magnitude = 10 ** math.floor(math.log10(rough))
+    step = next(size * magnitude for size in (1, 2, 5, 10) if size * magnitude >= rough)
+    ticks = [n * step for n in range(math.ceil(low / step - _SLACK), math.floor(high / step + _SLACK) + 1)]
+    if len(ticks) < 2 and rough > least_step:
+        return plain_ticks(low, high, most + 1, least_step)
+    return ticks if len(ticks) > 1 else [low, high]
+
+
+def log_ticks(low: float, high: float, most: int) -> list[float]:
+    """The range and the ticks are exponents."""
+    if high - low > 2:
+        return plain_ticks(low, high, most, 1)
+    steps = (
+        decade + math.log10(size)
+        for decade in range(math.floor(low), math.ceil(high) + 1)
+        for size in (1, 2, 5)
+    )
+    ticks = [tick for tick in steps if low - _SLACK <= tick <= high + _SLACK]
+    return ticks if len(ticks) > 1 else [low, high]
+
+
+def date_ticks(low: float, high: float, most: int) -> list[float]:
+    """The starts of months or years, if the range has several."""
+    if high - low < 90:
+        return plain_ticks(low, high, most, 1)
+    spans = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 12_000, 120_000)
+    step = next(months for months in spans if 30.5 * months * most >= high - low)
+    first, last = (_EPOCH + timedelta(days=end) for end in (low, high))
+    starts = (
+        date(m // 12, m % 12 + 1, 1) for m in range(12 * first.year, 12 * last.year + 12) if m % step == 0
+    )
+    return [float((start - _EPOCH).days) for start in starts if first <= start <= last] or [low, high]
+
+
+def tick_labels(ticks: list[float], log: bool, dates: bool) -> list[str]:
+    if dates:
+        shown = 10 if ticks[-1] - ticks[0] >= 1 else 19
+        return [str(datetime(1970, 1, 1) + timedelta(days=tick))[:shown] for tick in ticks]
+    values = [10**tick for tick in ticks] if log else ticks
+    for digits in range(3 if log else 6, 18):
+        labels = [f"{value + 0.0:.{digits}g}" for value in values]
+        if len(set(labels)) == len(labels):
+            break
+    return labels

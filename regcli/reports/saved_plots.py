@@ -1,0 +1,72 @@
+"""What can be drawn of models without their rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from regcli.core.plot import Axis, Plot, Series
+from regcli.core.report import is_blank
+from regcli.model.fitted import FittedModel
+from regcli.reports.coefficients import label_of, leading
+from regcli.reports.curve_plots import Along
+from regcli.reports.plots import MOST_LINES, bars, guide, scatter
+from regcli.reports.words import caption_of
+from regcli.results.fit import Coefficient
+
+_MOST_LISTED = 24
+
+
+def saved_plots(model: FittedModel) -> list[Plot]:
+    """The fit along its one column, if that shows it all; and its coefficients."""
+    columns = model.of_each_group()
+    return [*_curve_plots(columns), *coefficient_plots(columns)] if len(columns) <= MOST_LINES else []
+
+
+def _curve_plots(models: Mapping[str, FittedModel]) -> list[Plot]:
+    first = next(iter(models.values()))
+    along, curves, ends = Along.of(first.predictor.design), [], list[float]()
+    for label, model in models.items():
+        if (
+            along is None
+            or model.result.smooths
+            or not (span := model.predictor.design.range_of(along.column))
+        ):
+            return []
+        curves.append(along.curve(model.predictor.first, np.array(span), label, band=model.result.level))
+        ends += span
+    assert along is not None
+    plot = along.plot(f"The fit to {first.result.target}", np.array(ends), [], curves)
+    return [
+        replace(plot, caption=caption_of(first.predictor.first, first.result) if len(models) == 1 else "")
+    ]
+
+
+def coefficient_plots(models: Mapping[str, FittedModel]) -> list[Plot]:
+    """With their intervals, but for intercepts. `models` are by their names, and have no groups."""
+    as_ratios = {model.predictor.first.solution.ratio for model in models.values()}
+    ratio = as_ratios.pop() if len(as_ratios) == 1 else None
+    entries: dict[str, list[tuple[int, str, Coefficient]]] = {}
+    for colour, (name, model) in enumerate(models.items()):
+        rows = [
+            row for row in model.result.coefficients if not is_blank(row.ratio if ratio else row.estimate)
+        ]
+        shown = list(map(id, leading(rows, model.predictor.design, max(_MOST_LISTED // len(models), 1))))
+        for row in (row for row in rows if id(row) in shown):
+            entries.setdefault(label_of(row), []).append((colour, name, row))
+    listed = [(label, *entry) for label, own in entries.items() for entry in own]
+    if not listed:
+        return []
+    names = [f"{label} ({name})" if len(models) > 1 else label for label, _, name, _ in listed]
+    fields = ("ratio", "ratio_low", "ratio_high") if ratio else ("estimate", "conf_low", "conf_high")
+    values, lows, highs = (np.array([getattr(row, name) for *_, row in listed], float) for name in fields)
+    colours, places = np.array([colour for _, colour, _, _ in listed]), np.arange(len(listed), dtype=float)
+    series: list[Series] = [guide([1.0 if ratio else 0.0] * 2, [-1, len(listed)])]
+    for colour, own in ((colour, colours == colour) for colour in range(len(models))):
+        series += [
+            bars((lows[own], highs[own]), (places[own],) * 2, colour),
+            scatter(values[own], places[own], "", colour),
+        ]
+    level = next(iter(models.values())).result.level
+    title = "Coefficients" if np.isnan(lows).all() else f"Coefficients, with {100 * level:g}% intervals"
+    return [Plot(title, Axis(ratio or "estimate", bool(ratio)), Axis("", names=names), series)]
