@@ -1,14 +1,24 @@
-"""Writes reference.md from the commands' own help and the registry."""
+"""Writes reference.md and the Python API's typed keywords, from the options and the registry."""
 
 import inspect
+import json
+import re
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import typer
 
+import regcli
 from regcli.cli.app import build_app
 from regcli.cli.commands import COMMANDS
 from regcli.cli.help import panels
+from regcli.options.groups import FITTING
+from regcli.options.request import LISTS
+from regcli.options.spec import OPTIONS, Spec, options_of
 from regcli.reports.methods import methods_report
+
+GROUPS = [Spec, *(field.default for field in fields(Spec) if is_dataclass(field.default))]
+DECLARED = {field.name: field.type for group in GROUPS for field in fields(group)}
 
 
 def table(headings, rows):
@@ -46,5 +56,72 @@ def reference():
     return "\n\n".join(parts) + "\n"
 
 
+# Each class has the keywords that all its commands share, less those of its base.
+KEYWORDS = {
+    "Reading": (None, ["describe", "corr", "predict", "score", "explain", *FITTING]),
+    "Score": ("Reading", ["score"]),
+    "Explain": ("Reading", ["explain"]),
+    "Describe": ("Reading", ["describe"]),
+    "Corr": ("Reading", ["corr"]),
+    "_Fitting": ("Reading", FITTING),
+    **{name.title().replace("-", ""): ("_Fitting", [name]) for name in FITTING},
+}
+ODD_TYPES = {
+    "test": "Data",
+    "like": "Model | Path",
+    "reference": "Names | Mapping[str, object]",
+    "start": "str | Mapping[str, float]",
+    "bounds": "str | Mapping[str, Sequence[float | None]]",
+    "degrees": "str | Iterable[int]",
+    "ignore_lines": "str | Iterable[int]",
+    "classes": "str | Iterable[object]",
+}
+KEYWORDS_HEAD = '''"""The Python API's keywords, for editors. docs/generate.py writes this file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+
+from regcli.reading.table import Data, Path
+
+if TYPE_CHECKING:
+    from regcli import Model
+
+Names: TypeAlias = str | Iterable[str]
+Auto: TypeAlias = Literal["auto"]
+'''
+
+
+def keyword_type(command, name, field):
+    option, declared = OPTIONS[field], str(DECLARED[field])
+    if name in ODD_TYPES:
+        return f'"{ODD_TYPES[name]}"' if name == "like" else ODD_TYPES[name]
+    if option.choices:
+        return f"Literal[{', '.join(map(json.dumps, option.choices))}]"
+    kind = "Names" if "tuple" in declared else re.search("bool|int|float|str", declared)[0]
+    kind += " | Auto" if option.tuned else ""
+    return f"{kind} | Iterable[{kind}]" if name in LISTS.get(command, ()) else kind
+
+
+def keywords():
+    found, parts = {None: {}}, [KEYWORDS_HEAD]
+    for title, (base, commands) in KEYWORDS.items():
+        first, *others = (
+            {name: keyword_type(command, name, field) for name, field in options_of(command).items()}
+            for command in commands
+        )
+        found[title] = {
+            name: kind for name, kind in first.items() if all(own.get(name) == kind for own in others)
+        }
+        lines = [
+            f"    {name}: {kind}\n"
+            for name, kind in found[title].items()
+            if name not in {*found[base], "target"}
+        ]
+        parent = f"{base}Keywords" if base else "TypedDict"
+        parts.append(f"class {title}Keywords({parent}, total=False):\n{''.join(lines)}")
+    return "\n\n".join(parts)
+
+
 if __name__ == "__main__":
+    Path(regcli.__file__).with_name("keywords.py").write_text(keywords(), encoding="utf-8")
     Path(__file__).with_name("reference.md").write_text(reference(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Regression on CSV files and DataFrames. Names load on first use, so that the command starts fast."""
+"""Regression on files, frames and arrays. Names load on first use, so that the command starts fast."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from regcli.commands.poly_sweep import poly_sweep
     from regcli.commands.select import select
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DataError",
     "Model",
@@ -29,6 +29,10 @@ __all__ = [
     "poly_sweep",
     "select",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> object:

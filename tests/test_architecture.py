@@ -38,7 +38,9 @@ def test_a_layer_imports_only_those_below(layer):
         for imported in imports(module):
             package, _, rest = imported.partition(".")
             if package == "regcli":
-                assert not rest or LAYERS.index(rest.partition(".")[0]) <= LAYERS.index(layer), (
+                assert rest in ("", "keywords") or LAYERS.index(rest.partition(".")[0]) <= LAYERS.index(
+                    layer
+                ), (
                     module,
                     imported,
                 )

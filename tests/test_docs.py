@@ -1,8 +1,10 @@
 """The manual's examples run, its links lead somewhere, and its reference is current."""
 
+import ast
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,21 +27,38 @@ def examples(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "sh")], ids=lambda page: page.name)
-def test_commands_run(page, tmp_path):
+def test_commands_run_and_print_what_is_shown(page, cli, tmp_path):
+    """A `text` block right after a `sh` block is part of its output, with ... for what is left out."""
     shutil.copytree(SAMPLES, tmp_path / "sample_data")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    script = "set -eo pipefail\n" + "".join(examples(page, "sh"))
-    done = subprocess.run(
-        ["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    blocks = re.findall(
+        r"(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", page.read_text(encoding="utf-8")
     )
-    assert done.returncode == 0 and done.stdout, done.stderr
+    for script, shown in blocks:
+        printed = "".join(output_of(line, cli) for line in script.splitlines())
+        for part in shown.split("...\n"):
+            assert part.strip("\n") in printed, printed
+
+
+def output_of(line, cli):
+    """A plain command runs in this process, which is far faster than a shell."""
+    if line.startswith("regcli") and not re.search(r" [|<>] ", re.sub("'[^']*'", "", line)):
+        outcome = cli(*shlex.split(line, comments=True)[1:])
+        assert outcome.code == 0, outcome.err
+        return outcome.out + outcome.err
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", line], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
 
 
 def test_python_examples_run(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / "sample_data")
     monkeypatch.chdir(tmp_path)
+    names = {}
     for code in examples(ROOT / "docs" / "python.md", "python"):
-        exec(code, {})
+        exec(code, names)
     assert regcli.load("best.json")["target"] == "price"
 
 
@@ -55,8 +74,15 @@ def test_a_method_takes_one_file_and_one_line(table, tmp_path, monkeypatch):
 
 
 def test_the_readme_shows_what_is_printed(cli):
-    printed = cli("fit", SAMPLES / "flowers.csv").out
+    (command,) = re.findall(r"bin/regcli (.*)", examples(ROOT / "README.md", "bash")[0])
+    printed = cli(*shlex.split(command.replace("sample_data", str(SAMPLES)))).out
     assert all(part.strip() in printed for part in examples(ROOT / "README.md", "text")[0].split("...\n"))
+
+
+def test_the_keywords_are_current():
+    expected = runpy.run_path(str(ROOT / "docs" / "generate.py"))["keywords"]()
+    written = (ROOT / "regcli" / "keywords.py").read_text(encoding="utf-8")
+    assert ast.dump(ast.parse(written)) == ast.dump(ast.parse(expected)), "run python docs/generate.py"
 
 
 def test_the_reference_is_current():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from regcli.data.training import open_rows
 from regcli.design.profile import Profile
 from regcli.design.suspects import suspect_notices
 from regcli.design.usable import usable_columns
+from regcli.keywords import CorrKeywords
 from regcli.options.request import parse_request
 from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.reading.columns import Column
-from regcli.reading.table import Data, Table
+from regcli.reading.foreign import with_target
+from regcli.reading.table import Data, Table, Target
 from regcli.reports.corr import corr_report
 from regcli.results.columns import CorrResult, Pair, RankedColumn, Relation
 from regcli.stats import dependence
@@ -47,8 +49,9 @@ class _Measured(NamedTuple):
 
 
 @quiet
-def corr(data: Data, target: str | None = None, **options: object) -> Result:
+def corr(data: Data, target: Target = None, **options: Unpack[CorrKeywords]) -> Result:
     """Measure each pair of columns on its complete rows. The options are those of `regcli corr`."""
+    data, target = with_target(data, target)
     spec, _ = parse_request("corr", {"target": target, **options})
     if spec.reading.scheduler and spec.search.measure not in _FROM_SUMS:
         raise UsageError(f"--scheduler applies to --method {', '.join(_FROM_SUMS)}.")

@@ -1,11 +1,11 @@
 """Compare models on the same folds."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from regcli.commands.job import Job, need_of, reproducing, run_job
+from regcli.commands.job import Job, need_of, reproducing, run_command
 from regcli.commands.model import Result, model_of
 from regcli.compute.arrays import quiet
 from regcli.compute.parallel import total
@@ -17,11 +17,12 @@ from regcli.core.text import quoted
 from regcli.data.checks import data_notices
 from regcli.data.training import Training
 from regcli.estimation.estimator import Estimator, on_all_rows
+from regcli.keywords import CvKeywords
 from regcli.model.final import fit_finally
 from regcli.options.registry import METHODS, Trait, is_iterative, method_of
-from regcli.options.request import command_line, parse_request
+from regcli.options.request import command_line
 from regcli.options.spec import Spec
-from regcli.reading.table import Data
+from regcli.reading.table import Data, Target
 from regcli.reports import plots
 from regcli.reports.cv import candidate_name, cv_report, listed_values_plot
 from regcli.reports.ranking import dominance_notices, fragile_notices
@@ -56,9 +57,9 @@ class _Entry(NamedTuple):
 
 
 @quiet
-def cv(data: Data, target: str | None = None, **options: object) -> Result:
+def cv(data: Data, target: Target = None, **options: Unpack[CvKeywords]) -> Result:
     """Cross-validate the given methods or, with none given, all that suit. The options are `regcli cv`'s."""
-    return run_job(*parse_request("cv", {"target": target, **options}), data, _cv)
+    return run_command("cv", data, target, options, _cv)
 
 
 def _cv(job: Job) -> Result:

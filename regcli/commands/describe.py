@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from regcli.data.rows import ParsedRows, Rows, grouped_rows
 from regcli.design.profile import Profile
 from regcli.design.suspects import suspect_notices
 from regcli.design.usable import confirm_labels, is_free_text
+from regcli.keywords import DescribeKeywords
 from regcli.options.request import parse_request
 from regcli.options.spec import Spec
 from regcli.reading.block import Block
@@ -55,7 +56,7 @@ class _Spread:
 
 
 @quiet
-def describe(data: Data, **options: object) -> Result:
+def describe(data: Data, **options: Unpack[DescribeKeywords]) -> Result:
     """Describe the columns as the other commands would read them. The options are `regcli describe`'s."""
     spec, _ = parse_request("describe", options)
     table = Table(data, spec.reading)

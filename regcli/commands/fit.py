@@ -1,7 +1,7 @@
 """Fit one model, and measure it on any held-out rows."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from regcli.commands.fit_groups import by_group
 from regcli.commands.fit_runs import by_each_value
@@ -14,17 +14,20 @@ from regcli.core.errors import UsageError
 from regcli.core.report import Json
 from regcli.core.text import quoted
 from regcli.data.checks import data_notices
+from regcli.keywords import FitKeywords
 from regcli.model.final import fit_as_asked
 from regcli.options.registry import METHODS, Trait, method_of
 from regcli.options.request import like_saved, parse_request
 from regcli.options.spec import FOLD_OPTIONS, TUNABLE, Spec, flag_of, public_name
 from regcli.options.values import texts
-from regcli.reading.table import Data, paths_of
+from regcli.reading.foreign import with_target
+from regcli.reading.table import Data, Target, paths_of
 from regcli.reports.fit_plots import final_plots
 
 
-def fit(data: Data, target: str | None = None, **options: object) -> Model:
-    """Fit a model to a DataFrame, a file or a list of files. The options are those of `regcli fit`."""
+def fit(data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> Model:
+    """Fit a model to a table, an array or files. The options are those of `regcli fit`."""
+    data, target = with_target(data, target)
     return run_fit(data, {"target": target, **options}, saving=True)
 
 

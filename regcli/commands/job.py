@@ -1,8 +1,8 @@
 """The opening of every command that fits: from options and data to training rows and candidate Specs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from regcli.core.errors import DataError, RegcliError, UsageError
 from regcli.core.text import listed, match_names, quoted
@@ -16,10 +16,11 @@ from regcli.design.target import Wish
 from regcli.estimation.estimator import Estimator
 from regcli.options import registry
 from regcli.options.registry import METHODS, Method, Trait, method_of
-from regcli.options.request import Lists, candidates, names_its_columns, with_method
+from regcli.options.request import Lists, candidates, names_its_columns, parse_request, with_method
 from regcli.options.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.reading.columns import DoubtError
-from regcli.reading.table import Data, Table, paths_of
+from regcli.reading.foreign import with_target
+from regcli.reading.table import Data, Table, Target, paths_of
 from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS
 
 T = TypeVar("T")
@@ -31,6 +32,14 @@ def run_job(spec: Spec, lists: Lists, data: Data, work: Callable[["Job"], T]) ->
         candidates(spec, lists, named)  # a wrong call fails before any input is read
     table = Table(data, spec.reading, among_others=spec.validation.test is not None)
     return table.settled(lambda: work(Job(spec, lists, table, paths_of(data))))
+
+
+def run_command(
+    command: str, data: Data, target: Target, options: Mapping[str, Any], work: Callable[["Job"], T]
+) -> T:
+    """The same, from the arguments of the Python API."""
+    data, target = with_target(data, target)
+    return run_job(*parse_request(command, {"target": target, **options}), data, work)
 
 
 def _named(spec: Spec, lists: Lists) -> list[str]:

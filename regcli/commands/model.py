@@ -5,27 +5,33 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from regcli.compute.arrays import quiet
 from regcli.core.atomic import check_destination, replacing
 from regcli.core.errors import UsageError
-from regcli.core.plot import Plot
+from regcli.core.plot import Plot, relabelled
 from regcli.core.report import Json, Notice, Report, Table, is_blank
+from regcli.keywords import ExplainKeywords, FitKeywords, ReadingKeywords, ScoreKeywords
 from regcli.model import file
 from regcli.model.final import FinalFit
 from regcli.model.fitted import FittedModel
 from regcli.model.groups import GroupedPredictor
 from regcli.options.request import fit_settings, parse_request
 from regcli.options.values import texts
-from regcli.reading.table import Data, Path
+from regcli.reading.foreign import with_target
+from regcli.reading.table import Data, Path, Target
 from regcli.reports.fit import fit_report
 from regcli.reports.fit_plots import final_plots
 from regcli.reports.saved_plots import saved_plots
 from regcli.results.serialise import to_json
+
+if TYPE_CHECKING:
+    from regcli.render.image import Figure
 
 
 def _frame_of(table: Table) -> pd.DataFrame:
@@ -51,6 +57,28 @@ class Reported:
 
     def __getitem__(self, field: str) -> Any:
         return self.report.fields[field]
+
+    def plot(
+        self, title: str | None = None, xlabel: str | None = None, ylabel: str | None = None
+    ) -> "Figure":
+        """The report's plots, as a new matplotlib figure. The labels are for the first."""
+        from regcli.render.image import draw_on, library
+
+        if not (plots := relabelled(self.report.plots(), title, xlabel, ylabel)):
+            raise UsageError("This report has no plot.")
+        figure: Figure = draw_on(library("matplotlib.pyplot").figure(), plots)
+        return figure
+
+    def __str__(self) -> str:
+        """The report as a terminal has it, with its notes, and without its plots."""
+        from regcli.render.terminal import as_text
+
+        return as_text(self.report)
+
+    def _repr_html_(self) -> str:
+        from regcli.render.html import as_html
+
+        return as_html(self.report)
 
 
 class Result(Reported):
@@ -108,7 +136,7 @@ class Model(Reported):
         residuals: bool = False,
         threshold: float | None = None,
         solve_for: str | None = None,
-        **reading: object,
+        **reading: Unpack[ReadingKeywords],
     ) -> pd.DataFrame:
         """A row for each row of the data, or of `at`. Notices are in `attrs["notices"]`."""
         from regcli.commands.predict import predictions_frame
@@ -121,11 +149,12 @@ class Model(Reported):
         return predictions_frame(self.fitted.predictor, [] if data is None else data, spec)
 
     @quiet
-    def score(self, data: Data, *, threshold: float | None = None, **reading: object) -> Result:
-        """The error on labelled data."""
+    def score(self, data: Data, target: ArrayLike | None = None, **options: Unpack[ScoreKeywords]) -> Result:
+        """The error on labelled data, or on features and a `target`."""
         from regcli.commands.score import score
 
-        spec, _ = parse_request("score", {"threshold": threshold, **reading})
+        spec, _ = parse_request("score", options)
+        data = self._labelled(data, target)
         return Result(score(self.fitted.predictor, data, spec))
 
     @quiet
@@ -144,12 +173,15 @@ class Model(Reported):
         return Result(anova.of_hypotheses(self.fitted, ", ".join(texts(hypotheses)), spec.inference.level))
 
     @quiet
-    def explain(self, data: Data | None = None, *, pairwise: str | None = None, **options: object) -> Result:
+    def explain(
+        self, data: Data | None = None, target: ArrayLike | None = None, **options: Unpack[ExplainKeywords]
+    ) -> Result:
         """Which columns matter, and their average effects. The options are those of `regcli explain`."""
         from regcli.commands.explain import explain
         from regcli.reports.explain import explain_report
 
-        spec, _ = parse_request("explain", {"pairwise": pairwise, **options})
+        spec, _ = parse_request("explain", options)
+        data = self._labelled(data, target)
         dates = [column.name for column in self.fitted.predictor.columns() if column.kind == "date"]
         return Result(explain_report(explain(self.fitted, data, spec), dates))
 
@@ -161,11 +193,17 @@ class Model(Reported):
         spec, _ = parse_request("show", {"ratios": ratios, "effects": effects})
         return Result(show(_named([self, *others]), spec))
 
-    def refit(self, data: Data, **options: object) -> "Model":
+    def _labelled(self, data: Any, target: ArrayLike | None) -> Any:
+        if isinstance(target, str):
+            raise UsageError("The model knows its target's name. Leave it out, or pass the target's values.")
+        return with_target(data, target, self.fitted.predictor.design.target.columns[0])[0]
+
+    def refit(self, data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> "Model":
         """A fit to other rows with this model's options, but for those given here."""
         import regcli
 
-        return regcli.fit(data, like=self, **options)  # type: ignore[arg-type]
+        options["like"] = self
+        return regcli.fit(data, target, **options)
 
     def export(self, form: Literal["equation", "sql", "python"]) -> str:
         from regcli.export.forms import export

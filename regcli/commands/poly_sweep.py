@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
-from regcli.commands.job import Job, reproducing, run_job
+from regcli.commands.job import Job, reproducing, run_command
 from regcli.commands.model import Result, model_of
 from regcli.commands.score import errors_in
 from regcli.commands.test_rows import TestRows
@@ -16,14 +16,15 @@ from regcli.core.plot import Plot
 from regcli.core.report import Notice
 from regcli.data.checks import data_notices
 from regcli.estimation.estimator import Estimator, on_all_rows
+from regcli.keywords import PolySweepKeywords
 from regcli.linear.least_squares import TooFewRowsError, least_squares
 from regcli.model.final import fit_finally
 from regcli.model.groups import GroupedPredictor
 from regcli.model.predictor import Predictor
 from regcli.options.registry import Trait, penalty_of
-from regcli.options.request import command_line, objection, parse_request
+from regcli.options.request import command_line, objection
 from regcli.options.spec import Spec
-from regcli.reading.table import Data
+from regcli.reading.table import Data, Target
 from regcli.reports.curve_plots import Along, overlaid_fits
 from regcli.reports.poly_sweep import degree_plot, sweep_report
 from regcli.results.comparison import Degree, SweepResult
@@ -44,9 +45,9 @@ class _Fitted(NamedTuple):
 
 
 @quiet
-def poly_sweep(data: Data, target: str | None = None, **options: object) -> Result:
+def poly_sweep(data: Data, target: Target = None, **options: Unpack[PolySweepKeywords]) -> Result:
     """Fit and validate each degree. The options are those of `regcli poly-sweep`."""
-    return run_job(*parse_request("poly-sweep", {"target": target, **options}), data, _sweep)
+    return run_command("poly-sweep", data, target, options, _sweep)
 
 
 def _sweep(job: Job) -> Result:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from regcli.commands.predictions import Predictions
 from regcli.commands.score import columns_if_present
 from regcli.commands.solve_for import Solver
 from regcli.commands.typed_rows import typed_rows
@@ -33,6 +34,7 @@ from regcli.model.tally import Tally
 from regcli.options.spec import Spec
 from regcli.reading.block import Block
 from regcli.reading.columns import Column
+from regcli.reading.foreign import as_frame, names_inputs
 from regcli.reading.frame_reader import frame_reader
 from regcli.reading.numbers import parse_numbers
 from regcli.reading.reader import Parsed, fresh_name
@@ -230,6 +232,7 @@ def predictions_frame(predictor: GroupedPredictor, data: Data, spec: Spec) -> pd
         raise UsageError(
             f"{min(refused)} applies on the command line. In Python, pass a DataFrame and join the result."
         )
+    data = data if names_inputs(data) else as_frame(data)
     run = PredictRun(predictor, data, spec)
     parts = list(run.map(lambda parsed, columns: [*columns, parsed.block.lines]))
     notices = to_json(run.notices)
@@ -241,5 +244,6 @@ def predictions_frame(predictor: GroupedPredictor, data: Data, spec: Spec) -> pd
     if spec.prediction.at:
         typed = pd.DataFrame(run.report().fields["predictions"]).iloc[:, : -len(run.names)]
         frame = pd.concat([typed, frame], axis=1)
-    frame.attrs["notices"] = notices
-    return frame
+    predictions = Predictions(frame)
+    predictions.attrs["notices"] = notices
+    return predictions

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from typing import Unpack
 
-from regcli.commands.job import Job, need_of, reproducing, run_job
+from regcli.commands.job import Job, need_of, reproducing, run_command
 from regcli.commands.model import Model, Result, model_of
 from regcli.compute.arrays import quiet
 from regcli.core.errors import UsageError
@@ -14,11 +15,12 @@ from regcli.design.formula import left_side
 from regcli.design.levels import reference_of
 from regcli.design.roles import Roles
 from regcli.estimation.estimator import Estimator, estimator_for, on_all_rows
+from regcli.keywords import SelectKeywords
 from regcli.model.final import Search, fit_finally
 from regcli.options.registry import Trait, method_of, penalty_of
-from regcli.options.request import command_line, fit_settings, parse_request
+from regcli.options.request import command_line, fit_settings
 from regcli.options.spec import VALIDATION_OPTIONS, Spec, flag_of
-from regcli.reading.table import Data
+from regcli.reading.table import Data, Target
 from regcli.reports.select import select_report
 from regcli.results.comparison import SearchStep, SelectResult
 from regcli.stats.dependence import REDUNDANT
@@ -30,9 +32,9 @@ from regcli.validation.tuning import tune
 
 
 @quiet
-def select(data: Data, target: str | None = None, **options: object) -> Result:
+def select(data: Data, target: Target = None, **options: Unpack[SelectKeywords]) -> Result:
     """Choose among the columns, or a formula's terms. The options are those of `regcli select`."""
-    return run_job(*parse_request("select", {"target": target, **options}), data, _select)
+    return run_command("select", data, target, options, _select)
 
 
 def _select(job: Job) -> Result:

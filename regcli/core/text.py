@@ -82,15 +82,16 @@ def sorted_levels(levels: Iterable[str]) -> list[str]:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """Only for a likely slip: a near miss, or the start of just one choice."""
+    """Only for a likely slip: a near miss, swapped letters, or just one choice cut short or run on."""
     from difflib import get_close_matches
 
     def bare(text: str) -> str:
         return text.casefold().lstrip("-")
 
     by_bare, typed = {bare(choice): choice for choice in choices}, bare(word)
-    begun = [choice for choice in by_bare if choice.startswith(typed)] if len(typed) > 2 else []
-    swapped = [choice for choice in by_bare if sorted(choice) == sorted(typed)]
+    begun = [own for own in by_bare if len(typed) > 2 and own.startswith(typed)]
+    begun += [own for own in by_bare if len(own) > 1 and own in (typed[:-1], typed[:-2])]
+    swapped = [own for own in by_bare if sorted(own) == sorted(typed)]
     close = get_close_matches(typed, by_bare, 1, _NEAR_MISS) or swapped or (begun if len(begun) == 1 else [])
     return f" Did you mean {quoted(by_bare[close[0]])}?" if close else ""
 

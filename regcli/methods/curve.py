@@ -117,7 +117,17 @@ class Curve(Estimator):
                 f"The curve is undefined or overflows in some row, {where}. Look for a logarithm or a power "
                 "of a negative number, subtract a large origin from a column, or give another --start."
             )
-        return found
+        return self._without_rounding(found)
+
+    def _without_rounding(self, found: Position) -> Position:
+        """In a perfect fit, a parameter that only rounding keeps from 0 is 0."""
+        root_weight, is_rounding = math.sqrt(self.data.summary.weight), self.data.design.is_rounding
+        moves = np.abs(found.values[0]) * np.linalg.norm(found.triangle[0, :, :-1], axis=0) / root_weight
+        is_zero = np.array([is_rounding(move) for move in moves.tolist()])
+        if not is_zero.any() or not is_rounding(math.sqrt(found.sse[0]) / root_weight):
+            return found
+        tidy = self._descent.measure(np.where(is_zero, 0, found.values).clip(*self._bounds))
+        return tidy if is_rounding(math.sqrt(tidy.sse[0]) / root_weight) else found
 
     def _searched_rows(self) -> Batch:
         """A sample, with each column's extremes, since the curve must be defined there too."""

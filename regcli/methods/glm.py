@@ -317,12 +317,11 @@ class Generalised(Parametrised):
         """Of the intercepts and any offset alone. As in R, the family keeps any parameter of its own."""
         null = type(self)(self.data.restricted(()), self.spec.changed(solver="auto", penalty=None))
         start, count = null._null_start, self.data.observations
-        point = (
-            null._at_fixed_family(family, 0.0, start).point
-            if len(start)
-            else null._objective(family, 0.0).at(start)
-        )
-        return {"null_deviance": 2 * count * point.value, "df_null": count * self._responses - len(start)}
+        if len(start):
+            deviance = 2 * count * null._at_fixed_family(family, 0.0, start).point.value
+        else:
+            deviance = deviance_of(null.data, Coefficients(family, np.zeros((1, self.outputs))), 0, 1).value
+        return {"null_deviance": deviance, "df_null": count * self._responses - len(start)}
 
     @property
     def _is_l1(self) -> bool:

@@ -5,14 +5,15 @@ A column is judged by the first rows, and by all of them wherever those leave do
 
 import os
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import compress
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
@@ -24,6 +25,7 @@ from regcli.reading.block import ReadingTally
 from regcli.reading.columns import PLAIN_CODE, AmbiguousDatesError, Column, DoubtError, as_labels
 from regcli.reading.convert import Wanted
 from regcli.reading.dates import ISO, day_of, looks_like_date
+from regcli.reading.foreign import as_frame, names_inputs
 from regcli.reading.frame_reader import frame_reader
 from regcli.reading.reader import Reader
 from regcli.reading.scan import Scan, TotalsError
@@ -33,24 +35,39 @@ from regcli.reading.where import Where
 
 R = TypeVar("R")
 Path: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = pd.DataFrame | Path | Sequence[Path | Reader]
 
 
-def paths_of(data: Data) -> list[str]:
+class Columnar(Protocol):
+    """Such as a pandas or polars frame, or an Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+Data: TypeAlias = (
+    Columnar | Mapping[str, Any] | ArrayLike | Path | Sequence[Path | Reader | Mapping[str, Any]]
+)
+Target: TypeAlias = str | ArrayLike | None
+"""A column's name, or a value for each row."""
+
+
+def _inputs(data: Any) -> list[Any]:
+    if not names_inputs(data):
+        return [as_frame(data)]
+    return list(data or ["-"]) if isinstance(data, list | tuple) else [data]
+
+
+def paths_of(data: Any) -> list[str]:
     """The files that a caller named."""
-    items = [] if isinstance(data, pd.DataFrame) else [data] if isinstance(data, str | os.PathLike) else data
+    items = data if isinstance(data, list | tuple) else [data]
     return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
 
 
-def _open(item: object, options: ReadingOptions, among_others: bool, awaited: Sequence[str] | None) -> Reader:
+def _open(item: Any, options: ReadingOptions, among_others: bool, awaited: Sequence[str] | None) -> Reader:
     if isinstance(item, Reader):
         return item
     if isinstance(item, pd.DataFrame):
         return frame_reader(item, options)
-    if not isinstance(item, str | os.PathLike):
-        raise UsageError(
-            f"The data must be a DataFrame, a path or a list of paths, not {type(item).__name__}."
-        )
     path = os.fspath(item)
     if path != "-" and not os.path.exists(path):
         raise UsageError(f"There is no file {quoted(path)}. Check its name and folder.")
@@ -82,7 +99,7 @@ class Table:
 
         With the names of some `awaited` columns, a slow pipe's rows are given as they come.
         """
-        items = list(data or ["-"]) if isinstance(data, list | tuple) else [data]
+        items = _inputs(data)
         if sum(isinstance(item, str) and item == "-" for item in items) > 1:
             raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
         self.readers = [_open(item, options, among_others or len(items) > 1, awaited) for item in items]

@@ -6,7 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,11 +14,14 @@ from regcli.core.errors import import_extra
 from regcli.core.plot import Axis, Plot, Series
 from regcli.core.text import printable
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Figure
+
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """Okabe and Ito's, which the colour-blind can tell apart."""
 _ALONE, _IN_A_GRID, _PANEL = (6.5, 4.3), (4.8, 3.7), (3.2, 2.6)
 """Inches."""
-_FEW_POINTS, _MOST_VECTOR_POINTS = 100, 2000
+_FEW_STEPS, _FEW_POINTS, _MOST_VECTOR_POINTS = 40, 100, 2000
 _MOST_NAMES, _MOST_NUMBERED = 60, 15
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"linewidth": 1.8},
@@ -86,7 +89,9 @@ def _draw(axes: Any, plot: Plot) -> None:
         axes.set_ylim(len(plot.heat or plot.y.names) - 0.5, -0.5)
     axes.spines[["top", "right"]].set_visible(False)
     if not plot.is_panel:
-        caption = textwrap.wrap(_text(plot.caption), 60, max_lines=3)
+        caption = [
+            line for part in plot.caption.splitlines() for line in textwrap.wrap(_text(part), 70, max_lines=2)
+        ]
         axes.set_title(_text(plot.title), loc="left", weight="bold", size="medium", pad=8 + 11 * len(caption))
         axes.annotate("\n".join(caption), (0, 1), (0, 5), "axes fraction", "offset points", size="small")
     if keys := [(key, _text(one.label)) for key, one in zip(drawn, plot.series, strict=True) if one.label]:
@@ -98,7 +103,9 @@ def _series(axes: Any, series: Series, number: int | None, points: int) -> Any:
     if series.band:
         axes.fill_between(series.x, *series.band, color=colour, alpha=0.18, linewidth=0)
     style = dict(_STYLES[series.kind])
-    if series.kind == "points" and series.label and number is None:
+    if series.kind == "line":  # the first lies on top, and a few steps show as dots
+        style |= {"zorder": 2 - (number or 0) / 100, "marker": "." if len(series.x) <= _FEW_STEPS else ""}
+    elif series.kind == "points" and series.label and number is None:
         style |= {"marker": "x", "markersize": 6, "markeredgewidth": 1.4, "color": "black"}
     elif series.kind == "points" and points > _FEW_POINTS:  # a cloud would hide the lines
         style |= {"markersize": 3, "alpha": min(0.6, 15 / math.sqrt(points)), "zorder": 1.5}
@@ -110,7 +117,7 @@ def _heat(axes: Any, strengths: Sequence[Sequence[float]]) -> None:
     axes.figure.colorbar(axes.imshow(strengths, cmap="RdBu", vmin=-1, vmax=1, aspect="auto"), ax=axes)
     for (row, column), value in np.ndenumerate(strengths) if len(strengths) <= _MOST_NUMBERED else ():
         colour = "white" if abs(value) > 0.6 else "black"
-        axes.text(column, row, f"{value:.2f}", ha="center", va="center", size="x-small", color=colour)
+        axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size="x-small", color=colour)
 
 
 def _padded(axis: Axis) -> tuple[float, float] | None:

@@ -1,7 +1,10 @@
 """A report for a person. Users' text is never markup, and never reaches the terminal as control codes."""
 
+import io
+import shutil
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby, zip_longest
 
 from rich.cells import cell_len, chop_cells
@@ -16,6 +19,17 @@ from regcli.render.numbers import cell_text, column_texts
 ACCENT = "cyan"
 _STYLES = {"plain": "", "title": "bold", "result": f"bold {ACCENT}", "code": ACCENT}
 _NARROWEST_TEXT = 12
+
+
+def as_text(report: Report) -> str:
+    """Without plots or colour, and with the notes."""
+    text = io.StringIO()
+    notes = [Text(f"note: {notice.message}") for notice in report.notices]
+    console = Console(
+        file=text, width=shutil.get_terminal_size().columns, color_system=None, force_jupyter=False
+    )
+    show(replace(report, sections=[*report.sections, *notes]), console, with_plots=False)
+    return text.getvalue().removesuffix("\n")
 
 
 def show(report: Report, console: Console, with_plots: bool) -> None:

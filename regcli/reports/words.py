@@ -92,7 +92,7 @@ def caption_of(predictor: Predictor, result: FitResult) -> str:
     """For a figure."""
     r2, rows = result.metrics["r2"], f"n = {result.n:,}"
     figures = rows if is_blank(r2) else f"R² = {r2:.4g}, {rows}"
-    return "; ".join(filter(None, [short_equation(predictor, _CAPTION_DIGITS), figures]))
+    return "\n".join(filter(None, [short_equation(predictor, _CAPTION_DIGITS), figures]))
 
 
 def describe_errors(errors: ErrorKind) -> str:

@@ -137,3 +137,12 @@ with replacing({str(tmp_path / "model.json")!r}):
             assert (process.wait(20), list(tmp_path.iterdir())) == (130, [])
         finally:
             process.kill()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("form", ["table", "csv"])
+def test_a_full_standard_output_is_named(form):
+    with open("/dev/full", "w") as full:
+        arguments = [*PROGRAM, "fit", SAMPLES / "flowers.csv", "--format", form]
+        done = subprocess.run(arguments, stdout=full, stderr=-1, text=True)
+    assert done.returncode == 1 and "standard output" in done.stderr and "TMPDIR" not in done.stderr

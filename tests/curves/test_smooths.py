@@ -74,7 +74,7 @@ def test_a_smooths_plot_has_its_shape_and_its_band():
     predicted = model.predict(pd.DataFrame({"a": curve.x, "b": 500})).prediction
     assert_allclose(np.diff(curve.y), np.diff(predicted), atol=1e-9)
     assert np.less(curve.band[0], curve.y).all() and np.less(curve.y, curve.band[1]).all()
-    assert charts.draw_panels([panel], 80, False, True).count(".") > 10
+    assert charts.Charts(80, False, True).draw_panels([panel]).count(".") > 10
 
 
 def interacting(rows, seed):

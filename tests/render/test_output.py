@@ -8,9 +8,6 @@ import pytest
 from conftest import SAMPLES
 from rich.cells import cell_len
 
-from regcli.core.report import Plot, Series
-from regcli.render.charts import draw
-
 PROGRAM = [sys.executable, "-m", "regcli"]
 
 
@@ -31,6 +28,12 @@ REPORTS = [
     ["select", HOUSES, "--strategy", "filter"],
     ["describe", HOUSES],
     ["methods"],
+    ["fit", SAMPLES / "flowers.csv", "--solver", "gd", "--learning-rate", "0.5,9", "--max-iter", 20],
+    ["fit", HOUSES, "-m", "ridge", "--lambda", "1,auto", "--test-size", 0.3],
+    [
+        "show",
+        *(SAVED / f"{name}.json" for name in ("ols", "ridge", "lasso", "huber", "gamma", "poisson", "lwlr")),
+    ],
     ["anova", SAVED / "ols_formula.json"],
     ["test", SAVED / "logistic.json", "a = 1"],
     ["explain", SAVED / "softmax.json", SAVED.parent / "rows.csv"],
@@ -58,22 +61,6 @@ def test_users_text_stays_text(cli):
     assert cli("fit", "--format", "csv", stdin=text).frame.term[1].startswith("'=cmd()")
     assert r"\<b\>\|\*y\*" in cli("fit", "--format", "markdown", stdin=text).out
     assert "\x1b" not in cli("fit", "-y", "nothing", stdin=text).err
-
-
-@pytest.mark.parametrize(
-    "points", [[], [1.0], [float("nan"), 0.0, float("inf")], [1e-320, 1e299], [1e15, 1e15 + 1]]
-)
-@pytest.mark.parametrize("log", [False, True])
-def test_any_points_can_be_drawn(points, log):
-    plot = Plot("t", "x", "y", [Series(points, points), Series(points, points, "a", True)], log, log, not log)
-    drawn = draw(plot, 80, coloured=False, ascii_only=False)
-    assert ("┤" in drawn) == any(0 < point < 1e300 or (point == 0 and not log) for point in points)
-
-
-@pytest.mark.parametrize(("name", "start"), [("p.png", b"\x89PNG"), ("p.svg", b"<?xml")])
-def test_plot_files(cli, tmp_path, name, start):
-    assert cli("fit", "--plot-file", name, "--diagnose", stdin="$a^{$,y\n1,2\n2,4.1\n3,5.9\n5,10\n").code == 0
-    assert (tmp_path / name).read_bytes().startswith(start)
 
 
 def test_an_ascii_terminal_gets_ascii():

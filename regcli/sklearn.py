@@ -1,0 +1,160 @@
+"""regcli's models as scikit-learn estimators, for pipelines and searches. It needs the `sklearn` extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from inspect import Parameter, Signature
+from typing import Any, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+import regcli
+from regcli.compute.arrays import Array
+from regcli.core.errors import RegcliError, import_extra
+from regcli.keywords import FitKeywords
+from regcli.options.hints import unknown_option
+from regcli.options.values import items
+from regcli.reading.foreign import as_frame
+from regcli.reading.reader import fresh_name
+
+import_extra("sklearn", "sklearn", "regcli.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_consistent_length, column_or_1d  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
+
+_OPTIONS = list(FitKeywords.__annotations__)
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    """Those are what scikit-learn's searches expect of a bad candidate."""
+    try:
+        yield
+    except RegcliError as error:
+        raise ValueError(str(error)) from error
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    model_: regcli.Model
+    """The fit, with its report."""
+
+    def __init__(self, **options: Unpack[FitKeywords]) -> None:
+        for name in options.keys() - _OPTIONS:
+            raise TypeError(unknown_option("fit", name, _OPTIONS))
+        for name in _OPTIONS:
+            setattr(self, name, options.get(name))
+
+    # scikit-learn reads an estimator's parameters from this.
+    __init__.__signature__ = Signature(  # type: ignore[attr-defined]
+        [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)]
+        + [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in _OPTIONS]
+    )
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._given().get("missing") == "impute"
+        return tags
+
+    def _frame(self, x: Any, reset: bool) -> pd.DataFrame:
+        """A table with named columns may hold labels, dates and gaps; an array holds numbers."""
+        if hasattr(x, "columns") and all(
+            isinstance(name, str) for name in getattr(x, "column_names", x.columns)
+        ):
+            frame = as_frame(x)
+            validate_data(self, frame, reset=reset, skip_check_array=True)
+        else:
+            gaps = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+            least = 2 if reset else 1
+            frame = as_frame(
+                validate_data(self, x, reset=reset, ensure_all_finite=gaps, ensure_min_samples=least)
+            )
+        if reset:
+            self._columns = list(frame.columns)
+        return frame.set_axis(self._columns, axis=1)
+
+    def _target(self, y: Any) -> Array:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return np.asarray(
+            check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        )
+
+    def _fit(self, frame: pd.DataFrame, y: Any, sample_weight: Any, options: dict[str, Any]) -> Self:
+        """A formula names the target y."""
+        target = fresh_name("y", set(frame.columns))
+        check_consistent_length(frame, y)
+        frame = frame.assign(**{target: y})
+        if sample_weight is not None:
+            weights = column_or_1d(np.asarray(sample_weight, dtype=float))
+            check_consistent_length(frame, weights)
+            if not weights.any():
+                raise ValueError("Every sample weight is zero.")
+            options["weights"] = fresh_name("sample_weight", set(frame.columns))
+            frame = frame.assign(**{options["weights"]: weights})
+        is_named = options.get("formula") or "~" in (options.get("curve") or "")
+        with _as_value_errors():
+            self.model_ = regcli.fit(frame, None if is_named else target, **options)
+        return self
+
+    def _predictions(self, x: Any) -> pd.DataFrame:
+        """As in a fold, a term that training could not determine has no effect."""
+        check_is_fitted(self)
+        fitted = self.model_.fitted
+        with _as_value_errors():
+            lenient = regcli.Model(replace(fitted, predictor=fitted.predictor.as_in_validation()))
+            return lenient.predict(self._frame(x, reset=False))
+
+
+class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """Predicts a number. The keywords are the options of `regcli.fit`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame, given = self._frame(X, reset=True), self._given()
+        usual = {} if given.get("curve") or given.get("exposure") else {"method": "ols"}
+        if len(frame) <= frame.shape[1] and not given:  # as LinearRegression does
+            usual["solver"] = "svd"
+        return self._fit(frame, self._target(y).astype(float), sample_weight, usual | given)
+
+    def predict(self, X: Any) -> Array:
+        predictions = self._predictions(X)
+        # gam takes a target of 0 and 1 for classes, whose mean is the second's probability.
+        return np.asarray(
+            predictions.iloc[:, -1] if self.model_.fitted.result.classes else predictions["prediction"]
+        )
+
+
+class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Predicts a class. The keywords are the options of `regcli.fit`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        frame, y = self._frame(X, reset=True), self._target(y)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        options = self._given()
+        if len(frame) <= frame.shape[1] and not options:  # as LogisticRegression does; too few to tune on
+            options = {"penalty": "ridge", "lambda_": 1.0}
+        if options.get("classes") is not None:
+            numbers = {str(label): number for number, label in enumerate(self.classes_)}
+            options["classes"] = [numbers.get(str(label), label) for label in items(options["classes"])]
+        # Classes go by their numbers, since a label such as "NA" would be read as a gap.
+        return self._fit(frame, pd.Categorical(codes), sample_weight, options)
+
+    def predict_proba(self, X: Any) -> Array:
+        predictions = self._predictions(X)
+        names = [f"p_{number}" for number in range(len(self.classes_))]
+        return np.asarray(predictions.reindex(columns=names, fill_value=0.0))
+
+    def predict(self, X: Any) -> Array:
+        probabilities = self.predict_proba(X)
+        if np.isnan(probabilities).any():
+            raise ValueError('Some rows have gaps or unseen levels, and so no class. Set missing="impute".')
+        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
