@@ -103,6 +103,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         is_named = options.get("formula") or "~" in (options.get("curve") or "")
         with _as_value_errors():
             self.model_ = regcli.fit(frame, None if is_named else target, **options)
+        run = self.model_.fitted.result.convergence
+        self.n_iter_ = (run and run.iterations) or 1
         return self
 
     def _predictions(self, x: Any) -> pd.DataFrame:

@@ -149,7 +149,7 @@ def assert_exports_agree(model, new, **reading):
     with sqlite3.connect(":memory:") as database:
         new.to_sql("data", database)
         from_sql = pd.read_sql(model.export("sql"), database)[expected.columns]
-    pd.testing.assert_frame_equal(from_sql, expected, check_dtype=False, rtol=1e-9)
+    pd.testing.assert_frame_equal(expected, from_sql, check_dtype=False, rtol=1e-9)
     module = {}
     exec(model.export("python"), module)
     from_python = pd.Series([module["predict"](row) for row in new.to_dict("records")], name="prediction")
