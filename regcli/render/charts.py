@@ -27,7 +27,7 @@ _HEIGHT, _PANEL_HEIGHT, _FRAME_HEIGHT = 15, 9, 3
 _NARROWEST = 26
 _FEW_POINTS, _DENSE_POINTS = 100, 600
 _COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
-_DOTS = "braille"
+_DOTS, _CELLS_BETWEEN_DOTS = "braille", 2.5
 _BANDS, _GUIDES, _CLOUDS, _LINES, _LETTERS, _MARKS = range(6)
 """The layers, from the bottom up."""
 
@@ -125,13 +125,21 @@ class Charts:
             yield self._points(plot, series, inside(points), number, colour, size)
             return
         runs = list(visible_runs(points))
+        if series.kind == "guide" and sum(one.kind == "guide" for one in plot.series) > 1:  # as contours are
+            yield from (_Stroke(_GUIDES, _dotted(run, size), _DOTS, colour) for run in runs)
+            return
         yield from (
             _Stroke(_LINES if series.kind == "line" else _GUIDES, run, _DOTS, colour, True) for run in runs
         )
         lines = [own for own, one in zip(plot.colours, plot.series, strict=True) if one.kind == "line"]
         if series.kind == "line" and number is not None and runs and len(lines) > 1:
             share = (lines.index(number) + 1) / (len(lines) + 1)  # so that lines which coincide all show
-            yield _Stroke(_LETTERS, _partway(max(runs, key=len), share), ascii_uppercase[number % 26], colour)
+            yield _Stroke(
+                _LETTERS,
+                _partway(max(runs, key=len), np.array([share])),
+                ascii_uppercase[number % 26],
+                colour,
+            )
 
     def _points(
         self,
@@ -170,9 +178,20 @@ def _pixel(colour: str | None) -> object:
     return colour and plotext.pixel(colour)
 
 
-def _partway(line: Array, share: float) -> Array:
-    lengths = np.r_[0, np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()]
-    return np.array([[np.interp(share * lengths[-1], lengths, side) for side in line.T]])
+def _lengths(line: Array) -> Array:
+    """From its start to each of its points."""
+    return np.asarray(np.r_[0, np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()])
+
+
+def _partway(line: Array, shares: Array) -> Array:
+    lengths = _lengths(line)
+    return np.column_stack([np.interp(shares * lengths[-1], lengths, side) for side in line.T])
+
+
+def _dotted(line: Array, size: tuple[int, int]) -> Array:
+    """A cell is about twice as high as it is wide."""
+    cells = _lengths(line * size * [1, 2])[-1]
+    return _partway(line, np.linspace(0, 1, 1 + int(cells / _CELLS_BETWEEN_DOTS)))
 
 
 def _ticks(scale: Scale, most: int, longest: int = 0) -> tuple[list[float], list[str]]:

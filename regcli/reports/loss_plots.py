@@ -13,7 +13,7 @@ from regcli.solvers.iteration import Run
 
 _HIGHEST_SHOWN = 100
 """Times the first loss. A run that diverges leaves by the top, and must not flatten the others."""
-_CONTOURS = (0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
+_CONTOURS = (0.07, 0.25, 0.5, 0.75, 1)
 """Their distances from the optimum, against the start's."""
 _MARGIN, _FURTHEST = 0.3, 1.1
 """Against the reach of the start's contour."""
