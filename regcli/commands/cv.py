@@ -36,6 +36,7 @@ from regcli.validation.held_out import (
     metric_of,
     negligible,
     scores_of,
+    without_rounding,
 )
 from regcli.validation.tuning import flexibility, fold_count, tune
 
@@ -183,6 +184,8 @@ def _evaluate(estimator: Estimator) -> _Entry:
     data, folds = estimator.data, cross_validate(estimator)
     tuning = tune(estimator.on(data.refolded()) if fold_count(data) > _MOST_TUNING_FOLDS else estimator)
     metrics, std_error = scores_of(folds, metric_of(estimator))
+    metrics = without_rounding(metrics | {"std_error": std_error}, data.design)
+    std_error = metrics.pop("std_error")
     candidate = Candidate(
         method=estimator.method.name,
         solver=estimator.spec.solving.solver,

@@ -30,7 +30,7 @@ from regcli.reports.poly_sweep import degree_plot, sweep_report
 from regcli.results.comparison import Degree, SweepResult
 from regcli.stats.metrics import as_loss, choose
 from regcli.validation.fallback import despite_separation
-from regcli.validation.held_out import cross_validate, errors_on, negligible, scores_of
+from regcli.validation.held_out import cross_validate, errors_on, negligible, scores_of, without_rounding
 from regcli.validation.tuning import fold_count, tune
 
 _DEFAULT_DEGREES = 10
@@ -140,21 +140,17 @@ def _evaluate(estimator: Estimator, test: Data | None, metric: str) -> _Fitted:
             GroupedPredictor.of_one(predictor, spec.validation.judged_quantile), test, spec
         )
         held_out = [total(groups.values())]
-    (tested, std_error), trained = (
-        scores_of(held_out, metric),
-        errors_on(data, predictor.solution, spec).metrics(),
-    )
+    tested, std_error = scores_of(held_out, metric)
+    tested = without_rounding(tested | {"std_error": std_error}, data.design)
+    trained = without_rounding(errors_on(data, predictor.solution, spec).metrics(), data.design)
     row = Degree(
         degree=spec.parameters.degree or 1,
         terms=data.width,
         params=tuned.params(tuned.spec),
-        std_error=std_error,
+        std_error=tested["std_error"],
     )
     for name in (metric, "accuracy" if data.classes else "mse"):
         row.errors |= {f"train_{name}": trained[name], f"test_{name}": tested[name]}
-    for side, figures in (("train", trained), ("test", tested)):
-        if data.design.is_rounding(figures.get("rmse", math.inf)):
-            row.errors |= {f"{side}_{name}": 0.0 for name in {metric, "mse"} - {"r2"}}
     return _Fitted(tuned, predictor, row, notices)
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, or_one, triangle_of
 from regcli.core.report import Expression
 from regcli.data.dataset import Dataset
 from regcli.design.design import Design
@@ -17,6 +17,8 @@ from regcli.stats.summary import Summary
 
 Interval = Literal["confidence", "prediction"]
 
+_SINGULAR = 1e-7
+"""Parameters whose errors are this near to dependent cannot be tested together."""
 _LEANING = 1e-5
 """A smaller share than this is rounding."""
 
@@ -36,13 +38,25 @@ class Covariance:
     def test_freedom(self) -> float:
         return self.degrees_of_freedom or math.inf
 
-    def f_test(self, values: Array) -> tuple[float, float]:
-        """Wald's F that the parameters, with these values, are all 0; and its p-value."""
+    def chi_squared(self, values: Array) -> float:
+        """Wald's, against these values all being 0. NaN if it cannot tell, as with too few clusters."""
+        if not len(values):
+            return 0.0
         errors = self.errors_of(lambda directions: directions)
-        if not 0 < len(values) <= self.test_freedom or not (errors > 0).all():
-            return math.nan, math.nan
-        whitened, _, rank, _ = np.linalg.lstsq(self.root / errors[:, None], values / errors)
-        statistic = float(whitened @ whitened / len(values)) if rank == len(values) else math.nan
+        if np.isnan(errors).any() or len(values) > self.root.shape[1]:
+            return math.nan
+        units = or_one(errors)
+        triangle = triangle_of((self.root / units[:, None]).T)
+        if np.abs(triangle.diagonal()).min() < _SINGULAR:
+            return math.nan
+        whitened = np.linalg.solve(triangle.T, values / units)
+        return float(whitened @ whitened)
+
+    def f_test(self, values: Array) -> tuple[float, float]:
+        """The same as an F, with its p-value."""
+        statistic = (
+            self.chi_squared(values) / len(values) if 0 < len(values) <= self.test_freedom else math.nan
+        )
         return statistic, f_p(statistic, len(values), self.test_freedom)
 
     def of(self, combine: Callable[[Array], Array]) -> "Covariance":

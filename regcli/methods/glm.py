@@ -27,7 +27,8 @@ from regcli.linear.likelihood import (
 from regcli.linear.parametrised import Parametrised
 from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
-from regcli.linear.smoothing import Penalties, Posterior, SmoothFit, Stiffness, penalties_of, with_smooths
+from regcli.linear.smoothed_likelihood import Smoothing, smoothed
+from regcli.linear.smoothing import Penalties, SmoothFit, penalties_of, with_smooths
 from regcli.options.registry import Trait, is_iterative
 from regcli.results.fit import Metrics, Params
 from regcli.solvers import newton
@@ -38,7 +39,6 @@ from regcli.stats.families import Family, linear_predictor
 _WARM_START_ROWS = 100_000
 _WARM_START_STEPS = 6
 _MOST_STEPS = 500
-_MOST_SMOOTHING_STEPS, _UPDATES_IN_A_STEP = 40, 3
 _MOST_PATH_STEPS = 30
 # What a Newton step would gain, against the loss.
 _ENOUGH_TO_TUNE = 1e-5
@@ -56,17 +56,6 @@ class Optimum(NamedTuple):
     objective: Objective
     point: Point
     run: Run
-
-
-class Smoothing(NamedTuple):
-    ridges: Array
-    posterior: Posterior
-    family: Family
-
-
-def _dispersion(family: Family, deviance: float, count: int, found: Posterior) -> float:
-    estimate = deviance / max(count - float(found.freedoms.sum()), 1)
-    return {"fixed": 1.0, "estimated": estimate, "at least 1": max(estimate, 1.0)}[family.dispersion]
 
 
 def _gain(objective: Objective, point: Point, step: Array) -> float:
@@ -153,27 +142,9 @@ class Generalised(Parametrised):
 
     @cached_property
     def _smoothing(self) -> Smoothing:
-        """Between Newton steps, the stiffness is chosen for the quadratic loss that they assume."""
-        data, family, w, count = self.data, self.family, self._null_start, self.data.observations
-        penalties, stiffness = Penalties(*map(self._like_w, penalties_of(data.design))), None
-        objective, tolerance = self._objective(family, 0.0), data.design.stiffness_tolerance
-        for _ in range(_MOST_SMOOTHING_STEPS):
-            point = objective.loss.at(w, 2)
-            information, deviance = count * point.hessian, 2 * count * point.value
-            pull = information @ w - count * point.gradient
-            stiffness = stiffness or Stiffness(penalties, information.diagonal())
-            dispersion = partial(_dispersion, family, deviance, count)
-            is_settled = stiffness.improve(information, pull, dispersion, _UPDATES_IN_A_STEP, tolerance)
-            found = stiffness.posterior(information, pull)
-            step = found.values - w
-            if is_settled and step @ information @ step < tolerance * dispersion(found):
-                break
-            objective = replace(objective, l2=stiffness.ridges / count)
-            w = newton.advanced(objective, w, point.value + objective.l2 @ w**2 / 2, step)
-            family = self._family_at(family, w)
-            objective = self._objective(family, 0.0)
-        assert stiffness is not None
-        return Smoothing(stiffness.ridges, replace(found, values=w), family)
+        penalties = Penalties(*map(self._like_w, penalties_of(self.data.design)))
+        unpenalised = partial(self._objective, strength=0.0)
+        return smoothed(self.data, penalties, self._null_start, self.family, unpenalised, self._family_at)
 
     @property
     def smooth_fit(self) -> SmoothFit:

@@ -7,7 +7,7 @@ from itertools import permutations
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one, triangle_of
+from regcli.compute.arrays import Array, or_one
 from regcli.core.errors import UsageError
 from regcli.curves.fitted import FittedCurve
 from regcli.design.design import Design
@@ -15,15 +15,14 @@ from regcli.design.terms import product_name
 from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.model.predictor import Predictor
-from regcli.options.registry import METHODS, Trait
+from regcli.model.untested import why_untested
 from regcli.results.fit import FitResult
 from regcli.results.questions import Estimated, JointTest
 from regcli.stats import inference
 from regcli.stats.families import Place
 
 _MOST_PERMUTED = 3
-_SINGULAR = 1e-7
-"""Combinations whose errors are this near to dependent cannot be tested together."""
+_SAME_RELATION = 1e-7
 
 
 @dataclass(frozen=True)
@@ -45,17 +44,7 @@ class Combinations:
         return self.covariance.errors_of(lambda rows: rows)
 
     def chi_squared(self) -> float:
-        """Against their all being 0. NaN if the covariance cannot tell, as with too few clusters."""
-        if not len(self.values):
-            return 0.0
-        if np.isnan(self.errors).any() or len(self.values) > self.covariance.root.shape[1]:
-            return math.nan
-        units = or_one(self.errors)
-        triangle = triangle_of((self.covariance.root / units[:, None]).T)
-        if np.abs(triangle.diagonal()).min() < _SINGULAR:
-            return math.nan
-        whitened = np.linalg.solve(triangle.T, self.values / units)
-        return float(whitened @ whitened)
+        return self.covariance.chi_squared(self.values)
 
 
 def joint_test(chi_squared: float, count: int, degrees_of_freedom: float | None) -> JointTest:
@@ -86,20 +75,8 @@ class Tested:
             return Tested(predictor.design, solution, solution.covariance)
         if isinstance(solution, FittedCurve) and solution.covariance:
             raise UsageError(f"{name} is a curve, which has no terms. Test its parameters with regcli test.")
-        codes = {notice.code for notice in result.notices}
-        if "selected" in codes:
-            why = "its columns were searched for. Fit them with --like for tests that ignore the search"
-        elif "imputed" in codes and "lambda" not in result.params:
-            why = "its gaps were filled. Fit it without --missing impute"
-        elif any(term.is_shrunk for term in predictor.design.terms):
-            why = "it chose its own terms. Use regcli explain, or write the smooths in --formula"
-        elif METHODS[result.method].has(Trait.BASELINE):
-            why = "it is a baseline. Fit --formula with only a 1 on its right"
-        elif "lambda" in result.params or not result.coefficients:
-            why = f"{result.method} gives none here. Use regcli explain, or fit a model with no penalty"
-        else:
-            why = "its fit gave none. See regcli show"
-        raise UsageError(f"{name} has no standard errors to test with: {why}.")
+        cause, way_out = why_untested(result)
+        raise UsageError(f"{name} has no standard errors to test with: {cause}. {way_out}.")
 
     @cached_property
     def spellings(self) -> dict[str, int | None]:
@@ -165,7 +142,7 @@ class Tested:
         # Where other columns can stand in for these, only what they cannot mimic is tested.
         relations = (relations if is_shift_free else self.design.in_plain_terms(relations))[columns]
         directions, sizes, _ = np.linalg.svd(relations / or_one(np.linalg.norm(relations, axis=0)))
-        weights = np.zeros((len(directions) - np.count_nonzero(sizes > _SINGULAR), len(columns)))
+        weights = np.zeros((len(directions) - np.count_nonzero(sizes > _SAME_RELATION), len(columns)))
         weights[:, columns] = directions[:, len(directions) - len(weights) :].T
         used = np.unique(outputs[columns[rows]])
         return found.mixed(np.vstack([weights[:, rows] * (outputs == output) for output in used]))

@@ -8,18 +8,10 @@ from regcli.core.text import agreeing, counted, listed
 from regcli.design.design import Design
 from regcli.design.terms import INTERCEPT, Indicators
 from regcli.model.predictor import Predictor
-from regcli.options.registry import METHODS, Trait
 from regcli.reports.words import interval_headings
 from regcli.results.fit import Coefficient, FitResult
 
 _SHORT_TABLE, _LONG_TABLE, _LEADING = 20, 100, 30
-_NO_TESTS = {
-    "imputed": "filled values would make them wrong",
-    "selected": "the search for terms would flatter them",
-    "not-converged": "the fit did not converge",
-    "no-errors": "too many rows lie exactly on the fit",
-}
-"""By the code of the notice that came with the cause."""
 
 
 def is_exact(result: FitResult, design: Design) -> bool:
@@ -113,16 +105,3 @@ def reference_levels(design: Design) -> Iterator[str]:
     if references:
         pairs = listed(f"{name} = {level}" for name, level in references.items())
         yield f"Reference {agreeing(len(references), 'level', 'levels')}: {pairs}."
-
-
-def why_no_tests(result: FitResult) -> str:
-    """Of a fit that has coefficients."""
-    codes, run = {notice.code for notice in result.notices}, result.convergence
-    if "lambda" in result.params:
-        return "a penalty biases the coefficients"
-    if METHODS[result.method].has(Trait.ADDITIVE):
-        return _NO_TESTS["selected"]
-    if run and run.best_iteration is not None:
-        return "stopping early biases the coefficients"
-    usual = "the rows are too few to tell the terms apart and leave an error"
-    return next((cause for code, cause in _NO_TESTS.items() if code in codes), usual)

@@ -9,8 +9,9 @@ from regcli.core.text import counted, listed
 from regcli.linear.coefficients import Coefficients
 from regcli.model.fitted import FittedModel
 from regcli.model.predictor import Predictor
+from regcli.model.untested import why_untested
 from regcli.options.registry import METHODS, Trait
-from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels, why_no_tests
+from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels
 from regcli.reports.fit_groups import groups_table
 from regcli.reports.smooths import smooth_plots, smooth_sections
 from regcli.reports.words import (
@@ -155,7 +156,7 @@ def _about_errors(result: FitResult, predictor: Predictor) -> Iterator[str]:
         tests = "" if is_shown else f"; t has {freedom:,.0f} df"
         yield f"Standard errors: {describe_errors(result.errors)}{tests}."
     elif result.coefficients:
-        yield f"There are no standard errors or tests, since {why_no_tests(result)}."
+        yield f"There are no standard errors or tests, since {why_untested(result).cause}."
 
 
 def _describe_run(solver: str, run: Convergence) -> str:
@@ -196,7 +197,7 @@ def _group_sections(model: FittedModel, groups: list[FitResult]) -> Iterator[Sec
     if kinds := {group.errors.standard_errors: None for group in groups if group.errors.standard_errors}:
         about.append(f"Standard errors ({', '.join(kinds)}) are in parentheses.")
     elif groups[0].coefficients:
-        about.append(f"There are no standard errors or tests, since {why_no_tests(groups[0])}.")
+        about.append(f"There are no standard errors or tests, since {why_untested(groups[0]).cause}.")
     if groups[0].coefficients:
         about += [*reference_levels(first.design), "--format csv has every coefficient's figures."]
     yield Text(" ".join(about))

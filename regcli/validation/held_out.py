@@ -10,6 +10,7 @@ from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError
 from regcli.data.dataset import Dataset
+from regcli.design.design import Design
 from regcli.estimation.estimator import Estimator, Path
 from regcli.estimation.solution import Solution
 from regcli.linear.coefficients import Coefficients
@@ -120,6 +121,14 @@ def _leave_one_out(estimator: Estimator) -> Errors:
 
     errors, lone = data.subset.rows.reduce(score, data.width)
     return total(filter(None, [errors, *map(refitted, progress.track(lone, "Refitting"))]))
+
+
+def without_rounding(metrics: Metrics, design: Design) -> Metrics:
+    """For errors in the target's own units: those of an exact fit are 0."""
+    is_exact = replace(design, log_target=False).is_rounding(metrics.get("rmse", math.inf))
+    return {
+        name: 0.0 if is_exact and name != "r2" and value > 0 else value for name, value in metrics.items()
+    }
 
 
 def scores_of(folds: list[Errors], metric: str) -> tuple[Metrics, float]:

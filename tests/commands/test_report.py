@@ -70,7 +70,7 @@ def test_the_null_deviance_within_effects(table):
         ),
         ({"formula": "count ~ a", "method": "poisson"}, ["error t p", "quasi-Poisson"]),
         ({"formula": "y ~ a", "method": "lasso"}, ["no standard errors or tests, since a penalty"]),
-        ({"formula": "y ~ a + g", "method": "gam"}, ["since the search"]),
+        ({"formula": "y ~ a + g", "method": "gam"}, ["since it chose its own terms"]),
         (
             {"formula": "y ~ a + b", "solver": "gd", "max_iter": 1},
             ["since the fit did not converge", "Solver gd"],
@@ -95,6 +95,13 @@ def test_a_perfect_fit_prints_zeros(options):
     x = np.arange(1, 30) / 7
     text = words(regcli.fit({"x": x, "y": 0.3 * x}, **options))
     assert "RMSE 0 " in text and "The fit is exact" in text and not re.search(r"e-\d", text)
+
+
+def test_comparisons_print_zeros_only_for_a_perfect_fit():
+    x = np.arange(1, 30) / 7
+    assert regcli.cv({"x": x, "y": 0.3 * x}, method="ols")["best"]["rmse"] == 0
+    assert regcli.poly_sweep({"x": x, "y": x**2}, degrees="1,2")["best"]["test_mse"] == 0
+    assert regcli.poly_sweep({"x": x, "y": 1e-20 * x}, degrees="1", log_target=True)["best"]["test_mse"] > 0
 
 
 def test_small_noise_on_a_large_number_is_not_taken_for_none():
