@@ -90,20 +90,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, frame: pd.DataFrame, y: Any, sample_weight: Any, options: dict[str, Any]) -> Self:
         """A formula names the target y."""
-        target = fresh_name("y", set(frame.columns))
         check_consistent_length(frame, y)
-        frame = frame.assign(**{target: y})
+        target = pd.Series(y, frame.index, name=fresh_name("y", set(frame.columns)))
         if sample_weight is not None:
+            if "weights" in options:
+                raise ValueError("Give either sample_weight or weights, not both.")
             weights = column_or_1d(np.asarray(sample_weight, dtype=float))
             check_consistent_length(frame, weights)
             if not weights.any():
                 raise ValueError("Every sample weight is zero.")
             options["weights"] = fresh_name("sample_weight", set(frame.columns))
             frame = frame.assign(**{options["weights"]: weights})
-        is_named = options.get("formula") or "~" in (options.get("curve") or "")
         with _as_value_errors():
-            self.model_ = regcli.fit(frame, None if is_named else target, **options)
-        run = self.model_.fitted.result.convergence
+            self.model_ = regcli.fit(frame, target, **options)
+            run = self.model_.fitted.result.convergence
         self.n_iter_ = (run and run.iterations) or 1
         return self
 
@@ -113,7 +113,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         fitted = self.model_.fitted
         with _as_value_errors():
             lenient = regcli.Model(replace(fitted, predictor=fitted.predictor.as_in_validation()))
-            return lenient.predict(self._frame(x, reset=False))
+            predictions = lenient.predict(self._frame(x, reset=False))
+        if predictions["prediction"].isna().any():
+            causes = " ".join(notice["message"] for notice in predictions.attrs["notices"])
+            raise ValueError(f'{causes} For gaps and unseen levels, set missing="impute".')
+        return predictions
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
@@ -147,6 +151,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if options.get("classes") is not None:
             numbers = {str(label): number for number, label in enumerate(self.classes_)}
             options["classes"] = [numbers.get(str(label), label) for label in items(options["classes"])]
+        elif options.get("method") == "ordinal" and isinstance(self.classes_[0], str):
+            raise ValueError(f"ordinal needs `classes` from lowest to highest: {self.classes_.tolist()}")
         # Classes go by their numbers, since a label such as "NA" would be read as a gap.
         return self._fit(frame, pd.Categorical(codes), sample_weight, options)
 
@@ -157,6 +163,4 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         probabilities = self.predict_proba(X)
-        if np.isnan(probabilities).any():
-            raise ValueError('Some rows have gaps or unseen levels, and so no class. Set missing="impute".')
         return np.asarray(self.classes_[probabilities.argmax(axis=1)])

@@ -96,7 +96,10 @@ class Output:
         if not report.plots():
             streams.tell("note", f"This report has no plot, so {path} was not written.")
             return
-        content = as_image(report.plots(), path[-3:].lower())
+        content, lacks_characters = as_image(report.plots(), path[-3:].lower())
+        if lacks_characters:
+            way_out = "Name one that has them as font.family in a matplotlibrc file."
+            streams.tell("note", f"The font in {path} lacks some of its characters. {way_out}")
         with replacing(path) as file:
             file.write(content)
 

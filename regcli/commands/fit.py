@@ -20,15 +20,14 @@ from regcli.options.registry import METHODS, Trait, method_of
 from regcli.options.request import like_saved, parse_request
 from regcli.options.spec import FOLD_OPTIONS, TUNABLE, Spec, flag_of, public_name
 from regcli.options.values import texts
-from regcli.reading.foreign import with_target
+from regcli.reading.foreign import as_arguments
 from regcli.reading.table import Data, Target, paths_of
 from regcli.reports.fit_plots import final_plots
 
 
 def fit(data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> Model:
     """Fit a model to a table, an array or files. The options are those of `regcli fit`."""
-    data, target = with_target(data, target)
-    return run_fit(data, {"target": target, **options}, saving=True)
+    return run_fit(*as_arguments(data, target, options), saving=True)
 
 
 @quiet
@@ -84,7 +83,7 @@ def _fit(job: Job, saving: bool) -> Model:
         raise UsageError(f"{other} does not go with a list. Give {flag_of(varied[0])} one value, or drop it.")
     tunes = any(map(method.estimator().tunable, specs))
     # A classifier that regcli chose may yet need a tuned penalty.
-    may_tune = tunes or (job.roles.classifies and "method" not in spec.given)
+    may_tune = tunes or (job.roles.classifies and not spec.given & {"method", "penalty", "lambda_"})
     has_exact_intervals = method.has(Trait.PROJECTION) and spec.columns.missing != "impute"
     calibrates = not has_exact_intervals and not job.roles.classifies
     holds_out = bool(may_tune or asked.test_size or spec.solving.early_stop)
@@ -113,9 +112,11 @@ def _fit(job: Job, saving: bool) -> Model:
 
 
 def _check_validation_options(spec: Spec, tunes: bool, splits: bool) -> None:
-    unused = set() if tunes else {"metric", "rule"}
-    if not splits:
-        unused |= set(FOLD_OPTIONS)
+    if not tunes and (name := min(spec.given & {"metric", "rule"}, default=None)):
+        raise UsageError(
+            f"{flag_of(name)} applies to tuning, and this fit tunes nothing. Drop it, or use regcli cv."
+        )
+    unused = set() if splits else set(FOLD_OPTIONS)
     if spec.inference.se == "hac":
         unused.discard("order_by")
     if name := min(spec.given & unused, default=None):

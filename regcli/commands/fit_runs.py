@@ -76,7 +76,7 @@ def by_each_value(
             return loss_plots.descent_plots(descents, specs[-1], design) if descents else []
         losses = [loss_plots.loss_plot(descents, specs[-1])] if descents else []
         if not finals or (along := Along.of(design)) is None:
-            return [*values_plots(found, names), *losses]
+            return [*values_plots(found, names, design), *losses]
         block = next(iter(finals.values())).estimator.data.sample()
         predictors = {label: final.predictor for label, final in finals.items()}
         return [
@@ -84,4 +84,4 @@ def by_each_value(
             *losses,
         ]
 
-    return Runs(runs_report(found, names, plots))
+    return Runs(runs_report(found, names, design, plots))

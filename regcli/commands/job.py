@@ -19,7 +19,7 @@ from regcli.options.registry import METHODS, Method, Trait, method_of
 from regcli.options.request import Lists, candidates, names_its_columns, parse_request, with_method
 from regcli.options.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.reading.columns import DoubtError
-from regcli.reading.foreign import with_target
+from regcli.reading.foreign import as_arguments
 from regcli.reading.table import Data, Table, Target, paths_of
 from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS
 
@@ -38,8 +38,8 @@ def run_command(
     command: str, data: Data, target: Target, options: Mapping[str, Any], work: Callable[["Job"], T]
 ) -> T:
     """The same, from the arguments of the Python API."""
-    data, target = with_target(data, target)
-    return run_job(*parse_request(command, {"target": target, **options}), data, work)
+    data, options = as_arguments(data, target, options)
+    return run_job(*parse_request(command, options), data, work)
 
 
 def _named(spec: Spec, lists: Lists) -> list[str]:

@@ -23,7 +23,7 @@ from regcli.model.fitted import FittedModel
 from regcli.model.groups import GroupedPredictor
 from regcli.options.request import fit_settings, parse_request
 from regcli.options.values import texts
-from regcli.reading.foreign import with_target
+from regcli.reading.foreign import as_frame, is_array, with_target
 from regcli.reading.table import Data, Path, Target
 from regcli.reports.fit import fit_report
 from regcli.reports.fit_plots import final_plots
@@ -146,7 +146,7 @@ class Model(Reported):
         typed = _pairs_of(at) if isinstance(at, Mapping) else at
         asked = {"interval": interval, "level": level, "residuals": residuals, "threshold": threshold}
         spec, _ = parse_request("predict", {**asked, "at": typed, "solve_for": solve_for, **reading})
-        return predictions_frame(self.fitted.predictor, [] if data is None else data, spec)
+        return predictions_frame(self.fitted.predictor, [] if data is None else self._checked(data), spec)
 
     @quiet
     def score(self, data: Data, target: ArrayLike | None = None, **options: Unpack[ScoreKeywords]) -> Result:
@@ -196,7 +196,18 @@ class Model(Reported):
     def _labelled(self, data: Any, target: ArrayLike | None) -> Any:
         if isinstance(target, str):
             raise UsageError("The model knows its target's name. Leave it out, or pass the target's values.")
-        return with_target(data, target, self.fitted.predictor.design.target.columns[0])[0]
+        return with_target(self._checked(data), target, self.fitted.predictor.design.target.columns[0])[0]
+
+    def _checked(self, data: Any) -> Any:
+        """An array's columns go by position, so one too many may have moved the others."""
+        is_chosen = self.fitted.options.keys() & {"features", "exclude", "formula", "curve"}
+        if not is_array(data) or is_chosen or any(n.code == "left-out" for n in self.fitted.result.notices):
+            return data
+        names = as_frame(data).columns
+        known = names.isin(self.fitted.predictor.design.columns).sum()
+        if 0 < known < len(names):
+            raise UsageError(f"The array has {len(names):,} columns, and the model was fitted to {known:,}.")
+        return data
 
     def refit(self, data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> "Model":
         """A fit to other rows with this model's options, but for those given here."""
@@ -216,8 +227,8 @@ class Model(Reported):
 
     def save(self, path: Path) -> None:
         """Write the model as JSON. If that fails, a file already there is left as it was."""
-        check_destination(os.fspath(path), self._sources)
         content = self.to_bytes()
+        check_destination(os.fspath(path), self._sources)
         with replacing(os.fspath(path)) as destination:
             destination.write(content)
 

@@ -18,6 +18,10 @@ def _by_row(name: str) -> Any:
             raise UsageError(
                 f"These predictions have {frame.shape[1]} columns. Choose one, such as .prediction"
             )
+        if isinstance(other, pd.Series) and not other.index.equals(frame.index):
+            raise UsageError(
+                "The Series' index differs from the predictions'. Align them, or use .to_numpy()"
+            )
         return getattr(frame.iloc[:, 0], name)(other)
 
     return operate
@@ -33,3 +37,11 @@ class Predictions(pd.DataFrame):
     __sub__, __rsub__ = _by_row("__sub__"), _by_row("__rsub__")
     __mul__, __rmul__ = _by_row("__mul__"), _by_row("__rmul__")
     __truediv__, __rtruediv__ = _by_row("__truediv__"), _by_row("__rtruediv__")
+    __eq__, __ne__ = _by_row("__eq__"), _by_row("__ne__")
+    __lt__, __le__ = _by_row("__lt__"), _by_row("__le__")
+    __gt__, __ge__ = _by_row("__gt__"), _by_row("__ge__")
+
+    @property
+    def _constructor(self) -> type["Predictions"]:
+        """pandas' hook for subclasses, so that rounded or joined predictions behave the same."""
+        return Predictions

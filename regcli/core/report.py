@@ -34,6 +34,10 @@ class Share(str):
     """Shown to four decimals."""
 
 
+class Ratio(str):
+    """Shown to enough digits to differ from 1."""
+
+
 class Figures(str):
     """Already written out, and set to the right."""
 

@@ -63,6 +63,13 @@ def spelt_curve(expression: Expression, digits: int = 15) -> str:
     return re.sub(r"(?<![\w.])-1\*", "-", spelt(tidied(expression)))
 
 
+def _rounded(value: float, digits: int) -> str:
+    """With no exponent where the whole number is shorter."""
+    return (
+        min(f"{value:.{digits}g}", f"{value:.0f}", key=len) if value >= 10**digits else f"{value:.{digits}g}"
+    )
+
+
 def as_text(design: Design, equations: Equations, error: float = RELATIVE_ERROR) -> list[str]:
     """One for each linear predictor. Where plain powers would cancel out, the variables are shifted."""
     if equations.curve:
@@ -81,7 +88,7 @@ def as_text(design: Design, equations: Equations, error: float = RELATIVE_ERROR)
     values = np.where(np.abs(values) * reach[:, None] < _NEGLIGIBLE * allowed, 0, values)
     for left, column in zip(equations.left_sides, values.T, strict=True):
         for digits in range(round(-math.log10(error)) - 1, 18):
-            texts = [f"{abs(value):.{digits}g}" for value in column]
+            texts = [_rounded(abs(value), digits) for value in column]
             if reach @ np.abs(np.array(texts, dtype=float) - np.abs(column)) <= allowed:
                 break
         terms = zip(column, texts, names, strict=True)

@@ -35,11 +35,12 @@ def library(module: str = "matplotlib.figure") -> Any:
     return import_extra(module, "image", "Drawing an image")
 
 
-def as_image(plots: Sequence[Plot], kind: str) -> bytes:
+def as_image(plots: Sequence[Plot], kind: str) -> tuple[bytes, bool]:
+    """The file's content, and whether the font lacked some of the users' characters."""
     content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # a font may lack some of the users' characters
+    with warnings.catch_warnings(record=True, action="always") as caught:
         draw_on(library().Figure(), plots).savefig(content, format=kind, dpi=200)
-    return content.getvalue()
+    return content.getvalue(), any("missing from font" in str(warning.message) for warning in caught)
 
 
 def draw_on(figure: Any, plots: Sequence[Plot]) -> Any:
@@ -114,7 +115,8 @@ def _series(axes: Any, series: Series, number: int | None, points: int) -> Any:
 
 
 def _heat(axes: Any, strengths: Sequence[Sequence[float]]) -> None:
-    axes.figure.colorbar(axes.imshow(strengths, cmap="RdBu", vmin=-1, vmax=1, aspect="auto"), ax=axes)
+    key = axes.figure.colorbar(axes.imshow(strengths, cmap="RdBu", vmin=-1, vmax=1, aspect="auto"), ax=axes)
+    key.ax.set_ylim(-1 if np.min(strengths) < 0 else 0, 1)
     for (row, column), value in np.ndenumerate(strengths) if len(strengths) <= _MOST_NUMBERED else ():
         colour = "white" if abs(value) > 0.6 else "black"
         axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size="x-small", color=colour)
@@ -146,7 +148,7 @@ def _mark(ruler: Any, axis: Axis, values: Sequence[float]) -> None:
             ruler.set_major_locator(
                 ticker.LogLocator(subs=(1, 2, 5)) if high > 8 * low else ticker.MaxNLocator(5)
             )
-            ruler.set_major_formatter("{x:g}")
+            ruler.set_major_formatter("{x:.10g}")
             ruler.set_minor_formatter(ticker.NullFormatter())
     elif all(value % 1 == 0 for value in values if math.isfinite(value)):
         ruler.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

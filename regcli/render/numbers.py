@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from regcli.core.report import Estimate, Figures, Marked, PValue, Ranked, Share, is_blank
+from regcli.core.report import Estimate, Figures, Marked, PValue, Ranked, Ratio, Share, is_blank
 from regcli.core.text import printable
 
 _DIGITS = {Estimate: 6, Ranked: 5}
@@ -31,8 +31,9 @@ def cell_text(heading: str, value: object, decimals: int | None = None) -> str:
     if not 1e-4 <= abs(value) < 1e9:
         return f"{value:.{digits - 1}e}"
     places = max(0, digits - 1 - math.floor(math.log10(abs(value))))
-    if 0.9995 < value < 1 - 1e-9:  # an R² of 0.99999 must not read as perfect
-        places = min(9, 1 - math.floor(math.log10(1 - value)))
+    gap = abs(1 - value) if isinstance(heading, Ratio) else 1 - value
+    if 1e-9 < gap < 5e-4:  # an R² of 0.99999 must not read as perfect, nor a ratio as no effect
+        places = max(places, min(9, 1 - math.floor(math.log10(gap))))
     return f"{value:.{places}f}"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from regcli.core.report import Either, Estimate, PValue, Section, Table, Text, is_blank
+from regcli.core.report import Either, Estimate, PValue, Ratio, Section, Table, Text, is_blank
 from regcli.core.text import agreeing, counted, listed
 from regcli.design.design import Design
 from regcli.design.terms import INTERCEPT, Indicators
@@ -70,12 +70,12 @@ def _table(rows: Sequence[Coefficient], predictor: Predictor, level: float) -> T
     ratio, ends = predictor.solution.ratio, interval_headings(level)
     labels = ({"class_": "class"} if rows and rows[0].class_ is not None else {}) | {"term": "term"}
     tests: dict[str, str] = {"estimate": Estimate("estimate")}
-    ratios = {"ratio": ratio} if ratio else {}
+    ratios = {"ratio": Ratio(ratio)} if ratio else {}
     if not all(is_blank(row.std_error) for row in rows):
         statistic = "z" if is_blank(predictor.solution.test_freedom) else "t"
         tests |= {"std_error": "std error", "statistic": statistic, "p_value": PValue("p")}
         if ratio:
-            ratios |= {"ratio_low": ends[0], "ratio_high": ends[1]}
+            ratios |= {"ratio_low": Ratio(ends[0]), "ratio_high": Ratio(ends[1])}
         else:
             tests |= {"conf_low": ends[0], "conf_high": ends[1]}
 

@@ -6,6 +6,7 @@ from typing import Any
 from regcli.core.plot import Plot
 from regcli.core.report import Estimate, Facts, Json, PValue, Report, Section, Table, Text, is_blank
 from regcli.core.text import counted, listed
+from regcli.design.design import Design
 from regcli.linear.coefficients import Coefficients
 from regcli.model.fitted import FittedModel
 from regcli.model.predictor import Predictor
@@ -18,6 +19,7 @@ from regcli.reports.words import (
     confusion_table,
     describe_errors,
     describe_params,
+    is_uncentred,
     labelled,
     short_equation,
     symbol_of,
@@ -106,7 +108,7 @@ def _training_figures(result: FitResult, predictor: Predictor) -> list[dict[str,
         slopes = fitted if design.effects else result.n - freedom - design.intercept
         metrics["f_df"] = f"{slopes:,.0f} and {predictor.solution.test_freedom:,.0f}"
     groups = labelled(metrics)
-    if not design.intercept and METHODS[result.method].has(Trait.LEAST_SQUARES):
+    if is_uncentred(design, result.method):
         groups = [{f"{k} (uncentred)" if "R²" in k else k: x for k, x in group.items()} for group in groups]
     return groups
 
@@ -138,6 +140,12 @@ def _about(result: FitResult, predictor: Predictor) -> Iterator[str]:
     yield f"{verb} {result.objective}{terms}{f'; {params}' if params else ''}."
     if result.tuning:
         yield f"Chose {' and '.join(map(symbol_of, result.tuning.tuned))} by {result.tuning.by}."
+    if result.weights:
+        yield f"The fit and its figures are weighted by {result.weights}."
+    if dates := [
+        name for name in result.features if _is_date(predictor.design, name) and result.coefficients
+    ]:
+        yield f"Dates count in days from 1970: {listed(dates)}."
     if offsets := predictor.design.offsets:
         yield f"Offset by {' + '.join(offset.name for offset in offsets)}."
     if result.coefficients and not is_scaled and (meaning := predictor.solution.meaning(predictor.design)):
@@ -145,6 +153,10 @@ def _about(result: FitResult, predictor: Predictor) -> Iterator[str]:
     if predictor.design.log_target:
         what = "quantiles" if "quantile" in result.params else "medians, not means"
         yield f"Predictions are exp(fit), and so {what}."
+
+
+def _is_date(design: Design, name: str) -> bool:
+    return name in design.variables and name in design.columns and design.columns[name].kind == "date"
 
 
 def _about_errors(result: FitResult, predictor: Predictor) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from regcli.core.report import Either, Json, Marked, Table, is_blank
+from regcli.design.design import Design
 from regcli.model.groups import GroupedPredictor
 from regcli.reports.coefficients import is_exact, label_of
 from regcli.reports.words import headline_figures, symbol_of
@@ -15,7 +16,7 @@ def groups_table(result: FitResult, groups: list[FitResult], predictor: GroupedP
         is_exact(group, own.design) for group, own in zip(groups, predictor.groups.values(), strict=True)
     ]
     figures = [
-        _figures(group, result.params) | ({"RMSE": 0.0} if own else {})
+        _figures(group, result.params, predictor.design, own)
         for group, own in zip(groups, exact, strict=True)
     ]
     estimates = [{label_of(row): row.estimate for row in group.coefficients} for group in groups]
@@ -44,9 +45,10 @@ def groups_table(result: FitResult, groups: list[FitResult], predictor: GroupedP
     return Either([[wide], [Table([result.by or "", *summary, *terms], list(down()), optional=optional)]])
 
 
-def _figures(group: FitResult, shared_params: Json) -> dict[str, object]:
+def _figures(group: FitResult, shared_params: Json, design: Design, exact: bool) -> dict[str, object]:
     tuned = {symbol_of(name): value for name, value in group.params.items() if name not in shared_params}
-    return {"rows": group.n, **tuned, **headline_figures(group.metrics, group.test_metrics)}
+    metrics = group.metrics | ({"rmse": 0.0} if exact else {})
+    return {"rows": group.n, **tuned, **headline_figures(metrics, group.test_metrics, design, group.method)}
 
 
 def _errors(group: FitResult) -> dict[str, Marked]:

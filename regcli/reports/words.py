@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from regcli.core.report import Either, PValue, Ranked, Share, Table, is_blank
 from regcli.core.text import counted
+from regcli.design.design import Design
 from regcli.export.equation import RELATIVE_ERROR, as_text, spelt_curve
 from regcli.model.predictor import Predictor
+from regcli.options.registry import METHODS, Trait
 from regcli.options.spec import OPTIONS, public_name
 from regcli.results.fit import ErrorKind, FitResult, Metrics, Params
 from regcli.results.questions import Estimated, JointTest
@@ -47,10 +49,25 @@ def labelled(metrics: Mapping[str, object]) -> list[dict[str, object]]:
     return [group for group in groups if group.keys() - {"df"}]
 
 
-def headline_figures(trained: Metrics, tested: Metrics | None) -> dict[str, float]:
+def is_uncentred(design: Design, method: str) -> bool:
+    """Whether its R² compares it with 0, and not with the mean."""
+    return not design.intercept and METHODS[method].has(Trait.LEAST_SQUARES)
+
+
+def training_label(name: str, design: Design, method: str) -> str:
+    """For a figure that stands alone, or beside a test's, which is in the target's own units."""
+    label = _LABELS[name]
+    text = f"uncentred {label}" if name == "r2" and is_uncentred(design, method) else label
+    return type(label)(f"{text} of log" if design.log_target else text)
+
+
+def headline_figures(
+    trained: Metrics, tested: Metrics | None, design: Design, method: str
+) -> dict[str, float]:
     """The few by which a table compares whole fits."""
-    figures = {_LABELS[name]: trained.get(name, math.nan) for name in ("r2", "rmse", "accuracy", "log_loss")}
-    figures |= {f"test {_LABELS[name]}": (tested or {}).get(name, math.nan) for name in ("rmse", "accuracy")}
+    names = ("rmse", "accuracy", "log_loss") if is_blank(trained.get("pinball")) else ("pinball",)
+    figures = {training_label(name, design, method): trained.get(name, math.nan) for name in ("r2", *names)}
+    figures |= {f"test {_LABELS[name]}": (tested or {}).get(name, math.nan) for name in names}
     return {label: value for label, value in figures.items() if not is_blank(value)}
 
 
@@ -91,7 +108,11 @@ def short_equation(predictor: Predictor, digits: int | None = None) -> str | Non
 def caption_of(predictor: Predictor, result: FitResult) -> str:
     """For a figure."""
     r2, rows = result.metrics["r2"], f"n = {result.n:,}"
-    figures = rows if is_blank(r2) else f"R² = {r2:.4g}, {rows}"
+    if quantile := result.params.get("quantile"):  # it does not aim at a high R²
+        figures = f"The {quantile:g} quantile, {rows}"
+    else:
+        label = training_label("r2", predictor.design, result.method)
+        figures = rows if is_blank(r2) else f"{label} = {r2:.4g}, {rows}"
     return "\n".join(filter(None, [short_equation(predictor, _CAPTION_DIGITS), figures]))
 
 

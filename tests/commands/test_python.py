@@ -53,6 +53,47 @@ def test_a_target_is_never_its_own_feature_nor_misaligned(table):
             regcli.fit(rows[["a"]], target)
 
 
+def test_a_target_made_from_a_column_does_not_leave_it_as_a_feature(table):
+    rows = table[["a", "y"]]
+    with pytest.raises(regcli.UsageError, match="give it away"):
+        regcli.cv(rows, np.exp(rows.y))
+    assert regcli.fit(rows, np.exp(rows.y).rename("e"))["features"] == ["a", "y"]
+    with pytest.raises(regcli.UsageError, match="index differs"):
+        regcli.fit({"a": rows.a}, rows.y[::-1])
+
+
+def test_a_target_of_any_array_type_or_with_a_formula(table):
+    x = table[["a", "b"]].to_numpy()
+    expected = regcli.fit(x, table.kind.tolist()).coefficients
+    for labels in (table.kind.array, pd.Categorical(table.kind), pd.Index(table.kind)):
+        pd.testing.assert_frame_equal(regcli.fit(x, labels).coefficients, expected)
+    found = regcli.fit(x, table.y.to_numpy(), formula="y ~ x1").coefficients.estimate
+    assert_allclose(found, np.polyfit(table.a, table.y, 1)[::-1])
+
+
+def test_an_array_with_a_column_too_many_is_refused(table):
+    x, y = table[["a", "b"]].to_numpy(), table.y.to_numpy()
+    model, wider = regcli.fit(x, y), np.c_[np.ones(len(x)), x]
+    for call in (lambda: model.predict(wider), lambda: model.score(wider, y)):
+        with pytest.raises(regcli.UsageError, match="has 3 columns, and the model was fitted to 2"):
+            call()
+    assert len(regcli.fit(x, y, features="x1").predict(x)) == len(x)
+
+
+def test_estimators_refuse_what_would_mislead(table):
+    x, gappy = table[["a", "b"]], table[["a", "b"]].where(table.a > 0)
+    for said, call in {
+        "formula's left": lambda: Regressor(formula="a ~ b").fit(x, table.y),
+        "called 'y_1'": lambda: Regressor(formula="y ~ a").fit(x.rename(columns={"b": "y"}), table.y),
+        "lowest to highest": lambda: Classifier(method="ordinal").fit(x, table.kind),
+        "not both": lambda: Regressor(weights="b").fit(x, table.y, table.w),
+        'missing="impute"': lambda: Regressor().fit(x, table.y).predict(gappy),
+        "no one model": lambda: Regressor(method="ridge", lambda_=[1, 2]).fit(x, table.y),
+    }.items():
+        with pytest.raises(ValueError, match=said):
+            call()
+
+
 def test_a_later_change_to_an_array_does_not_reach_the_model(table):
     x = table[["a", "b"]].to_numpy(copy=True)
     model, twin = (regcli.fit(own, table.y.to_numpy(), method="ridge", lambda_=1) for own in (x, x.copy()))
@@ -66,6 +107,10 @@ def test_residuals_do_not_broadcast(table):
     for residuals in (table.y - predicted, table.y.to_numpy() - predicted, -(predicted - table.y)):
         assert residuals.shape == (len(table),)
         assert_allclose(residuals, expected)
+    assert_allclose(table.y - np.log(np.exp(predicted)).round(12), expected, atol=1e-9)
+    assert list(table.y > predicted) == list(expected > 0)
+    with pytest.raises(regcli.UsageError, match="index differs"):
+        table.y[::-1] - predicted
     assert (predicted - predicted.mean()).shape == (2 * predicted).shape == (len(table), 1)
     with pytest.raises(regcli.UsageError, match=r"\.prediction"):
         table.y - model.predict(table, interval="confidence")

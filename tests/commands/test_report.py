@@ -188,3 +188,38 @@ def test_the_spellings_that_people_type_first(cli):
         "fit", SAMPLES / "customers.csv", "-f", "left ~ calls", "-m", "Logit", "--se", "robust", "--json"
     ).json
     assert (found["method"], found["standard_errors"]) == ("logistic", "hc1")
+
+
+def test_a_figure_beside_others_says_what_scale_it_is_on(table):
+    logged = regcli.fit(table, "size", features="a,b", log_target=True, degree=[1, 2], test_size=0.3)
+    assert "ols of log(size)" in words(logged) and "R² of log RMSE of log test RMSE" in words(logged)
+    assert [series.label for series in logged.report.plots()[0].series] == ["test"]
+    assert "RMSE of log" in words(regcli.fit(table, "size", features="a", log_target=True, by="g"))
+    through_zero = regcli.fit(table, "y", features="a", no_intercept=True)
+    expected = sm.OLS(table.y, table.a).fit().rsquared
+    assert f"uncentred R² = {expected:.4g}" in through_zero.report.plots()[0].caption
+    assert "weighted by w." in words(regcli.fit(table, "y", features="a", weights="w"))
+
+
+def test_quantiles_are_compared_by_their_own_loss(table):
+    runs = regcli.fit(table, "y", features="a,b", method="quantile", quantile=0.9, degree=[1, 2])
+    errors = table.y - smf.quantreg("y ~ a + b", table).fit(0.9).fittedvalues
+    expected = np.maximum(0.9 * errors, -0.1 * errors).mean()
+    assert runs.report.plots()[0].series[0].y[0] == pytest.approx(expected, rel=1e-4)
+    assert "pinball loss" in words(runs) and "RMSE" not in words(runs)
+
+
+def test_a_ratio_near_one_shows_how_it_differs(table):
+    rows = table.assign(a=table.a * 1e6, won=(table.event == "yes") * 1)
+    slope = smf.logit("won ~ a", rows).fit(disp=0).params["a"]
+    for sign in (1, -1):
+        lines = str(regcli.fit(rows.assign(a=sign * rows.a), "won", features="a")).splitlines()
+        shown = float([line for line in lines if line.startswith("a ")][-1].split()[-3])
+        assert shown - 1 == pytest.approx(sign * slope, rel=0.05)
+
+
+@pytest.mark.parametrize("asked", [{"target": "y"}, {"target": "event", "penalty": "ridge", "lambda_": 1}])
+def test_a_metric_that_would_choose_nothing_is_refused(table, asked):
+    metric = "mae" if asked["target"] == "y" else "auc"
+    with pytest.raises(regcli.UsageError, match="tunes nothing"):
+        regcli.fit(table, features="a", metric=metric, test_size=0.3, **asked)

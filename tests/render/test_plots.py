@@ -148,3 +148,9 @@ def test_plots_leave_out_what_tells_nothing():
     assert titles(target="event", diagnose=True) == ["ROC curve", "Residuals against fitted"]
     assert titles(target="event", solver="newton") == ["ROC curve", "Loss"]
     assert titles(target="y", diagnose=True)[-1] == "Normal Q-Q"
+
+
+def test_an_image_whose_font_lacks_a_character_says_so(cli, tmp_path):
+    for label, is_lacking in (("größe", False), ("面積", True)):
+        run = cli("fit", SAMPLES / "flowers.csv", "--plot-file", tmp_path / "p.png", "--xlabel", label)
+        assert ("lacks some of its characters" in run.err) == is_lacking
