@@ -16,7 +16,7 @@ from regcli.reading.scan import Scan
 
 T = TypeVar("T")
 
-MEMORY_BYTES = 80 << 20
+MEMORY_BYTES = 64 << 20
 """Rows that will be needed again stay in memory up to this, and go to a temporary file beyond."""
 SPECULATIVE_BYTES = 48 << 20
 """Rows that may not be needed again are kept only if they fit in this."""

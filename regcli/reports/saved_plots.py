@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from regcli.compute.arrays import Array, or_one
 from regcli.core.plot import Axis, Plot, Series
 from regcli.core.report import is_blank
 from regcli.model.fitted import FittedModel
@@ -15,6 +16,7 @@ from regcli.reports.words import caption_of
 from regcli.results.fit import Coefficient
 
 _MOST_LISTED = 24
+_TOO_SMALL_TO_SEE = 1 / 20
 
 
 def saved_plots(model: FittedModel) -> list[Plot]:
@@ -57,9 +59,12 @@ def coefficient_plots(models: Mapping[str, FittedModel]) -> list[Plot]:
     listed = [(label, *entry) for label, own in entries.items() for entry in own]
     if not listed:
         return []
-    names = [f"{label} ({name})" if len(models) > 1 else label for label, _, name, _ in listed]
-    fields = ("ratio", "ratio_low", "ratio_high") if ratio else ("estimate", "conf_low", "conf_high")
-    values, lows, highs = (np.array([getattr(row, name) for *_, row in listed], float) for name in fields)
+    figures = np.array([(row.estimate, row.conf_low, row.conf_high) for *_, row in listed], float)
+    factors, names = _magnifications(figures, [len(own) for own in entries.values()]), []
+    for (label, _, name, _), factor in zip(listed, factors, strict=True):
+        text = label if factor == 1 else f"{label} {'per' if ratio else '×'} {factor:g}"
+        names.append(f"{text} ({name})" if len(models) > 1 else text)
+    values, lows, highs = np.exp(figures.T * factors) if ratio else figures.T * factors
     colours, places = np.array([colour for _, colour, _, _ in listed]), np.arange(len(listed), dtype=float)
     series: list[Series] = [guide([1.0 if ratio else 0.0] * 2, [-1, len(listed)])]
     for colour, own in ((colour, colours == colour) for colour in range(len(models))):
@@ -70,3 +75,14 @@ def coefficient_plots(models: Mapping[str, FittedModel]) -> list[Plot]:
     level = next(iter(models.values())).result.level
     title = "Coefficients" if np.isnan(lows).all() else f"Coefficients, with {100 * level:g}% intervals"
     return [Plot(title, Axis(ratio or "estimate", bool(ratio)), Axis("", names=names), series)]
+
+
+def _magnifications(figures: Array, counts: list[int]) -> Array:
+    """Terms have unlike units, so one that would vanish beside the largest is drawn a power of ten larger.
+
+    `counts` says how many rows of figures each term has, which share its factor.
+    """
+    parts = np.split(np.abs(figures), np.cumsum(counts)[:-1])
+    reach = np.repeat([np.nanmax(part) for part in parts], counts)
+    shares = or_one(reach / or_one(reach.max()))
+    return np.where(shares < _TOO_SMALL_TO_SEE, 10 ** np.floor(-np.log10(shares)), 1)

@@ -97,7 +97,7 @@ def test_each_group_has_its_points_and_its_line_in_one_colour(table, options):
 
 
 def test_show_draws_the_intervals(table, tmp_path):
-    model = regcli.fit(table, "event", features="a,b,g")
+    model = regcli.fit(table, "event", features="a,g")
     model.save(tmp_path / "m.json")
     (plot,), rows = regcli.load(tmp_path / "m.json").report.plots(), model.coefficients[1:]
     assert list(plot.y.names) == list(rows.term) and plot.x.log
@@ -154,3 +154,17 @@ def test_an_image_whose_font_lacks_a_character_says_so(cli, tmp_path):
     for label, is_lacking in (("größe", False), ("面積", True)):
         run = cli("fit", SAMPLES / "flowers.csv", "--plot-file", tmp_path / "p.png", "--xlabel", label)
         assert ("lacks some of its characters" in run.err) == is_lacking
+
+
+@pytest.mark.parametrize(("target", "label"), [("y", "a × "), ("event", "a per ")])
+def test_a_coefficient_in_small_units_is_drawn_as_in_larger_ones(table, target, label):
+    usual, small = (
+        regcli.fit(table.assign(a=table.a * unit), target, features="a,g").show().report.plots()[-1]
+        for unit in (1, 1000)
+    )
+    place = next(n for n, name in enumerate(small.y.names) if name.startswith(label))
+    factor = float(small.y.names[place].split()[-1])
+    drawn, expected = (np.reshape(of_kind(plot, "bars")[0].x, (-1, 3))[place, :2] for plot in (small, usual))
+    if small.x.log:
+        drawn, expected = np.log(drawn), np.log(expected)
+    assert_allclose(drawn, expected * factor / 1000, rtol=1e-6)
