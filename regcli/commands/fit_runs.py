@@ -13,6 +13,7 @@ from regcli.model.final import FinalFit, convergence_of, fit_as_asked
 from regcli.options.registry import is_iterative, method_of
 from regcli.options.spec import Spec, public_name
 from regcli.reports import loss_plots
+from regcli.reports.coefficients import is_exact
 from regcli.reports.curve_plots import Along, overlaid_fits
 from regcli.reports.runs import runs_report, values_plots
 from regcli.reports.words import describe_params
@@ -52,7 +53,7 @@ def by_each_value(
             result = fitted.result
             run = replace(run, solver=result.solver, params=values | result.params, metrics=result.metrics)
             run.coefficients, run.test_metrics = result.coefficients, result.test_metrics
-            if final.predictor.design.is_rounding(result.metrics["rmse"]):
+            if is_exact(result, final.predictor.design):
                 run.metrics |= dict.fromkeys(("sse", "mse", "rmse", "mae"), 0.0)
             if final.run and is_iterative(spec):
                 descents[label], run.convergence = final.run, result.convergence

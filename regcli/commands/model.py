@@ -203,7 +203,8 @@ class Model(Reported):
         is_chosen = self.fitted.options.keys() & {"features", "exclude", "formula", "curve"}
         if not is_array(data) or is_chosen or any(n.code == "left-out" for n in self.fitted.result.notices):
             return data
-        names = as_frame(data).columns
+        is_matrix = isinstance(data, np.ndarray) and data.ndim == 2
+        names = as_frame(data[:1] if is_matrix else data).columns  # a frame is a copy
         known = names.isin(self.fitted.predictor.design.columns).sum()
         if 0 < known < len(names):
             raise UsageError(f"The array has {len(names):,} columns, and the model was fitted to {known:,}.")

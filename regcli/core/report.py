@@ -122,3 +122,8 @@ class Report:
     notices: Sequence[Notice] = ()
     plots: Callable[[], list[Plot]] = field(default=list)
     """Called only when plots are shown, since they can cost more than the fit."""
+
+    @property
+    def sections_and_notes(self) -> list[Section]:
+        """For Python, where the notes do not go to stderr."""
+        return [*self.sections, *(Text(f"note: {notice.message}") for notice in self.notices)]

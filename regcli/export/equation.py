@@ -65,9 +65,8 @@ def spelt_curve(expression: Expression, digits: int = 15) -> str:
 
 def _rounded(value: float, digits: int) -> str:
     """With no exponent where the whole number is shorter."""
-    return (
-        min(f"{value:.{digits}g}", f"{value:.0f}", key=len) if value >= 10**digits else f"{value:.{digits}g}"
-    )
+    text = f"{value:.{digits}g}"
+    return min(text, f"{value:.0f}", key=len) if value >= 10**digits else text
 
 
 def as_text(design: Design, equations: Equations, error: float = RELATIVE_ERROR) -> list[str]:

@@ -48,7 +48,7 @@ class Coordinates:
     @cached_property
     def problem(self) -> Summary:
         """The summary to solve: centring takes a free intercept out."""
-        return self.summary if self.intercept else self.summary.uncentred()
+        return self.summary.centred_if(self.intercept)
 
     def to_design(self, values: Array) -> Array:
         """Columns of an intercept and coefficients of z, as the same for x."""

@@ -64,7 +64,7 @@ def least_squares(data: Dataset, solver: str = "auto", condition: float = COMPAR
     """`auto` takes the normal equations if they are conditioned well enough, and else goes back for QR."""
 
     def attempt(name: str, summary: Summary) -> LeastSquares:
-        problem = summary if data.design.intercept else summary.uncentred()
+        problem = summary.centred_if(data.design.intercept)
         factorised = SOLVERS[name].load()(problem, 0.0, rounding_noise(data.design, summary))
         return LeastSquares(
             name, problem, factorised, *with_intercept(summary, factorised, data.design.intercept)

@@ -40,7 +40,7 @@ class SmoothedLine(SummaryEstimator):
     @cached_property
     def smooth_fit(self) -> SmoothFit:
         data, kept, intercept = self.data, self._kept, self.data.design.intercept
-        problem = data.summary if intercept else data.summary.uncentred()
+        problem = data.summary.centred_if(intercept)
         information, pull, total = (
             problem.cross[:-1, :-1][np.ix_(kept, kept)],
             problem.cross[-1, :-1][kept],
@@ -72,7 +72,7 @@ class SmoothedLine(SummaryEstimator):
             float(freedoms.sum()),
         )
         if data.observations > edf + 0.5:
-            summary = data.summary if data.design.intercept else data.summary.uncentred()
+            summary = data.summary.centred_if(data.design.intercept)
             figures = found.metrics["sse"], summary.squares[-1], data.observations, edf, data.design.intercept
             found.metrics |= inference_metrics(*figures, summary.log_weights)
             found.metrics |= {"f_statistic": math.nan, "f_p_value": math.nan}

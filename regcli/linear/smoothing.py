@@ -62,7 +62,7 @@ def determined_columns(data: Dataset, penalties: Penalties) -> Array:
         summary = data.summary.select(
             (*(data.summary.keys[column] for column in free), data.summary.keys[-1])
         )
-        kept[free] = by_cholesky(summary if data.design.intercept else summary.uncentred()).kept
+        kept[free] = by_cholesky(summary.centred_if(data.design.intercept)).kept
     if kept[free].sum() + data.design.intercept >= data.observations:
         raise DataError(f"{data.observations:,} rows are too few for these smooths. Use fewer terms.")
     return kept

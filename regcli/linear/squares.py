@@ -37,7 +37,7 @@ class SummaryEstimator(Estimator):
     def _metrics(self, solution: Coefficients, sse: float | None = None) -> Metrics:
         """An `sse` that is given is more exact than any found here."""
         data, summary = self.data, self.data.summary
-        total = (summary if data.design.intercept else summary.uncentred()).squares[-1]
+        total = summary.centred_if(data.design.intercept).squares[-1]
         summed, mae = float(summary.sse(solution.values)[0]), math.nan
         if data.is_cheap or (sse is None and summed < NEAR_PERFECT * total):
             by_row = self.training_errors(solution).metrics()

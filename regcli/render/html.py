@@ -9,9 +9,8 @@ from regcli.render.numbers import cell_text, column_texts
 
 
 def as_html(report: Report) -> str:
-    notes = [Text(f"note: {notice.message}") for notice in report.notices]
     # The classes keep MathJax from reading text between dollars as TeX.
-    body = "\n".join(map(_section, [*report.sections, *notes]))
+    body = "\n".join(map(_section, report.sections_and_notes))
     return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
 
 

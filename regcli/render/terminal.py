@@ -24,11 +24,10 @@ _NARROWEST_TEXT = 12
 def as_text(report: Report) -> str:
     """Without plots or colour, and with the notes."""
     text = io.StringIO()
-    notes = [Text(f"note: {notice.message}") for notice in report.notices]
     console = Console(
         file=text, width=shutil.get_terminal_size().columns, color_system=None, force_jupyter=False
     )
-    show(replace(report, sections=[*report.sections, *notes]), console, with_plots=False)
+    show(replace(report, sections=report.sections_and_notes), console, with_plots=False)
     return text.getvalue().removesuffix("\n")
 
 

@@ -40,13 +40,14 @@ class Along:
         """A curve that swings far from the rows is cut off."""
         design, limits = self.design, None
         label = f"P({design.classes[1]})" if design.classes else design.target.name
-        is_log = self._is_log_x(x) and design.log_target
+        is_log_x = self._is_log_x(x)
         if y := [value for series in rows for value in series.y if not np.isnan(value)]:
             every = np.array([*y, *(value for one in curves for own in (one.y, *one.band) for value in own)])
             reach = max(y) - min(y) or np.inf
             limits = max(np.nanmin(every), min(y) - reach), min(np.nanmax(every), max(y) + reach)
         is_dated = design.columns[self.column].kind == "date"
-        x_axis, y_axis = Axis(self.column, self._is_log_x(x), is_dated), Axis(label, is_log, limits=limits)
+        x_axis = Axis(self.column, is_log_x, is_dated)
+        y_axis = Axis(label, is_log_x and design.log_target, limits=limits)
         return Plot(title, x_axis, y_axis, [*rows, *curves])
 
     def _is_log_x(self, x: Array) -> bool:
@@ -82,7 +83,8 @@ class Along:
         design = self.design
         if not design.classes:
             return block[design.target.name]
-        return np.where(design.response(block) < 0, np.nan, design.response(block))
+        codes = design.response(block)
+        return np.where(codes < 0, np.nan, codes)
 
     def rows(self, block: Block, colour: int | None = None, sigma: float = np.nan) -> list[Series]:
         """With error bars, if the rows have weights and a row of weight 1 has the error `sigma`."""

@@ -54,14 +54,11 @@ def fit_report(model: FittedModel, plots: Callable[[], list[Plot]]) -> Report:
 
     def all_plots() -> list[Plot]:
         design, solution = predictor.design, predictor.first.solution
-        if not result.smooths or not isinstance(solution, Coefficients):
-            return plots()
         of_fit = plots()
-        return (
-            of_fit
-            if of_fit and len(design.needed_columns) == 1
-            else [*of_fit, *smooth_plots(result.smooths, design, solution)]
-        )
+        shows_it_all = of_fit and len(design.needed_columns) == 1
+        if shows_it_all or not result.smooths or not isinstance(solution, Coefficients):
+            return of_fit
+        return [*of_fit, *smooth_plots(result.smooths, design, solution)]
 
     return Report(fields, table, sections, result.notices, all_plots)
 
@@ -142,9 +139,8 @@ def _about(result: FitResult, predictor: Predictor) -> Iterator[str]:
         yield f"Chose {' and '.join(map(symbol_of, result.tuning.tuned))} by {result.tuning.by}."
     if result.weights:
         yield f"The fit and its figures are weighted by {result.weights}."
-    if dates := [
-        name for name in result.features if _is_date(predictor.design, name) and result.coefficients
-    ]:
+    dates = [name for name in result.features if _is_date(predictor.design, name)]
+    if dates and result.coefficients:
         yield f"Dates count in days from 1970: {listed(dates)}."
     if offsets := predictor.design.offsets:
         yield f"Offset by {' + '.join(offset.name for offset in offsets)}."

@@ -127,6 +127,9 @@ class Summary:
         matrix = self.matrix @ mixing if self.factored else mixing.T @ self.matrix @ mixing
         return replace(self, origin=self.origin @ mixing, offset=self.offset @ mixing, matrix=matrix)
 
+    def centred_if(self, has_intercept: bool) -> "Summary":
+        return self if has_intercept else self.uncentred()
+
     def uncentred(self) -> "Summary":
         """Cross-products about zero, as a model with no free intercept needs."""
         row = self.mean * np.sqrt(self.weight)

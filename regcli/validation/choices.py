@@ -103,9 +103,7 @@ class Scorer:
             if len(need) == 1 == uses[name]
         }
         if self.by_squares:
-            self.summary = (
-                self._data.summary if self._data.design.intercept else self._data.summary.uncentred()
-            )
+            self.summary = self._data.summary.centred_if(self._data.design.intercept)
             self._sweep = sweep_of(self.summary)
 
     def of_squares(self, sse: Array, ranks: Array) -> Array:
