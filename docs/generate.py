@@ -79,22 +79,22 @@ ODD_TYPES = {
 KEYWORDS_HEAD = '''"""The Python API's keywords, for editors. docs/generate.py writes this file."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from regcli.reading.table import Data, Path
 
 if TYPE_CHECKING:
     from regcli import Model
 
-Names: TypeAlias = str | Iterable[str]
-Auto: TypeAlias = Literal["auto"]
+type Names = str | Iterable[str]
+type Auto = Literal["auto"]
 '''
 
 
 def keyword_type(command, name, field):
     option, declared = OPTIONS[field], str(DECLARED[field])
     if name in ODD_TYPES:
-        return f'"{ODD_TYPES[name]}"' if name == "like" else ODD_TYPES[name]
+        return ODD_TYPES[name]
     if option.choices:
         return f"Literal[{', '.join(map(json.dumps, option.choices))}]"
     kind = "Names" if "tuple" in declared else re.search("bool|int|float|str", declared)[0]

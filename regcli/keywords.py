@@ -1,15 +1,15 @@
 """The Python API's keywords, for editors. docs/generate.py writes this file."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from regcli.reading.table import Data, Path
 
 if TYPE_CHECKING:
     from regcli import Model
 
-Names: TypeAlias = str | Iterable[str]
-Auto: TypeAlias = Literal["auto"]
+type Names = str | Iterable[str]
+type Auto = Literal["auto"]
 
 
 class ReadingKeywords(TypedDict, total=False):
@@ -111,7 +111,7 @@ class FitKeywords(_FittingKeywords, total=False):
     diagnose: bool
     level: float
     test: Data
-    like: "Model | Path"
+    like: Model | Path
 
 
 class CvKeywords(_FittingKeywords, total=False):

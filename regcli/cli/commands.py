@@ -184,20 +184,20 @@ def methods(options: Options, output: Output) -> None:
     output.deliver(methods_report())
 
 
-def _load(model: str, data: list[str]) -> "regcli.Model":
+def _load(model: str, data: list[str]) -> regcli.Model:
     if model == "-" and "-" in data:
         raise UsageError("The model and the data cannot both come from standard input. Name a file for one.")
     return regcli.load(model)
 
 
-def _load_all(models: list[str], data: list[str]) -> list["regcli.Model"]:
+def _load_all(models: list[str], data: list[str]) -> list[regcli.Model]:
     if models.count("-") > 1:
         raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
     return [_load(model, data) for model in models]
 
 
 def _compare(
-    workflow: Callable[..., "regcli.Result"], data: list[str], options: Options, output: Output
+    workflow: Callable[..., regcli.Result], data: list[str], options: Options, output: Output
 ) -> None:
     result = workflow(data, **options)
     output.deliver(result.report, lambda: result.model)

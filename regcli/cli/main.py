@@ -21,7 +21,7 @@ def run(arguments: list[str]) -> int:
         sys.stdout.flush()
     except RegcliError as error:
         return _fail(str(error), error.exit_code)
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         return interrupts.EXIT_CODE
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
@@ -61,9 +61,6 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     interrupts.watch()
     streams.prepare()
-    # CPython maps and unmaps memory whenever calls cross the end of its 16 KB of frames, which deep imports
-    # do thousands of times. One large frame makes it take a megabyte at once, saving a tenth of a short run.
-    run.__code__ = run.__code__.replace(co_stacksize=70_000)
     code = run(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):

@@ -55,7 +55,7 @@ class Output:
                 raise UsageError("-o and --plot-file name the same file. Change one.")
             library()
 
-    def deliver(self, report: Report, model: "Callable[[], Model] | None" = None) -> None:
+    def deliver(self, report: Report, model: Callable[[], Model] | None = None) -> None:
         """The model is saved first, so that nothing in drawing can lose it."""
         saved = self._save(model()) if model and self.output else []
         plots = report.plots
@@ -73,7 +73,7 @@ class Output:
             for message in saved:
                 streams.tell("note", message)
 
-    def _save(self, model: "Model") -> list[str]:
+    def _save(self, model: Model) -> list[str]:
         if self.output == "-":
             content = model.to_bytes()
             streams.stop_progress()

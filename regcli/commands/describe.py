@@ -41,12 +41,12 @@ class _Spread:
     distinct: Array
 
     @staticmethod
-    def of(values: Array) -> "_Spread":
+    def of(values: Array) -> _Spread:
         values = values[~np.isnan(values)]
         mean, distinct = values.mean() if len(values) else 0.0, np.unique(values)
         return _Spread(len(values), mean, np.square(values - mean).sum(), distinct[: _MOST_DISTINCT + 1])
 
-    def __add__(self, other: "_Spread") -> "_Spread":
+    def __add__(self, other: _Spread) -> _Spread:
         count, gap = self.count + other.count, other.mean - self.mean
         share = other.count / max(count, 1)
         squares = self.squares + other.squares + gap**2 * self.count * share

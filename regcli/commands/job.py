@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from regcli.core.errors import DataError, RegcliError, UsageError
 from regcli.core.text import listed, match_names, quoted
@@ -23,10 +23,8 @@ from regcli.reading.foreign import as_arguments
 from regcli.reading.table import Data, Table, Target, paths_of
 from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS
 
-T = TypeVar("T")
 
-
-def run_job(spec: Spec, lists: Lists, data: Data, work: Callable[["Job"], T]) -> T:
+def run_job[T](spec: Spec, lists: Lists, data: Data, work: Callable[[Job], T]) -> T:
     """Do a command's work, again from the start if reading shows that the first rows were misleading."""
     if named := _named(spec, lists):
         candidates(spec, lists, named)  # a wrong call fails before any input is read
@@ -34,8 +32,8 @@ def run_job(spec: Spec, lists: Lists, data: Data, work: Callable[["Job"], T]) ->
     return table.settled(lambda: work(Job(spec, lists, table, paths_of(data))))
 
 
-def run_command(
-    command: str, data: Data, target: Target, options: Mapping[str, Any], work: Callable[["Job"], T]
+def run_command[T](
+    command: str, data: Data, target: Target, options: Mapping[str, Any], work: Callable[[Job], T]
 ) -> T:
     """The same, from the arguments of the Python API."""
     data, options = as_arguments(data, target, options)

@@ -58,9 +58,7 @@ class Reported:
     def __getitem__(self, field: str) -> Any:
         return self.report.fields[field]
 
-    def plot(
-        self, title: str | None = None, xlabel: str | None = None, ylabel: str | None = None
-    ) -> "Figure":
+    def plot(self, title: str | None = None, xlabel: str | None = None, ylabel: str | None = None) -> Figure:
         """The report's plots, as a new matplotlib figure. The labels are for the first."""
         from regcli.render.image import draw_on, library
 
@@ -82,11 +80,11 @@ class Reported:
 
 
 class Result(Reported):
-    def __init__(self, report: Report, refit: "Callable[[], Model] | None" = None) -> None:
+    def __init__(self, report: Report, refit: Callable[[], Model] | None = None) -> None:
         self.report, self._refit = replace(report, plots=quiet(report.plots)), refit
 
     @cached_property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """The winner, fitted to all the rows."""
         if self._refit is None:
             raise UsageError("This result has no model. fit, cv, poly_sweep and select make one.")
@@ -158,7 +156,7 @@ class Model(Reported):
         return Result(score(self.fitted.predictor, data, spec))
 
     @quiet
-    def anova(self, *bigger: "Model | Path") -> Result:
+    def anova(self, *bigger: Model | Path) -> Result:
         """Test each whole term; or, given bigger models, each against the one before."""
         from regcli.commands import anova
 
@@ -186,7 +184,7 @@ class Model(Reported):
         return Result(explain_report(explain(self.fitted, data, spec), dates))
 
     @quiet
-    def show(self, *others: "Model | Path", ratios: bool = False, effects: Data | None = None) -> Result:
+    def show(self, *others: Model | Path, ratios: bool = False, effects: Data | None = None) -> Result:
         """This model and any others side by side, as a paper has them."""
         from regcli.commands.show import show
 
@@ -210,7 +208,7 @@ class Model(Reported):
             raise UsageError(f"The array has {len(names):,} columns, and the model was fitted to {known:,}.")
         return data
 
-    def refit(self, data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> "Model":
+    def refit(self, data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> Model:
         """A fit to other rows with this model's options, but for those given here."""
         import regcli
 

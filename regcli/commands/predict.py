@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,8 +43,6 @@ from regcli.reports import echo
 from regcli.reports.predictions import failure_notices, fill_notices, interval_notices, range_notices
 from regcli.results.serialise import to_json
 from regcli.stats.metrics import likeliest
-
-T = TypeVar("T")
 
 _EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 """Codes with leading zeros, and identifiers too long for a double, are not."""
@@ -127,7 +125,7 @@ class PredictRun:
             *range_notices(tally, self._predictor),
         ]
 
-    def map(self, present: Callable[[Parsed, list[Array]], T]) -> Iterator[T]:
+    def map[T](self, present: Callable[[Parsed, list[Array]], T]) -> Iterator[T]:
         """`present` gets each run of rows with its new columns, in which NaN or None is no prediction."""
 
         @quiet

@@ -42,6 +42,6 @@ class Predictions(pd.DataFrame):
     __gt__, __ge__ = _by_row("__gt__"), _by_row("__ge__")
 
     @property
-    def _constructor(self) -> type["Predictions"]:
+    def _constructor(self) -> type[Predictions]:
         """pandas' hook for subclasses, so that rounded or joined predictions behave the same."""
         return Predictions

@@ -28,12 +28,12 @@ class TestRows:
     how: str | None = None
 
     @staticmethod
-    def of_file(spec: Spec) -> "TestRows":
+    def of_file(spec: Spec) -> TestRows:
         test = spec.validation.test
         return TestRows(spec, None if test is None else Table(test, spec.reading, among_others=True).readers)
 
     @staticmethod
-    def held_out_of(training: Training, spec: Spec) -> "tuple[Training, TestRows]":
+    def held_out_of(training: Training, spec: Spec) -> tuple[Training, TestRows]:
         """With the rows that are left to fit."""
         split = replace(training.split, kind="holdout")
         _, ((train, test),) = Subset(training.folds(split)).pairs()

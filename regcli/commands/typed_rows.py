@@ -50,7 +50,7 @@ def _values(text: str, column: Column) -> list[str]:
         start, stop, *step = map(Decimal, parts)
         values = _steps(start, stop, step[0] if step else (stop - start) / _USUAL_STEPS)
         return [f"{value.normalize():f}" if abs(value.adjusted()) < 20 else str(value) for value in values]
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise UsageError(
             f"{quoted(text)} is no range. Write first:last:step, such as 0:10:2 or 2024-01-01:2024-02-01:7."
         ) from None

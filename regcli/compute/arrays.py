@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 TINY = 1e-300
 """Keeps a divisor or a logarithm finite."""
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -34,19 +33,19 @@ class Batch:
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, rows: Array | slice) -> "Batch":
+    def __getitem__(self, rows: Array | slice) -> Batch:
         parts: list[Any] = [None if part is None else part[rows] for part in vars(self).values()]
         return Batch(*parts)
 
     @staticmethod
-    def join(batches: Sequence["Batch"]) -> "Batch":
+    def join(batches: Sequence[Batch]) -> Batch:
         if len(batches) == 1:
             return batches[0]
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
         parts: list[Any] = [None if field[0] is None else _stacked(field) for field in fields]
         return Batch(*parts)
 
-    def in_basis(self, basis: Array) -> "Batch":
+    def in_basis(self, basis: Array) -> Batch:
         """With [1 x] @ basis in place of x."""
         x = self.x @ basis[1:]
         x += basis[0]
@@ -60,7 +59,7 @@ class Batch:
         """The weighted sum of a value for each row."""
         return float(self.weigh(values).sum())
 
-    def less_offset(self) -> "Batch":
+    def less_offset(self) -> Batch:
         """Under the identity link, an offset is the same as a smaller target."""
         return self if self.offset is None else replace(self, y=self.y - self.offset, offset=None)
 
@@ -68,7 +67,7 @@ class Batch:
         """Multiply by the repeats along the last axis."""
         return values if self.repeats is None else values * self.repeats
 
-    def once(self) -> "Batch":
+    def once(self) -> Batch:
         """One observation of each row."""
         if self.repeats is None:
             return self
@@ -87,7 +86,7 @@ def _stacked(parts: Sequence[Any]) -> Any:
     return vstack(parts, format="csr")
 
 
-def quiet(function: F) -> F:
+def quiet[F: Callable[..., Any]](function: F) -> F:
     """Overflow and 0/0 become null figures or clear errors, so numpy need not warn of them."""
     return np.errstate(all="ignore")(function)
 

@@ -9,10 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import Any, Self, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any, Self
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORKERS = min(_CORES, 6)
@@ -57,7 +54,7 @@ class _SingleThreadedBlas:
 _single_threaded_blas = _SingleThreadedBlas()
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], ahead: int = 1) -> Iterator[R]:
+def ordered_map[T, R](function: Callable[[T], R], items: Iterable[T], ahead: int = 1) -> Iterator[R]:
     """Like `map`, on all cores, with a bounded number of items in flight."""
     import numpy as np
 
@@ -89,7 +86,7 @@ def combine(first: Any, second: Any) -> Any:
     if first is None or second is None:
         return second if first is None else first
     if isinstance(first, tuple):
-        return tuple(map(combine, first, second))
+        return tuple(map(combine, first, second, strict=True))
     if isinstance(first, dict):
         return first | second | {key: combine(first[key], second[key]) for key in first.keys() & second}
     return first + second
@@ -99,10 +96,10 @@ class Mergeable:
     """For a dataclass whose fields each add up over runs of rows."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(*map(combine, vars(self).values(), vars(other).values()))
+        return type(self)(*map(combine, vars(self).values(), vars(other).values(), strict=True))
 
 
-def total(parts: Iterable[T]) -> T:
+def total[T](parts: Iterable[T]) -> T:
     result: Any = None
     for part in parts:
         result = combine(result, part)

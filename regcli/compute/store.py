@@ -4,12 +4,10 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator
-from typing import IO, Generic, TypeVar
-
-T = TypeVar("T")
+from typing import IO
 
 
-class Store(Generic[T]):
+class Store[T]:
     """A list that stays in memory up to a budget, and continues in a file that has no name to leave
     behind.
     """

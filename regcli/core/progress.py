@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar
 
-T = TypeVar("T")
 Advance = Callable[[float], None]
 Display = Callable[[str, float | None], AbstractContextManager[Advance]]
 
@@ -15,7 +13,7 @@ def task(label: str, total: float | None) -> AbstractContextManager[Advance]:
     return display(label, total) if display else nullcontext(lambda amount: None)
 
 
-def track(items: Sequence[T], label: str) -> Iterator[T]:
+def track[T](items: Sequence[T], label: str) -> Iterator[T]:
     with task(label, len(items)) as advance:
         for item in items:
             yield item

@@ -98,7 +98,7 @@ class Table:
     """Between columns, in a terminal."""
 
     @classmethod
-    def of(cls, records: Sequence[Json], columns: Sequence[str] = (), **style: Any) -> "Table":
+    def of(cls, records: Sequence[Json], columns: Sequence[str] = (), **style: Any) -> Table:
         columns = columns or list(dict.fromkeys(key for record in records for key in record))
         return cls(columns, [[record.get(column) for column in columns] for record in records], **style)
 

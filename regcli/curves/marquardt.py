@@ -25,10 +25,10 @@ class Position:
     sse: Array
     """Infinite where the curve is undefined."""
 
-    def __getitem__(self, chosen: Array | slice) -> "Position":
+    def __getitem__(self, chosen: Array | slice) -> Position:
         return Position(self.values[chosen], self.triangle[chosen], self.sse[chosen])
 
-    def __setitem__(self, chosen: Array, other: "Position") -> None:
+    def __setitem__(self, chosen: Array, other: Position) -> None:
         self.values[chosen], self.triangle[chosen], self.sse[chosen] = other.values, other.triangle, other.sse
 
 

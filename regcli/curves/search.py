@@ -33,7 +33,7 @@ class Problem:
     root_weights: Array
     bounds: Array
 
-    def take(self, rows: Array) -> "Problem":
+    def take(self, rows: Array) -> Problem:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, y=self.y[rows], root_weights=self.root_weights[rows])
 

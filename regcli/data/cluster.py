@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from copy import copy
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from regcli.core.errors import DataError, UsageError, import_extra
 from regcli.data.rows import ParsedRows, Rows
 from regcli.reading.block import Block, ReadingTally
 from regcli.reading.scan import Scan
-
-T = TypeVar("T")
 
 
 def _reduce_file(job: bytes) -> tuple[Any, int, ReadingTally]:
@@ -63,7 +61,7 @@ class ClusterRows(Rows):
         """A job may refer to these rows by way of a model, but a worker has no use for them."""
         return object, ()
 
-    def reduce(self, function: Callable[[Block], T], width: int = 0) -> T:
+    def reduce[T](self, function: Callable[[Block], T], width: int = 0) -> T:
         dumps = import_extra("cloudpickle", "dask", "--scheduler").dumps
         jobs = zip(self._scans, self._starts, strict=False)
         packed = [dumps((scan, self._prepare, start, function, width)) for scan, start in jobs]
@@ -79,5 +77,5 @@ class ClusterRows(Rows):
         self._starts, self.count = [0, *accumulate(counts)], sum(counts)
         return result  # type: ignore[return-value]
 
-    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
         return iter(self.reduce(lambda block: [function(block)], width) or [])

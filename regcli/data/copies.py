@@ -52,11 +52,11 @@ class Repeats:
     counts: Array
 
     @staticmethod
-    def of(block: Block, names: Sequence[str]) -> "Repeats":
+    def of(block: Block, names: Sequence[str]) -> Repeats:
         hashes, counts = np.unique(fingerprints(block, names), return_counts=True)
         return Repeats(hashes[:_COUNTED_ROWS], counts[:_COUNTED_ROWS])
 
-    def __add__(self, other: "Repeats") -> "Repeats":
+    def __add__(self, other: Repeats) -> Repeats:
         hashes, position = np.unique(np.r_[self.hashes, other.hashes], return_inverse=True)
         counts = np.bincount(position, np.r_[self.counts, other.counts])
         return Repeats(hashes[:_COUNTED_ROWS], counts[:_COUNTED_ROWS])

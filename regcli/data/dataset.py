@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from regcli.design.learn import with_knots
 from regcli.design.terms import Term
 from regcli.reading.block import Block
 from regcli.stats.summary import ROUNDING, Summary
-
-T = TypeVar("T")
 
 CHEAP_CELLS = 4_000_000
 """Up to this, a pass over the rows is not worth avoiding."""
@@ -41,7 +38,7 @@ class Dataset:
     batch_of: Callable[[Block], Batch] | None = None
     """In place of the design's own way."""
 
-    def restricted(self, terms: Sequence[Term]) -> "Dataset":
+    def restricted(self, terms: Sequence[Term]) -> Dataset:
         return replace(self, design=self.design.restricted(terms))
 
     @property
@@ -84,7 +81,7 @@ class Dataset:
         return self.width > self.training.whole.count and not self.design.is_smoothed
 
     @cached_property
-    def compact(self) -> "Dataset":
+    def compact(self) -> Dataset:
         """The same, with sparse batches if most columns are levels. They serve only for products."""
         return replace(self, is_sparse=True) if self.design.is_mostly_levels else self
 
@@ -131,13 +128,13 @@ class Dataset:
         few = self.cells <= most and not is_grouped
         return list(self.subset.rows.map(self.batcher(), self._row_cells)) if few else None
 
-    def map(self, function: Callable[[Batch], T]) -> Iterator[T]:
+    def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self._held is not None:
             return map(function, self._held)
         batch = self.batcher()
         return self.subset.rows.map(lambda block: function(batch(block)), self._row_cells)
 
-    def reduce(self, function: Callable[[Batch], T]) -> T:
+    def reduce[T](self, function: Callable[[Batch], T]) -> T:
         if self._held is not None:
             return total(map(function, self._held))
         batch = self.batcher()
@@ -149,7 +146,7 @@ class Dataset:
         limits.require_memory(3 * self.cells, "This method holds all the rows, and", way_out)
         return Batch.join(list(self.map(lambda batch: batch)))
 
-    def thinned(self, most: int) -> "Dataset":
+    def thinned(self, most: int) -> Dataset:
         """At most so many random rows."""
         if self.count <= most:
             return self
@@ -158,7 +155,7 @@ class Dataset:
         mask[random.choice(self.count, most, replace=False)] = True
         return replace(self, subset=self.subset.where(lambda: mask, most))
 
-    def refolded(self) -> "Dataset":
+    def refolded(self) -> Dataset:
         """The same rows in five folds, whatever the split, with groups and time still respected."""
         return replace(self, subset=self.subset.where(lambda: np.ones(self.count, dtype=bool), self.count))
 
@@ -191,12 +188,12 @@ class Dataset:
             if ((own[is_later] >= 0).all() or (own[is_later] <= 0).all()) and np.count_nonzero(own) > 1
         ]
 
-    def folds(self) -> tuple[int, Iterator[tuple["Dataset", "Dataset"]]]:
+    def folds(self) -> tuple[int, Iterator[tuple[Dataset, Dataset]]]:
         """How many (training, held-out) pairs there are, and the pairs."""
         count, pairs = self.subset.pairs()
         return count, (self.fold(train, test) for train, test in pairs)
 
-    def fold(self, train: Subset, test: Subset) -> tuple["Dataset", "Dataset"]:
+    def fold(self, train: Subset, test: Subset) -> tuple[Dataset, Dataset]:
         """Both sides take their fills and their knots from the training side alone."""
         design = self.design
         if design.impute and self.imputed:

@@ -86,7 +86,7 @@ class Folds:
     def has_few_parts(self) -> bool:
         return len(self.sizes) <= MOST_SUMMARISED_PARTS
 
-    def where(self, mask: Callable[[], Array], count: int) -> "Folds":
+    def where(self, mask: Callable[[], Array], count: int) -> Folds:
         """Some of the rows, split afresh."""
 
         def sample() -> Block:
@@ -98,7 +98,7 @@ class Folds:
 
         return Folds(lambda: self.rows.where(mask()), count, self.split.inner(), sample)
 
-    def of_parts(self, parts: Parts) -> "Folds":
+    def of_parts(self, parts: Parts) -> Folds:
         """The rows of some parts, split afresh."""
         if parts is None:
             return self
@@ -177,10 +177,10 @@ class Subset:
     def sums(self, key: Hashable, values: Callable[[Block], Array]) -> Array:
         return self.folds.sums(self.parts, key, values)
 
-    def where(self, mask: Callable[[], Array], count: int) -> "Subset":
+    def where(self, mask: Callable[[], Array], count: int) -> Subset:
         return Subset(self._own.where(mask, count))
 
-    def pairs(self) -> "tuple[int, Iterator[tuple[Subset, Subset]]]":
+    def pairs(self) -> tuple[int, Iterator[tuple[Subset, Subset]]]:
         """How many (training, held-out) pairs there are, and the pairs.
 
         Where enough parts are left, they serve as the inner folds too, whose summaries then cost nothing.

@@ -19,16 +19,16 @@ class Numbering(NamedTuple):
     def size(self) -> int:
         return int(self.cells.shape[1])
 
-    def crossed(self, other: "Numbering") -> "Numbering":
+    def crossed(self, other: Numbering) -> Numbering:
         codes, pairs = _factorised(self.codes.astype(np.int64) * other.size + other.codes)
         own, theirs = np.divmod(pairs, other.size)
         return Numbering(codes, np.vstack([self.cells[:, own], other.cells[:, theirs]]))
 
-    def where(self, rows: Array) -> "Numbering":
+    def where(self, rows: Array) -> Numbering:
         codes, used = _factorised(self.codes[rows])
         return Numbering(codes, self.cells[:, used])
 
-    def is_nested_in(self, other: "Numbering") -> bool:
+    def is_nested_in(self, other: Numbering) -> bool:
         parents = np.empty(self.size, other.codes.dtype)
         parents[self.codes] = other.codes
         return bool((parents[self.codes] == other.codes).all())

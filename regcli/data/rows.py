@@ -4,7 +4,6 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from regcli.compute.parallel import ordered_map, total
 from regcli.compute.store import Store
 from regcli.reading.block import Block, ReadingTally
 from regcli.reading.scan import Scan
-
-T = TypeVar("T")
 
 MEMORY_BYTES = 64 << 20
 """Rows that will be needed again stay in memory up to this, and go to a temporary file beyond."""
@@ -25,13 +22,13 @@ MOST_PIECES = 2000
 
 class Rows(ABC):
     @abstractmethod
-    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
         """Apply a function to runs of rows on all cores, in order. It makes about `width` numbers a row."""
 
-    def reduce(self, function: Callable[[Block], T], width: int = 0) -> T:
+    def reduce[T](self, function: Callable[[Block], T], width: int = 0) -> T:
         return total(self.map(function, width))
 
-    def where(self, mask: Array) -> "Rows":
+    def where(self, mask: Array) -> Rows:
         return Selection(self, mask)
 
     def column(self, name: str, levels: Sequence[str] | None = None) -> Array:
@@ -46,7 +43,7 @@ class LocalRows(Rows):
     @abstractmethod
     def _blocks(self) -> Iterator[Block]: ...
 
-    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
         pieces = (piece for block in self._blocks() for piece in block.pieces(max(width, len(block.values))))
         return ordered_map(function, pieces, ahead=2)
 
@@ -87,7 +84,7 @@ class Selection(Rows):
     def __init__(self, rows: Rows, mask: Array) -> None:
         self._rows, self._mask = rows, mask
 
-    def _on_selected(self, function: Callable[[Block], T]) -> Callable[[Block], T | None]:
+    def _on_selected[T](self, function: Callable[[Block], T]) -> Callable[[Block], T | None]:
         mask = self._mask
 
         def apply(block: Block) -> T | None:
@@ -97,10 +94,10 @@ class Selection(Rows):
 
         return apply
 
-    def map(self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], width: int = 0) -> Iterator[T]:
         return (result for result in self._rows.map(self._on_selected(function), width) if result is not None)
 
-    def reduce(self, function: Callable[[Block], T], width: int = 0) -> T:
+    def reduce[T](self, function: Callable[[Block], T], width: int = 0) -> T:
         return self._rows.reduce(self._on_selected(function), width)  # type: ignore[return-value]
 
 

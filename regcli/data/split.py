@@ -43,7 +43,7 @@ class Split:
     """In time, the fewest rows to train on, unless that is over half of them."""
 
     @staticmethod
-    def planned(spec: Spec, roles: Roles, count: int, sorted_by: str | None) -> "Split":
+    def planned(spec: Spec, roles: Roles, count: int, sorted_by: str | None) -> Split:
         """For so many rows, sorted by that date column. Its keys have no levels yet."""
         asked = spec.validation
         group = roles.steered_by("fold_column") or roles.steered_by("group")
@@ -71,7 +71,7 @@ class Split:
         """Whether each fold holds out one row."""
         return self.kind == "loo" and not self.group and not self.copies
 
-    def inner(self) -> "Split":
+    def inner(self) -> Split:
         """For training rows that have too few folds left of their own."""
         group = None if self.kind == "column" and self.k <= _INNER_FOLDS else self.group
         return replace(self, kind="time" if self.ordered else "kfold", k=_INNER_FOLDS, group=group)

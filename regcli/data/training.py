@@ -106,7 +106,7 @@ class Training:
             split = replace(split, first_window=width + 2)
         return split
 
-    def of_rows(self, rows: Rows) -> "Training":
+    def of_rows(self, rows: Rows) -> Training:
         """Some of these rows, learned from afresh."""
         profile, repeats = rows.reduce(_profiler(self.roles, splits=self.repeats is not None))
         return Training(self.roles, rows, profile, repeats, self.spec)

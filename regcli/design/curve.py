@@ -116,7 +116,7 @@ def substituted(expression: Expression, kind: str, values: dict[str, Expression]
 def _parsed(side: str, aliases: Aliases, whole: str) -> Expression:
     try:
         return aliases.expression(ast.parse(aliases.hide(side).strip(), mode="eval").body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         raise UsageError(
             f"Cannot read the curve {quoted(whole)}. Write it as 'y ~ a*exp(-k*t) + c', with a * for each "
             "product, and odd names in `backquotes`."

@@ -167,16 +167,16 @@ class Design:
             error <= min(_ROUNDED_SIZE * size, _ROUNDED_RANGE * (high - low or size))
         )
 
-    def restricted(self, terms: Sequence[Term]) -> "Design":
+    def restricted(self, terms: Sequence[Term]) -> Design:
         """With only these terms, and the variables that they use."""
         used = {name for term in terms for name in term.degrees}
         return replace(self, terms=tuple(terms), features=tuple(v for v in self.features if v.name in used))
 
-    def with_variables(self, changes: Mapping[str, Mapping[str, Any]]) -> "Design":
+    def with_variables(self, changes: Mapping[str, Mapping[str, Any]]) -> Design:
         features = (replace(v, **changes[v.name]) if v.name in changes else v for v in self.features)
         return replace(self, features=tuple(features))
 
-    def unshifted_for(self, kept: Array) -> "Design | None":
+    def unshifted_for(self, kept: Array) -> Design | None:
         """If undoing some shift would give a coefficient to a dropped column that a kept one rests on."""
         if kept.all():
             return None
@@ -187,7 +187,7 @@ class Design:
         stuck = {v.name: {"shift": 0.0} for v in self.numeric if v.shift and v.name in fixed}
         return self.with_variables(stuck) if stuck else None
 
-    def trimmed(self) -> "Design":
+    def trimmed(self) -> Design:
         """Without the inputs that only steered the fit."""
         others = filter(None, [self.target, self.weights, self.frequency])
         used = dict.fromkeys([*self.needed_columns, *(name for v in others for name in v.columns)])

@@ -72,7 +72,7 @@ def parse_formula(text: str, names: Sequence[str], default_features: Sequence[st
             _add_term(formula, [ast.parse(code, mode="eval").body for code in term], aliases)
     except FormulaicError as error:
         cause = aliases.reveal(str(error).split("\n")[0])
-    except (SyntaxError, RecursionError, ValueError, TypeError, LookupError, OverflowError):
+    except SyntaxError, RecursionError, ValueError, TypeError, LookupError, OverflowError:
         cause = "It is not well formed."
     else:
         return formula

@@ -32,7 +32,7 @@ class MatrixMaker:
         self._shift, self._scale, self._fill = np.array(figures).reshape(-1, 3).T[:, :, None]
 
     @cached_property
-    def without_levels(self) -> "MatrixMaker":
+    def without_levels(self) -> MatrixMaker:
         """Of the columns that are not simply levels, which can be counted."""
         others = tuple(factors for factors in self.products if not is_indicator(factors))
         return MatrixMaker(self._variables, others) if self.categories else self

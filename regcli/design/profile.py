@@ -45,7 +45,7 @@ class Profile:
         categories: Sequence[str],
         frequency: str | None = None,
         checked: Sequence[str] = (),
-    ) -> "Profile":
+    ) -> Profile:
         """The last of the `checked` variables is the target."""
         values, order = block.values, [block.positions[name] for name in names]
         sums, present = values.sum(axis=1), np.full(len(values), len(block))
@@ -76,7 +76,7 @@ class Profile:
             names, len(block), observations, *figures, products, at_low, at_high, levels, candidates
         )
 
-    def __add__(self, other: "Profile") -> "Profile":
+    def __add__(self, other: Profile) -> Profile:
         later = [(replace(rows, index=rows.index + self.count), order) for rows, order in other.candidates]
         candidates = self.candidates + later
         if sum(len(rows) + 100 for rows, _ in candidates) > 5 * _sample_size(len(self.names)):

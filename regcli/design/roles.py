@@ -195,7 +195,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
             roles.surfaces.setdefault(frozenset(own), label)
     if asked.formula:
         backquotes = {name: typed_name(name) for name in columns}
-        roles.term_texts = dict(map(partial(_label_and_text, backquotes), written, typed))
+        roles.term_texts = dict(map(partial(_label_and_text, backquotes), written, typed, strict=True))
         roles.offset_texts = [spelt(["offset", offset], backquotes) for offset in formula.offsets]
     return roles
 
@@ -228,7 +228,7 @@ def _weights(text: str, names: Sequence[str]) -> Expression:
     aliases = Aliases(names)
     try:
         return aliases.expression(ast.parse(aliases.hide(text).strip(), mode="eval").body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         raise UsageError(f"--weights {quoted(text)} is no column, nor arithmetic such as 1/sd^2.") from None
 
 

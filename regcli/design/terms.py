@@ -118,7 +118,7 @@ class Term:
         """The highest power of each of its variables."""
         return {encoding.variable: encoding.degree for encoding in self.encodings}
 
-    def contains(self, other: "Term") -> bool:
+    def contains(self, other: Term) -> bool:
         """Whether the other is this term or one of its margins, as a is of a:b and of a^2."""
         own = self.degrees
         return all(own.get(name, 0) >= degree for name, degree in other.degrees.items())

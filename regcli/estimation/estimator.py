@@ -53,7 +53,7 @@ class Estimates:
     first_stage: list[FirstStage] | None = None
     overidentification: Test | None = None
 
-    def without_inference(self) -> "Estimates":
+    def without_inference(self) -> Estimates:
         """Prediction intervals then come from held-out errors."""
         return replace(
             self,
@@ -97,10 +97,10 @@ class Estimator(ABC):
         self.data, self.spec = data, spec
         self.method, self.parameters = method_of(spec), spec.parameters
 
-    def on(self, data: Dataset) -> "Estimator":
+    def on(self, data: Dataset) -> Estimator:
         return estimator_for(data, self.spec)
 
-    def using(self, **options: Any) -> "Estimator":
+    def using(self, **options: Any) -> Estimator:
         """With other options, which must leave the terms as they are."""
         return estimator_for(self.data, self.spec.changed(**options))
 
@@ -126,7 +126,7 @@ class Estimator(ABC):
         return design
 
     @classmethod
-    def for_design(cls, design: Design) -> "type[Estimator]":
+    def for_design(cls, design: Design) -> type[Estimator]:
         """The class that fits these terms, where that is another."""
         return cls
 
@@ -138,11 +138,11 @@ class Estimator(ABC):
     def seconds(self) -> float:
         """Roughly what one fit costs, with its tuning, so that a leaderboard can skip it."""
 
-    def cheaper_forms(self) -> list["Estimator"]:
+    def cheaper_forms(self) -> list[Estimator]:
         """Approximations of it, best first, for a leaderboard that cannot afford it."""
         return []
 
-    def prepared(self) -> "Estimator":
+    def prepared(self) -> Estimator:
         """With any terms that the method chooses for itself. It comes before tuning."""
         return self
 
@@ -184,11 +184,11 @@ class Estimator(ABC):
         """For a method with a penalty, each column's coefficient at each point, as (columns, points)."""
         raise NotImplementedError
 
-    def likelihood(self, largest: "Estimator") -> Likelihood | None:
+    def likelihood(self, largest: Estimator) -> Likelihood | None:
         """Without any penalty, for comparing sets of terms; `largest` has them all. None if there is none."""
         return None
 
-    def score_tests(self, largest: "Estimator", own: Array) -> Array | None:
+    def score_tests(self, largest: Estimator, own: Array) -> Array | None:
         """For each column of `largest`, about what it would add to this model, whose columns are `own`."""
         return None
 

@@ -59,7 +59,7 @@ class Covariance:
         )
         return statistic, f_p(statistic, len(values), self.test_freedom)
 
-    def of(self, combine: Callable[[Array], Array]) -> "Covariance":
+    def of(self, combine: Callable[[Array], Array]) -> Covariance:
         """Of some linear combinations of the parameters."""
         blind = None if self.blind is None else combine(self.blind)
         return Covariance(combine(self.root), self.degrees_of_freedom, blind)

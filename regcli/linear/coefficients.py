@@ -31,7 +31,7 @@ class Coefficients(Solution):
     takes_sparse_rows = True
 
     @staticmethod
-    def of_line(values: Array) -> "Coefficients":
+    def of_line(values: Array) -> Coefficients:
         return Coefficients(GAUSSIAN, values.reshape(-1, 1))
 
     @property

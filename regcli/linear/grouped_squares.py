@@ -5,7 +5,6 @@ Every array has the groups along its first axis. A group that needs any care is 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from regcli.linear.squares import NEAR_PERFECT, error_metrics, inference_metrics
 from regcli.reading.block import Block
 from regcli.results.fit import ErrorKind
 from regcli.stats.families import GAUSSIAN
-
-T = TypeVar("T")
 
 _FEWEST_GROUPS = 50
 _MOST_COLUMNS, _MOST_CELLS = 40, 5_000_000

@@ -24,7 +24,7 @@ class _Sums:
     gradient: extended.Pair
     sse: float
 
-    def __add__(self, other: "_Sums") -> "_Sums":
+    def __add__(self, other: _Sums) -> _Sums:
         return _Sums(extended.add(self.gradient, other.gradient), self.sse + other.sse)
 
 

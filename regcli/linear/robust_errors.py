@@ -213,7 +213,7 @@ class Sandwich:
     def _numbered(self, name: str) -> Numbering:
         return number_rows(self.data, [name])
 
-    def _grouped(self, clusters: Numbering) -> "Sandwich":
+    def _grouped(self, clusters: Numbering) -> Sandwich:
         return replace(self, data=replace(self.data, groups=clusters.codes))
 
     def _less_overlap(self, matrix: Array, overlap: Array) -> Array:

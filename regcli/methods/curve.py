@@ -44,7 +44,7 @@ class _Rows:
     triangle: Array
     sse: Array
 
-    def __add__(self, other: "_Rows") -> "_Rows":
+    def __add__(self, other: _Rows) -> _Rows:
         return _Rows(
             triangle_of(np.concatenate([self.triangle, other.triangle], axis=1)), self.sse + other.sse
         )

@@ -96,7 +96,7 @@ class Additive(Estimator):
             best = wider
         return self.on(replace(self.data, design=best.pruned()))
 
-    def _tried(self, design: Design, data: Dataset, block: Block) -> "_Trial":
+    def _tried(self, design: Design, data: Dataset, block: Block) -> _Trial:
         fit = self._fitter(replace(data, design=design)).smooth_fit
         return _Trial(design, fit, _left_out_loss(fit, design.batch(block)))
 

@@ -222,7 +222,7 @@ class Generalised(Parametrised):
         )
         return deviance_of(self.data, solution, rank, self._responses)
 
-    def _refitted(self, **options: Any) -> "Generalised":
+    def _refitted(self, **options: Any) -> Generalised:
         return type(self)(self.data, self.spec.changed(solver="auto", **options))
 
     @cached_property

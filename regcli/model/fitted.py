@@ -24,7 +24,7 @@ class FittedModel:
     result: FitResult
     options: Json
 
-    def of_each_group(self) -> "dict[str, FittedModel]":
+    def of_each_group(self) -> dict[str, FittedModel]:
         """By their names; or just this model, under no name."""
         if not self.result.groups:
             return {"": self}
@@ -57,7 +57,7 @@ class FittedModel:
         )
 
     @staticmethod
-    def from_saved(saved: Json, name: str) -> "FittedModel":
+    def from_saved(saved: Json, name: str) -> FittedModel:
         try:
             solution_type = METHODS[saved["method"]].estimator().solution_type
             groups = {part["group"]: _predictor(part, solution_type) for part in saved["predictors"]}

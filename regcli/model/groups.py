@@ -39,7 +39,7 @@ class GroupedPredictor:
     """The probability from which the second of two classes is predicted, in place of a half."""
 
     @staticmethod
-    def of_one(predictor: Predictor, quantile: float | None = None) -> "GroupedPredictor":
+    def of_one(predictor: Predictor, quantile: float | None = None) -> GroupedPredictor:
         return GroupedPredictor({None: predictor}, predictor.design.classes, None, quantile)
 
     @property
@@ -55,13 +55,13 @@ class GroupedPredictor:
     def _group_names(self) -> list[str]:
         return list(self.groups)
 
-    def as_in_validation(self) -> "GroupedPredictor":
+    def as_in_validation(self) -> GroupedPredictor:
         groups = {
             group: replace(p, solution=p.solution.as_in_validation()) for group, p in self.groups.items()
         }
         return replace(self, groups=groups)
 
-    def with_threshold(self, threshold: float | None) -> "GroupedPredictor":
+    def with_threshold(self, threshold: float | None) -> GroupedPredictor:
         if threshold is not None and len(self.classes) != 2:
             raise UsageError("--threshold applies to a model of two classes. Drop it.")
         return replace(self, threshold=threshold)

@@ -35,7 +35,7 @@ class Spec:
         """Of an option, by its flat name."""
         return getattr(getattr(self, _GROUP_OF[name]) if name in _GROUP_OF else self, name)
 
-    def changed(self, **values: Any) -> "Spec":
+    def changed(self, **values: Any) -> Spec:
         """With some options set, by their flat names."""
         by_group: dict[str, dict[str, Any]] = defaultdict(dict)
         for name in values.keys() & _GROUP_OF:
@@ -43,7 +43,7 @@ class Spec:
         new_groups = {group: replace(getattr(self, group), **own) for group, own in by_group.items()}
         return replace(self, **values, **new_groups)
 
-    def without(self, *names: str) -> "Spec":
+    def without(self, *names: str) -> Spec:
         """As if these options had not been given."""
         return self.changed(given=self.given - set(names), **{name: DEFAULTS.value(name) for name in names})
 

@@ -122,7 +122,7 @@ def choice(names: Sequence[str]) -> Parser:
 def _float(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
 
 
@@ -163,7 +163,7 @@ class Lines:
     among_others: bool = False
     """Whether other files are read too, which advice about this one must leave alone."""
 
-    def of_file(self, file: str, among_others: bool) -> "Lines":
+    def of_file(self, file: str, among_others: bool) -> Lines:
         return replace(self, file=file, among_others=among_others)
 
     @cached_property
@@ -216,6 +216,6 @@ def character(value: Any) -> str:
 def encoding_name(value: Any) -> str:
     try:
         "a".encode(value)
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise ValueError("the name of an encoding, such as cp1252, latin-1 or utf-16") from None
     return str(value)

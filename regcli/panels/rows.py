@@ -36,7 +36,7 @@ class PanelRows:
     """Observations, by cause."""
 
     @staticmethod
-    def of(data: Dataset) -> "PanelRows":
+    def of(data: Dataset) -> PanelRows:
         design = replace(
             data.design, terms=(*data.design.terms, *(data.design.instruments or ())), effects=None
         )
@@ -77,7 +77,7 @@ class PanelRows:
             return Structure([self.numberings[label] for label in self.labels])
         return Structure([Numbering(np.zeros(len(self.y), np.int8), np.zeros((1, 1)))])
 
-    def informative(self, are_counts: bool, separated: Array | None = None) -> "PanelRows":
+    def informative(self, are_counts: bool, separated: Array | None = None) -> PanelRows:
         """Without the rows that would be fitted exactly whatever the slopes."""
         start = np.ones(len(self.y), dtype=bool) if separated is None else ~separated
         effects, counts = list(self.numberings.values()), self.y if are_counts else None

@@ -28,7 +28,7 @@ class Stages(NamedTuple):
     """The instruments that are not regressors."""
 
     @staticmethod
-    def of(within: Within, design: Design) -> "Stages":
+    def of(within: Within, design: Design) -> Stages:
         width, own = len(design.products), sum(map(len, design.term_products[: design.endogenous or 0]))
 
         def has_reference(column: int) -> bool:

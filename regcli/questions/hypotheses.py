@@ -107,5 +107,5 @@ def _linear(tokens: list[_Token], count: int, text: str) -> Array:
 
     try:
         return value(ast.parse(" ".join(token.code for token in tokens), mode="eval").body)
-    except (SyntaxError, RecursionError, MemoryError):
+    except SyntaxError, RecursionError, MemoryError:
         raise UsageError(f"Cannot read the hypothesis {quoted(text)}. {_EXAMPLE}") from None

@@ -25,17 +25,17 @@ class Sample:
     size: int
 
     @staticmethod
-    def of(block: Block, size: int, seed: int) -> "Sample":
+    def of(block: Block, size: int, seed: int) -> Sample:
         priorities = scramble(block.index, seed)
         # A late row needs a low priority to stand any chance, so few have to be copied.
         chosen = np.flatnonzero(priorities * (block.index + 1.0) < 2.0**66 * size)
         return Sample(block.take(chosen), priorities[chosen], size)._pruned()
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: Sample) -> Sample:
         joined = Block.join([self.block, other.block])
         return Sample(joined, np.r_[self.priorities, other.priorities], self.size)._pruned()
 
-    def _pruned(self) -> "Sample":
+    def _pruned(self) -> Sample:
         chosen = np.argsort(self.priorities)[: self.size]
         return replace(self, block=self.block.take(chosen), priorities=self.priorities[chosen])
 

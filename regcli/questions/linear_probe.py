@@ -27,7 +27,7 @@ class _Part(NamedTuple):
     places: Array
     """Of its matrix's columns among the coefficients."""
 
-    def at_level(self, name: str, level: str) -> "_Part":
+    def at_level(self, name: str, level: str) -> _Part:
         """Only the columns that are not 0 where a category has this level."""
 
         def narrowed(encoding: Encoding) -> Encoding:

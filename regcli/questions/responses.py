@@ -39,11 +39,11 @@ class Change(Mergeable):
     strain: Array | None = None
     """On each relation among the terms that the training rows all obeyed. Past ±1, it is broken."""
 
-    def mean(self) -> "Change":
+    def mean(self) -> Change:
         parts = (part if part is None else part / self.weight for part in (self.gradient, self.strain))
         return Change(1.0, self.values / self.weight, *parts)
 
-    def less(self, other: "Change") -> "Change":
+    def less(self, other: Change) -> Change:
         """Of two means."""
         pairs = zip((self.gradient, self.strain), (other.gradient, other.strain), strict=True)
         return Change(1.0, self.values - other.values, *(a if a is None else a - b for a, b in pairs))

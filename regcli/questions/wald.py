@@ -32,11 +32,11 @@ class Combinations:
     values: Array
     covariance: Covariance
 
-    def mixed(self, weights: Array) -> "Combinations":
+    def mixed(self, weights: Array) -> Combinations:
         """Each row of `weights` makes a new one."""
         return Combinations(weights @ self.values, self.covariance.of(lambda rows: weights @ rows))
 
-    def __getitem__(self, chosen: Array) -> "Combinations":
+    def __getitem__(self, chosen: Array) -> Combinations:
         return Combinations(self.values[chosen], self.covariance.of(lambda rows: rows[chosen]))
 
     @cached_property
@@ -69,7 +69,7 @@ class Tested:
     covariance: Covariance
 
     @staticmethod
-    def of(predictor: Predictor, result: FitResult, name: str = "This model") -> "Tested":
+    def of(predictor: Predictor, result: FitResult, name: str = "This model") -> Tested:
         solution = predictor.solution
         if isinstance(solution, Coefficients) and solution.covariance and result.errors.standard_errors:
             return Tested(predictor.design, solution, solution.covariance)

@@ -89,7 +89,7 @@ class Block:
         hashes = [1 + zlib.crc32(label.encode()) / 2**32 for label in self.levels[name].names]
         return np.asarray(np.array([*hashes, 0.0])[np.fmax(self[name], -1).astype(np.intp)])
 
-    def only(self, names: Sequence[str]) -> "Block":
+    def only(self, names: Sequence[str]) -> Block:
         """A copy of these columns."""
         positions = {name: position for position, name in enumerate(names)}
         levels = {name: self.levels[name] for name in names if name in self.levels}
@@ -100,7 +100,7 @@ class Block:
         codes = np.unique(self[name])
         return [self.levels[name].names[int(code)] for code in codes[~np.isnan(codes)].tolist()]
 
-    def take(self, rows: Array | slice) -> "Block":
+    def take(self, rows: Array | slice) -> Block:
         if isinstance(rows, slice):
             values = self.values[:, rows]
         else:
@@ -111,7 +111,7 @@ class Block:
         index = None if self.index is None else self.index[rows]
         return replace(self, values=values, lines=self.lines[rows], index=index)
 
-    def pieces(self, width: int) -> list["Block"]:
+    def pieces(self, width: int) -> list[Block]:
         """Runs of rows whose matrix of this width stays in the processor's cache."""
         most = max(4096, min(1 << 16, (1 << 19) // (width + 1)))
         count = -(-len(self) // most)
@@ -123,7 +123,7 @@ class Block:
         return row_error(self.source, int(self.lines[row]), problem)
 
     @staticmethod
-    def join(blocks: Sequence["Block"]) -> "Block":
+    def join(blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1:
             return blocks[0]
         positions, levels = blocks[0].positions, {}

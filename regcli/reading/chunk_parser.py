@@ -83,7 +83,7 @@ class ChunkParser:
                 return None
             lines = chunk.first_line + np.arange(len(frame))
             parsed = self._parsed(frame, wanted, lines, chunk.skipped, lambda: self.records(data, 1))
-        except (ValueError, DataError):
+        except ValueError, DataError:
             return None
         full = not short.any() or (b'"' not in data and data.count(b",") == len(frame) * (width - 1))
         commas = self.dialect.sep == "," or (self.dialect.sep == ONE_COLUMN and b"," not in data)
@@ -236,7 +236,7 @@ def _has_padded_number(data: bytes) -> bool:
     return False
 
 
-def _blank(series: "pd.Series[Any]") -> Array:
+def _blank(series: pd.Series[Any]) -> Array:
     if series.dtype.kind == "S":
         return np.asarray(np.isin(series.to_numpy(), (b"", b" ")))
     return np.asarray(series.isna() if series.dtype.kind in "fiu" else series.isna() | series.isin(["", " "]))

@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.text import is_plain_number, narrowed, quoted, shell_list, tidy
-from regcli.reading.dates import ISO, formats_of, looks_like_date, parse_dates
+from regcli.reading.dates import ISO, formats_of, looks_like_date, moments_in, parse_dates
 from regcli.reading.numbers import are_plain, decimal_of, is_number, units_in
 
 Kind = Literal["number", "date", "label", "code", "boolean", "empty"]
@@ -36,7 +35,7 @@ class DoubtError(DataError):
 
 
 class AmbiguousDatesError(DataError):
-    def __init__(self, message: str, readings: Sequence["Column"] = ()) -> None:
+    def __init__(self, message: str, readings: Sequence[Column] = ()) -> None:
         super().__init__(message)
         self.readings = readings
 
@@ -50,7 +49,7 @@ class Marks:
     """Those of the usual ones that the file is known to use."""
 
     @classmethod
-    def of(cls, lists: tuple[str, ...] | None) -> "Marks":
+    def of(cls, lists: tuple[str, ...] | None) -> Marks:
         marks = (mark for text in lists or () for mark in re.split(r"(?<!\\),", text))
         return cls(lists and tuple(mark.strip().replace("\\,", ",") for mark in marks))
 
@@ -153,7 +152,7 @@ def _is_season(value: str) -> bool:
 
 def _has_format(values: Sequence[str], date_format: str) -> bool:
     try:
-        dates = pd.to_datetime(list(values), format=date_format, errors="coerce", utc=True)
+        dates = moments_in(np.array(values, dtype=object), date_format)
         return 2 * len(dates.dropna()) > len(values)
     except (ValueError, re.error) as error:
         raise UsageError(f"--date-format is not a format such as %d/%m/%Y: {error}") from None

@@ -94,7 +94,7 @@ def _to_block(
     return block
 
 
-def _distinct(series: "pd.Series[Any]") -> tuple[Array, list[str]]:
+def _distinct(series: pd.Series[Any]) -> tuple[Array, list[str]]:
     """Each row's position among the distinct cells, or -1; and those cells."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.cat.remove_unused_categories()
@@ -110,7 +110,7 @@ def _doubt(block: Block, row: Any, column: Column, problem: str) -> DoubtError:
     return DoubtError(str(block.error(int(row), problem)), [column.name], int(block.lines[row]))
 
 
-def _labels(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block) -> tuple[Array, Levels]:
+def _labels(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> tuple[Array, Levels]:
     codes, cells = _distinct(series)
     numbering, renumbered = dict[str, int](), np.full(len(cells) + 1, np.nan)
     keeps_digits = column.kind != "boolean" and marks.given is None
@@ -134,7 +134,7 @@ def _labels(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block
     return renumbered[codes], Levels(list(numbering))
 
 
-def _numbers(series: "pd.Series[Any]", column: Column, marks: Marks, block: Block) -> Array:
+def _numbers(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> Array:
     if series.dtype.kind in "fiub" and column.kind == "number":
         return series.to_numpy(dtype=float, na_value=np.nan)
     if series.dtype.kind == "m" and column.kind == "number":

@@ -48,10 +48,18 @@ def looks_like_date(cell: str) -> bool:
     return _LOOKS_LIKE_DATE.fullmatch(cell) is not None
 
 
-def days_of(moments: "pd.Series[pd.Timestamp] | pd.DatetimeIndex") -> Array:
+def days_of(moments: pd.Series[pd.Timestamp] | pd.DatetimeIndex) -> Array:
     index = pd.DatetimeIndex(moments)
     stamps = (index.tz_convert(None) if index.tz else index).to_numpy()
     return np.asarray((stamps - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
+
+
+def moments_in(texts: Array, form: str) -> pd.DatetimeIndex:
+    """NaT where a text does not fit. Python 3.15 refuses a day without a year, so that gets 1900."""
+    if re.search("%[de]", form) and not re.search("%[YyGcx]", form):
+        texts = np.array([f"1900 {text}" for text in texts], dtype=object)
+        form = f"%Y {form}"
+    return pd.to_datetime(texts, format=form, errors="coerce", utc=True)
 
 
 def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
@@ -66,11 +74,9 @@ def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     forms += [*(form.replace("%b", "%B") for form in forms if "%b" in form), ISO]  # months spelt in full
     if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
         probes = texts[::100][:9]
-        forms.sort(
-            key=lambda form: -len(pd.to_datetime(probes, format=form, errors="coerce", utc=True).dropna())
-        )
+        forms.sort(key=lambda form: -len(moments_in(probes, form).dropna()))
     for form in forms:
-        days[left] = days_of(pd.to_datetime(texts[left], format=form, errors="coerce", utc=True))
+        days[left] = days_of(moments_in(texts[left], form))
         if "%y" in form:  # two-digit years run from 1950 to 2049
             days[left] -= _CENTURY * (days[left] >= _YEAR_2050)
         left = left[np.isnan(days[left])]

@@ -96,7 +96,7 @@ def _has_index(data: Any) -> bool:
     return any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
 
 
-def _target_name(frame: pd.DataFrame, values: "pd.Series[Any]", given: Any) -> str:
+def _target_name(frame: pd.DataFrame, values: pd.Series[Any], given: Any) -> str:
     """The target's own column must not stay on as a feature."""
     own = given or "y"
     if own not in frame.columns or frame[own].astype(object).equals(values.astype(object)):

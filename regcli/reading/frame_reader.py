@@ -19,7 +19,7 @@ SAMPLE_ROWS = 5000
 _CHUNK_CELLS = 1 << 20
 
 
-def _texts(series: "pd.Series[Any]") -> list[str]:
+def _texts(series: pd.Series[Any]) -> list[str]:
     values = (
         series.to_numpy() if series.dtype == np.float32 else series.tolist()
     )  # each prints its own digits

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from regcli.reading.convert import Wanted
 from regcli.reading.reader import Parsed, Reader
 from regcli.reading.text_reader import TextReader
 from regcli.reading.where import excluding
-
-R = TypeVar("R")
 
 _FEW_ROWS = 10
 
@@ -35,7 +33,7 @@ class Scan:
     def is_in_memory(self) -> bool:
         return all(reader.is_in_memory for reader, _ in self.parts)
 
-    def map(self, function: Callable[[Parsed], R], again: bool = True) -> Generator[R, None, None]:
+    def map[R](self, function: Callable[[Parsed], R], again: bool = True) -> Generator[R]:
         """Parse each chunk and apply a function, on all cores; yield the results in order."""
         sizes = [reader.size for reader, _ in self.parts]
 

@@ -82,7 +82,7 @@ class SlowPipe:
 class _Replay(io.RawIOBase):
     """Reads what a pipe has already given, then the rest of the pipe."""
 
-    def __init__(self, pipe: "IO[bytes] | SlowPipe", record: IO[bytes], recording: bool) -> None:
+    def __init__(self, pipe: IO[bytes] | SlowPipe, record: IO[bytes], recording: bool) -> None:
         self._pipe, self._record, self._recording = pipe, record, recording
         self._position = 0
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import compress
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,7 @@ from regcli.reading.source import Source
 from regcli.reading.text_reader import TextReader
 from regcli.reading.where import Where
 
-R = TypeVar("R")
-Path: TypeAlias = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
 
 
 class Columnar(Protocol):
@@ -44,10 +43,8 @@ class Columnar(Protocol):
     def columns(self) -> Any: ...
 
 
-Data: TypeAlias = (
-    Columnar | Mapping[str, Any] | ArrayLike | Path | Sequence[Path | Reader | Mapping[str, Any]]
-)
-Target: TypeAlias = str | ArrayLike | None
+type Data = Columnar | Mapping[str, Any] | ArrayLike | Path | Sequence[Path | Reader | Mapping[str, Any]]
+type Target = str | ArrayLike | None
 """A column's name, or a value for each row."""
 
 
@@ -199,7 +196,7 @@ class Table:
         self._known = {name: known for name, known in self._known.items() if name not in found}
         return True
 
-    def settled(self, work: Callable[[], R]) -> R:
+    def settled[R](self, work: Callable[[], R]) -> R:
         """Do some work with the table, afresh whenever its first pass shows that it was misjudged."""
         while True:
             try:

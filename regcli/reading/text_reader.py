@@ -34,7 +34,7 @@ def _starts_a_table(head: bytes, options: ReadingOptions, names: Sequence[str]) 
     try:
         text = head.decode("utf-8-sig")
         layout = find_layout(text, options, Marks.of(options.na))
-    except (UnicodeError, DataError):
+    except UnicodeError, DataError:
         return False
     if layout is None or len(text.splitlines()) <= layout.start:
         return False

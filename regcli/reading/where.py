@@ -41,7 +41,7 @@ class Where:
         try:
             tree = ast.parse(TOKEN.sub(plain, text).replace("^", "**").strip(), mode="eval").body
             self._condition = _condition(tree, aliases)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             raise UsageError(f"--where {quoted(text)} is not a condition. {_EXAMPLE}") from None
         self.names = columns_in(self._condition)
         self.quoted = matched_with_text(self._condition)

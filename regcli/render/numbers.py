@@ -48,7 +48,7 @@ def column_texts(heading: str, values: Sequence[object], decimals: int | None) -
         return texts, isinstance(heading, Figures)
     if isinstance(heading, PValue):
         return texts, True
-    tails = list(map(_tail, values, texts))
+    tails = list(map(_tail, values, texts, strict=True))
     widest = max(tails)
     padded = zip(values, texts, tails, strict=True)
     return [

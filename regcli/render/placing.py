@@ -31,7 +31,7 @@ class Scale(NamedTuple):
     """Whether it has only whole numbers."""
 
     @staticmethod
-    def of(axis: Axis, values: Sequence[float]) -> "Scale | None":
+    def of(axis: Axis, values: Sequence[float]) -> Scale | None:
         """None if there is nothing to draw."""
         places = _along([0, len(axis.names) - 1] if axis.names else axis.limits or values, axis)
         if not len(places := places[~np.isnan(places)]):
@@ -43,7 +43,7 @@ class Scale(NamedTuple):
 
     def share(self, place: Array) -> Array:
         """A list runs from the top down."""
-        shares = (place - self.low) / (self.high - self.low)
+        shares: Array = (place - self.low) / (self.high - self.low)
         return 1 - shares if self.axis.names else shares
 
     def shares(self, values: Sequence[float]) -> Array:

@@ -27,7 +27,7 @@ class Along:
     """The model's only other column, if it has one."""
 
     @staticmethod
-    def of(design: Design, with_category: bool = False) -> "Along | None":
+    def of(design: Design, with_category: bool = False) -> Along | None:
         """None unless curves along one column show the whole model."""
         categories = design.maker.categories
         few = [name for name in design.needed_columns if 0 < len(categories.get(name, ())) <= MOST_LINES]

@@ -97,7 +97,7 @@ def side_by_side(
         [_coefficients(model, bool(ratio)) for model in models],
         list(map(_effects, models)),
     )
-    facts, names = list(map(_facts, models, targets)), [model.name for model in models]
+    facts, names = list(map(_facts, models, targets, strict=True)), [model.name for model in models]
     order = [
         name
         for name in ("target", "classes", "method", "absorbed", "instrumented", "n", *_FIT, "standard_errors")

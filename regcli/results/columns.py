@@ -63,5 +63,5 @@ class DescribeResult:
     n: int
     columns: list[DescribedColumn]
     by: str | None = optional()
-    groups: "list[DescribeResult] | None" = optional()
+    groups: list[DescribeResult] | None = optional()
     notices: list[Notice] | None = optional()

@@ -37,7 +37,7 @@ class Coefficient:
     ratio_low: float | None = optional()
     ratio_high: float | None = optional()
 
-    def without_inference(self) -> "Coefficient":
+    def without_inference(self) -> Coefficient:
         end = None if self.ratio is None else nan
         return Coefficient(
             class_=self.class_,
@@ -127,6 +127,8 @@ class Diagnostics:
     durbin_watson: float = nan
     breusch_pagan: Test | None = None
     jarque_bera: Test | None = None
+    excess_zeros: Test | None = optional()
+    proportional_odds: Test | None = optional()
     influential: list[InfluentialRow] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
 
@@ -177,7 +179,7 @@ class FitResult:
     notices: list[Notice] = field(default_factory=list)
     held_out_by: str | None = optional(beside="test_metrics")
     by: str | None = optional()
-    groups: "list[FitResult] | None" = optional()
+    groups: list[FitResult] | None = optional()
     skipped_groups: list[SkippedGroup] | None = optional()
     solvers: list[SolverRun] | None = optional()
 

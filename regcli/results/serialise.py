@@ -7,14 +7,12 @@ from collections.abc import Callable
 from dataclasses import Field, field, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Union, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.core import limits
-
-T = TypeVar("T")
 
 _READABLE_NUMBERS = 5000
 
@@ -80,7 +78,7 @@ def to_json(value: Any, arrays: Callable[[Array], Any] = as_lists) -> Any:
     return entries
 
 
-def from_json(kind: type[T], saved: Any) -> T:
+def from_json[T](kind: type[T], saved: Any) -> T:
     """The reverse of `to_json`. A null number comes back as NaN, and an absent field as its default."""
     value: T = _reader(cast(Any, kind))(saved)
     return value

@@ -38,7 +38,7 @@ class RowCurvature(Curvature):
     def __len__(self) -> int:
         return len(self.own) * int(self.held.rows.x.shape[1])
 
-    def with_ridge(self, ridge: Array) -> "RowCurvature":
+    def with_ridge(self, ridge: Array) -> RowCurvature:
         return replace(self, ridge=ridge)
 
     def __matmul__(self, w: Array) -> Array:

@@ -37,7 +37,7 @@ class PairSums:
     products: Array
 
     @staticmethod
-    def of(columns: Array) -> "PairSums":
+    def of(columns: Array) -> PairSums:
         """`columns` is overwritten."""
         origin = typical_values(columns)[:, None]
         columns -= origin
@@ -54,7 +54,7 @@ class PairSums:
             origin, present @ present.T, columns @ present.T, columns**2 @ present.T, columns @ columns.T
         )
 
-    def __add__(self, other: "PairSums") -> "PairSums":
+    def __add__(self, other: PairSums) -> PairSums:
         origin = np.where(self.count.diagonal()[:, None] > 0, self.origin, other.origin)
         return PairSums(origin, *combine(self._about(origin), other._about(origin)))
 

@@ -16,7 +16,7 @@ from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Expression, Json
 from regcli.stats.links import Identity, Link, Log, Logit, link_named
 
-_DISTRIBUTIONS: dict[str, type["Family"]] = {}
+_DISTRIBUTIONS: dict[str, type[Family]] = {}
 
 
 def linear_predictor(rows: Batch, coefficients: Array) -> Array:
@@ -132,7 +132,7 @@ class Family(ABC):
         return {"distribution": self.distribution, **own, "link": self.link.name}
 
     @staticmethod
-    def from_json(saved: Json) -> "Family":
+    def from_json(saved: Json) -> Family:
         own = {name: value for name, value in saved.items() if name not in ("distribution", "link")}
         return family_named(saved["distribution"], saved["link"], **own)
 

@@ -79,7 +79,7 @@ class Errors:
         keep_scores: bool = True,
         quantile: float | None = None,
         threshold: float | None = None,
-    ) -> "Errors":
+    ) -> Errors:
         """With a `quantile`, the pinball loss is measured too."""
         classes, y = predictions.ndim == 2, batch.y
         weights = batch.weigh(np.ones(len(y)))
@@ -106,11 +106,11 @@ class Errors:
         return Errors(*common, moments, worst=[(float(squared[i]), int(batch.lines[i])) for i in top])
 
     @staticmethod
-    def from_summary(summary: Summary, sse: float) -> "Errors":
+    def from_summary(summary: Summary, sse: float) -> Errors:
         sums = {"squared": np.array([sse, math.nan])}
         return Errors(summary.count, summary.weight, sums, summary.select(summary.keys[-1:]))
 
-    def __add__(self, other: "Errors") -> "Errors":
+    def __add__(self, other: Errors) -> Errors:
         *parts, worst = combine(tuple(vars(self).values()), tuple(vars(other).values()))
         return Errors(*parts[:6], worst=sorted(worst, reverse=True)[:_WORST])  # type: ignore[misc]
 

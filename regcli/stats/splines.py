@@ -47,7 +47,7 @@ class Spline:
             values[beyond] += (x - inside)[beyond, None] * self._basis(inside[beyond], 1)
         return np.asarray(values.T)
 
-    def learned(self, x: Array) -> "Spline":
+    def learned(self, x: Array) -> Spline:
         """From the training rows' values. Once learned, it keeps its width."""
         if x.min() == x.max():
             found = replace(
@@ -60,7 +60,7 @@ class Spline:
         roughness = (*found.roughness, *[1.0] * width)[:width] if self.kind == "s" else ()
         return replace(found, mixing=mixing, roughness=roughness)
 
-    def _as_in_r(self, x: Array) -> "Spline":
+    def _as_in_r(self, x: Array) -> Spline:
         """Knots at the rows' quantiles, and no column for the constant."""
         inner = self.size - (1 if self.kind == "ns" else _DEGREE)
         distinct, repeats = np.unique(np.quantile(x, np.linspace(0, 1, inner + 2)), return_counts=True)
@@ -74,7 +74,7 @@ class Spline:
         bends = self.of(mixing)([self.knots[0], self.knots[-1]], 2)
         return np.asarray(mixing @ np.linalg.qr(bends.T, mode="complete")[0][:, 2:])
 
-    def _smooth(self, x: Array) -> "Spline":
+    def _smooth(self, x: Array) -> Spline:
         """Demmler and Reinsch's basis: uncorrelated columns of mean 0 and variance 1, ever rougher.
 
         Roughness is the squared bend, weighted so that a wiggle between any two knots costs the same. A long

@@ -51,7 +51,7 @@ class Summary:
         categories: Sequence[tuple[Array, int]] = (),
         factored: bool = False,
         repeats: Array | None = None,
-    ) -> "Summary":
+    ) -> Summary:
         """Summarise an indicator for each level of each (codes, level count), then the rows of `columns`.
 
         `columns` is overwritten. `weights` include any `repeats`.
@@ -81,7 +81,7 @@ class Summary:
             count, log_weights = int(repeats.sum()), float(np.log(weights / repeats) @ repeats)
         return Summary(keys, count, weight, log_weights, origin, offset, matrix, factored)
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: Summary) -> Summary:
         if self.keys != other.keys:
             keys = tuple(dict.fromkeys(self.keys + other.keys))
             return self.select(keys) + other.select(keys)
@@ -99,7 +99,7 @@ class Summary:
         count, log_weights = self.count + other.count, self.log_weights + other.log_weights
         return Summary(self.keys, count, weight, log_weights, self.origin, offset, matrix, factored)
 
-    def select(self, keys: Keys) -> "Summary":
+    def select(self, keys: Keys) -> Summary:
         """These columns, in this order. An unknown key is a level that never occurred: a column of zeros."""
         if keys == self.keys:
             return self
@@ -112,31 +112,31 @@ class Summary:
         origin, offset = self.origin[chosen] * known, self.offset[chosen] * known
         return replace(self, keys=keys, origin=origin, offset=offset, matrix=matrix)
 
-    def rescaled(self, shift: Array | float, scale: Array) -> "Summary":
+    def rescaled(self, shift: Array | float, scale: Array) -> Summary:
         """The summary of (column − shift) / scale."""
         matrix = self.matrix / (scale if self.factored else np.outer(scale, scale))
         return replace(self, origin=(self.origin - shift) / scale, offset=self.offset / scale, matrix=matrix)
 
-    def levelled(self, constant: Array) -> "Summary":
+    def levelled(self, constant: Array) -> Summary:
         """With these columns' variation taken away."""
         varies = ~constant
         return replace(self, matrix=self.matrix * (varies if self.factored else np.outer(varies, varies)))
 
-    def mixed(self, mixing: Array) -> "Summary":
+    def mixed(self, mixing: Array) -> Summary:
         """The summary of columns @ mixing."""
         matrix = self.matrix @ mixing if self.factored else mixing.T @ self.matrix @ mixing
         return replace(self, origin=self.origin @ mixing, offset=self.offset @ mixing, matrix=matrix)
 
-    def centred_if(self, has_intercept: bool) -> "Summary":
+    def centred_if(self, has_intercept: bool) -> Summary:
         return self if has_intercept else self.uncentred()
 
-    def uncentred(self) -> "Summary":
+    def uncentred(self) -> Summary:
         """Cross-products about zero, as a model with no free intercept needs."""
         row = self.mean * np.sqrt(self.weight)
         matrix = np.vstack([self.matrix, row]) if self.factored else self.matrix + np.outer(row, row)
         return replace(self, origin=0 * row, offset=0 * row, matrix=matrix)
 
-    def with_ones(self) -> "Summary":
+    def with_ones(self) -> Summary:
         """Uncentred, with a column of ones in front."""
         padded = self.select((None, *self.keys))
         return replace(padded, origin=np.r_[1.0, self.origin]).uncentred()
@@ -165,7 +165,7 @@ class Summary:
 
     @property
     def deviation(self) -> Array:
-        return np.sqrt(self.squares / self.weight)
+        return np.asarray(np.sqrt(self.squares / self.weight))
 
     @cached_property
     def norms(self) -> Array:

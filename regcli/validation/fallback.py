@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from regcli.core.report import Notice
 from regcli.estimation.estimator import Estimator
 from regcli.linear.separation import SeparationError
 
-T = TypeVar("T")
 
-
-def despite_separation(
+def despite_separation[T](
     estimator: Estimator, work: Callable[[Estimator], T], in_folds: bool = False
 ) -> tuple[T, list[Notice]]:
     """Do the work as asked or, failing that, with Firth's penalty or a tuned ridge."""
