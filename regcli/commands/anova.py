@@ -16,7 +16,7 @@ from regcli.model.fitted import FittedModel
 from regcli.questions.hypotheses import parse_hypotheses
 from regcli.questions.nesting import Named, compared
 from regcli.questions.terms import term_tests
-from regcli.questions.wald import Combinations, Tested, estimated, joint_test
+from regcli.questions.wald import Combinations, Tested
 from regcli.reports.tests import hypothesis_report, models_report, terms_report
 from regcli.results.questions import AnovaResult, Contrast, JointTest, TermTest, TestResult
 
@@ -80,15 +80,15 @@ def of_hypotheses(model: FittedModel, text: str, level: float) -> Report:
     else:
         tested = _single(model, "This model")
         names, coefficients, positions = [p.term for p in tested.places], tested.plain, tested.spellings
-    hypotheses, covariance = parse_hypotheses(text, positions, len(names)), coefficients.covariance
+    hypotheses = parse_hypotheses(text, positions, len(names))
     stated = np.array([hypothesis.weights for hypothesis in hypotheses])
     if dropped := [names[i] for i in np.flatnonzero(stated[:, :-1].any(axis=0) & (coefficients.errors == 0))]:
         raise UsageError(f"{quoted(dropped[0])} was dropped from the fit, or held fixed, so it has no test.")
     found = coefficients.mixed(stated[:, :-1])
     found = replace(found, values=found.values + stated[:, -1])
     independent = _independent(stated)
-    joint = joint_test(found[independent].chi_squared(), len(independent), covariance.degrees_of_freedom)
-    figures = estimated(found.values, found.errors, covariance.test_freedom, level)
+    joint = found[independent].test()
+    figures = found.estimated(level)
     contrasts = [Contrast(contrast=h.text, figures=own) for h, own in zip(hypotheses, figures, strict=True)]
     notices = _untestable({text: joint})
     result = TestResult(

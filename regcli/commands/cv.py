@@ -6,7 +6,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from regcli.commands.job import Job, need_of, reproducing, run_command
-from regcli.commands.model import Result, model_of
+from regcli.commands.model import Model, Result, model_of
 from regcli.compute.arrays import quiet
 from regcli.compute.parallel import total
 from regcli.core import progress
@@ -96,7 +96,12 @@ def _cv(job: Job) -> Result:
     report = cv_report(
         result, training.split.described(result.k), order.index(winner), lambda: _plots(ranked, result)
     )
-    return Result(report, lambda: model_of(fit_finally(best.estimator, forgiving=True), notices, job.sources))
+
+    def refit() -> Model:
+        final = fit_finally(best.estimator, forgiving=True, beat_others=len(entries) > 1)
+        return model_of(final, notices, job.sources)
+
+    return Result(report, refit)
 
 
 def _on_logs(training: Training, specs: list[Spec]) -> list[Spec]:

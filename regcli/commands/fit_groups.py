@@ -75,7 +75,8 @@ def _reference_notices(whole: Training, final: FinalFit) -> Iterator[Notice]:
     if not final.result.coefficients or not whole.profile.levels.keys() & set(whole.roles.modelled):
         return
     usual, own = whole.design(), final.predictor.design
-    for theirs, ours in zip((*usual.features, usual.target), (*own.features, own.target), strict=True):
+    for ours in (*own.features, own.target):
+        theirs = usual.variables.get(ours.name, usual.target)
         if theirs.levels and ours.levels and theirs.levels[0] != ours.levels[0]:
             lacked, used = quoted(theirs.levels[0]), quoted(ours.levels[0])
             yield Notice("reference", f"{quoted(ours.name)} is never {lacked}, so its reference is {used}.")
@@ -91,6 +92,9 @@ def _in_common(groups: list[FitResult]) -> FitResult:
         params={k: v for k, v in first.params.items() if all(group.params.get(k) == v for group in groups)},
         coefficients=[],
         smooths=None,
+        absorbed=None,
+        first_stage=None,
+        overidentification=None,
         metrics=every_metric({}),
         errors=ErrorKind(kinds.pop() if len(kinds) == 1 else None),
         convergence=None,

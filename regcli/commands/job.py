@@ -58,8 +58,7 @@ def _wish(spec: Spec, methods: Sequence[Method]) -> Wish:
 def _check_smoothing(spec: Spec) -> None:
     if spec.command in ("select", "poly-sweep"):
         raise UsageError(f"{spec.command} does not take s(). Use ns(), or fit --method gam.")
-    asked = spec.given - ({"se"} if spec.inference.se == "classical" else set())
-    if name := min(asked & {"penalty", "solver", "se", "cluster", "scheduler"}, default=None):
+    if name := min(spec.given & {"penalty", "solver", "scheduler"}, default=None):
         raise UsageError(f"{flag_of(name)} does not apply to a formula with s(). Use ns() in its place.")
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, Unpack
 
 from regcli.commands.job import Job, reproducing, run_command
-from regcli.commands.model import Result, model_of
+from regcli.commands.model import Model, Result, model_of
 from regcli.commands.score import errors_in
 from regcli.commands.test_rows import TestRows
 from regcli.compute.arrays import quiet
@@ -82,7 +82,12 @@ def _sweep(job: Job) -> Result:
         notices=notices,
     )
     report = sweep_report(result, how, lambda: _plots(fits, best, metric, test_rows))
-    return Result(report, lambda: model_of(fit_finally(best.estimator, forgiving=True), notices, job.sources))
+
+    def refit() -> Model:
+        final = fit_finally(best.estimator, forgiving=True, beat_others=len(fits) > 1)
+        return model_of(final, notices, job.sources)
+
+    return Result(report, refit)
 
 
 def _degrees(spec: Spec, numeric: int) -> list[int]:

@@ -15,6 +15,7 @@ from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
 from regcli.data.training import Training
 from regcli.design.design import Design
+from regcli.estimation.inference import NOTICE_CODES, Evidence, Inference, choose, infer
 from regcli.estimation.solution import Solution
 from regcli.options.registry import Trait, degree_of_terms, method_of, takes_wide_tables
 from regcli.options.request import objection
@@ -53,6 +54,11 @@ class Estimates:
     first_stage: list[FirstStage] | None = None
     overidentification: Test | None = None
 
+    def inferred(self, solution: Solution, inference: Inference) -> Estimates:
+        """With a solution that has the covariance of this inference."""
+        notices = [*self.notices, *inference.notices]
+        return replace(self, solution=solution, errors=inference.kind, notices=notices)
+
     def without_inference(self) -> Estimates:
         """Prediction intervals then come from held-out errors."""
         return replace(
@@ -60,11 +66,11 @@ class Estimates:
             solution=self.solution.without_inference(),
             coefficients=[coefficient.without_inference() for coefficient in self.coefficients],
             smooths=self.smooths and [Smooth(term=smooth.term, edf=smooth.edf) for smooth in self.smooths],
-            metrics=self.metrics | {"f_statistic": math.nan, "f_p_value": math.nan},
+            metrics=self.metrics | {name: math.nan for name in self.metrics if name.startswith("f_")},
             errors=ErrorKind(),
             first_stage=self.first_stage and [FirstStage(stage.term) for stage in self.first_stage],
             overidentification=None,
-            notices=[notice for notice in self.notices if notice.code not in ("no-errors", "overdispersed")],
+            notices=[notice for notice in self.notices if notice.code not in NOTICE_CODES],
         )
 
 
@@ -191,6 +197,9 @@ class Estimator(ABC):
     def score_tests(self, largest: Estimator, own: Array) -> Array | None:
         """For each column of `largest`, about what it would add to this model, whose columns are `own`."""
         return None
+
+    def infer(self, evidence: Evidence) -> Inference:
+        return infer(evidence, choose(evidence, self.spec.inference))
 
     def scored(self, estimates: Estimates) -> Estimates:
         errors = self.training_errors(estimates.solution)

@@ -1,12 +1,14 @@
 """The solution of every model that has coefficients, and its table of estimates."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch, with_ones
 from regcli.design.design import Design
+from regcli.estimation.covariance import Combine
+from regcli.estimation.inference import Evidence
 from regcli.estimation.solution import Covariance, Equations, Interval, Solution
 from regcli.results.fit import Coefficient
 from regcli.stats import categorical  # noqa: F401 - its families must be known to a model that is loaded
@@ -46,8 +48,8 @@ class Coefficients(Solution):
         return self.family.predict(linear_predictor(rows, self.values))
 
     @property
-    def test_freedom(self) -> float | None:
-        return self.covariance.test_freedom if self.covariance else None
+    def uncertainty(self) -> Covariance | None:
+        return self.covariance
 
     def has_interval(self, kind: Interval) -> bool:
         return (
@@ -58,9 +60,10 @@ class Coefficients(Solution):
 
     def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
         assert self.covariance is not None
-        errors = self.covariance.errors_of(lambda directions: with_ones(rows.x) @ directions)
-        eta, noise = linear_predictor(rows, self.values)[0], (self.sigma or 0) * noise
-        return self.family.link.mean(self.covariance.around(eta, errors, noise, kind, level))
+        terms = with_ones(rows.x)
+        eta = linear_predictor(rows, self.values)[0]
+        new_row = (self.sigma or 0) * noise if kind == "prediction" else None
+        return self.family.link.mean(self.covariance.interval(eta, terms.__matmul__, level, new_row))
 
     def error_scale(self, predictions: Array) -> Array:
         return np.sqrt(self.family.variance(predictions))
@@ -108,18 +111,25 @@ class Coefficients(Solution):
         has_intercept = design.intercept and not design.effects
         return [p for p in self.family.places(design.names, design.classes) if p.row or has_intercept]
 
-    def term_errors(self, design: Design) -> Array:
-        """Of the coefficients in the variables' own units, laid out as `values` is."""
+    def reporter(self, design: Design, in_plain_terms: bool = True) -> Combine:
+        """From the values, one output's after another's, to the lines of its table of estimates."""
+        places = self.places(design)
+        rows = [place.row for place in places]
+        outputs = [place.output for place in places]
+        signs = np.array([place.sign for place in places])[:, None]
 
-        def in_plain_terms(directions: Array) -> Array:
-            by_output = directions.reshape(self.outputs, len(self.values), -1)
-            return design.in_plain_terms(by_output.transpose(1, 0, 2))
+        def reported(values: Array) -> Array:
+            by_row = values.reshape(self.outputs, len(self.values), values.shape[-1]).transpose(1, 0, 2)
+            if in_plain_terms:
+                by_row = design.in_plain_terms(by_row)
+            return np.asarray(by_row[rows, outputs] * signs)
 
-        return (
-            self.covariance.errors_of(in_plain_terms)
-            if self.covariance
-            else np.full(self.values.shape, np.nan)
-        )
+        return reported
+
+    def evidence(self, design: Design, **rest: Any) -> Evidence:
+        """What the inference step needs, with the part that its table of estimates decides."""
+        terms = [place.term for place in self.places(design)]
+        return Evidence(terms=terms, reported=self.reporter(design), **rest)
 
     def table(
         self, design: Design, level: float, kept: Array | None = None, plain_values: Array | None = None
@@ -129,12 +139,24 @@ class Coefficients(Solution):
         if kept is not None:
             values = np.where(np.r_[True, kept][:, None], values, np.nan)
         places = self.places(design)
-        cells = tuple(np.array([[place.row, place.output] for place in places], dtype=int).reshape(-1, 2).T)
-        estimates = values[cells] * [place.sign for place in places] + 0.0
-        errors = np.where(np.isnan(estimates), np.nan, self.term_errors(design)[cells])
-        return coefficient_rows(
-            places, estimates, errors, self.test_freedom or np.inf, level, bool(self.ratio)
-        )
+        estimates = np.array([values[place.row, place.output] * place.sign for place in places]) + 0.0
+        covariance = self.covariance and self.covariance.of(self.reporter(design))
+        return tested_rows(places, estimates, covariance, level, bool(self.ratio))
+
+
+def tested_rows(
+    places: list[Place], estimates: Array, covariance: Covariance | None, level: float, has_ratios: bool
+) -> list[Coefficient]:
+    """The lines of a table of estimates that have this covariance."""
+    if covariance is None:
+        return coefficient_rows(places, estimates, np.full(len(places), np.nan), np.inf, level, has_ratios)
+    errors, freedoms = covariance.errors_and_freedoms()
+    errors[np.isnan(estimates)] = np.nan
+    rows = coefficient_rows(places, estimates, errors, freedoms, level, has_ratios)
+    if not covariance.has_uneven_support:
+        return rows
+    shown = np.where(np.isnan(errors), np.nan, freedoms).tolist()
+    return [replace(row, df=freedom) for row, freedom in zip(rows, shown, strict=True)]
 
 
 def coefficient_rows(

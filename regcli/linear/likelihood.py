@@ -2,24 +2,17 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch, with_ones
-from regcli.core.report import Notice
-from regcli.core.text import quoted
 from regcli.data.dataset import Dataset
 from regcli.estimation.estimator import Likelihood
-from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
-from regcli.options.groups import InferenceOptions
-from regcli.results.fit import ErrorKind, Metrics
+from regcli.results.fit import Metrics
 from regcli.stats import inference
-from regcli.stats.families import linear_predictor
-
-_NOTABLE_DISPERSION = 1.5
-_BEYOND_CHANCE = 0.01
+from regcli.stats.families import Family, linear_predictor
 
 
 class Deviance(NamedTuple):
@@ -28,6 +21,7 @@ class Deviance(NamedTuple):
     """Pearson's; NaN for classes."""
     degrees_of_freedom: float
     likelihood: Likelihood
+    has_whole_counts: bool
 
     def metrics(self, count: int) -> Metrics:
         own = {"deviance": self.value, "dispersion": self.dispersion, "df_residual": self.degrees_of_freedom}
@@ -38,55 +32,45 @@ def deviance_of(data: Dataset, solution: Coefficients, rank: float, responses: i
     """`rank` counts the free coefficients, and `responses` the free values in a row's target."""
     family = solution.family
 
-    def sums(rows: Batch) -> tuple[float, float]:
+    def sums(rows: Batch) -> tuple[float, float, list[bool]]:
         eta, pearson = linear_predictor(rows, solution.values), math.nan
         if not family.classifies:
             mean = family.predict(eta)
             pearson = rows.total(np.where(rows.y == mean, 0, (rows.y - mean) ** 2 / family.variance(mean)))
-        return rows.total(family.deviance(rows.y, eta)), pearson
+        return rows.total(family.deviance(rows.y, eta)), pearson, [are_whole_counts(family, rows.y)]
 
-    deviance, pearson = data.compact.reduce(sums)
+    deviance, pearson, are_whole = data.compact.reduce(sums)
     scale = np.float64(deviance / data.summary.weight if family.dispersion == "estimated" else 1)
     saturated = 0.0 if family.classifies else data.compact.reduce(lambda rows: family.saturated(rows, scale))
     freedom = data.observations * responses - rank
     likelihood = Likelihood(float(saturated - deviance / (2 * scale)), rank + family.extra_parameters)
-    return Deviance(deviance, pearson / freedom if freedom > 0 else math.nan, freedom, likelihood)
+    return Deviance(
+        deviance, pearson / freedom if freedom > 0 else math.nan, freedom, likelihood, all(are_whole)
+    )
 
 
-def with_model_errors(
-    solution: Coefficients, root: Array, deviance: Deviance, asked: InferenceOptions
-) -> tuple[Coefficients, ErrorKind]:
-    """The errors that the family itself implies. F Fᵀ inverts the information, for the `root` F."""
-    family = solution.family
-    is_widened = family.dispersion == "at least 1" and asked.se is None and deviance.dispersion > 1
-    if not is_widened and family.dispersion != "estimated":
-        return replace(solution, covariance=Covariance(root)), ErrorKind("classical")
-    if not math.isfinite(deviance.dispersion):
-        return solution, ErrorKind()
-    covariance = Covariance(root * math.sqrt(deviance.dispersion), deviance.degrees_of_freedom)
-    kind = f"quasi-{family.distribution}" if is_widened else "classical"
-    return replace(solution, covariance=covariance), ErrorKind(kind)
+def family_evidence(family: Family, deviance: Deviance, mean_weight: float | None) -> dict[str, Any]:
+    """The part of a fit's `Evidence` that its family decides."""
+    return {
+        "residual_df": deviance.degrees_of_freedom,
+        "dispersion": deviance.dispersion,
+        "dispersion_rule": family.dispersion,
+        "quasi_name": f"quasi-{family.distribution.removeprefix('grouped ')}",
+        "has_whole_counts": deviance.has_whole_counts,
+        "mean_weight": mean_weight,
+    }
 
 
-def dispersion_notices(data: Dataset, solution: Coefficients, deviance: Deviance) -> list[Notice]:
-    """For the default errors of a family that takes its variance as known."""
-    family, design, freedom = solution.family, data.design, deviance.degrees_of_freedom
-    if not deviance.dispersion > _NOTABLE_DISPERSION or family.extra_parameters:
-        return []
-    varies = f"{quoted(design.target.name)} vary {deviance.dispersion:.3g} times as much as"
-    if family.dispersion == "at least 1":
-        message = (
-            f"The counts in {varies} Poisson's, so the standard errors are widened. --se classical does not."
-        )
-        if design.weights:
-            message += f" If {quoted(design.weights.name)} counts rows, use --frequency, not --weights."
-    elif inference.chi_squared_p(deviance.dispersion * freedom, freedom) < _BEYOND_CHANCE:
-        message = (
-            f"The shares in {varies} independent trials would, so the errors are too small. Add --se hc3."
-        )
-    else:
-        return []
-    return [Notice("overdispersed", message)]
+def mean_weight_of(data: Dataset) -> float | None:
+    """None without weights, and where they count a proportion's trials."""
+    if data.design.weights is None or data.training.roles.target_kind == "proportion":
+        return None
+    return data.summary.weight / data.observations
+
+
+def are_whole_counts(family: Family, y: Array) -> bool:
+    """True too where the target is no count."""
+    return not family.is_for_counts or bool((y == np.floor(y)).all())
 
 
 def score_statistics(data: Dataset, solution: Coefficients, own: Array) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from regcli.estimation.estimator import Estimator
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import Coordinates, penalty_weights
 from regcli.linear.least_squares import LeastSquares, TooFewRowsError, least_squares
+from regcli.linear.likelihood import mean_weight_of
 from regcli.linear.separation import SeparationError
 from regcli.linear.smoothing import determined_columns, penalties_of
 from regcli.options.registry import Trait, is_iterative, penalty_of
@@ -58,6 +59,11 @@ class Parametrised(Estimator):
     @property
     def outputs(self) -> int:
         return 1
+
+    @property
+    def unit_weight(self) -> float:
+        """The weight that stands for one observation, wherever that matters."""
+        return mean_weight_of(self.data) or 1.0
 
     @property
     def _responses(self) -> int:
@@ -174,7 +180,7 @@ class Parametrised(Estimator):
         if self._is_held:
             loss: Loss = HeldLoss(self._held_rows, family)
         else:
-            kind = FirthLoss if self.is_firth else DevianceLoss
+            kind = partial(FirthLoss, strength=self.unit_weight) if self.is_firth else DevianceLoss
             loss = self._loss(family, self._batches.reduce, self.data.observations, kind)
         return Objective(loss, l1 * self._is_penalised, np.where(self._is_penalised, l2, self._trace))
 

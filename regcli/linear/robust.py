@@ -16,12 +16,11 @@ from regcli.compute.products import scaled_rows, weighted_cross
 from regcli.core.report import Notice
 from regcli.data.dataset import Dataset
 from regcli.estimation.estimator import Estimates, Estimator
-from regcli.estimation.solution import Covariance
+from regcli.estimation.inference import Evidence
+from regcli.estimation.scores import Scores
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.dependence import dependence_notices, undetermined_directions
 from regcli.linear.least_squares import LeastSquares, least_squares
-from regcli.linear.robust_errors import Sandwich
-from regcli.results.fit import ErrorKind
 from regcli.stats.quantiles import quantiles, typical_size
 
 _START_REACH = 100
@@ -142,32 +141,29 @@ class Robust(Estimator):
         residuals = rows.y - rows.x @ correction
         width = self._width(residuals, rows)
         if data.observations > exact.rank and width > rounding:
-            found.solution = solution = self._with_errors(found, solution, residuals, width)
+            inference = self.infer(self._evidence(solution, residuals, width))
+            solution = replace(solution, covariance=inference.covariance)
+            found = found.inferred(solution, inference)
         else:
             message = "Too many rows lie exactly on the fit to estimate standard errors."
             found.notices.append(Notice("no-errors", message))
         found.coefficients = solution.table(data.design, self.spec.inference.level, kept)
         return self.scored(found)
 
-    def _with_errors(
-        self, found: Estimates, solution: Coefficients, residuals: Array, width: float
-    ) -> Coefficients:
-        """It also sets the kind of errors in `found`."""
-        slope, curvature = self._influence(residuals, width)
-        basis, freedom = self._orthogonal_basis, self.data.observations - self._least_squares.rank
-        if not self.spec.inference.is_robust:
-            found.errors = ErrorKind("classical")
-            return replace(
-                solution, covariance=Covariance(basis @ self._usual_root(slope, curvature), freedom)
-            )
-
+    def _evidence(self, solution: Coefficients, residuals: Array, width: float) -> Evidence:
         def derivatives(batch: Batch) -> tuple[Array, Array]:
             scale = self._row_scale(batch)
             slope, curvature = self._influence(scale * (batch.y - solution.predict(batch)), width)
             return batch.repeat(scale * slope)[None], batch.repeat(scale**2 * curvature)[None, None]
 
-        inverse, flat = self._curved_and_flat(curvature)
-        sandwich = Sandwich(
-            self._batches, self.spec.inference, basis @ inverse, derivatives, flat=basis @ flat
+        slope, curvature = self._influence(residuals, width)
+        basis = self._orthogonal_basis
+        bread, flat = self._curved_and_flat(curvature)
+        return solution.evidence(
+            self.data.design,
+            scores=Scores(self._batches, basis @ bread, derivatives),
+            residual_df=self.data.observations - self._least_squares.rank,
+            dispersion=math.nan,
+            classical_root=basis @ self._usual_root(slope, curvature),
+            flat=basis @ flat,
         )
-        return sandwich.applied(solution, freedom, found)

@@ -21,9 +21,9 @@ class Smoothing(NamedTuple):
     family: Family
 
 
-def _dispersion(family: Family, deviance: float, count: int, found: Posterior) -> float:
+def _dispersion(family: Family, deviance: float, count: int, unit: float, found: Posterior) -> float:
     estimate = deviance / max(count - float(found.freedoms.sum()), 1)
-    return {"fixed": 1.0, "estimated": estimate, "at least 1": max(estimate, 1.0)}[family.dispersion]
+    return {"fixed": unit, "estimated": estimate, "at least 1": max(estimate, unit)}[family.dispersion]
 
 
 def smoothed(
@@ -33,10 +33,12 @@ def smoothed(
     family: Family,
     objective_of: Callable[[Family], Objective],
     family_at: Callable[[Family, Array], Family],
+    least_dispersion: float,
 ) -> Smoothing:
     """From the start w. Between steps, the stiffness is chosen for the quadratic loss that they assume.
 
-    `family_at` estimates any parameters of the family's own, for given coefficients.
+    `family_at` estimates any parameters of the family's own, for given coefficients. `least_dispersion` is
+    that which the family takes for granted, on the scale of the weights.
     """
     count, tolerance, stiffness = data.observations, data.design.stiffness_tolerance, None
     for _ in range(_MOST_STEPS):
@@ -45,7 +47,7 @@ def smoothed(
         information, deviance = count * point.hessian, 2 * count * point.value
         pull = information @ w - count * point.gradient
         stiffness = stiffness or Stiffness(penalties, information.diagonal())
-        dispersion = partial(_dispersion, family, deviance, count)
+        dispersion = partial(_dispersion, family, deviance, count, least_dispersion)
         is_settled = stiffness.improve(information, pull, dispersion, _UPDATES_IN_A_STEP, tolerance)
         found = stiffness.posterior(information, pull)
         step = found.values - w

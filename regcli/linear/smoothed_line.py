@@ -8,7 +8,7 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.estimation.estimator import Estimates
-from regcli.estimation.solution import Covariance
+from regcli.estimation.scores import Scores, squared_error_derivatives
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.least_squares import with_intercept
 from regcli.linear.smoothing import (
@@ -21,7 +21,6 @@ from regcli.linear.smoothing import (
     with_smooths,
 )
 from regcli.linear.squares import SummaryEstimator, inference_metrics
-from regcli.results.fit import ErrorKind
 from regcli.solvers.direct import Factorised
 
 _MOST_ROUNDS = 200
@@ -76,8 +75,15 @@ class SmoothedLine(SummaryEstimator):
             figures = found.metrics["sse"], summary.squares[-1], data.observations, edf, data.design.intercept
             found.metrics |= inference_metrics(*figures, summary.log_weights)
             found.metrics |= {"f_statistic": math.nan, "f_p_value": math.nan}
-            sigma, found.errors = found.metrics["sigma"], ErrorKind("classical")
-            found.solution = replace(
-                solution, covariance=Covariance(sigma * root, data.observations - edf), sigma=sigma
+            sigma = found.metrics["sigma"]
+            whitened_information = root.T @ data.summary.with_ones().cross[:-1, :-1] @ root
+            evidence = solution.evidence(
+                data.design,
+                scores=Scores(data, root, squared_error_derivatives(solution.predict), is_least_squares=True),
+                residual_df=data.observations - edf,
+                dispersion=sigma**2,
+                roughness=np.eye(root.shape[1]) - whitened_information,
             )
+            inference = self.infer(evidence)
+            found = found.inferred(replace(solution, covariance=inference.covariance, sigma=sigma), inference)
         return with_smooths(found, data.design, freedoms, self.spec.inference.level)

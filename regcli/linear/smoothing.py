@@ -22,7 +22,6 @@ from regcli.estimation.estimator import Estimates
 from regcli.linear.coefficients import Coefficients
 from regcli.results.fit import Smooth
 from regcli.solvers.direct import by_cholesky
-from regcli.stats import inference
 
 _FIRST_SHARE = 0.01
 _SOFTEST, _STIFFEST = 1e-10, 1e9
@@ -170,8 +169,15 @@ def _tested(label: str, edf: float, solution: Coefficients, positions: list[int]
         return Smooth(term=label, edf=edf)
     directions, sizes, _ = np.linalg.svd(covariance.root[positions], full_matrices=False)
     rank = max(1, min(math.ceil(_TESTED_SHARE * edf - 0.3), int(np.count_nonzero(sizes))))
-    whitened = solution.values.T.ravel()[positions] @ directions[:, :rank] / sizes[:rank]
-    statistic, p_value = inference.joint_figures(
-        float(whitened @ whitened), rank, covariance.degrees_of_freedom
+    freest = directions[:, :rank].T
+    test = covariance.of(lambda rows: freest @ rows[positions]).test(
+        freest @ solution.values.T.ravel()[positions]
     )
-    return Smooth(term=label, edf=edf, df=rank, statistic=statistic, p_value=p_value)
+    return Smooth(
+        term=label,
+        edf=edf,
+        df=rank,
+        df_residual=test.df_residual,
+        statistic=test.statistic,
+        p_value=test.p_value,
+    )

@@ -14,6 +14,7 @@ from regcli.linear.descent import descend, shortfall_notices, stopping_split
 from regcli.options.registry import is_stochastic
 from regcli.options.spec import Spec
 from regcli.results.fit import Metrics
+from regcli.results.questions import JointTest
 from regcli.solvers.objective import Objective, SquaredLoss
 from regcli.stats import inference
 from regcli.stats.families import GAUSSIAN
@@ -74,6 +75,15 @@ def error_metrics(sse: float, mae: float, total: float, weight: float) -> Metric
     """`total` is the SSE of the model without features, and `weight` that of all the rows."""
     mse, r2 = sse / weight, 1 - sse / total if total else math.nan
     return {"sse": sse, "mse": mse, "rmse": math.sqrt(mse), "mae": mae, "r2": r2}
+
+
+def f_metrics(test: JointTest) -> Metrics:
+    """The test that all the slopes are 0, where it is Wald's."""
+    return {
+        "f_statistic": test.statistic,
+        "f_p_value": test.p_value,
+        "f_df_residual": test.df_residual or math.nan,
+    }
 
 
 def inference_metrics(

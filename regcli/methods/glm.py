@@ -9,23 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, or_one
 from regcli.core.errors import DataError
 from regcli.design.design import Design
 from regcli.estimation.estimator import Estimates, Estimator, Likelihood, Path
+from regcli.estimation.scores import Scores
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import penalty_grid, penalty_weights
 from regcli.linear.dependence import dependence_notices, undetermined_directions
 from regcli.linear.descent import descend, shortfall_notices, stopping_split
 from regcli.linear.likelihood import (
     Deviance,
+    are_whole_counts,
     deviance_of,
-    dispersion_notices,
+    family_evidence,
+    mean_weight_of,
     score_statistics,
-    with_model_errors,
 )
 from regcli.linear.parametrised import Parametrised
-from regcli.linear.robust_errors import Sandwich
 from regcli.linear.separation import SeparationError, separation_error
 from regcli.linear.smoothed_likelihood import Smoothing, smoothed
 from regcli.linear.smoothing import Penalties, SmoothFit, penalties_of, with_smooths
@@ -107,7 +108,9 @@ class Generalised(Parametrised):
             return start
         rows, full = data.design.batch(data.subset.sample), self._objective(family, strength)
         loss = self._loss(family, lambda function: function(rows), rows.observations)
-        rough = Objective(loss, full.l1, full.l2 + 0.1 / len(rows))  # a sample may be separated
+        rough = Objective(
+            loss, full.l1, full.l2 + 0.1 * self._loss_unit / len(rows)
+        )  # a sample may be separated
         point, _ = next(islice(newton.steps(rough, rough.at(start, 2)), _WARM_START_STEPS, None))
         return point.w
 
@@ -123,11 +126,11 @@ class Generalised(Parametrised):
         first = objective.at(start, 2)
         if not math.isfinite(first.value):
             first = objective.at(self._null_start, 2)
-        unit, may_diverge = data.summary.weight / data.observations, not strength and not self.is_firth
+        may_diverge = not strength and not self.is_firth
         losses, drifting = [], 0
         for point, step in islice(newton.steps(objective, first), _MOST_STEPS):
             losses.append(point.value)
-            gain = _gain(objective, point, step) / (unit + abs(point.value))
+            gain = _gain(objective, point, step) / (self._loss_unit + abs(point.value))
             if gain >= _LEVELLED:
                 continue
             # Under separation the loss levels off while the coefficients march on.
@@ -141,10 +144,36 @@ class Generalised(Parametrised):
         raise DataError(f"{self.method.name} did not converge. Add --penalty ridge, or a larger --lambda.")
 
     @cached_property
+    def _least_dispersion(self) -> float:
+        """Counts that are not whole have units of their own, so their variance may be of any size."""
+        if self.family.dispersion == "at least 1" and not are_whole_counts(
+            self.family, self.data.design.response(self.data.subset.sample)
+        ):
+            return 0.0
+        return self.unit_weight
+
+    @cached_property
+    def _loss_unit(self) -> float:
+        """About the deviance of one row in a poor fit, which tolerances are relative to."""
+        summary = self.data.summary
+        mean_weight = summary.weight / self.data.observations
+        if not self.family.is_for_counts:
+            return mean_weight
+        return mean_weight * min(1.0, float(or_one(self._mean_target_and_offset()[0])))
+
+    @cached_property
     def _smoothing(self) -> Smoothing:
         penalties = Penalties(*map(self._like_w, penalties_of(self.data.design)))
         unpenalised = partial(self._objective, strength=0.0)
-        return smoothed(self.data, penalties, self._null_start, self.family, unpenalised, self._family_at)
+        return smoothed(
+            self.data,
+            penalties,
+            self._null_start,
+            self.family,
+            unpenalised,
+            self._family_at,
+            self._least_dispersion,
+        )
 
     @property
     def smooth_fit(self) -> SmoothFit:
@@ -240,19 +269,17 @@ class Generalised(Parametrised):
 
     @cached_property
     def _overdispersion(self) -> float:
-        """Counts that vary more than their family allows would let every useless column in."""
-        if self.family.dispersion != "at least 1":
-            return 1.0
+        """Counts or shares that vary more than their family allows would let every useless column in."""
         has_room = self.data.observations > self.data.width + 1
         judge = self if has_room else type(self)(self.data.restricted(()), self.spec)
-        return float(np.fmax(judge._unpenalised_deviance.dispersion, 1.0))
+        return float(np.fmax(judge._unpenalised_deviance.dispersion, self._least_dispersion))
 
     def likelihood(self, largest: Estimator) -> Likelihood:
         assert isinstance(largest, Generalised)
         deviance = self._unpenalised_deviance
-        if largest._overdispersion > 1:
+        if self.family.dispersion == "at least 1" and largest._overdispersion != 1:
             return deviance.likelihood._replace(log_value=-deviance.value / (2 * largest._overdispersion))
-        return deviance.likelihood
+        return deviance.likelihood._replace(log_value=deviance.likelihood.log_value / self.unit_weight)
 
     def score_tests(self, largest: Estimator, own: Array) -> Array | None:
         if not self.method.has(Trait.DESCENDS) or not self.data.design.intercept:
@@ -269,7 +296,7 @@ class Generalised(Parametrised):
         found = Estimates(solution, solver, metrics, kept=self._kept, run=best.run, optimum=optimum)
         found = self.scored(replace(found, notices=shortfall_notices(best.run, optimum)))
         if self.is_smoothed:
-            found.solution = self._with_errors(found, solution, best.point, deviance)
+            found = self._with_errors(found, solution, best.point, deviance)
             return with_smooths(
                 replace(found, solver="reml", run=None),
                 data.design,
@@ -279,10 +306,13 @@ class Generalised(Parametrised):
         if self._rank:
             found.notices += dependence_notices(data, self._rank)
             solution = replace(solution, undetermined=undetermined_directions(data, self._rank))
+            found = replace(found, solution=solution)
             if best.run.converged and not spec.solving.early_stop:
-                solution = self._with_errors(found, solution, best.point, deviance)
-        coefficients = solution.table(data.design, spec.inference.level, self._kept)
-        return replace(found, solution=solution, coefficients=coefficients)
+                found = self._with_errors(found, solution, best.point, deviance)
+        assert isinstance(found.solution, Coefficients)
+        return replace(
+            found, coefficients=found.solution.table(data.design, spec.inference.level, self._kept)
+        )
 
     def _null_metrics(self, family: Family) -> Metrics:
         """Of the intercepts and any offset alone. As in R, the family keeps any parameter of its own."""
@@ -300,27 +330,26 @@ class Generalised(Parametrised):
 
     def _with_errors(
         self, found: Estimates, solution: Coefficients, best: Point, deviance: Deviance
-    ) -> Coefficients:
-        """It also sets the kind of errors in `found`, and adds any notices."""
-        family, asked, root = (
-            solution.family,
-            self.spec.inference,
-            self._inverse_information(solution.family, best),
-        )
-        if not asked.is_robust:
-            solution, found.errors = with_model_errors(solution, root, deviance, asked)
-            found.notices += dispersion_notices(self.data, solution, deviance) if asked.se is None else []
-            return solution
+    ) -> Estimates:
+        family = solution.family
 
         def derivatives(rows: Batch) -> tuple[Array, Array]:
             eta = linear_predictor(rows, solution.values)
             return rows.weigh(family.score(rows.y, eta)), rows.weigh(family.information(rows.y, eta))
 
-        freedom = round(deviance.degrees_of_freedom) if family.dispersion == "estimated" else None
+        root = self._inverse_information(family, best)
         batches = self._batches if self.outputs == 1 else self.data
-        return self._sandwich_type(batches, asked, root, derivatives).applied(solution, freedom, found)
+        evidence = solution.evidence(
+            self.data.design,
+            scores=self._scores_type(batches, self._to_design(root), derivatives),
+            roughness=(root.T * self._smoothing.ridges) @ root if self.is_smoothed else None,
+            may_be_separated=self.is_firth,
+            **family_evidence(family, deviance, mean_weight_of(self.data)),
+        )
+        inference = self.infer(evidence)
+        return found.inferred(replace(solution, covariance=inference.covariance), inference)
 
-    _sandwich_type = Sandwich
+    _scores_type = Scores
 
     def _information(self, family: Family, best: Point) -> Array:
         """About w, for each observation. The Hessian is that only for a canonical link with no penalty."""
@@ -331,9 +360,9 @@ class Generalised(Parametrised):
         return np.asarray(loss.at(best.w, 2).hessian + ridges)
 
     def _inverse_information(self, family: Family, best: Point) -> Array:
-        """F, where F Fᵀ inverts the information about the values."""
+        """F, where F Fᵀ inverts the information about w."""
         information = self._information(family, best)
         units = np.sqrt(information.diagonal())
         values, vectors = np.linalg.eigh(information / np.outer(units, units))
         values = np.maximum(values, np.finfo(float).eps) * self.data.observations
-        return self._to_design(vectors / np.sqrt(values) / units[:, None])
+        return np.asarray(vectors / np.sqrt(values) / units[:, None])

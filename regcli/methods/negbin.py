@@ -34,6 +34,7 @@ class NegativeBinomial(Positive):
     theta: float
 
     distribution = "negative binomial"
+    is_for_counts = True
     log_ratio_name = "rate ratio"
     extra_parameters = 1
 

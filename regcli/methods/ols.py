@@ -6,11 +6,12 @@ from operator import itemgetter
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array
 from regcli.core.report import Notice
 from regcli.design.design import Design
 from regcli.estimation.estimator import Estimates, Estimator, GroupEstimates
-from regcli.estimation.solution import Covariance, Solution
+from regcli.estimation.scores import Scores, squared_error_derivatives
+from regcli.estimation.solution import Solution
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.coordinates import Coordinates
 from regcli.linear.dependence import dependence_notices, undetermined_directions
@@ -23,8 +24,7 @@ from regcli.linear.least_squares import (
     with_intercept,
 )
 from regcli.linear.refinement import refine
-from regcli.linear.robust_errors import Sandwich
-from regcli.linear.squares import NEAR_PERFECT, SquaredError, inference_metrics
+from regcli.linear.squares import NEAR_PERFECT, SquaredError, f_metrics, inference_metrics
 from regcli.options.registry import is_iterative
 from regcli.results.fit import ErrorKind
 from regcli.solvers import direct
@@ -65,7 +65,8 @@ class Ordinary(SquaredError):
             if is_iterative(spec)
             else Estimates(Coefficients.of_line(exact.values), exact.solver)
         )
-        found.kept, condition = exact.factorised.kept, exact.factorised.condition
+        found.kept = kept = exact.factorised.kept
+        condition = exact.factorised.condition
         found.notices[:0] = dependence_notices(data, exact)
         solution, plain_values, sse = found.solution, None, None
         assert isinstance(solution, Coefficients)
@@ -80,14 +81,16 @@ class Ordinary(SquaredError):
         found.metrics = self._metrics(solution, sse)
         solution = replace(solution, undetermined=undetermined_directions(data, exact))
         is_optimal = found.run is None or (found.run.converged and not spec.solving.early_stop)
+        found = replace(found, solution=solution)
         if is_optimal and data.observations > exact.rank:
-            solution = self._with_inference(found, solution, exact)
-        shown = solution
-        if exact.rank < found.kept.sum() + data.design.intercept:
+            found = self._with_inference(found, solution, exact)
+        shown = found.solution
+        assert isinstance(shown, Coefficients)
+        if exact.rank < kept.sum() + data.design.intercept:
             # The least-norm coefficients of dependent terms estimate nothing, so they have no errors.
-            shown, found.errors = solution.without_inference(), ErrorKind()
-        coefficients = shown.table(data.design, spec.inference.level, found.kept, plain_values)
-        return replace(found, solution=solution, coefficients=coefficients)
+            shown = shown.without_inference()
+            found = replace(found, errors=ErrorKind())
+        return replace(found, coefficients=shown.table(data.design, spec.inference.level, kept, plain_values))
 
     def explain_groups(self, name: str, levels: Sequence[str]) -> dict[str, GroupEstimates]:
         from regcli.linear import grouped_squares
@@ -117,31 +120,30 @@ class Ordinary(SquaredError):
         values, inverse = coordinates.to_design(values[:, None])[:, 0], coordinates.to_design(inverse)
         return LeastSquares(solver, coordinates.problem, factorised, values, inverse)
 
-    def _with_inference(self, found: Estimates, solution: Coefficients, exact: LeastSquares) -> Coefficients:
-        """It also adds the kind of errors and the tests' figures to `found`."""
-        data, problem, intercept = self.data, exact.problem, self.data.design.intercept
-        found.metrics |= inference_metrics(
+    def _with_inference(self, found: Estimates, solution: Coefficients, exact: LeastSquares) -> Estimates:
+        data = self.data
+        metrics = found.metrics | inference_metrics(
             found.metrics["sse"],
-            problem.squares[-1],
+            exact.problem.squares[-1],
             data.observations,
             exact.rank,
-            intercept,
-            problem.log_weights,
+            data.design.intercept,
+            exact.problem.log_weights,
         )
-        freedom, sigma = data.observations - exact.rank, found.metrics["sigma"]
-        tested = replace(solution, covariance=Covariance(sigma * exact.inverse, freedom), sigma=sigma)
-        found.errors = ErrorKind("classical")
-        if self.spec.inference.is_robust:
-
-            def derivatives(rows: Batch) -> tuple[Array, Array]:
-                residuals = rows.y - solution.predict(rows)
-                return rows.weigh(residuals)[None], rows.weigh(np.ones((1, 1, len(rows))))
-
-            batches = data if exact.is_ill_conditioned else data.compact
-            sandwich = Sandwich(batches, self.spec.inference, exact.inverse, derivatives, least_squares=True)
-            tested = sandwich.applied(tested, freedom, found)
-            assert tested.covariance is not None
+        scores = Scores(
+            data if exact.is_ill_conditioned else data.compact,
+            exact.inverse,
+            squared_error_derivatives(solution.predict),
+            is_least_squares=True,
+        )
+        residual_df = data.observations - exact.rank
+        inference = self.infer(
+            solution.evidence(
+                data.design, scores=scores, residual_df=residual_df, dispersion=metrics["sse"] / residual_df
+            )
+        )
+        if inference.covariance and self.spec.inference.is_robust:
             slopes = np.r_[False, exact.factorised.kept]
-            joint = tested.covariance.of(itemgetter(slopes)).f_test(tested.values[slopes, 0])
-            found.metrics["f_statistic"], found.metrics["f_p_value"] = joint
-        return tested
+            metrics |= f_metrics(inference.covariance.of(itemgetter(slopes)).test(solution.values[slopes, 0]))
+        solution = replace(solution, covariance=inference.covariance, sigma=metrics["sigma"])
+        return replace(found.inferred(solution, inference), metrics=metrics)

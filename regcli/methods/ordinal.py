@@ -17,7 +17,7 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression
 from regcli.core.text import is_plain_number, quoted, shell_list
 from regcli.data.dataset import Dataset
-from regcli.linear.robust_errors import Sandwich
+from regcli.estimation.scores import Scores
 from regcli.methods.glm import Generalised
 from regcli.options.spec import Spec
 from regcli.solvers.objective import DevianceLoss, Loss, Point, Reduce, weighted_products
@@ -147,15 +147,16 @@ class _ThresholdLoss(Loss):
         return Point(w, float(value), -np.r_[cut_score, slope_score @ basis], hessian)
 
 
-class _BoundsSandwich(Sandwich):
-    def _terms(self, batch: Batch, blocks: Array) -> Array:
+class _BoundsScores(Scores):
+    def whitened_terms(self, batch: Batch) -> Array:
+        blocks = self._whitening.roots
         shared, classes = batch.x @ blocks[0, 1:], batch.y.astype(np.intp)
         outputs = np.clip([classes - 1, classes], 0, len(blocks) - 1)  # an infinite bound has no derivatives
         return np.asarray(shared + blocks[outputs, 0])
 
 
 class Ordinal(Generalised):
-    _sandwich_type = _BoundsSandwich
+    _scores_type = _BoundsScores
     _responses = 1
 
     def __init__(self, data: Dataset, spec: Spec) -> None:

@@ -45,8 +45,14 @@ def fit_as_asked(training: Training, spec: Spec) -> FinalFit:
     return fit_finally(on_all_rows(training, spec), forgiving="method" not in spec.given)
 
 
-def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None) -> FinalFit:
-    """If `forgiving`, separation is met with a penalty rather than an error."""
+def fit_finally(
+    asked: Estimator, forgiving: bool, search: Search | None = None, beat_others: bool = False
+) -> FinalFit:
+    """If `forgiving`, separation is met with a penalty rather than an error.
+
+    A model that `beat_others` on these rows, or whose terms come from a `search`, gets no tests.
+    """
+    was_chosen = beat_others or search is not None
     asked = asked.prepared()
     (tuning, found), notices = despite_separation(asked, _explain) if forgiving else (_explain(asked), [])
     estimator = tuning.estimator
@@ -59,10 +65,12 @@ def fit_finally(asked: Estimator, forgiving: bool, search: Search | None = None)
             else ""
         )
         notices.append(Notice("imputed", f"Filled gaps with the mean of {worst_gaps(data.imputed)}.{cause}"))
-    if search and was_tested:
-        message = "The model has no standard errors or tests, since the search would flatter them."
+    if was_chosen and was_tested:
+        message = (
+            "The model has no standard errors or tests, since choosing it from several would flatter them."
+        )
         notices.append(Notice("selected", message))
-    if data.imputed or search:
+    if data.imputed or was_chosen:
         found = found.without_inference()
     solution, result = found.solution, _result(estimator, found, data.observations)
     result.tuning, result.notices = tuning.curve, [*notices, *found.notices]

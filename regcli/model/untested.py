@@ -13,7 +13,7 @@ class Untested(NamedTuple):
 
 _BY_NOTICE = {
     "selected": Untested(
-        "its columns were searched for", "Fit them with --like for tests that ignore the search"
+        "it was chosen from several", "Fit it again with --like for tests that ignore the choice"
     ),
     "imputed": Untested("its gaps were filled", "Fit it without --missing impute"),
     "not-converged": Untested("the fit did not converge", "See regcli show"),

@@ -174,7 +174,9 @@ class SolverOptions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InferenceOptions:
-    se: str | None = _inference.choice(None, "classical hc1 hc3 hac", "The standard errors ('robust' is hc1)")
+    se: str | None = _inference.choice(
+        None, "classical quasi hc1 hc3 hac", "The standard errors ('robust' is hc1)"
+    )
     cluster: str | None = _inference(None, text, "COL", "Cluster the errors by this column, or by two.")
     lags: int | None = _inference(None, integer(0, limits.LAGS), "N", "How far back --se hac looks.")
     diagnose: bool = _inference.flag("Check the assumptions, and list influential rows.")
@@ -184,7 +186,7 @@ class InferenceOptions:
 
     @property
     def is_robust(self) -> bool:
-        return bool(self.cluster) or self.se not in (None, "classical")
+        return bool(self.cluster) or self.se not in (None, "classical", "quasi")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

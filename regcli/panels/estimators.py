@@ -3,28 +3,29 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from regcli.compute.arrays import Array, Batch
 from regcli.core import progress
 from regcli.core.errors import DataError
-from regcli.core.report import Notice
-from regcli.core.text import listed, quoted
 from regcli.design.design import Design
 from regcli.estimation.estimator import Estimates, Estimator, Likelihood
+from regcli.estimation.inference import Choice, choose, infer
 from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.dependence import undetermined_directions
 from regcli.linear.least_squares import TooFewRowsError, least_squares
-from regcli.linear.likelihood import Deviance, dispersion_notices, with_model_errors
-from regcli.linear.squares import error_metrics, inference_metrics
-from regcli.panels.errors import RobustErrors
+from regcli.linear.likelihood import Deviance, are_whole_counts, family_evidence
+from regcli.linear.squares import error_metrics, f_metrics, inference_metrics
+from regcli.panels.instruments import first_stages, overidentification
 from regcli.panels.regression import Regression
 from regcli.panels.rows import PanelRows
-from regcli.panels.stages import Stages, weakness_notices
+from regcli.panels.scores import panel_scores
+from regcli.panels.stages import Stages
 from regcli.panels.within import Within
-from regcli.results.fit import Absorbed, ErrorKind
+from regcli.results.fit import Absorbed, Metrics
 from regcli.stats.families import GAUSSIAN, Family, family_named
 from regcli.stats.metrics import Errors
 
@@ -46,8 +47,14 @@ class _Panel(Estimator):
     def _fitted(self) -> tuple[PanelRows, Stages]: ...
 
     @abstractmethod
-    def _judge(self, found: Estimates, rows: PanelRows, stages: Stages, fit: Regression) -> Covariance:
-        """Add the metrics and the kind of errors. The covariance is whitened, as in `errors`."""
+    def _metrics(self, rows: PanelRows, fit: Regression) -> tuple[Metrics, dict[str, Any]]:
+        """The figures of the report, and the part of the fit's `Evidence` that its family decides."""
+
+    def _with_tests(
+        self, estimates: Estimates, rows: PanelRows, stages: Stages, choice: Choice, covariance: Covariance
+    ) -> Estimates:
+        """With any tests of the whole model. The covariance is whitened, as in `scores`."""
+        return estimates
 
     def seconds(self) -> float:
         return 1e-6 * self.data.count
@@ -64,38 +71,45 @@ class _Panel(Estimator):
             kept = np.isin(np.arange(self.data.width), fit.regressors)
             if unshifted := self.data.design.unshifted_for(kept):
                 return self.on(replace(self.data, design=unshifted)).explain()
-            design, level = self._final_design(rows, fit, kept)
-            found = Estimates(Coefficients(self.family, np.empty(0)), "within", kept=kept, design=design)
-            found.notices = [*rows.notices(), *stages.dropped_notices()]
-            covariance = self._judge(found, rows, stages, fit)
+            return self._estimates(rows, stages, kept)
+
+    def _estimates(self, rows: PanelRows, stages: Stages, kept: Array) -> Estimates:
+        fit = stages.second()
+        design, level = self._final_design(rows, fit, kept)
         # From the kept regressors, about their means, to the final design's columns.
-        own = [self.data.design.positions[frozenset(factors)] for factors in design.products]
-        placing = np.equal.outer(own, fit.regressors) * 1.0
-        basis = np.zeros((1 + len(own), 1 + len(fit.regressors)))
+        columns = [self.data.design.positions[frozenset(factors)] for factors in design.products]
+        placing = np.equal.outer(columns, fit.regressors).astype(float)
+        basis = np.zeros((1 + len(columns), 1 + len(fit.regressors)))
         basis[1:, 1:] = placing @ fit.inverse
         if design.intercept:
             basis[0] = [fit.within.weight**-0.5, *(-fit.within.means[fit.regressors] @ fit.inverse)]
-        values = np.r_[level, placing @ fit.slopes][:, None]
-        sigma = None if design.effects else found.metrics["sigma"]
-        solution = Coefficients(self.family, values, covariance.of(basis.__matmul__), sigma)
-        if not design.effects and not kept.all():
-            solution = replace(
-                solution, undetermined=undetermined_directions(self.data, least_squares(self.data))
+        metrics, of_family = self._metrics(rows, fit)
+        solution = Coefficients(self.family, np.r_[level, placing @ fit.slopes][:, None])
+        evidence = solution.evidence(design, scores=panel_scores(rows, fit), **of_family)
+        report = evidence.reported
+        evidence = replace(evidence, reported=lambda whitened: report(basis @ whitened))
+        choice = choose(evidence, self.spec.inference)
+        inference = infer(evidence, choice)
+        assert inference.covariance is not None
+        solution = replace(solution, covariance=inference.covariance.of(basis.__matmul__))
+        if not design.effects:
+            undetermined = (
+                None if kept.all() else undetermined_directions(self.data, least_squares(self.data))
             )
-        found.solution, found.coefficients = (
+            solution = replace(solution, sigma=metrics["sigma"], undetermined=undetermined)
+        estimates = Estimates(
             solution,
-            solution.table(design, self.spec.inference.level, kept[own]),
+            "within",
+            metrics,
+            solution.table(design, self.spec.inference.level, kept[columns]),
+            kept=kept,
+            errors=inference.kind,
+            notices=[*rows.notices(), *stages.dropped_notices(), *inference.notices],
+            design=design,
+            left_out=sum(rows.removed.values()),
+            absorbed=[Absorbed(effect.label, len(effect.values)) for effect in design.effects or ()] or None,
         )
-        found.left_out = sum(rows.removed.values())
-        found.absorbed = [
-            Absorbed(effect.label, len(effect.values)) for effect in design.effects or ()
-        ] or None
-        if unknown := [
-            quoted(c.term) for c in found.coefficients if math.isnan(c.std_error) > math.isnan(c.estimate)
-        ]:
-            cause = "the estimate rests on a single row or cluster, whose error cannot be seen"
-            found.notices.append(Notice("no-errors", f"No standard error for {listed(unknown, 4)}: {cause}."))
-        return found
+        return self._with_tests(estimates, rows, stages, choice, inference.covariance)
 
     def _final_design(self, rows: PanelRows, fit: Regression, kept: Array) -> tuple[Design, float]:
         """With the effects' values, which average 0, and no term that they absorb; and its intercept."""
@@ -116,10 +130,6 @@ class _Panel(Estimator):
         final = replace(design.restricted(terms), effects=effects, instruments=None, endogenous=None)
         return final, float(within.centre @ fit.residual + sum(means))
 
-    def _robust_errors(self, rows: PanelRows, within: Within) -> RobustErrors | None:
-        asked = self.spec.inference
-        return RobustErrors(within, rows.structure, asked, dict(rows.numberings)) if asked.is_robust else None
-
 
 class PanelLine(_Panel):
     def _fitted(self) -> tuple[PanelRows, Stages]:
@@ -127,42 +137,42 @@ class PanelLine(_Panel):
         within = Within(rows.data, rows.structure.effects, rows.y - rows.offset, rows.weights)
         return rows, Stages.of(within, self.data.design)
 
-    def _judge(self, found: Estimates, rows: PanelRows, stages: Stages, fit: Regression) -> Covariance:
-        within, design, count = fit.within, self.data.design, rows.observations
-        robust, found.errors = self._robust_errors(rows, within), ErrorKind("classical")
-
-        def covariance_of(own: Regression) -> Covariance:
-            freedom = count - len(own.regressors) - rows.structure.rank
-            if freedom <= 0:
-                raise TooFewRowsError(f"{count:,} rows are too few for so many instruments. Use fewer.")
-            if not robust:
-                return Covariance(math.sqrt(own.sse / freedom) * np.eye(1 + len(own.regressors)), freedom)
-            covariance, found.errors = robust.of(own, freedom)
-            return covariance
-
-        total, rank = float(within.lengths[-1] ** 2), len(fit.regressors) + rows.structure.rank
-        mae = (
-            np.abs(within.mixed(fit.residual)) @ rows.weights / within.weight
-            if self.data.is_cheap
-            else math.nan
-        )
-        precisions = rows.weights if rows.repeats is None else rows.weights / rows.repeats
-        logs = np.log(precisions) @ (rows.weights / precisions) if design.weights else 0.0
-        found.metrics = error_metrics(fit.sse, float(mae), total, within.weight)
-        found.metrics |= inference_metrics(fit.sse, total, count, rank, design.intercept, float(logs))
-        covariance = covariance_of(fit)
-        tested = covariance.of(lambda whitened: fit.inverse @ whitened[1:]).f_test(fit.slopes)
-        found.metrics["f_statistic"], found.metrics["f_p_value"] = tested
+    def _metrics(self, rows: PanelRows, fit: Regression) -> tuple[Metrics, dict[str, Any]]:
+        within = fit.within
+        design = self.data.design
+        total = float(within.lengths[-1] ** 2)
+        rank = len(fit.regressors) + rows.structure.rank
+        mae = math.nan
+        if self.data.is_cheap:
+            mae = float(np.abs(within.mixed(fit.residual)) @ rows.weights / within.weight)
+        log_weights = 0.0
+        if design.weights:
+            precisions = rows.weights if rows.repeats is None else rows.weights / rows.repeats
+            log_weights = float(np.log(precisions) @ (rows.weights / precisions))
+        metrics = error_metrics(fit.sse, mae, total, within.weight)
+        metrics |= inference_metrics(fit.sse, total, rows.observations, rank, design.intercept, log_weights)
         if design.effects:
-            found.metrics["within_r2"] = float(1 - fit.sse / np.square(within.triangle[:, -1]).sum())
-        if stages.endogenous:  # its residuals are not the least, so they make no likelihood
-            found.metrics |= dict.fromkeys(("deviance", "log_likelihood", "aic", "bic"), math.nan)
-            found.first_stage, found.overidentification = (
-                stages.first_stages(covariance_of),
-                stages.sargan(fit, count),
-            )
-            found.notices += weakness_notices(found.first_stage)
-        return covariance
+            metrics["within_r2"] = float(1 - fit.sse / np.square(within.triangle[:, -1]).sum())
+        if fit.instruments:  # its residuals are not the least, so they make no likelihood
+            metrics |= dict.fromkeys(("deviance", "log_likelihood", "aic", "bic"), math.nan)
+        residual_df = rows.observations - rank
+        return metrics, {"residual_df": residual_df, "dispersion": fit.sse / residual_df}
+
+    def _with_tests(
+        self, estimates: Estimates, rows: PanelRows, stages: Stages, choice: Choice, covariance: Covariance
+    ) -> Estimates:
+        fit = stages.second()
+        of_slopes = covariance.of(lambda whitened: fit.inverse @ whitened[1:]).test(fit.slopes)
+        estimates = replace(estimates, metrics=estimates.metrics | f_metrics(of_slopes))
+        if not stages.endogenous:
+            return estimates
+        first_stage, notices = first_stages(rows, stages, choice)
+        return replace(
+            estimates,
+            first_stage=first_stage,
+            overidentification=overidentification(rows, stages, fit, choice),
+            notices=[*estimates.notices, *notices],
+        )
 
 
 class PanelCounts(_Panel):
@@ -177,7 +187,10 @@ class PanelCounts(_Panel):
     def _iterated(self, rows: PanelRows) -> Stages | Array:
         """The last step; or the rows whose means tend to 0."""
         family, y = self.family, rows.y
-        eta, deviance = np.log((y + np.average(y, weights=rows.weights)) / 2), math.inf
+        mean_count = np.average(y, weights=rows.weights)
+        unit = mean_count * rows.weights.mean()  # the size of one row's deviance
+        eta = np.log((y + mean_count) / 2)
+        deviance = math.inf
         for _ in range(_MOST_STEPS):
             mean = np.exp(eta)
             working = (y - mean) / mean
@@ -194,32 +207,30 @@ class PanelCounts(_Panel):
                 if deviance <= before * (1 + _LEVELLED):
                     break
                 step /= 2
-            if falling.any() and before - deviance < _LEVELLED * (deviance + 1):
+            if falling.any() and before - deviance < _LEVELLED * (deviance + unit):
                 return np.asarray(falling)
             eta += step
         raise DataError(f"{self.method.name} did not converge with these effects. Absorb coarser ones.")
 
-    def _judge(self, found: Estimates, rows: PanelRows, stages: Stages, fit: Regression) -> Covariance:
-        within, family, asked = fit.within, self.family, self.spec.inference
+    def _metrics(self, rows: PanelRows, fit: Regression) -> tuple[Metrics, dict[str, Any]]:
+        within = fit.within
+        family = self.family
         eta = within.target + rows.offset - within.mixed(fit.residual)
-        mean, batch = np.exp(eta), Batch(np.empty((len(eta), 0)), rows.y, rows.weights, eta, rows.repeats)
-        rank, value = (
-            len(fit.regressors) + rows.structure.rank,
-            batch.total(family.deviance(rows.y, eta[None])),
-        )
-        freedom, likelihood = rows.observations - rank, family.saturated(batch, 1.0) - value / 2
+        mean = np.exp(eta)
+        batch = Batch(np.empty((len(eta), 0)), rows.y, rows.weights, eta, rows.repeats)
+        rank = len(fit.regressors) + rows.structure.rank
+        residual_df = rows.observations - rank
+        value = batch.total(family.deviance(rows.y, eta[None]))
         deviance = Deviance(
-            value, batch.total((rows.y - mean) ** 2 / mean) / freedom, freedom, Likelihood(likelihood, rank)
+            value,
+            batch.total((rows.y - mean) ** 2 / mean) / residual_df,
+            residual_df,
+            Likelihood(family.saturated(batch, 1.0) - value / 2, rank),
+            are_whole_counts(family, rows.y),
         )
-        found.metrics = Errors.of(mean, batch, False, None).metrics() | deviance.metrics(rows.observations)
+        metrics = Errors.of(mean, batch, False, None).metrics() | deviance.metrics(rows.observations)
         null = rows.offset + math.log(batch.total(rows.y) / batch.total(np.exp(rows.offset)))
-        found.metrics["null_deviance"] = batch.total(family.deviance(rows.y, null[None]))
-        found.metrics["df_null"] = rows.observations - 1
-        if robust := self._robust_errors(rows, within):
-            covariance, found.errors = robust.of(fit, None)
-            return covariance
-        blank = Coefficients(family, np.empty(0))
-        tested, found.errors = with_model_errors(blank, np.eye(1 + len(fit.regressors)), deviance, asked)
-        found.notices += dispersion_notices(self.data, blank, deviance) if asked.se is None else []
-        assert tested.covariance is not None
-        return tested.covariance
+        metrics["null_deviance"] = batch.total(family.deviance(rows.y, null[None]))
+        metrics["df_null"] = rows.observations - 1
+        mean_weight = float(rows.weights.sum()) / rows.observations if self.data.design.weights else None
+        return metrics, family_evidence(family, deviance, mean_weight)

@@ -29,7 +29,8 @@ def independent(matrix: Array, columns: Sequence[int], lengths: Array) -> list[i
 @dataclass(frozen=True, eq=False)
 class Regression:
     within: Within
-    target: int
+    target: Array
+    """As a mix of the columns."""
     regressors: list[int]
     instruments: list[int] | None = None
     """With the exogenous regressors. None if the regressors are their own."""
@@ -55,7 +56,7 @@ class Regression:
     @cached_property
     def _factor(self) -> Array:
         triangle = self.within.triangle
-        return triangle_of(np.column_stack([triangle @ self.stand_ins, triangle[:, self.target]]))
+        return triangle_of(np.column_stack([triangle @ self.stand_ins, triangle @ self.target]))
 
     @cached_property
     def inverse(self) -> Array:
@@ -69,8 +70,8 @@ class Regression:
     @cached_property
     def residual(self) -> Array:
         """As a mix of the columns."""
-        mixing = np.zeros(len(self.stand_ins))
-        mixing[self.target], mixing[self.regressors] = 1, -self.slopes
+        mixing = self.target.copy()
+        mixing[self.regressors] -= self.slopes
         return mixing
 
     @property
@@ -78,7 +79,12 @@ class Regression:
         return float(np.square(self.within.triangle @ self.residual).sum())
 
     @property
-    def share_on_instruments(self) -> float:
-        """The R² of the residuals on the instruments."""
-        basis = np.linalg.qr(self.within.triangle[:, self.instruments or []])[0]
-        return float(np.square(self.within.triangle @ self.residual @ basis).sum() / np.float64(self.sse))
+    def spare_instruments(self) -> Array:
+        """Orthonormal mixes of the instruments that the stand-ins do not use, as (columns, mixes)."""
+        triangle = self.within.triangle
+        used = independent(triangle, self.instruments or [], self.within.lengths)
+        basis, factor = np.linalg.qr(triangle[:, used])
+        directions = np.linalg.qr(basis.T @ triangle @ self.stand_ins, mode="complete")[0]
+        mixing = np.zeros((triangle.shape[1], len(used) - len(self.regressors)))
+        mixing[used] = np.linalg.solve(factor, directions[:, len(self.regressors) :])
+        return mixing

@@ -1,6 +1,5 @@
-"""Which columns the stages can use, and the tests of the instruments."""
+"""Which columns the two stages can use."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,8 @@ from regcli.core.errors import DataError
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
 from regcli.design.design import Design
-from regcli.estimation.solution import Covariance
 from regcli.panels.regression import Regression, independent
 from regcli.panels.within import Within
-from regcli.results.fit import FirstStage, Test
-from regcli.stats import inference
-
-_WEAK_F = 10
 
 
 class Stages(NamedTuple):
@@ -50,7 +44,7 @@ class Stages(NamedTuple):
 
     def second(self) -> Regression:
         instruments = self.exogenous + self.excluded if self.endogenous else None
-        fit = Regression(self.within, self.within.data.width, self.endogenous + self.exogenous, instruments)
+        fit = Regression(self.within, self.within.column(-1), self.endogenous + self.exogenous, instruments)
         if len(self.excluded) < len(self.endogenous):
             raise DataError(
                 f"Too few instruments for {self._names(self.endogenous)}: {len(self.excluded)} usable. "
@@ -62,24 +56,6 @@ class Stages(NamedTuple):
                 "Use others."
             )
         return fit
-
-    def first_stages(self, covariance_of: Callable[[Regression], Covariance]) -> list[FirstStage]:
-        """The test that the instruments add nothing, for each endogenous column."""
-        found, own = [], slice(len(self.exogenous), None)
-        for column in self.endogenous:
-            fit = Regression(self.within, column, self.exogenous + self.excluded)
-            covariance = covariance_of(fit).of(lambda whitened: (fit.inverse @ whitened[1:])[own])  # noqa: B023
-            statistic, p_value = covariance.f_test(fit.slopes[own])
-            term = self.within.data.design.names[1 + column]
-            found.append(FirstStage(term, statistic, p_value))
-        return found
-
-    def sargan(self, fit: Regression, count: int) -> Test | None:
-        spare = len(self.excluded) - len(self.endogenous)
-        if not spare:
-            return None
-        statistic = count * fit.share_on_instruments
-        return Test(statistic, inference.chi_squared_p(statistic, spare))
 
     def dropped_notices(self) -> list[Notice]:
         within, kept = self.within, {*self.endogenous, *self.exogenous, *self.excluded}
@@ -94,14 +70,3 @@ class Stages(NamedTuple):
         }
         parts = [f"{self._names(columns)}, {cause}" for cause, columns in causes.items() if columns]
         return [Notice("dependent", f"Dropped {'; '.join(parts)}.")] if parts else []
-
-
-def weakness_notices(stages: list[FirstStage]) -> list[Notice]:
-    weak = [
-        f"{quoted(stage.term)} ({stage.f_statistic:.3g})" for stage in stages if stage.f_statistic < _WEAK_F
-    ]
-    message = (
-        f"The instruments are weak: the first stage's F is under {_WEAK_F} for {listed(weak, 4)}. "
-        "The estimates lean towards those of least squares, and their tests are unreliable."
-    )
-    return [Notice("weak-instruments", message)] if weak else []

@@ -78,6 +78,12 @@ class Within:
             found = triangle_of(np.vstack([found, part]))
         return found
 
+    def column(self, position: int) -> Array:
+        """One column alone, as a mix of them all."""
+        mixing = np.zeros(len(self.centre))
+        mixing[position] = 1
+        return mixing
+
     def mixed(self, mixing: Array) -> Array:
         """One mix of the columns, in every row."""
         parts = self.data.subset.rows.map(lambda block: self.columns(block) @ mixing, self.data.width)

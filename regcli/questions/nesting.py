@@ -12,9 +12,10 @@ from regcli.core.text import listed, quoted
 from regcli.design.design import Design
 from regcli.design.terms import INTERCEPT
 from regcli.design.variables import Variable, derive
+from regcli.estimation.covariance import joint_test
 from regcli.options.registry import METHODS
 from regcli.questions.made_up import made_up_rows
-from regcli.questions.wald import Combinations, Tested, joint_test
+from regcli.questions.wald import Combinations, Tested
 from regcli.reading.block import Block, Levels
 from regcli.reading.columns import number_label
 from regcli.results.fit import FitResult
@@ -39,7 +40,7 @@ class Named:
 def _check_alike(small: Named, big: Named) -> None:
     aspects: dict[str, Callable[[Named], object]] = {
         "targets": lambda model: (model.design.target.name, model.design.log_target),
-        "methods": lambda model: (model.result.method, model.result.params.get("penalty")),
+        "methods": lambda model: model.result.method,
         "quantiles": lambda model: model.result.params.get("quantile"),
         "orders of classes": lambda model: (
             METHODS[model.result.method].target == "ordered classes" and model.design.classes
@@ -142,11 +143,10 @@ def compared(small: Named, big: Named, largest: Named) -> ModelTest:
     added, covariance = _added(small.design, big.design), largest.tested.covariance
     before, after, scale = small.result.metrics, big.result.metrics, largest.result.metrics
     kinds = {model.result.errors.standard_errors for model in (big, largest)}
-    is_likelihood = math.isfinite(after["deviance"]) and "penalty" not in big.result.params
-    if not is_likelihood or not kinds <= {"classical", "quasi-poisson"}:
-        freedom = big.tested.covariance.degrees_of_freedom
-        joint = joint_test(restriction.chi_squared(), len(restriction.values), freedom)
-        return ModelTest(model=big.name, added=added, by="Wald", joint=joint)
+    is_penalised = any("penalty" in model.result.params for model in (small, big, largest))
+    is_model_based = all(kind and kind.startswith(("classical", "quasi")) for kind in kinds)
+    if is_penalised or not is_model_based or not math.isfinite(after["deviance"]):
+        return ModelTest(model=big.name, added=added, by="Wald", joint=restriction.test())
     if covariance.degrees_of_freedom is None:
         ratio = 2 * (after["log_likelihood"] - before["log_likelihood"])
         return ModelTest(

@@ -1,6 +1,5 @@
 """Wald tests of linear combinations of a model's coefficients."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -41,21 +40,31 @@ class Combinations:
 
     @cached_property
     def errors(self) -> Array:
-        return self.covariance.errors_of(lambda rows: rows)
+        return self.covariance.errors_of()
 
-    def chi_squared(self) -> float:
-        return self.covariance.chi_squared(self.values)
+    def test(self) -> JointTest:
+        """That they are all 0."""
+        return self.covariance.test(self.values)
+
+    def estimated(self, level: float) -> list[Estimated]:
+        return estimated(self.values, *self.covariance.errors_and_freedoms(), level)
+
+    def apart_from(self, others: Combinations) -> Combinations:
+        """The combinations of these that are uncorrelated with the others, which must be among them."""
+        count = len(self.values) - len(others.values)
+        if not len(others.values):
+            return self
+        if np.isnan(self.test().statistic):
+            return Combinations(np.full(count, np.nan), self[np.arange(count)].covariance)
+        basis, triangle = np.linalg.qr((self.covariance.root / self.errors[:, None]).T)
+        taken = basis.T @ (others.covariance.root / others.errors[:, None]).T
+        free = np.linalg.qr(taken, mode="complete")[0][:, len(others.values) :]
+        return self.mixed(np.linalg.solve(triangle, free).T / self.errors)
 
 
-def joint_test(chi_squared: float, count: int, degrees_of_freedom: float | None) -> JointTest:
-    chi_squared = float(np.maximum(chi_squared, 0)) if count else math.nan
-    figures = inference.joint_figures(chi_squared, count, degrees_of_freedom)
-    return JointTest(
-        "chi-squared" if degrees_of_freedom is None else "F", count, degrees_of_freedom, *figures
-    )
-
-
-def estimated(values: Array, errors: Array, degrees_of_freedom: float, level: float) -> list[Estimated]:
+def estimated(
+    values: Array, errors: Array, degrees_of_freedom: Array | float, level: float
+) -> list[Estimated]:
     figures = inference.wald_figures(values, errors, degrees_of_freedom, level)
     return [Estimated(*row) for row in np.column_stack(list(figures.values())).tolist()]
 
@@ -98,17 +107,8 @@ class Tested:
         return self.solution.places(self.design)
 
     def _picked(self, plain: bool) -> Combinations:
-        solution, places = self.solution, self.places
-        rows, outputs = [place.row for place in places], [place.output for place in places]
-        signs = np.array([[place.sign] for place in places])
-
-        def pick(directions: Array) -> Array:
-            by_row = directions.reshape(solution.outputs, len(solution.values), -1).transpose(1, 0, 2)
-            return np.asarray(
-                (self.design.in_plain_terms(by_row) if plain else by_row)[rows, outputs] * signs
-            )
-
-        return Combinations(pick(solution.values.T)[:, 0], self.covariance.of(pick))
+        pick = self.solution.reporter(self.design, plain)
+        return Combinations(pick(self.solution.values.T.reshape(-1, 1))[:, 0], self.covariance.of(pick))
 
     @cached_property
     def plain(self) -> Combinations:

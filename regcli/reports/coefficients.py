@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from regcli.core.report import Either, Estimate, PValue, Ratio, Section, Table, Text, is_blank
+from regcli.core.report import Either, Estimate, Figures, PValue, Ratio, Section, Table, Text, is_blank
 from regcli.core.text import agreeing, counted, listed
 from regcli.design.design import Design
 from regcli.design.terms import INTERCEPT, Indicators
@@ -73,25 +73,29 @@ def _table(rows: Sequence[Coefficient], predictor: Predictor, level: float) -> T
     ratios = {"ratio": Ratio(ratio)} if ratio else {}
     if not all(is_blank(row.std_error) for row in rows):
         statistic = "z" if is_blank(predictor.solution.test_freedom) else "t"
-        tests |= {"std_error": "std error", "statistic": statistic, "p_value": PValue("p")}
+        tests |= {"std_error": "std error", "statistic": statistic}
+        tests |= {"df": Figures("df")} if rows[0].df is not None else {}
+        tests |= {"p_value": PValue("p")}
         if ratio:
             ratios |= {"ratio_low": Ratio(ends[0]), "ratio_high": Ratio(ends[1])}
         else:
             tests |= {"conf_low": ends[0], "conf_high": ends[1]}
 
     def table(headings: dict[str, str], optional: Sequence[Sequence[str]] = ()) -> Table:
-        cells = [
-            [
-                "dropped" if name == "estimate" and is_blank(row.estimate) else getattr(row, name)
-                for name in headings
-            ]
-            for row in rows
-        ]
+        cells = [[_cell(row, name) for name in headings] for row in rows]
         return Table(list(headings.values()), cells, optional=optional)
 
     if len(ratios) > 1:
         return Either([[table(labels | tests | ratios)], [table(labels | tests), table(labels | ratios)]])
     return table(labels | tests | ratios, [ends])
+
+
+def _cell(row: Coefficient, name: str) -> object:
+    if name == "estimate" and is_blank(row.estimate):
+        return "dropped"
+    if name == "df" and row.df is not None:
+        return None if is_blank(row.df) else f"{row.df:,.1f}"
+    return getattr(row, name)
 
 
 def reference_levels(design: Design) -> Iterator[str]:

@@ -103,7 +103,8 @@ def _training_figures(result: FitResult, predictor: Predictor) -> list[dict[str,
     elif freedom and not is_blank(metrics["f_statistic"]):
         fitted = sum(not is_blank(row.estimate) for row in result.coefficients)
         slopes = fitted if design.effects else result.n - freedom - design.intercept
-        metrics["f_df"] = f"{slopes:,.0f} and {predictor.solution.test_freedom:,.0f}"
+        denominator = metrics.get("f_df_residual") or predictor.solution.test_freedom or freedom
+        metrics["f_df"] = f"{slopes:,.0f} and {round(denominator, 1):,.10g}"
     groups = labelled(metrics)
     if is_uncentred(design, result.method):
         groups = [{f"{k} (uncentred)" if "R²" in k else k: x for k, x in group.items()} for group in groups]
@@ -116,10 +117,11 @@ def _panel_sections(result: FitResult) -> Iterator[Section]:
         yield Text(f"Absorbed: {', '.join(effects)}.")
     if result.first_stage:
         rows = [[stage.term, stage.f_statistic, stage.p_value] for stage in result.first_stage]
-        yield Table(["instrumented", "first-stage F", PValue("p")], rows)
+        heading = "first-stage F" if len(rows) == 1 else "first-stage F, given the others"
+        yield Table(["instrumented", heading, PValue("p")], rows)
     if test := result.overidentification:
-        facts = {"Sargan's chi-squared": test.statistic, PValue("p"): test.p_value}
-        yield Facts("Whether the instruments disagree, assuming equal variances", [facts])
+        name = "Sargan's chi-squared" if result.errors.standard_errors == "classical" else "Hansen's J"
+        yield Facts("Whether the instruments disagree", [{name: test.statistic, PValue("p"): test.p_value}])
 
 
 def _test_facts(result: FitResult, how: str | None) -> Iterator[Facts]:
@@ -162,6 +164,8 @@ def _about_errors(result: FitResult, predictor: Predictor) -> Iterator[str]:
         freedom = predictor.solution.test_freedom
         is_shown = is_blank(freedom) or freedom == result.metrics.get("df_residual")
         tests = "" if is_shown else f"; t has {freedom:,.0f} df"
+        if any(not is_blank(row.df) for row in result.coefficients):
+            tests = "; each t has Satterthwaite's df"
         yield f"Standard errors: {describe_errors(result.errors)}{tests}."
     elif result.coefficients:
         yield f"There are no standard errors or tests, since {why_untested(result).cause}."

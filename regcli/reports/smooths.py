@@ -61,8 +61,8 @@ def _plot(label: str, design: Design, solution: Coefficients) -> tuple[float, Pl
         matrix = own.maker.columns(block)[:-1].T
         effect, band = matrix @ solution.values[places, 0], [None, None]
         if solution.covariance and not others:
-            errors = solution.covariance.of(itemgetter(places)).errors_of(matrix.__matmul__)
-            band = list(solution.covariance.around(effect, errors, errors, "confidence", _BAND_LEVEL))
+            covariance = solution.covariance.of(itemgetter(places))
+            band = list(covariance.interval(effect, matrix.__matmul__, _BAND_LEVEL))
         series.append(line(x, effect, name, *band))
     size = float(np.ptp([value for one in series for value in one.y]))
     is_dated = design.columns[along.columns[0]].kind == "date"

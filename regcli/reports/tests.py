@@ -2,28 +2,43 @@
 
 from collections.abc import Sequence
 
-from regcli.core.report import PValue, Ranked, Report, Section, Table, Text
+from regcli.core.report import Figures, PValue, Ranked, Report, Section, Table, Text, is_blank
 from regcli.core.text import counted, listed
 from regcli.reports.words import describe_errors, describe_test, estimates_table
 from regcli.results.questions import AnovaResult, JointTest, ModelTest, TermTest, TestResult
 from regcli.results.serialise import to_json
 
 
+def _denominator(test: JointTest) -> str | None:
+    return None if test.df_residual is None or is_blank(test.statistic) else f"{test.df_residual:,.1f}"
+
+
 def _table(headings: list[str], labels: list[list[object]], tests: Sequence[TermTest | ModelTest]) -> Table:
     has_squares = tests[0].sum_sq is not None
     kinds = " or ".join(dict.fromkeys(test.joint.test for test in tests))
+    denominators = {test.joint.df_residual for test in tests}
+    differ = len(denominators) > 1
     rows = [
         [
             *own,
             *([test.sum_sq] if has_squares else []),
             test.joint.df,
+            *([_denominator(test.joint)] if differ else []),
             test.joint.statistic,
             test.joint.p_value,
         ]
         for own, test in zip(labels, tests, strict=True)
     ]
     return Table(
-        [*headings, *([Ranked("sum of squares")] if has_squares else []), "df", kinds, PValue("p")], rows
+        [
+            *headings,
+            *([Ranked("sum of squares")] if has_squares else []),
+            "df",
+            *([Figures("denominator df")] if differ else []),
+            kinds,
+            PValue("p"),
+        ],
+        rows,
     )
 
 
@@ -32,7 +47,7 @@ def _about(result: AnovaResult, joints: Sequence[JointTest]) -> str:
     errors = f"Standard errors: {describe_errors(result.errors)}." if result.errors.standard_errors else ""
     if len(freedoms) > 1 or (freedom := freedoms.pop()) is None:
         return errors
-    return f"F has {freedom:,.6g} degrees of freedom in its denominator. {errors}"
+    return f"F has {round(freedom, 1):,.10g} degrees of freedom in its denominator. {errors}"
 
 
 def _report(result: AnovaResult, sections: list[Section]) -> Report:

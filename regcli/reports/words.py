@@ -126,7 +126,9 @@ def describe_errors(errors: ErrorKind) -> str:
         return f"{how} over {errors.clusters:,} values of {errors.cluster}"
     if errors.lags is not None:
         return f"hac, with {counted(errors.lags, 'lag')} in the order of {errors.order or 'the rows'}"
-    return "quasi-Poisson, widened by the root of the dispersion" if kind == "quasi-poisson" else str(kind)
+    if kind and kind.startswith("quasi"):
+        return f"{kind.replace('poisson', 'Poisson')}, scaled by the root of the dispersion"
+    return str(kind)
 
 
 def describe_test(test: JointTest) -> str:

@@ -36,6 +36,8 @@ class Coefficient:
     ratio: float | None = optional()
     ratio_low: float | None = optional()
     ratio_high: float | None = optional()
+    df: float | None = optional()
+    """Of its t test, where coefficients differ in that."""
 
     def without_inference(self) -> Coefficient:
         end = None if self.ratio is None else nan
@@ -55,6 +57,7 @@ class Smooth:
     edf: float
     df: int | None = None
     """Of its approximate test."""
+    df_residual: float | None = optional()
     statistic: float = nan
     p_value: float = nan
 

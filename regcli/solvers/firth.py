@@ -8,8 +8,8 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch, invert_upper, with_ones
 from regcli.compute.products import RowForms
-from regcli.solvers.objective import DevianceLoss, Point, weighted_products
-from regcli.stats.families import linear_predictor
+from regcli.solvers.objective import DevianceLoss, Point, Reduce, weighted_products
+from regcli.stats.families import Family, linear_predictor
 from regcli.stats.links import Logit
 
 _REMEMBERED = 8
@@ -19,6 +19,11 @@ _PLAUSIBLE = 0.01
 
 class FirthLoss(DevianceLoss):
     """For canonical links, where it is also the mean bias reduction. The Hessian is an approximation."""
+
+    def __init__(self, reduce: Reduce, count: int, family: Family, basis: Array, strength: float) -> None:
+        """`strength` is the weight of one observation."""
+        super().__init__(reduce, count, family, basis)
+        self._strength = strength
 
     @cached_property
     def _visited(self) -> deque[tuple[Array, Array]]:
@@ -31,11 +36,14 @@ class FirthLoss(DevianceLoss):
             triangle = np.linalg.cholesky(plain.hessian).T
         except np.linalg.LinAlgError:
             return Point(w, np.inf)
-        value = plain.value - float(np.log(triangle.diagonal()).sum()) / count
+        value = (
+            plain.value
+            - self._strength * float(np.log(triangle.diagonal() / np.sqrt(self._strength)).sum()) / count
+        )
         if order == 0:
             return Point(w, value)
         coefficients, outputs = self.coefficients(w), len(w) // self._basis.shape[1]
-        inverse = invert_upper(triangle).reshape(outputs, -1, len(w)) / np.sqrt(count)
+        inverse = invert_upper(triangle).reshape(outputs, -1, len(w)) * np.sqrt(self._strength / count)
         blocks = np.array([self._basis @ own for own in inverse])
         forms = RowForms(blocks)
         # Exact for a level that has a parameter to itself, which is where the penalty matters most.

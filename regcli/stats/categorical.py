@@ -65,6 +65,7 @@ class GroupedBinomial(Family):
     """The share of successes among as many trials as the row's weight. Each trial is a binomial row."""
 
     distribution = "grouped binomial"
+    dispersion = "at least 1"
     bounds = 0, 1
     canonical_link = Logit
 

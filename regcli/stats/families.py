@@ -46,6 +46,7 @@ class Family(ABC):
 
     distribution: ClassVar[str]
     classifies: ClassVar[bool] = False
+    is_for_counts: ClassVar[bool] = False
     dispersion: ClassVar[Literal["fixed", "estimated", "at least 1"]] = "fixed"
     bounds: ClassVar[tuple[float, float]] = -math.inf, math.inf
     """Of the target."""
@@ -195,6 +196,7 @@ class Positive(Family):
 
 class Poisson(Positive):
     distribution = "poisson"
+    is_for_counts = True
     dispersion = "at least 1"
     canonical_link = Log
     log_ratio_name = "rate ratio"

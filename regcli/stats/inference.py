@@ -55,14 +55,6 @@ def f_p(statistic: float, terms: float, degrees_of_freedom: float) -> float:
     return float(fdtrc(terms, degrees_of_freedom, statistic))
 
 
-def joint_figures(chi_squared: float, count: int, degrees_of_freedom: float | None) -> tuple[float, float]:
-    """The statistic and its p-value: F where single coefficients have t tests, and else chi-squared."""
-    if degrees_of_freedom is None:
-        return chi_squared, chi_squared_p(chi_squared, count)
-    statistic = chi_squared / max(count, 1)
-    return statistic, f_p(statistic, count, degrees_of_freedom)
-
-
 def holm(p_values: Array) -> Array:
     """Adjusted for being so many, as p.adjust does. Those that are NaN do not count."""
     order = np.argsort(p_values)

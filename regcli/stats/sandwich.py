@@ -4,6 +4,7 @@ Scores are whitened: in their coordinates, the information of all the rows is th
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,39 @@ def _add_windows(meat: Array, rows: Array, lags: int) -> tuple[Array, Array]:
     return meat + windows.T @ windows, rows[len(rows) - lags :]
 
 
+class Spectrum(NamedTuple):
+    """One cluster's information, as its share of all the information in each of some directions."""
+
+    directions: Array
+    """As orthonormal columns."""
+    leverages: Array
+
+    @staticmethod
+    def of(information: Array) -> Spectrum:
+        leverages, directions = np.linalg.eigh(information)
+        return Spectrum(directions, leverages)
+
+    @staticmethod
+    def of_root(root: Array) -> Spectrum:
+        _, sizes, directions = np.linalg.svd(root, full_matrices=False)
+        return Spectrum(directions.T, sizes**2)
+
+    def between(self, least: float, most: float) -> Spectrum:
+        is_kept = (least < self.leverages) & (self.leverages <= most)
+        return Spectrum(self.directions[:, is_kept], self.leverages[is_kept])
+
+    def step_without(self, score: Array) -> Array:
+        """How far the fit moves when the cluster, which has this score, is left out."""
+        spare = np.where(self.leverages > FULL_LEVERAGE, np.inf, 1 - self.leverages)
+        return np.asarray(score + self.directions @ ((score @ self.directions) * (1 / spare - 1)))
+
+
+def spread_of(moves: Array) -> Array:
+    """The jackknife's covariance, from how far the fit moves without each cluster."""
+    clusters = len(moves)
+    return np.asarray((clusters - 1) / clusters * moves.T @ moves)
+
+
 def jackknife_meat(scores: Array, information: Array) -> tuple[Array, Array]:
     """From each cluster's summed scores (G × rank), and the information of the others (G × rank × rank).
 
@@ -48,8 +82,7 @@ def jackknife_meat(scores: Array, information: Array) -> tuple[Array, Array]:
     lost = values < 1 - FULL_LEVERAGE
     along = np.einsum("gij,gi->gj", vectors, scores) / np.where(lost, np.inf, values)
     moves = np.einsum("gij,gj->gi", vectors, along)
-    clusters = len(scores)
-    return (clusters - 1) / clusters * moves.T @ moves, vectors.transpose(1, 0, 2)[:, lost]
+    return spread_of(moves), vectors.transpose(1, 0, 2)[:, lost]
 
 
 def directions_within_one_group(moments: Array) -> Array:

@@ -180,7 +180,7 @@ TARGETS = [
         M,
         20,
         "fit DATA --method logistic --json",
-        sklearn("linear_model", "LogisticRegression(C=float('inf'))"),
+        sklearn("linear_model", "LogisticRegression(alpha=0)"),
         polars=polars_ds("logistic_reg"),
     ),
     Job(

@@ -136,7 +136,7 @@ def test_the_estimators_agree_with_scikit_learns(table):
     assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
     labels = table.kind.replace({"lo": "NA"})
     ours = Classifier().fit(x, labels, table.w)
-    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10).fit(x, labels, table.w)
+    theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-10).fit(x, labels, table.w)
     assert_allclose(ours.predict_proba(x), theirs.predict_proba(x), atol=1e-6)
     assert list(ours.predict(x)) == list(theirs.predict(x))
     ordered = Classifier(method="ordinal", classes=["NA", "mid", "hi"]).fit(table[["a", "g"]], labels)

@@ -101,7 +101,8 @@ def test_intervals_cover(method):
         ({"se": "hac", "lags": 7}, {"standard_errors": "hac", "lags": 7}),
         ({"cluster": "site"}, {"standard_errors": "jackknife", "clusters": 12}),
         ({"cluster": "site", "se": "hc1"}, {"standard_errors": "cluster", "clusters": 12}),
-        ({"method": "poisson"}, {"standard_errors": "quasi-poisson"}),
+        ({"method": "poisson"}, {"standard_errors": "hc3"}),
+        ({"method": "poisson", "se": "quasi"}, {"standard_errors": "quasi-poisson"}),
     ],
 )
 def test_the_kind_of_errors_is_named(cli, table, options, expected):

@@ -51,6 +51,6 @@ def test_searches(case):
 def test_every_method_with_errors_has_figures_for_every_kind():
     asked = [case["options"] for case in FIGURES["fits"]]
     found = {(o.get("method"), o.get("se"), o.get("cluster"), o.get("weights")) for o in asked}
-    kinds = [(None, None), ("hc1", None), ("hc3", None), ("hac", None), (None, "site"), (None, "block")]
+    kinds = [(None, None), ("hc1", None), ("hc3", None), ("hac", None), (None, "site"), ("hc1", "block")]
     methods = [name for name, method in METHODS.items() if {"cluster", "reference"} <= method.options]
     assert {(name, *kind, weights) for name in methods for kind in kinds for weights in (None, "w")} <= found

@@ -26,7 +26,10 @@ def response(table, target):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("method", "target", "family", "scale"), FAMILIES)
 def test_estimates_and_errors(table, method, target, family, scale, weighted):
-    model = regcli.fit(table, target, features=FEATURES, method=method, weights="w" if weighted else None)
+    se = "quasi" if method == "poisson" else "classical"
+    model = regcli.fit(
+        table, target, features=FEATURES, method=method, weights="w" if weighted else None, se=se
+    )
     weights = table.w if weighted else None
     peer = sm.GLM(response(table, target), with_constant(table), family, var_weights=weights).fit(
         scale=scale, tol=1e-13
@@ -78,7 +81,7 @@ def test_penalties(table, target, penalty, share):
     model = regcli.fit(table, target, features=FEATURES, penalty=penalty, lambda_=strength)
     x, inverse = StandardScaler().fit_transform(matrix(table)), 1 / (strength * (len(table) if share else 1))
     peer = LogisticRegression(
-        C=inverse, l1_ratio=share, solver="saga", tol=1e-11, max_iter=10**5, random_state=0
+        alpha=1 / inverse, l1_ratio=share, solver="saga", tol=1e-11, max_iter=10**5, random_state=0
     )
     assert_allclose(model.predict(table).iloc[:, 1:], peer.fit(x, table[target]).predict_proba(x), atol=1e-6)
 
@@ -173,7 +176,7 @@ def test_firth_adds_half_to_each_cell_of_a_table():
 def test_raw_terms_far_from_zero_do_not_draw_a_penalty_onto_the_intercept(table, solver, far):
     options = {"features": "a,b", "penalty": "ridge", "lambda_": 2, "no_standardize": True, "solver": solver}
     model = regcli.fit(table.assign(a=table.a + far), "event", **options)
-    peer = LogisticRegression(C=1 / 2, solver="newton-cholesky", tol=1e-12).fit(
+    peer = LogisticRegression(alpha=2, solver="newton-cholesky", tol=1e-12).fit(
         table[["a", "b"]], table.event
     )
     assert_allclose(column(model, "estimate")[1:], peer.coef_[0], rtol=1e-5)

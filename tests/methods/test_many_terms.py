@@ -69,9 +69,9 @@ def test_a_wide_classifier(penalty, classes):
         StandardScaler().fit_transform(x),
     )
     if penalty == "ridge":
-        strength, peer = 2.0, LogisticRegression(C=1 / 2, solver="newton-cg", **EXACT)
+        strength, peer = 2.0, LogisticRegression(alpha=2, solver="newton-cg", **EXACT)
     else:
-        strength, peer = 0.1, LogisticRegression(C=1 / 4, l1_ratio=1, solver="saga", **EXACT)
+        strength, peer = 0.1, LogisticRegression(alpha=4, l1_ratio=1, solver="saga", **EXACT)
     model = regcli.fit(x.assign(y=labels), "y", penalty=penalty, lambda_=strength)
     found = model.predict(x).select_dtypes(float)
     assert_allclose(found.iloc[:, -1], peer.fit(z, labels).predict_proba(z)[:, -1], atol=1e-6)
@@ -144,7 +144,7 @@ def test_many_levels_without_a_penalty(levels):
 @pytest.mark.parametrize(
     ("target", "method", "peer"),
     [
-        ("event", "logistic", LogisticRegression(C=1 / 30, solver="newton-cholesky", **EXACT)),
+        ("event", "logistic", LogisticRegression(alpha=30, solver="newton-cholesky", **EXACT)),
         ("count", "poisson", PoissonRegressor(alpha=30 / 4000, solver="newton-cholesky", **EXACT)),
     ],
 )

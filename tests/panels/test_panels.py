@@ -27,15 +27,19 @@ def test_against_fixest(case):
     expected = {name: value for name, value in case["metrics"].items() if value is not None}
     assert {name: model.metrics[name] for name in expected} == pytest.approx(expected)
     assert_allclose(model.predict(PANEL[:8]).prediction, np.array(case["prediction"], dtype=float), 1e-5)
-    if "first_stage" in case:
+    if len(case.get("first_stage", ())) == 1:  # fixest judges several endogenous terms one by one
         assert_allclose([stage["f_statistic"] for stage in model["first_stage"]], case["first_stage"], 1e-6)
-        assert (model["overidentification"] or {}).get("statistic") == pytest.approx(case.get("sargan"))
-    if "sargan" in case:
-        assert model["overidentification"]["p_value"] == pytest.approx(stats.chi2.sf(case["sargan"], 1))
+    if "sargan" in case and case["options"]["se"] == "classical":
+        expected = {"statistic": case["sargan"], "p_value": stats.chi2.sf(case["sargan"], 1)}
+        assert model["overidentification"] == pytest.approx(expected)
 
 
-ERRORS = [{}, {"se": "hc3"}, {"cluster": "year"}]
-ERRORS += [{"weights": "w", "se": "hc3"}, {"frequency": "often", "se": "hc1"}, {"frequency": "often"}]
+ERRORS = [{"se": "classical"}, {"se": "hc3"}, {"cluster": "year"}]
+ERRORS += [
+    {"weights": "w", "se": "hc3"},
+    {"frequency": "often", "se": "hc1"},
+    {"frequency": "often", "se": "classical"},
+]
 
 
 @pytest.mark.parametrize("options", ERRORS, ids=str)
@@ -46,9 +50,8 @@ def test_absorbing_is_the_same_as_writing_the_levels_out(target, method, options
     written = regcli.fit(path, formula=f"{start} + C(region) + firm + C(shop)", **options)
     small_blocks(block=4000, sample=4000)
     absorbed = regcli.fit(path, formula=f"{start} | region + firm + shop", **options)
-    pd.testing.assert_frame_equal(
-        absorbed.coefficients, written.coefficients[1:3].reset_index(drop=True), rtol=1e-5
-    )
+    figures = ["estimate", "std_error", *([] if "cluster" in options else ["p_value", "conf_low"])]
+    assert_allclose(absorbed.coefficients[figures], written.coefficients[figures][1:3], 1e-5)
     shared = [
         name for name, value in written.metrics.items() if value is not None and not name.startswith("f_")
     ]
@@ -129,7 +132,7 @@ def test_questions_get_the_answers_of_the_written_out_model(target, method):
     answers = []
     for levels in ("| region + firm", "+ C(region) + firm"):
         small, big = (
-            regcli.fit(PANEL, formula=f"{target} ~ {terms} {levels}", method=method)
+            regcli.fit(PANEL, formula=f"{target} ~ {terms} {levels}", method=method, se="classical")
             for terms in ("I(x + d)", "x + d + z1")
         )
         slope = next(row for row in big.explain(PANEL)["effects"] if row["column"] == "d")
@@ -182,7 +185,16 @@ def test_two_ways_are_each_way_less_their_overlap(method):
     table["cell"] = table.row * 100 + table.block
 
     def variance(cluster):
-        model = regcli.fit(table, TARGET_OF[method.target], features="a", method=method.name, cluster=cluster)
+        model = regcli.fit(
+            table, TARGET_OF[method.target], features="a", method=method.name, cluster=cluster, se="hc1"
+        )
         return column(model, "std_error") ** 2 * (1 - 1 / model["clusters"])
 
     assert_allclose(variance("row,block"), variance("row") + variance("block") - variance("cell"), 1e-6)
+
+
+def test_groups_may_lose_a_category_to_the_effects():
+    table = SEVERAL.assign(side=SEVERAL.worker % 2, zone=[f"z{region}" for region in SEVERAL.region])
+    grouped = regcli.fit(table, formula="y ~ x + zone | worker", by="side")
+    alone = regcli.fit(table, formula="y ~ x | worker", where="side == 0")
+    assert grouped["groups"][0]["coefficients"][0] == pytest.approx(alone["coefficients"][0])

@@ -187,3 +187,17 @@ def test_other_spellings_and_orders():
         fit("kind ~ a", method="ordinal", classes="lo,mid,hi").anova(
             fit("kind ~ a + b", method="ordinal", classes="mid,lo,hi")
         )
+
+
+def test_a_category_is_tested_with_its_smooths_in():
+    model = fit("y ~ s(a):g + g")
+    (row,) = (row for row in model.anova()["tests"] if row["term"] == "g")
+    assert row["p_value"] == pytest.approx(model.test("g[q] = g[r] = 0")["p_value"])
+
+
+def test_a_fit_that_needed_firths_correction_is_compared_by_walds_test():
+    table = TABLE.assign(event=TABLE.event.where(TABLE.g != "r", "no"))
+    small, big = fit("event ~ a", table), fit("event ~ a + g", table)
+    (row,) = small.anova(big)["tests"]
+    assert big.params["penalty"] == "firth" and row["by"] == "Wald"
+    assert row["p_value"] == pytest.approx(big.test("g[q] = g[r] = 0")["p_value"])

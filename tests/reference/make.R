@@ -8,7 +8,19 @@ n <- nrow(d)
 X <- model.matrix(~ a + b + g + c, d)
 exact <- glm.control(epsilon = 1e-14, maxit = 200)
 cases <- list()
-add <- function(options, ...) cases[[length(cases) + 1]] <<- list(options = options, ...)
+keep <- function(case) cases[[length(cases) + 1]] <<- case
+add <- function(options, ...) {
+  case <- list(options = options, ...)
+  only_errors <- function(options) list(options = options, coefficients = case$coefficients[c("estimate", "std_error")])
+  # The jackknife's degrees of freedom are in clusters.R.
+  if (!is.null(options[["cluster"]]) && !identical(options[["se"]], "hc1")) return(keep(only_errors(options)))
+  # Where the family's variance is in doubt, hc3 is the default, and R's own errors have to be asked for.
+  is_generalised <- isTRUE(options$method %in% c("logistic", "probit", "poisson", "gamma", "negbin", "ordinal", "softmax"))
+  is_in_doubt <- is_generalised && (!is.null(options$weights) || options$method == "poisson" || isTRUE(grepl("cbind", options$formula)))
+  if (is_in_doubt && identical(options[["se"]], "hc3")) keep(only_errors(options[names(options) != "se"]))
+  if (is_in_doubt && is.null(options[["se"]])) case$options$se <- "classical"
+  keep(case)
+}
 
 wald <- function(beta, V, df) {
   beta <- unname(beta); se <- unname(sqrt(diag(V))); margin <- qt(0.975, df) * se
@@ -17,7 +29,7 @@ wald <- function(beta, V, df) {
 }
 jackknife <- function(moves) (nrow(moves) - 1) / nrow(moves) * crossprod(moves)
 kinds <- list(hc1 = list(se = "hc1"), hc3 = list(se = "hc3"), hac = list(se = "hac"),
-              cluster = list(cluster = "block"), few = list(cluster = "site", se = "hc1"),
+              cluster = list(cluster = "block", se = "hc1"), few = list(cluster = "site", se = "hc1"),
               jackknife = list(cluster = "site"), many = list(cluster = "block", se = "hc3"))
 cluster_df <- function(kind, df) if (is.null(kinds[[kind]]$cluster)) df else length(unique(d[[kinds[[kind]]$cluster]])) - 1
 
@@ -87,7 +99,7 @@ for (weighted in c(FALSE, TRUE)) {
     if (model[[1]] != "event") metrics$dispersion <- sum(residuals(fit, "pearson")^2) / (n - 6)
     if (model[[2]] == "poisson") {
       quasi <- glm(formula, quasipoisson(), d, weights = u, control = exact, start = coef(fit))
-      add(options, coefficients = wald(coef(quasi), vcov(quasi), n - 6), influential = influential(quasi), confidence = ends(quasi, n - 6))
+      add(c(options, se = "quasi"), coefficients = wald(coef(quasi), vcov(quasi), n - 6), influential = influential(quasi), confidence = ends(quasi, n - 6))
       add(c(options, se = "classical"), coefficients = wald(coef(fit), vcov(fit), df), metrics = metrics, confidence = ends(fit, df))
     } else if (model[[2]] == "gamma") {
       add(options, coefficients = wald(coef(fit), vcov(fit), df), metrics = metrics, influential = influential(fit), confidence = ends(fit, df))
@@ -96,9 +108,9 @@ for (weighted in c(FALSE, TRUE)) {
     for (kind in names(kinds))
       add(c(options, kinds[[kind]]), coefficients = wald(coef(fit), by_package(fit, kind, one_step), cluster_df(kind, df)))
     if (model[[2]] %in% c("logistic", "poisson")) {
-      firth <- glm(formula, family, d, weights = u, method = brglmFit, type = "AS_mean", epsilon = 1e-12, maxit = 500)
+      firth <- glm(formula, family, d, weights = u / mean(u), method = brglmFit, type = "AS_mean", epsilon = 1e-12, maxit = 500)
       stopifnot(firth$converged)
-      add(c(options, penalty = "firth", se = "classical"), coefficients = wald(coef(firth), vcov(firth), Inf))
+      add(c(options, penalty = "firth", se = "classical"), coefficients = wald(coef(firth), vcov(firth) / mean(d$u), Inf))
     }
   }
 
@@ -135,7 +147,7 @@ for (weighted in c(FALSE, TRUE)) {
   }
   add(base("kind", "softmax"), coefficients = wald(beta, solve(Reduce(`+`, H)), Inf), metrics = list(deviance = deviance(fit), aic = AIC(fit)))
   add_definitions(base("kind", "softmax"), beta, S, H, Inf)
-  firth <- brmultinom(kind ~ a + b + g + c, d, weights = u, type = "AS_mean", epsilon = 1e-12, maxit = 500)
+  firth <- brmultinom(kind ~ a + b + g + c, d, weights = u / mean(u), type = "AS_mean", epsilon = 1e-12, maxit = 500)
   add(c(base("kind", "softmax"), penalty = "firth"), coefficients = list(estimate = as.vector(t(coef(firth)))))
 
   fit <- rlm(y ~ a + b + g + c, d, weights = u, acc = 1e-14, maxit = 500)
@@ -166,7 +178,7 @@ fit <- lm(y ~ a + b + c, d)
 add(list(target = "y", features = "a,b,c"), diagnostics = list(vif = as.list(vif(fit)), durbin_watson = dwtest(fit)$statistic[[1]],
     breusch_pagan = list(statistic = bptest(fit)$statistic[[1]], p_value = bptest(fit)$p.value[[1]])))
 fit <- rlm(y ~ a + b + g + c, d, acc = 1e-14, maxit = 500)
-add(c(usual, method = "huber", cluster = "block"), coefficients = wald(coef(fit), vcovCL(fit, d$block, type = "HC0"), 39))
+add(c(usual, method = "huber", cluster = "block", se = "hc1"), coefficients = wald(coef(fit), vcovCL(fit, d$block, type = "HC0"), 39))
 
 for (text in c("y ~ g * h", "y ~ g:h", "y ~ g / a", "y ~ 0 + g + h", "y ~ a:g + a:h", "y ~ g:h + g:event", "y ~ (a + g + h)^2",
                "y ~ (a + g + h)^3 - g:h", "y ~ g * a - 1", "y ~ a + g + a:g:h", "y ~ h + g:h + a:b")) {
@@ -179,8 +191,10 @@ for (link in c("logit", "probit")) {
   fit <- glm(formula, binomial(link), d, control = exact); fit <- update(fit, start = coef(fit))
   options <- list(formula = deparse(formula), method = c(logit = "logistic", probit = "probit")[[link]])
   table <- wald(coef(fit), vcov(fit), Inf)
-  add(options, coefficients = if (link == "logit") with_ratios(table) else table, influential = influential(fit), confidence = mean_ends(fit),
+  add(options, coefficients = if (link == "logit") with_ratios(table) else table, confidence = mean_ends(fit),
       metrics = c(criteria(fit), dispersion = sum(residuals(fit, "pearson")^2) / (n - 6)))
+  quasi <- update(fit, family = quasibinomial(link))
+  add(c(options, se = "quasi"), coefficients = wald(coef(quasi), vcov(quasi), n - 6), influential = influential(quasi))
   one_step <- function(rows) glm(formula, binomial(link), d[rows, ], start = coef(fit), control = glm.control(maxit = 1))
   for (kind in names(kinds)) add(c(options, kinds[[kind]]), coefficients = wald(coef(fit), by_package(fit, kind, one_step), cluster_df(kind, Inf)))
 }
@@ -200,10 +214,10 @@ add(c(options, method = "ridge", lambda_ = 7), coefficients = list(estimate = un
 options <- list(target = "count", features = "a,g", exposure = "w")
 fit <- glm(count ~ a + g + offset(log(w)), poisson, d, control = exact)
 add(c(options, se = "classical"), coefficients = with_ratios(wald(coef(fit), vcov(fit), Inf)), metrics = criteria(fit), confidence = mean_ends(fit))
-add(c(options, cluster = "block"), coefficients = wald(coef(fit), vcovCL(fit, d$block), 39))
+add(c(options, cluster = "block", se = "hc1"), coefficients = wald(coef(fit), vcovCL(fit, d$block), 39))
 fit <- glm.nb(count ~ a + g + offset(log(w)), d, control = exact)
 add(c(options, method = "negbin"), coefficients = wald(coef(fit), vcov(fit), Inf), metrics = c(criteria(fit), theta = fit$theta))
-add(c(options, method = "negbin", cluster = "block"), coefficients = wald(coef(fit), vcovCL(fit, d$block), 39))
+add(c(options, method = "negbin", cluster = "block", se = "hc1"), coefficients = wald(coef(fit), vcovCL(fit, d$block), 39))
 fit <- glm(event ~ a + g + offset(w), binomial, d, control = exact)
 add(list(formula = "event ~ a + g + offset(w)"), coefficients = with_ratios(wald(coef(fit), vcov(fit), Inf)), metrics = criteria(fit))
 fit <- polr(ordered(kind, c("lo", "mid", "hi")) ~ a + g + offset(w), d, control = list(reltol = 1e-15, maxit = 5000))

@@ -3,9 +3,9 @@
 suppressMessages(for (name in c("fixest", "jsonlite")) library(name, character.only = TRUE))
 setFixest_notes(FALSE)
 d <- read.csv("panel.csv")
-errors <- list(list(list(), "iid"), list(list(se = "hc1"), "hetero"), list(list(cluster = "batch"), ~batch),
+errors <- list(list(list(se = "classical"), "iid"), list(list(se = "hc1"), "hetero"), list(list(cluster = "batch", se = "hc1"), ~batch),
                list(list(se = "hac", order_by = "year", lags = 2), DK(2) ~ year),
-               list(list(cluster = "worker"), ~worker), list(list(cluster = "region,batch"), ~region + batch))
+               list(list(cluster = "worker", se = "hc1"), ~worker), list(list(cluster = "region,batch", se = "hc1"), ~region + batch))
 formulas <- c("y ~ x + d | worker", "y ~ x * d | worker + firm", "y ~ x + d | worker + firm + year", "y ~ x + d | worker + shop",
               "y ~ x + d | worker + firm^year", "y ~ x + d | worker + region", "y ~ x + d", "y ~ x | d ~ z1 + z2",
               "y ~ 1 | d ~ z1", "y ~ x | worker + firm | d ~ z1 + z2", "y ~ x | firm | d + d2 ~ z1 + z2 + z3", "count ~ x + d | worker + firm")
@@ -13,7 +13,7 @@ fits <- list()
 for (f in formulas) for (kind in errors) for (weights in list(NULL, "w")) {
   is_count <- startsWith(f, "count")
   is_dependent <- grepl("shop|region", f)  # fixest counts such effects rightly only when asked, and not in clusters
-  if ((is_dependent && !is.null(kind[[1]]$cluster)) || (is_count && !length(kind[[1]]))) next
+  if ((is_dependent && !is.null(kind[[1]]$cluster)) || (is_count && identical(kind[[2]], "iid"))) next
   if (!is.null(kind[[1]]$lags) && (is_dependent || !grepl("\\|", f))) next
   asked <- list(as.formula(f), d, weights = if (length(weights)) ~w, vcov = kind[[2]], ssc = ssc(K.exact = is_dependent), fixef.tol = 1e-10)
   fit <- if (is_count) do.call(fepois, c(asked, glm.tol = 1e-12)) else do.call(feols, asked)

@@ -15,7 +15,7 @@ kinds <- list(
   weighted = function(f) model(list(formula = paste("y ~", f), weights = "w"), lm(paste("y ~", f), d, weights = w)),
   hc3 = function(f) model(list(formula = paste("y ~", f), se = "hc3"), lm(paste("y ~", f), d), function(m) vcovHC(m, "HC3")),
   logistic = function(f) model(list(formula = paste("event ~", f)), glm(paste("event ~", f), binomial, d, control = exact)),
-  poisson = function(f) model(list(formula = paste("count ~", f), method = "poisson"), glm(paste("count ~", f), quasipoisson, d, control = exact)),
+  poisson = function(f) model(list(formula = paste("count ~", f), method = "poisson", se = "quasi"), glm(paste("count ~", f), quasipoisson, d, control = exact)),
   gamma = function(f) model(list(formula = paste("size ~", f), method = "gamma"), glm(paste("size ~", f), Gamma("log"), d, control = exact)),
   negbin = function(f) model(list(formula = paste("count ~", f), method = "negbin"), glm.nb(as.formula(paste("count ~", f)), d, control = exact)))
 has_t <- c("ols", "weighted", "hc3", "poisson", "gamma")

@@ -74,7 +74,7 @@ def test_imputing_and_centring_use_only_training_rows(folded):
 
 def test_classes(folded):
     best = regcli.cv(folded, "kind", features=FEATURES, method="softmax", fold_column="fold")["best"]
-    peer = make_pipeline(StandardScaler(), LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-10))
+    peer = make_pipeline(StandardScaler(), LogisticRegression(alpha=0, solver="newton-cg", tol=1e-10))
     shares = cross_val_predict(
         peer, matrix(folded), folded.kind, cv=PredefinedSplit(folded.fold), method="predict_proba"
     )
@@ -143,7 +143,7 @@ def test_the_auc_ranks_rows_within_a_fold():
     areas = [
         roc_auc_score(
             test.event,
-            LogisticRegression(C=np.inf).fit(train[["a"]], train.event).decision_function(test[["a"]]),
+            LogisticRegression(alpha=0).fit(train[["a"]], train.event).decision_function(test[["a"]]),
         )
         for train, test in ((table.drop(rows.index), rows) for _, rows in table.groupby("fold"))
     ]
