@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import io
 import json
 import os
@@ -140,16 +141,40 @@ def codes(result):
     return [notice.code for notice in result.notices]
 
 
+def in_sqlite(query, frame):
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        frame.to_sql("data", database, index=False)
+        return pd.read_sql(query, database)
+
+
+@functools.cache
+def _duckdb():
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})
+
+
+def in_duckdb(query, frame):
+    database = _duckdb()
+    database.register("data", frame)
+    return database.sql(query).df()
+
+
+ENGINES = {"SQLite": in_sqlite, "DuckDB": in_duckdb}
+
+
 def assert_exports_agree(model, new, **reading):
+    new = new.reset_index(drop=True)
     expected = model.predict(new, **reading)
     if model["classes"]:  # the exports give a class as its label
         expected["prediction"] = expected.prediction.map(
             lambda label: str(label).removesuffix(".0"), "ignore"
         )
-    with sqlite3.connect(":memory:") as database:
-        new.to_sql("data", database)
-        from_sql = pd.read_sql(model.export("sql"), database)[expected.columns]
-    pd.testing.assert_frame_equal(expected, from_sql, check_dtype=False, rtol=1e-9)
+    query = model.export("sql")
+    for name, engine in ENGINES.items():
+        from_sql = engine(query, new).iloc[:, -expected.shape[1] :]
+        from_sql = from_sql.astype(expected.dtypes)
+        pd.testing.assert_frame_equal(expected, from_sql, rtol=1e-9, atol=1e-12, obj=name)
     module = {}
     exec(model.export("python"), module)
     from_python = pd.Series([module["predict"](row) for row in new.to_dict("records")], name="prediction")

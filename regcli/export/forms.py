@@ -1,5 +1,7 @@
 """The forms that a model is exported in."""
 
+from collections.abc import Collection
+
 from regcli.core.errors import UsageError
 from regcli.export.equation import as_text
 from regcli.export.program import program_of
@@ -8,7 +10,8 @@ from regcli.export.sql import Sql
 from regcli.model.groups import GroupedPredictor
 
 
-def export(predictor: GroupedPredictor, form: str) -> str:
+def export(predictor: GroupedPredictor, form: str, header: Collection[str]) -> str:
+    """`header` names the training table's columns, where they are known."""
     form = form.lower()
     if form not in ("equation", "sql", "python"):
         raise UsageError(f"--as must be equation, sql or python, not {form!r}.")
@@ -30,4 +33,6 @@ def export(predictor: GroupedPredictor, form: str) -> str:
             f"{prefixes[group]}{line}\n" for group, model in models.items() for line in as_text(*model)
         )
     program = program_of(models, predictor.by.column if predictor.by else None, predictor.classes)
-    return (Sql() if form == "sql" else Python()).source(program)
+    if form == "python":
+        return Python().source(program)
+    return Sql({*header, *predictor.design.columns, *(c.name for c in predictor.columns())}).source(program)

@@ -15,8 +15,7 @@ class Language(ABC):
         head, *rest = expression
         match head:
             case "number" | "pi":
-                value = float(rest[0]) if rest else math.pi
-                return f"({value!r})" if value < 0 else repr(value)
+                return self.constant(float(rest[0]) if rest else math.pi)
             case "cell":
                 return self.number(*rest)
             case "equals":
@@ -27,10 +26,12 @@ class Language(ABC):
                 return self.predictor(*rest)
         parts = [self.printed(part) for part in rest]
         match head:
-            case "+" | "-" | "*":
+            case "+" | "-":
                 return f"({parts[0]} {head} {parts[1]})"
+            case "*":
+                return self.product(*parts)
             case "is":
-                return f"({parts[0]} == {parts[1]})"
+                return self.are_equal(*parts)
             case "any":
                 return self.any_of(parts)
             case "case":
@@ -44,6 +45,9 @@ class Language(ABC):
     def source(self, program: Program) -> str: ...
 
     @abstractmethod
+    def constant(self, value: float) -> str: ...
+
+    @abstractmethod
     def number(self, column: Column) -> str: ...
 
     @abstractmethod
@@ -54,6 +58,12 @@ class Language(ABC):
 
     @abstractmethod
     def predictor(self, number: int) -> str: ...
+
+    @abstractmethod
+    def are_equal(self, left: str, right: str) -> str: ...
+
+    @abstractmethod
+    def product(self, left: str, right: str) -> str: ...
 
     @abstractmethod
     def any_of(self, tests: Sequence[str]) -> str: ...

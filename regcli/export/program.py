@@ -26,6 +26,7 @@ from regcli.design.variables import MISSING_LEVEL, TRUTHS, Variable
 from regcli.estimation.solution import Equations
 from regcli.export.equation import shifted_values
 from regcli.reading.columns import Column
+from regcli.reading.expression import FUNCTIONS, OPERATORS
 
 _ZERO, _ONE = ["number", 0], ["number", 1]
 
@@ -50,10 +51,29 @@ def program_of(
         own = {group: found[position] if position < len(found) else _ZERO for group, found in parts.items()}
         return ["case", *(node for group, value in own.items() for node in (["equals", by, group], value))]
 
+    if all(equations.curve for _, equations in models.values()):
+        curve = _with_parameters_by_group({group: parts[0] for group, parts in predictors.items()}, by)
+        is_known = by_group({group: [_ZERO] for group in models}, 0)
+        return Program([["sum", curve, is_known]], next(iter(outputs.values())), classes)
     first, count = next(iter(outputs.values())), max(map(len, predictors.values()))
     is_shared = all(own == first for own in outputs.values())
     merged = first if is_shared else [by_group(outputs, position) for position in range(len(first))]
     return Program([by_group(predictors, position) for position in range(count)], merged, classes)
+
+
+def _with_parameters_by_group(curves: Mapping[Any, Expression], by: Column) -> Expression:
+    """Write what the groups' curves share once, since each costly part of a curve takes a column in SQL."""
+    first = next(iter(curves.values()))
+    if all(curve == first for curve in curves.values()):
+        return first
+    head, *parts = first
+    has_one_shape = all(curve[0] == head and len(curve) == len(first) for curve in curves.values())
+    if has_one_shape and (head in OPERATORS or head in FUNCTIONS):
+        branches = (
+            {group: curve[place + 1] for group, curve in curves.items()} for place in range(len(parts))
+        )
+        return [head, *(_with_parameters_by_group(branch, by) for branch in branches)]
+    return ["case", *(node for group, curve in curves.items() for node in (["equals", by, group], curve))]
 
 
 def _outputs(design: Design, equations: Equations, classes: Sequence[str]) -> list[Expression]:
@@ -88,7 +108,7 @@ def _predictors(design: Design, equations: Equations) -> Iterator[Expression]:
     for values in (
         () if equations.conditions is None else shifted_values(design, equations.conditions).T.tolist()
     ):
-        is_broken = [">", ["abs", ["sum", *combination(values)]], _ONE]
+        is_broken = ["is", [">", ["abs", ["sum", *combination(values)]], _ONE], _ONE]
         guards.append(["case", is_broken, ["case"], _ZERO])
     offsets = [_value(design, offset) for offset in design.offsets]
     for values in shifted_values(design, equations.values).T.tolist():

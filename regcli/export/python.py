@@ -6,15 +6,20 @@ from regcli.core.text import BLANKS, is_plain_number
 from regcli.export.language import Language
 from regcli.export.program import Program
 from regcli.reading.columns import Column
+from regcli.reading.dates import _TIMES, _TIMES_AFTER_A_COMMA, ISO
 
 _HELPERS = f'''"""A fitted model. predict(row) takes a dict of cells; None is no prediction."""
 
 import math
 import operator
+import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import product
 
 BLANKS = {BLANKS!a}
+TIMES = {("", *_TIMES, *_TIMES_AFTER_A_COMMA)!a}
 
 
 def label(cell):
@@ -33,11 +38,35 @@ def code(cell):
     return int(label(cell)) if label(cell).isdigit() else number(cell)
 
 
-def days(cell):
-    text = label(cell).replace(" +", "+").replace(" -", "-")
-    if not text:
+def written(cell, unit, decimal):
+    if not isinstance(cell, str):
+        return number(cell)
+    for mark in (unit, "," if decimal == "." else ".", "'", *BLANKS):
+        cell = cell.replace(mark, "")
+    return number(cell.replace(",", "."))
+
+
+def moment_of(text, form):
+    if form:
+        dated = re.sub(r"\\bSept\\b", "Sep", text)
+        if not re.search("%[YyGcx]", form):
+            dated = f"1900 {{dated}}"
+            form = f"%Y {{form}}"
+        for spelt, time in product((form, form.replace("%b", "%B")), TIMES):
+            with suppress(ValueError, re.error):
+                moment = datetime.strptime(dated, spelt + time)
+                is_late = "%y" in form and moment.year >= 2050
+                return moment.replace(year=moment.year - 100) if is_late else moment
+    if parts := re.fullmatch(r"(\\d{{4}})[-/. ](\\d\\d?)(?:[-/. ](\\d\\d?))?(?:[T ](\\d\\d?)(.*))?", text):
+        year, month, day, hour, rest = parts.groups("")
+        text = f"{{year}}-{{month:0>2}}-{{day or 1:0>2}}T{{hour:0>2}}{{rest.replace(' ', '')}}"
+    return datetime.fromisoformat(text)
+
+
+def days(cell, form=""):
+    if not label(cell):
         return math.nan
-    moment = datetime.fromisoformat(text + "-01" if len(text) == 7 else text)
+    moment = moment_of(label(cell), form)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
 
 
@@ -46,8 +75,21 @@ def guarded(function, *arguments):
         return function(*arguments)
     except OverflowError:
         return math.inf
-    except (ValueError, ArithmeticError):
+    except ValueError:
         return math.nan
+
+
+def logarithm(function, x):
+    pole = -1 if function is math.log1p else 0
+    return -math.inf if x == pole else guarded(function, x)
+
+
+def divide(left, right):
+    return left * math.inf if right == 0 else left / right
+
+
+def power(base, exponent):
+    return math.inf if base == 0 and exponent < 0 else guarded(math.pow, base, exponent)
 
 
 def compare(test, left, right):
@@ -79,7 +121,7 @@ def predict(row):
     shares = probabilities(row)
     return shares and max(shares, key=shares.get)
 """
-_FUNCTIONS = {"^": "math.pow", "/": "operator.truediv", "abs": "abs"}
+_FUNCTIONS = {"^": "power", "/": "divide", "abs": "abs"}
 _TESTS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 
 
@@ -95,11 +137,19 @@ class Python(Language):
         )
         return start + _FOR_CLASSES.format(entries="".join(entries))
 
+    def constant(self, value: float) -> str:
+        return f"({value!r})" if value < 0 else repr(value)
+
     def predictor(self, number: int) -> str:
         return f"scores[{number}]"
 
     def number(self, column: Column) -> str:
-        return f"{'days' if column.kind == 'date' else 'number'}(row[{column.name!a}])"
+        cell = f"row[{column.name!a}]"
+        if column.kind == "date":
+            return f"days({cell})" if column.date_format == ISO else f"days({cell}, {column.date_format!a})"
+        if column.plain and column.decimal == "." and not column.unit:
+            return f"number({cell})"
+        return f"written({cell}, {column.unit!a}, {column.decimal!a})"
 
     def equals(self, column: Column, level: str) -> str:
         text = f"label(row[{column.name!a}])"
@@ -113,6 +163,12 @@ class Python(Language):
 
     def is_gap(self, column: Column) -> str:
         return f"not label(row[{column.name!a}])"
+
+    def are_equal(self, left: str, right: str) -> str:
+        return f"({left} == {right})"
+
+    def product(self, left: str, right: str) -> str:
+        return f"({left} * {right})"
 
     def any_of(self, tests: Sequence[str]) -> str:
         return f"({' or '.join(tests)})"
@@ -130,4 +186,7 @@ class Python(Language):
         return f"compare(operator.{_TESTS[operator]}, {left}, {right})"
 
     def call(self, function: str, *arguments: str) -> str:
-        return f"guarded({_FUNCTIONS.get(function, f'math.{function}')}, {', '.join(arguments)})"
+        listed = ", ".join(arguments)
+        if function in _FUNCTIONS:
+            return f"{_FUNCTIONS[function]}({listed})"
+        return f"{'logarithm' if function.startswith('log') else 'guarded'}(math.{function}, {listed})"

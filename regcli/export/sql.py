@@ -1,152 +1,87 @@
-"""A program as a SQLite query over a table named `data`."""
+"""A program as one query over a table named `data`, for SQLite, DuckDB and PostgreSQL alike."""
 
-import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from itertools import batched
 
-import numpy as np
-
-from regcli.core.text import BLANKS, is_plain_number
 from regcli.export.language import Language
 from regcli.export.program import Program
+from regcli.export.sql_arithmetic import Arithmetic, double
+from regcli.export.sql_cells import Cells
+from regcli.export.sql_steps import Steps, as_double, case, literal
 from regcli.reading.columns import Column
 
-_EXACT_DIGITS = 15
-"""A code with more digits than this may not survive being read as a floating-point number."""
-_LONGEST_SUM = 100
+_LONGEST_SUM = 50
 """Databases limit an expression's depth."""
-_JULIAN_DAY_OF_1970 = 2440587.5
-_ERFC_DEGREE = 20
-"""It gives 13 digits."""
-
-
-def _name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _text(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _cell(column: Column) -> str:
-    # Qualified, since SQLite takes an unknown bare "name" for a string.
-    return f"data.{_name(column.heading or column.name)}"
-
-
-def _label(column: Column) -> str:
-    return f"TRIM({_cell(column)}, regcli.blanks)"
-
-
-def _erfc(argument: str) -> str:
-    """SQLite has none. With u = |x| and t = (u − 4)/(u + 4), (1 + 2u)·exp(u²)·erfc(u) is smooth in t."""
-    from scipy.special import erfcx
-
-    def smooth(t: Any) -> Any:
-        u = 4 * (1 + t) / (1 - t)
-        return (1 + 2 * u) * erfcx(u)
-
-    powers = np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(smooth, _ERFC_DEGREE))
-    polynomial = " + ".join(f"{value!r} * POWER(t, {power})" for power, value in enumerate(powers.tolist()))
-    tail = f"({polynomial}) * EXP(-x * x) / (1 + 2 * ABS(x))"
-    rows = f"SELECT x, (ABS(x) - 4) / (ABS(x) + 4) AS t FROM (SELECT {argument} AS x)"
-    return (
-        f"(SELECT CASE WHEN x < 0 THEN 2 - tail ELSE tail END FROM (SELECT x, {tail} AS tail FROM ({rows})))"
-    )
 
 
 class Sql(Language):
+    def __init__(self, header: Collection[str]) -> None:
+        """`header` names the table's columns, from which the query's own must differ."""
+        self._steps = Steps(header)
+        self._arithmetic = Arithmetic(self._steps)
+
     def source(self, program: Program) -> str:
-        scores = list(map(self.printed, program.predictors))
-        # A classifier uses each of its scores many times, so they are columns of an inner query.
-        self._predictors = [f"regcli_score_{n}" for n in range(len(scores))] if program.classes else scores
-        outputs = list(map(self.printed, program.outputs))
-        blanks = f"(SELECT char({', '.join(str(ord(blank)) for blank in BLANKS)}) AS blanks) AS regcli"
-
-        def select(columns: Sequence[str], table: str, alias: str = "data") -> str:
-            listed = ",\n  ".join(columns)
-            return f"SELECT {alias}.*,\n  {listed}\nFROM {table}" + (
-                f",\n  {blanks}" if "regcli.blanks" in listed else ""
-            )
-
+        self._cells = Cells([*program.predictors, *program.outputs], self._steps)
+        self._scores = [as_double(self._arithmetic.finite(self.printed(p))) for p in program.predictors]
         if not program.classes:
-            return select([f"{outputs[0]} AS prediction"], "data") + ";\n"
-        inner = select(
-            [f"{score} AS {name}" for score, name in zip(scores, self._predictors, strict=True)], "data"
-        )
-        shares = [
-            f"{share} AS {_name(f'p_{label}')}" for share, label in zip(outputs, program.classes, strict=True)
-        ]
-        return (
-            select(
-                [f"{self._likeliest(outputs, program.classes)} AS prediction", *shares], f"({inner}) AS data"
+            (output,) = program.outputs
+            prediction = self.printed(output)
+            is_checked = output[0] == "predictor"
+            return self._steps.query(
+                {"prediction": prediction if is_checked else self._arithmetic.finite(prediction)}
             )
-            + ";\n"
-        )
+        self._scores = list(map(self._steps.stored, self._scores))
+        shares = [self._steps.stored(self.printed(output)) for output in program.outputs]
+        by_name = {f"p_{label}": share for label, share in zip(program.classes, shares, strict=True)}
+        return self._steps.query({"prediction": _likeliest(shares, program.classes), **by_name})
 
-    def _likeliest(self, shares: Sequence[str], classes: Sequence[str]) -> str:
-        names = [f"regcli_share_{number}" for number in range(len(classes))]
-        best = self.first_of(
-            [f"{name} = MAX({', '.join(names)})" for name in names], list(map(_text, classes))
-        )
-        named = ", ".join(f"{share} AS {name}" for share, name in zip(shares, names, strict=True))
-        return f"(SELECT {best} FROM (SELECT {named}))"
+    def constant(self, value: float) -> str:
+        return double(value)
 
     def predictor(self, number: int) -> str:
-        return self._predictors[number]
+        return self._scores[number]
 
     def number(self, column: Column) -> str:
-        cell, text = _cell(column), _label(column)
-        if column.kind != "date":
-            # Against a cast, text that is not a number stays text, where arithmetic would make it 0.
-            return self.first_of([f"{cell} = CAST({cell} AS NUMERIC)"], [f"1.0 * {cell}"])
-        # julianday() wants the day of the month, and an offset's minutes after a colon.
-        completions = {
-            f"LENGTH({text}) = 7": f"{text} || '-01'",
-            f"{text} GLOB '*:*[-+][0-9][0-9]'": f"{text} || ':00'",
-            f"{text} GLOB '*:*[-+][0-9][0-9][0-9][0-9]'": (
-                f"SUBSTR({text}, 1, LENGTH({text}) - 2) || ':' || SUBSTR({text}, -2)"
-            ),
-        }
-        complete = self.first_of(list(completions), list(completions.values()), text)
-        return f"(julianday({complete}) - {_JULIAN_DAY_OF_1970})"
+        return self._cells.number(column)
 
     def equals(self, column: Column, level: str) -> str:
-        text = _label(column)
-        if column.kind == "boolean" and level in column.spellings:
-            return f"LOWER({text}) IN ({_text(level.lower())}, '{column.spellings.index(level)}')"
-        if column.kind == "code" and level.isdigit() and len(level) > _EXACT_DIGITS:
-            return f"LTRIM({text}, '0') = {_text(level)}"
-        if column.kind != "label" and is_plain_number(level):
-            return f"{_cell(column)} = CAST({level} AS NUMERIC)"
-        forms = dict.fromkeys([level, unicodedata.normalize("NFD", level)])
-        return f"{text} IN ({', '.join(map(_text, forms))})"
+        return self._cells.equals(column, level)
 
     def is_gap(self, column: Column) -> str:
-        return f"COALESCE({_label(column)}, '') = ''" if column.is_label else f"{self.number(column)} IS NULL"
+        return self._cells.is_gap(column)
+
+    def are_equal(self, left: str, right: str) -> str:
+        return f"({left} = {right})"
 
     def any_of(self, tests: Sequence[str]) -> str:
         return f"({' OR '.join(tests)})"
 
     def first_of(self, tests: Sequence[str], values: Sequence[str], otherwise: str | None = None) -> str:
-        cases = " ".join(f"WHEN {test} THEN {value}" for test, value in zip(tests, values, strict=True))
-        return f"CASE {cases}{f' ELSE {otherwise}' if otherwise else ''} END" if tests else "NULL"
+        return case(*zip(tests, values, strict=True), otherwise=otherwise)
 
     def sum(self, parts: Sequence[str]) -> str:
         if len(parts) > _LONGEST_SUM:
-            parts = [
-                self.sum(parts[start : start + _LONGEST_SUM]) for start in range(0, len(parts), _LONGEST_SUM)
-            ]
+            return self.sum([self.sum(run) for run in batched(parts, _LONGEST_SUM, strict=False)])
         return "(" + "\n    + ".join(parts) + ")"
 
+    def product(self, left: str, right: str) -> str:
+        return self._arithmetic.multiply(left, right)
+
     def compare(self, operator: str, left: str, right: str) -> str:
-        return f"(1.0 * ({left} {operator} {right}))"
+        return self._arithmetic.compare({"==": "=", "!=": "<>"}.get(operator, operator), left, right)
 
     def call(self, function: str, *arguments: str) -> str:
-        x = arguments[0]
         if function == "/":
-            return f"({x} / NULLIF({arguments[1]}, 0))"
-        if function == "erfc":
-            return _erfc(x)
-        if function == "log1p":  # the first form keeps the digits of a tiny x
-            return self.first_of([f"ABS({x}) < 0.5"], [f"2 * ATANH({x} / (2 + {x}))"], f"LN(1 + {x})")
-        return f"{ {'log': 'LN', '^': 'POWER'}.get(function, function.upper()) }({', '.join(arguments)})"
+            return self._arithmetic.divide(*arguments)
+        if function == "^":
+            return self._arithmetic.power(*arguments)
+        return self._arithmetic.function(function, *arguments)
+
+
+def _likeliest(shares: Sequence[str], classes: Sequence[str]) -> str:
+    """Return the first class that no later one beats. The databases share no function for the greatest."""
+    tests = [
+        " AND ".join(f"{share} >= {rival}" for rival in shares[place + 1 :]) or f"{share} IS NOT NULL"
+        for place, share in enumerate(shares)
+    ]
+    return case(*zip(tests, map(literal, classes), strict=True))
