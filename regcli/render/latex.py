@@ -6,33 +6,16 @@ from collections.abc import Iterator
 from regcli.core.report import Report, Table, Text
 from regcli.core.text import printable
 from regcli.render.formats import texts_and_tables
+from regcli.render.latex_characters import spelt, stand_in
 from regcli.render.numbers import column_texts
 
-_COMMANDS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "|": "textbar"}
-_COMMANDS |= {"<": "textless", ">": "textgreater", "`": "textasciigrave"}
-_MATHS = {
-    "λ": r"\lambda",
-    "β": r"\beta",
-    "ρ": r"\rho",
-    "τ": r"\tau",
-    "γ": r"\gamma",
-    "α": r"\alpha",
-    "−": "-",
-}
-_MATHS |= {"θ": r"\theta", "²": "^2", "₁": "_1", "‖": r"\|", "→": r"\to", "ȳ": r"\bar y", "·": r"\cdot"}
-_ESCAPES = {
-    **{mark: f"\\{name}{{}}" for mark, name in _COMMANDS.items()},
-    **{mark: f"${code}$" for mark, code in _MATHS.items()},
-    **{mark: f"\\{mark}" for mark in "#$%&_{}"},
-    **{mark: f"{{{mark}}}" for mark in '[]*"'},  # after a line's end, [ and * would be its arguments
-    **dict.fromkeys("▁▂▃▄▅▆▇▏▎▍▌▋▊▉", ""),
-    "█": r"\rule{0.3em}{1ex}",
-}
+_CLUSTER = re.compile(".[\u0300-\u036f]*")
+"""A character with its accents."""
 
 
 def _escaped(text: str) -> str:
     """Dashes are kept apart, which would otherwise be joined into one."""
-    return re.sub("-(?=-)", "-{}", printable(text).translate(str.maketrans(_ESCAPES)))
+    return re.sub("-(?=-)", "-{}", _CLUSTER.sub(lambda cluster: spelt(cluster[0]), printable(text)))
 
 
 def _figure(text: str) -> str:
@@ -44,7 +27,9 @@ def as_latex(report: Report) -> str:
         "\n".join(_tabular(section)) if isinstance(section, Table) else _paragraph(section)
         for section in texts_and_tables(report.sections)
     )
-    return "\n\n".join(parts) + "\n"
+    body = "\n\n".join(parts) + "\n"
+    unspelt = sorted(character for character in set(body) if not character.isascii())
+    return "".join(f"{stand_in(character)}%\n" for character in unspelt) + body
 
 
 def _paragraph(text: Text) -> str:
