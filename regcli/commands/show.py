@@ -40,12 +40,13 @@ def show(models: Sequence[tuple[str, FittedModel]], spec: Spec) -> Report:
             found = explain(model, readers, spec, effects_only=True)
             own.effects = found.effects
             notices += [Notice(notice.code, f"For {name}: {notice.message}") for notice in found.notices]
-    targets = [model.predictor.design.fitted_target for _, model in columns]
+    designs = [model.predictor.design for _, model in columns]
+    targets = [design.fitted_target for design in designs]
     if len({(target, own.fit.n, own.fit.weights) for target, own in zip(targets, shown, strict=True)}) > 1:
         message = "These models differ in their target, rows or weights, so their fits do not compare."
         notices.append(Notice("not-comparable", message))
     kinds = set(ratios.values())
     ratio = (kinds.pop() if len(kinds) == 1 else "ratio") if asked.ratios else None
     return replace(
-        side_by_side(shown, targets, ratio, notices), plots=lambda: coefficient_plots(dict(columns))
+        side_by_side(shown, designs, ratio, notices), plots=lambda: coefficient_plots(dict(columns))
     )

@@ -7,10 +7,13 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.core.plot import Axis, Plot, Series
+from regcli.core.text import listed
 from regcli.design.design import Design
 from regcli.model.predictor import Predictor
 from regcli.reading.block import Block, Levels
 from regcli.reports.plots import MOST_LINES, bars, line, scatter
+from regcli.reports.words import caption_of
+from regcli.results.fit import FitResult
 
 _CURVE_POINTS = 200
 _MOST_MARKED = 99
@@ -114,6 +117,18 @@ def _are_inverse_variances(design: Design) -> bool:
         case ["/", ["number", 1], ["^", _, ["number", 2]]]:
             return True
     return False
+
+
+def dates_in(design: Design) -> list[str]:
+    return [name for name in design.needed_columns if design.columns[name].kind == "date"]
+
+
+def fit_caption(predictor: Predictor, result: FitResult) -> str:
+    """An equation needs the unit of its dates, or a slope on a column called month reads as monthly."""
+    *equation, figures = caption_of(predictor, result).split("\n")
+    if equation and (dates := dates_in(predictor.design)):
+        equation.append(f"with {listed(dates)} in days since 1970-01-01")
+    return "\n".join([*equation, figures])
 
 
 def band_caption(curves: Sequence[Series], level: float) -> str:

@@ -15,10 +15,9 @@ from regcli.model.final import FinalFit
 from regcli.model.groups import GroupedPredictor
 from regcli.options.registry import Trait
 from regcli.reading.block import Block
-from regcli.reports.curve_plots import Along, band_caption
+from regcli.reports.curve_plots import Along, band_caption, fit_caption
 from regcli.reports.loss_plots import descent_plots
 from regcli.reports.plots import MOST_LINES, guide, line, scatter
-from regcli.reports.words import caption_of
 from regcli.results.fit import FitResult
 
 _MOST_LOCAL_POINTS = 1000
@@ -51,7 +50,7 @@ def _fit_plot(final: FinalFit, tested: Block | None) -> Plot:
                     replace(along.curve(predictor, own[along.column], level, level, band), colour=colour)
                 )
         plot = along.plot(f"{design.target.name} and the fit", x, [*rows, *along.test_rows(tested)], curves)
-        return replace(plot, caption=caption_of(predictor, result) + band_caption(curves, band))
+        return replace(plot, caption=fit_caption(predictor, result) + band_caption(curves, band))
     if final.estimator.method.has(Trait.LOCAL):
         block = block.take(slice(None, None, 1 + len(block) // _MOST_LOCAL_POINTS))
     predicted = predictor.predict(block).values
@@ -59,7 +58,7 @@ def _fit_plot(final: FinalFit, tested: Block | None) -> Plot:
         return _roc_plot(predicted, design.response(block), design.classes)
     actual = block[design.target.name]
     return replace(
-        _agreement_plot(design, [scatter(actual, predicted[0])]), caption=caption_of(predictor, result)
+        _agreement_plot(design, [scatter(actual, predicted[0])]), caption=fit_caption(predictor, result)
     )
 
 

@@ -9,10 +9,10 @@ from regcli.compute.arrays import Array, or_one
 from regcli.core.plot import Axis, Plot, Series
 from regcli.core.report import is_blank
 from regcli.model.fitted import FittedModel
-from regcli.reports.coefficients import label_of, leading
-from regcli.reports.curve_plots import Along
+from regcli.reports.coefficients import leading
+from regcli.reports.curve_plots import Along, dates_in, fit_caption
 from regcli.reports.plots import MOST_LINES, bars, guide, scatter
-from regcli.reports.words import caption_of
+from regcli.reports.side_by_side import common_label, common_spellings
 from regcli.results.fit import Coefficient
 
 _MOST_LISTED = 24
@@ -40,7 +40,7 @@ def _curve_plots(models: Mapping[str, FittedModel]) -> list[Plot]:
     assert along is not None
     plot = along.plot(f"The fit to {first.result.target}", np.array(ends), [], curves)
     return [
-        replace(plot, caption=caption_of(first.predictor.first, first.result) if len(models) == 1 else "")
+        replace(plot, caption=fit_caption(first.predictor.first, first.result) if len(models) == 1 else "")
     ]
 
 
@@ -49,20 +49,26 @@ def coefficient_plots(models: Mapping[str, FittedModel]) -> list[Plot]:
     as_ratios = {model.predictor.first.solution.ratio for model in models.values()}
     ratio = as_ratios.pop() if len(as_ratios) == 1 else None
     entries: dict[str, list[tuple[int, str, Coefficient]]] = {}
+    designs = [model.predictor.design for model in models.values()]
+    spellings = common_spellings(designs)
+    dates = list(dict.fromkeys(name for design in designs for name in dates_in(design)))
     for colour, (name, model) in enumerate(models.items()):
         rows = [
             row for row in model.result.coefficients if not is_blank(row.ratio if ratio else row.estimate)
         ]
         shown = list(map(id, leading(rows, model.predictor.design, max(_MOST_LISTED // len(models), 1))))
         for row in (row for row in rows if id(row) in shown):
-            entries.setdefault(label_of(row), []).append((colour, name, row))
+            entries.setdefault(common_label(row, spellings[colour]), []).append((colour, name, row))
     listed = [(label, *entry) for label, own in entries.items() for entry in own]
     if not listed:
         return []
     figures = np.array([(row.estimate, row.conf_low, row.conf_high) for *_, row in listed], float)
     factors, names = _magnifications(figures, [len(own) for own in entries.values()]), []
-    for (label, _, name, _), factor in zip(listed, factors, strict=True):
-        text = label if factor == 1 else f"{label} {'per' if ratio else '×'} {factor:g}"
+    for (label, _, name, row), factor in zip(listed, factors, strict=True):
+        if row.term in dates:
+            text = f"{label} per day" if factor == 1 else f"{label} per {factor:g} days"
+        else:
+            text = label if factor == 1 else f"{label} {'per' if ratio else '×'} {factor:g}"
         names.append(f"{text} ({name})" if len(models) > 1 else text)
     values, lows, highs = np.exp(figures.T * factors) if ratio else figures.T * factors
     colours, places = np.array([colour for _, colour, _, _ in listed]), np.arange(len(listed), dtype=float)
@@ -74,7 +80,8 @@ def coefficient_plots(models: Mapping[str, FittedModel]) -> list[Plot]:
         ]
     level = next(iter(models.values())).result.level
     title = "Coefficients" if np.isnan(lows).all() else f"Coefficients, with {100 * level:g}% intervals"
-    return [Plot(title, Axis(ratio or "estimate", bool(ratio)), Axis("", names=names), series)]
+    caption = f"Dates count in days: {', '.join(dates)}" if dates else ""
+    return [Plot(title, Axis(ratio or "estimate", bool(ratio)), Axis("", names=names), series, caption)]
 
 
 def _magnifications(figures: Array, counts: list[int]) -> Array:

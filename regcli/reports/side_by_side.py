@@ -1,10 +1,15 @@
 """Several models in one table, as a paper has them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from regcli.core.report import Marked, Notice, Report, Section, Table, Text, is_blank
+from regcli.core.text import listed
+from regcli.design.design import Design
+from regcli.design.terms import Factor, product_name
 from regcli.reports.coefficients import label_of
+from regcli.reports.curve_plots import dates_in
 from regcli.reports.explain import change_of
 from regcli.reports.words import describe_errors, describe_params, metric_label
 from regcli.results.fit import Coefficient
@@ -27,9 +32,24 @@ def _entry(row: Coefficient | Estimated, ratios: bool) -> _Entry:
     return _Entry({name: getattr(row, name) for name in names}, row.p_value)
 
 
-def _coefficients(model: ShownModel, ratios: bool) -> dict[str, _Entry]:
-    rows = model.fit.coefficients
-    return {label_of(row): _entry(row, ratios) for row in rows}
+def common_spellings(designs: Sequence[Design]) -> list[dict[str, str]]:
+    """Map each design's terms to their first spelling in any of them, since a:b and b:a are one term."""
+    first: dict[frozenset[Factor], str] = {}
+    return [
+        {
+            product_name(factors): first.setdefault(frozenset(factors), product_name(factors))
+            for factors in design.products
+        }
+        for design in designs
+    ]
+
+
+def common_label(row: Coefficient, spellings: Mapping[str, str]) -> str:
+    return label_of(replace(row, term=spellings.get(row.term, row.term)))
+
+
+def _coefficients(model: ShownModel, spellings: Mapping[str, str], ratios: bool) -> dict[str, _Entry]:
+    return {common_label(row, spellings): _entry(row, ratios) for row in model.fit.coefficients}
 
 
 def _effects(model: ShownModel) -> dict[str, _Entry]:
@@ -90,14 +110,16 @@ def _records(entries: Sequence[dict[str, _Entry]], prefix: str = "") -> Iterator
 
 
 def side_by_side(
-    models: Sequence[ShownModel], targets: Sequence[str], ratio: str | None, notices: list[Notice]
+    models: Sequence[ShownModel], designs: Sequence[Design], ratio: str | None, notices: list[Notice]
 ) -> Report:
     """`ratio` names what exp(coefficient) is, if that is to be shown."""
-    coefficients, effects = (
-        [_coefficients(model, bool(ratio)) for model in models],
-        list(map(_effects, models)),
-    )
-    facts, names = list(map(_facts, models, targets, strict=True)), [model.name for model in models]
+    coefficients = [
+        _coefficients(model, spellings, bool(ratio))
+        for model, spellings in zip(models, common_spellings(designs), strict=True)
+    ]
+    effects = list(map(_effects, models))
+    facts = [_facts(model, design.fitted_target) for model, design in zip(models, designs, strict=True)]
+    names = [model.name for model in models]
     order = [
         name
         for name in ("target", "classes", "method", "absorbed", "instrumented", "n", *_FIT, "standard_errors")
@@ -121,6 +143,8 @@ def side_by_side(
             else "lie behind them"
         )
         notes.append(f"Standard errors{kind} {where}. *p<0.05, **p<0.01, ***p<0.001.")
+    if dates := dict.fromkeys(name for design in designs for name in dates_in(design)):
+        notes.append(f"Dates count in days from 1970: {listed(dates)}.")
     records = [*_records(coefficients), *_records(effects, "effect_")]
     records += [["", name, *(own.get(name) for own in facts)] for name in order]
     sections: list[Section] = [
