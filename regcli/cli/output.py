@@ -1,5 +1,6 @@
 """Where a command's report, model and image go."""
 
+import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -45,15 +46,17 @@ class Output:
 
     def check(self, inputs: Sequence[str]) -> None:
         """Before any work, so that none is lost."""
-        for path in (self.output, self.plot_file):
-            if path is not None and path != "-":
-                check_destination(path, inputs)
-        if self.plot_file:
-            from regcli.render.image import library
+        if self.output not in (None, "-"):
+            from regcli.model.file import check_can_save
 
-            if self.plot_file == self.output:
+            check_can_save(self.output or "", inputs)
+        if self.plot_file:
+            from regcli.render.image import is_drawing, library_for_files
+
+            if self.output and os.path.realpath(self.plot_file) == os.path.realpath(self.output):
                 raise UsageError("-o and --plot-file name the same file. Change one.")
-            library()
+            check_destination(self.plot_file, inputs, "a plot like regcli's", is_drawing)
+            library_for_files()
 
     def deliver(self, report: Report, model: Callable[[], Model] | None = None) -> None:
         """The model is saved first, so that nothing in drawing can lose it."""

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from regcli.compute.arrays import quiet
-from regcli.core.atomic import check_destination, replacing
+from regcli.core.atomic import replacing
 from regcli.core.errors import UsageError
 from regcli.core.plot import Plot, relabelled
 from regcli.core.report import Json, Notice, Report, Table, is_blank
@@ -218,16 +218,16 @@ class Model(Reported):
     def export(self, form: Literal["equation", "sql", "python"]) -> str:
         from regcli.export.forms import export
 
-        return export(self.fitted.predictor, form)
+        return export(self.fitted.predictor, form, ())
 
     @quiet
     def to_bytes(self) -> bytes:
         return self.fitted.to_bytes()
 
     def save(self, path: Path) -> None:
-        """Write the model as JSON. If that fails, a file already there is left as it was."""
+        """Write the model as JSON. It replaces only a model, which is left as it was if that fails."""
+        file.check_can_save(os.fspath(path), self._sources)
         content = self.to_bytes()
-        check_destination(os.fspath(path), self._sources)
         with replacing(os.fspath(path)) as destination:
             destination.write(content)
 

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -11,8 +11,13 @@ from regcli.core.errors import DataError, UsageError
 _unfinished: set[str] = set()
 
 
-def check_destination(path: str, inputs: Iterable[str]) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+def check_destination(
+    path: str, inputs: Iterable[str], kind: str, is_kind: Callable[[IO[bytes]], bool]
+) -> None:
+    """Refuse, before any work is done, a path that cannot be written or whose content would be lost.
+
+    A file is replaced only if it is empty, or is of the `kind` that will be written, as `is_kind` tells.
+    """
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
         raise UsageError(f"Cannot write {path}: name a file in a folder that exists.")
     if not os.path.isfile(path):
@@ -21,6 +26,15 @@ def check_destination(path: str, inputs: Iterable[str]) -> None:
         with suppress(OSError):
             if os.path.samestat(os.stat(path), os.fstat(0) if source == "-" else os.stat(source)):
                 raise UsageError(f"{path} is an input, and would be overwritten. Choose another name.")
+    try:
+        with open(path, "rb") as file:
+            is_replaceable = not file.peek(1) or is_kind(file)
+    except OSError as error:
+        raise UsageError(f"Cannot tell what {path} holds: {error.strerror}. Choose another name.") from None
+    if not is_replaceable:
+        raise UsageError(
+            f"{path} exists and is not {kind}, so it was left as it is. Choose another name, or delete it."
+        )
 
 
 @contextmanager

@@ -4,8 +4,11 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterable
+from typing import IO
 
 from regcli.core import limits
+from regcli.core.atomic import check_destination
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Json
 from regcli.model.migrations import STEPS
@@ -13,6 +16,7 @@ from regcli.reading.source import standard_input
 
 FORMAT = "regcli-model"
 VERSION = 4
+_OPENING_BYTES = 256
 
 
 def _checksum(text: str | bytes) -> str:
@@ -32,6 +36,24 @@ def encode(content: Json) -> bytes:
     if len(text) > limits.MODEL_BYTES:
         raise DataError(f"The model would be over {limits.MODEL_BYTES >> 30} GB. Fit fewer rows or columns.")
     return text.encode() + b"\n"
+
+
+def check_can_save(path: str, inputs: Iterable[str]) -> None:
+    check_destination(path, inputs, "a regcli model", _is_model)
+
+
+def _is_model(file: IO[bytes]) -> bool:
+    """Tell whether a file is a model, even one that is cut short or that a tool has reordered."""
+    start = file.read(_OPENING_BYTES)
+    opening = "".join(start.decode(json.detect_encoding(start), "replace").split())
+    if opening.startswith(f'{{"format":"{FORMAT}"'):
+        return True
+    if not opening.startswith("{"):
+        return False
+    try:
+        return bool(json.loads(start + file.read(limits.MODEL_BYTES)).get("format") == FORMAT)
+    except ValueError, RecursionError:
+        return False
 
 
 def damaged(name: str, cause: object) -> DataError:

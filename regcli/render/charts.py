@@ -19,7 +19,7 @@ from regcli.compute.arrays import Array
 from regcli.core.plot import Axis, Plot, Series
 from regcli.core.text import printable
 from regcli.render.placing import Scale, inside, visible_runs
-from regcli.render.ticks import date_ticks, log_ticks, plain_ticks, tick_labels
+from regcli.render.ticks import FIRST_DAY, LAST_DAY, date_ticks, log_ticks, plain_ticks, tick_labels
 
 Legend = list[tuple[str, str]]
 """Each key and its label."""
@@ -201,7 +201,7 @@ def _ticks(scale: Scale, most: int, longest: int = 0) -> tuple[list[float], list
         return scale.share(np.arange(len(axis.names))).tolist(), [
             printable(name)[:longest] for name in axis.names
         ]
-    dates = axis.dates and -700_000 < low < high < 2_900_000
+    dates = axis.dates and max(low, FIRST_DAY) < min(high, LAST_DAY)
     if axis.log or dates:
         ticks = log_ticks(low, high, most) if axis.log else date_ticks(low, high, most)
     else:

@@ -2,17 +2,19 @@
 
 import io
 import math
+import os
 import textwrap
 import warnings
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from regcli.core.errors import import_extra
 from regcli.core.plot import Axis, Plot, Series
 from regcli.core.text import printable
+from regcli.render.ticks import FIRST_DAY, LAST_DAY, date_ticks, tick_labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Figure
@@ -23,6 +25,10 @@ _ALONE, _IN_A_GRID, _PANEL = (6.5, 4.3), (4.8, 3.7), (3.2, 2.6)
 """Inches."""
 _FEW_STEPS, _FEW_POINTS, _MOST_VECTOR_POINTS = 40, 100, 2000
 _MOST_NAMES, _MOST_NUMBERED = 60, 15
+_HEADER_BYTES = 2048
+_PDF_MARK = b"%\xac\xdc \xab\xba"
+"""The comment on the second line of matplotlib's PDFs."""
+_MOST_DATE_TICKS = 5
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"linewidth": 1.8},
     "bars": {"linewidth": 1},
@@ -35,11 +41,29 @@ def library(module: str = "matplotlib.figure") -> Any:
     return import_extra(module, "image", "Drawing an image")
 
 
+def library_for_files() -> Any:
+    """Import matplotlib without MPLBACKEND. Files need no backend, and a notebook's may be missing here."""
+    backend = os.environ.pop("MPLBACKEND", None)
+    try:
+        return library()
+    finally:
+        if backend is not None:
+            os.environ["MPLBACKEND"] = backend
+
+
+def is_drawing(file: IO[bytes]) -> bool:
+    """Tell whether matplotlib wrote a file, unlike a paper or a photograph of the same type."""
+    start = file.read(_HEADER_BYTES)
+    if start.startswith(b"%PDF"):
+        return _PDF_MARK in start
+    return start.startswith((b"\x89PNG", b"<?xml")) and b"Matplotlib v" in start
+
+
 def as_image(plots: Sequence[Plot], kind: str) -> tuple[bytes, bool]:
     """The file's content, and whether the font lacked some of the users' characters."""
     content = io.BytesIO()
     with warnings.catch_warnings(record=True, action="always") as caught:
-        draw_on(library().Figure(), plots).savefig(content, format=kind, dpi=200)
+        draw_on(library_for_files().Figure(), plots).savefig(content, format=kind, dpi=200)
     return content.getvalue(), any("missing from font" in str(warning.message) for warning in caught)
 
 
@@ -139,9 +163,7 @@ def _mark(ruler: Any, axis: Axis, values: Sequence[float]) -> None:
         slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if ruler.axis_name == "x" else {}
         ruler.set_ticks(range(len(names)), names, **slanted)
     elif axis.dates:
-        dates = library("matplotlib.dates")
-        ruler.set_major_locator(locator := dates.AutoDateLocator())
-        ruler.set_major_formatter(dates.ConciseDateFormatter(locator))
+        _mark_dates(ruler)
     elif axis.log:
         low, high = ruler.get_view_interval()
         if high < 100 * low:  # powers of ten alone would be too few
@@ -152,3 +174,16 @@ def _mark(ruler: Any, axis: Axis, values: Sequence[float]) -> None:
             ruler.set_minor_formatter(ticker.NullFormatter())
     elif all(value % 1 == 0 for value in values if math.isfinite(value)):
         ruler.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+
+
+def _mark_dates(ruler: Any) -> None:
+    low, high = ruler.get_view_interval()
+    span = high - low
+    # matplotlib places ticks beyond the view, and fails outside the years 1 to 9999.
+    if low - span > FIRST_DAY and high + span < LAST_DAY:
+        dates = library("matplotlib.dates")
+        ruler.set_major_locator(locator := dates.AutoDateLocator())
+        ruler.set_major_formatter(dates.ConciseDateFormatter(locator))
+    else:
+        ticks = date_ticks(low, high, _MOST_DATE_TICKS)
+        ruler.set_ticks(ticks, tick_labels(ticks, log=False, dates=True))

@@ -4,6 +4,8 @@ import math
 from datetime import date, datetime, timedelta
 
 _EPOCH = date(1970, 1, 1)
+FIRST_DAY = (date.min - _EPOCH).days
+LAST_DAY = (date.max - _EPOCH).days
 _SLACK = 1e-9
 """Lets a tick on the edge survive rounding."""
 
@@ -33,10 +35,11 @@ def log_ticks(low: float, high: float, most: int) -> list[float]:
 
 
 def date_ticks(low: float, high: float, most: int) -> list[float]:
-    """The starts of months or years, if the range has several."""
+    """The starts of months or years, if the range has several. Only the years 1 to 9999 get any."""
+    low, high = max(low, FIRST_DAY), min(high, LAST_DAY)
     if high - low < 90:
         return plain_ticks(low, high, most, 1)
-    spans = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 12_000, 120_000)
+    spans = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 2400, 6000, 12_000, 24_000, 60_000, 120_000)
     step = next(months for months in spans if 30.5 * months * most >= high - low)
     first, last = (_EPOCH + timedelta(days=end) for end in (low, high))
     starts = (
