@@ -65,7 +65,7 @@ def spelt(cluster: str) -> str:
     """Spell a character, with any accents that follow it. One that LaTeX has no command for is kept."""
     if cluster in _ESCAPES or cluster.isascii():
         return _ESCAPES.get(cluster, cluster)
-    base, *accents = unicodedata.normalize("NFD", cluster)
+    base, *accents = list(unicodedata.normalize("NFD", cluster))
     if accents:
         return _accented(base, accents) or "".join(_ESCAPES.get(part, part) for part in cluster)
     plain = unicodedata.normalize("NFKC", cluster)

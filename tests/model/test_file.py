@@ -105,11 +105,12 @@ def test_a_failed_save_leaves_the_old_model_and_no_litter(cli, tmp_path, monkeyp
     def fail(descriptor):
         raise failure
 
-    (tmp_path / "m.json").write_text("old")
+    old = SAVED[0].read_bytes()
+    (tmp_path / "m.json").write_bytes(old)
     monkeypatch.setattr("os.fsync", fail)
     outcome = cli("fit", SAMPLES / "flowers.csv", "-o", "m.json")
     assert (outcome.code, "No space" in outcome.err) in [(1, True), (130, False)]
-    assert os.listdir() == ["m.json"] and (tmp_path / "m.json").read_text() == "old"
+    assert os.listdir() == ["m.json"] and (tmp_path / "m.json").read_bytes() == old
 
 
 def test_an_input_is_never_overwritten(cli, tmp_path):
