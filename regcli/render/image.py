@@ -151,7 +151,8 @@ def _padded(axis: Axis) -> tuple[float, float] | None:
         return None
     low, high = np.log(axis.limits) if axis.log else axis.limits
     ends = np.array([low, high]) + np.array([-0.04, 0.04]) * (high - low)
-    return tuple(np.exp(ends) if axis.log else ends)
+    start, stop = np.exp(ends) if axis.log else ends
+    return start, stop
 
 
 def _mark(ruler: Any, axis: Axis, values: Sequence[float]) -> None:
