@@ -25,7 +25,7 @@ from sklearn.utils import check_consistent_length, column_or_1d  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
-_OPTIONS = list(FitKeywords.__annotations__)
+_OPTIONS = sorted(FitKeywords.__optional_keys__)
 
 
 @contextmanager

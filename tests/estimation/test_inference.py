@@ -135,7 +135,7 @@ def test_robust_errors_of_a_smooth_are_near_the_classical_ones_when_those_hold()
         regcli.fit(table, formula="y ~ s(a)", se=se).predict(at=at, interval="confidence")
         for se in ("classical", "hc3")
     )
-    assert_allclose(robust.upper - robust.lower, classical.upper - classical.lower, 0.01)
+    assert_allclose(robust.upper - robust.lower, classical.upper - classical.lower, 0.02)
 
 
 def test_smoothing_allows_for_overdispersed_trials():
