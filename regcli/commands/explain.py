@@ -1,6 +1,6 @@
 """Which columns drive a model's predictions, in which direction and by how much."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,21 +13,23 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.text import agreeing, find_name, listed, quoted, shell_list
 from regcli.curves.fitted import FittedCurve
-from regcli.data.cleaning import check_weights
 from regcli.data.rows import ParsedRows
+from regcli.design.design import Design
 from regcli.design.variables import derive
 from regcli.estimation.local import Points
 from regcli.linear.coefficients import Coefficients
 from regcli.model.fitted import FittedModel
 from regcli.model.groups import GroupedPredictor
-from regcli.model.predictor import with_weights
+from regcli.model.predictor import Predictor
 from regcli.model.tally import Tally
 from regcli.options.spec import Spec
 from regcli.questions.effects import Estimating, Lever, Moves, curve_points, levers_of, moves_of
-from regcli.questions.importance import Judge, Sample, importances
+from regcli.questions.grouped_probe import GroupedProbe
+from regcli.questions.importance import Judge, importances
 from regcli.questions.linear_probe import LinearProbe
 from regcli.questions.made_up import made_up_rows
 from regcli.questions.responses import BlackBox, CurveProbe, Probe
+from regcli.questions.sample import Sample, counted_rows, weights_of
 from regcli.reading.block import Block
 from regcli.reading.table import Data, Table
 from regcli.reports.predictions import failure_notices, fill_notices
@@ -60,31 +62,71 @@ def explain(model: FittedModel, data: Data | None, spec: Spec, effects_only: boo
         level=spec.inference.level,
     )
     if data is None:
-        _without_rows(result, predictor, probe, levers, spec)
+        _without_rows(result, model, probe, levers, spec)
     else:
         table = Table(data, spec.reading)
         table.settled(lambda: _on_rows(result, predictor, probe, levers, table, spec, effects_only))
+        result.notices += [*_median_notices(predictor), *_absorbed_notices(predictor, probe, result)]
     if undetermined := [e.column for e in result.effects if np.isnan(e.figures.estimate)]:
         names = listed(map(quoted, dict.fromkeys(undetermined)), 4)
         cause = "no training rows tell what such a change does while the other columns stay as they are"
+        cause += ", in some group. Leave out that group's rows with --where" if predictor.by else ""
         result.notices.append(Notice("undetermined", f"Some effects of {names} are empty: {cause}."))
     return result
 
 
 def _probe_of(predictor: GroupedPredictor) -> Probe:
-    first = predictor.first
-    if predictor.by is None and isinstance(first.solution, Coefficients):
-        return LinearProbe(first.design, first.solution)
-    if predictor.by is None and isinstance(first.solution, FittedCurve):
-        return CurveProbe(first.design, first.solution)
+    if predictor.by is None:
+        return _probe_of_one(predictor.first)
+    probes = {
+        group: _probe_of_one(replace(fitted, solution=fitted.solution.without_inference()))
+        for group, fitted in predictor.groups.items()
+    }
+    return GroupedProbe(predictor, probes)
+
+
+def _probe_of_one(predictor: Predictor) -> Probe:
+    if isinstance(predictor.solution, Coefficients):
+        return LinearProbe(predictor.design, predictor.solution)
+    if isinstance(predictor.solution, FittedCurve):
+        return CurveProbe(predictor.design, predictor.solution)
     return BlackBox(predictor)
 
 
 def _scale(predictor: GroupedPredictor) -> str:
+    """What the model predicts."""
     target, classes = predictor.design.target.name, predictor.classes
-    if not classes:
+    if classes:
+        return f"P({target} = {classes[1]})" if len(classes) == 2 else f"the probability of each {target}"
+    # Logs keep a quantile in its place, and make the mean of even errors a median.
+    return _quantile_of(target, predictor.quantile or (0.5 if predictor.design.log_target else None))
+
+
+def _quantile_of(target: str, quantile: float | None) -> str:
+    if quantile is None:
         return target
-    return f"P({target} = {classes[1]})" if len(classes) == 2 else f"the probability of each {target}"
+    return f"the median of {target}" if quantile == 0.5 else f"the {quantile:g} quantile of {target}"
+
+
+def _median_notices(predictor: GroupedPredictor) -> Iterator[Notice]:
+    """A report's title tells as much, but CSV and a table of models have none."""
+    if predictor.quantile or predictor.design.log_target:
+        cause = "" if predictor.quantile else ", since the model was fitted to its logarithm"
+        yield Notice("not-the-mean", f"The effects are on {_scale(predictor)}, not its mean{cause}.")
+
+
+def _absorbed_notices(predictor: GroupedPredictor, probe: Probe, result: ExplainResult) -> Iterator[Notice]:
+    if probe.has_bands or predictor.first.solution.test_freedom is None:
+        return
+    lacking = [] if probe.covariance else ["standard errors"]
+    lacking += ["bands"] if result.curves else []
+    if lacking:
+        labels = listed(quoted(effect.label) for effect in predictor.design.effects or ())
+        message = (
+            f"No {' or '.join(lacking)}: they depend on the absorbed effects of {labels}, whose own errors "
+            "are not known. To get them, fit those levels as categories, before the bar."
+        )
+        yield Notice("absorbed-errors", message)
 
 
 def _category(levers: Sequence[Lever], typed: str) -> Lever:
@@ -108,7 +150,7 @@ def _constant_moves(probe: Probe, levers: Sequence[Lever], predictor: GroupedPre
     if not constant:
         return {}
     responses = probe.on(made_up_rows([predictor.design], 1))
-    return {lever: moves_of(lever, responses, np.ones(1), is_exact=True) for lever in constant}
+    return {lever: moves_of(lever, responses, np.ones(1)) for lever in constant}
 
 
 def _record(result: ExplainResult, estimating: Estimating, moves: dict[Lever, Moves], spec: Spec) -> None:
@@ -118,11 +160,12 @@ def _record(result: ExplainResult, estimating: Estimating, moves: dict[Lever, Mo
 
 
 def _without_rows(
-    result: ExplainResult, predictor: GroupedPredictor, probe: Probe, levers: list[Lever], spec: Spec
+    result: ExplainResult, model: FittedModel, probe: Probe, levers: list[Lever], spec: Spec
 ) -> None:
+    predictor = model.predictor
     design, solution, level = predictor.design, predictor.first.solution, spec.inference.level
     if len(predictor.columns()) == 1 and levers and (levers[0].levels or levers[0].span):
-        at = curve_points(np.linspace(*levers[0].span, 10_000)) if levers[0].span else []
+        at = curve_points(np.linspace(*levers[0].span, 10_000), np.ones(10_000)) if levers[0].span else []
         responses = probe.on(made_up_rows([design], 1))
         result.curves = Estimating(probe, predictor.classes, level).curves(
             levers[0], responses, np.ones(1), at
@@ -138,7 +181,8 @@ def _without_rows(
         )
     if moves:
         assert isinstance(solution, Coefficients)
-        result.scale = solution.equations(design).left_sides[0]
+        result.scale = _quantile_of(solution.equations(design).left_sides[0], predictor.quantile)
+        result.errors = model.result.errors if probe.covariance else ErrorKind()
         _record(result, Estimating(probe, (), level), moves, spec)
     wanted = [] if spec.questions.pairwise else ["importances"]
     if others := list(dict.fromkeys(quoted(lever.column) for lever in levers if lever not in moves)):
@@ -157,9 +201,19 @@ def _sample_size(predictor: GroupedPredictor, probe: Probe) -> int:
     return max(_FEWEST_SAMPLED, min(size, _MOST_SAMPLED))
 
 
-def _repeats(predictor: GroupedPredictor, block: Block) -> Array:
-    repeats = predictor.design.repeats(block)
-    return np.ones(len(block)) if repeats is None else np.nan_to_num(repeats, nan=1)
+def _note_weights(result: ExplainResult, design: Design, table: Table) -> None:
+    """Name the weights and frequencies that the rows have, and those that they lack."""
+    variables = [
+        v for v in (design.weights, design.frequency) if v and v.columns
+    ]  # a constant weighs nothing
+    present = [variable.name for variable in variables if columns_if_present(variable, table)]
+    result.weights = " and ".join(present) or None
+    if absent := [quoted(variable.name) for variable in variables if variable.name not in present]:
+        message = (
+            f"The model was weighted by {' and '.join(absent)}, which these rows lack, so the averages take "
+            "that as 1 in every row. Add it to weight them as the fit was."
+        )
+        result.notices.append(Notice("unweighted", message))
 
 
 def _on_rows(
@@ -183,19 +237,22 @@ def _on_rows(
     too_many = [lever for lever in levers if lever not in moves and len(lever.levels or ()) > _MOST_LEVELS]
     varying = [lever for lever in levers if lever not in moves and lever not in too_many]
 
-    def moved(block: Block) -> dict[Lever, Moves]:
-        found = {lever: Moves({}, others=lever.others_in(block)) for lever in moves if lever.span == (0, 1)}
+    def moved(block: Block, weights: Array) -> dict[Lever, Moves]:
+        by_lever = {
+            lever: Moves({}, others=lever.others_in(block)) for lever in moves if lever.span == (0, 1)
+        }
         if varying:
-            responses, weights = probe.on(block), _repeats(predictor, block)
-            found |= {lever: moves_of(lever, responses, weights, probe.is_exact) for lever in varying}
-        return found
+            responses = probe.on(block)
+            by_lever |= {lever: moves_of(lever, responses, weights) for lever in varying}
+        return by_lever
 
     def look(block: Block) -> tuple[Tally, int, Sample, dict[Lever, Moves] | None]:
-        check_weights(block, None, design.frequency)
-        usable, tally = lenient.usable(block)
-        block = block if usable.all() else block.take(usable)
-        own = moved(block) if probe.is_exact and len(block) else None
-        return tally, int(_repeats(predictor, block).sum()), Sample.of(block, size, spec.validation.seed), own
+        block, tally = counted_rows(lenient, block)
+        repeats = design.repeats(block)
+        count = len(block) if repeats is None else int(repeats.sum())
+        sample = Sample.of(block, design.row_weights(block), size, spec.validation.seed)
+        is_probed = probe.is_exact and len(block) > 0
+        return tally, count, sample, moved(block, weights_of(design, block)) if is_probed else None
 
     rows = ParsedRows(table.scan(predictor.columns(extras), decided=False), lambda block: block, keep=False)
     if (found := rows.reduce(look, design.maker.entries_per_row // 2)) is None:
@@ -203,28 +260,32 @@ def _on_rows(
     tally, result.n, sample, streamed = found
     result.notices = [*table.notices(rows.tally), *failure_notices(tally, "Left out"), *fill_notices(tally)]
     if not result.n:
-        raise DataError(result.notices[-1].message if result.notices else f"{table.name} has no rows.")
-    block, few = sample.block, sample.block.take(slice(max(size // _CURVE_SHARE, _FEWEST_SAMPLED)))
+        which = " with a weight above 0" if design.weights or design.frequency else ""
+        raise DataError(result.notices[-1].message if result.notices else f"{table.name} has no rows{which}.")
+    _note_weights(result, design, table)
+    block, weights = sample.first(size)
+    few, few_weights = sample.first(max(size // _CURVE_SHARE, _FEWEST_SAMPLED))
     usable = tally.rows - tally.failed
     result.sampled = len(block) if len(block) < usable else None
     if not probe.is_exact:
-        streamed, result.effects_sampled = moved(few), len(few) < usable
+        streamed = moved(few, few_weights)
+        result.effects_sampled = len(few) < usable
     moves = combine(moves, streamed)
     estimating = Estimating(probe, predictor.classes, spec.inference.level)
     if not spec.questions.pairwise and not effects_only:
-        _rank(result, lenient, probe, block, size, spec.validation.seed)
+        _rank(result, lenient, probe, block, weights, size, spec.validation.seed)
     places = {item.column: place for place, item in enumerate(result.importance)}
     ranked = sorted(
         (lever for lever in levers if lever in moves), key=lambda lever: places.get(lever.column, 0)
     )
     _record(result, estimating, {lever: moves[lever] for lever in ranked}, spec)
-    responses, weights = probe.on(few), _repeats(predictor, few)
+    responses = probe.on(few)
     drawn = [
         lever for lever in ranked if lever.name == lever.column and len(lever.levels or ()) <= _MOST_LEVELS
     ]
     for lever in progress.track(drawn[: 0 if effects_only else _MOST_CURVES], "Tracing curves"):
-        at = [] if lever.levels else curve_points(block[lever.column])
-        result.curves += estimating.curves(lever, responses, weights, at)
+        at = [] if lever.levels else curve_points(block[lever.column], weights)
+        result.curves += estimating.curves(lever, responses, few_weights, at)
     result.curves_sampled = len(few) if len(few) < usable else None
     if too_many:
         names = listed((quoted(lever.column) for lever in too_many), 4)
@@ -233,7 +294,13 @@ def _on_rows(
 
 
 def _rank(
-    result: ExplainResult, predictor: GroupedPredictor, probe: Probe, block: Block, effort: int, seed: int
+    result: ExplainResult,
+    predictor: GroupedPredictor,
+    probe: Probe,
+    block: Block,
+    weights: Array,
+    effort: int,
+    seed: int,
 ) -> None:
     design = predictor.design
     has_target = set(design.target.columns) <= block.positions.keys()
@@ -242,16 +309,12 @@ def _rank(
         if has_target
         else np.full(len(block), np.nan)
     )
-    weights = design.row_weights(with_weights(block, design))
-    weights = np.ones(len(block)) if weights is None else weights
-    known = ~np.isnan(y) & (weights > 0)
+    known = ~np.isnan(y)
     if known.sum() < 2:
         message = f"Importances need rows that have {listed(map(quoted, design.target.columns))}."
         result.notices.append(Notice("needs-target", message))
         return
     result.metric = "log_loss" if predictor.classes else "pinball" if predictor.quantile else "rmse"
-    judge = Judge(
-        result.metric, y[known], weights[known], design.repeats(block.take(known)), predictor.quantile
-    )
+    judge = Judge(result.metric, y[known], weights[known], predictor.quantile)
     columns = [column.name for column in predictor.columns() if column.name not in design.absorbed_columns]
     result.error, result.importance = importances(probe, block.take(known), judge, columns, effort, seed)

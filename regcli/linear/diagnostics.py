@@ -28,8 +28,17 @@ def pearson_residuals(solution: Coefficients, rows: Batch) -> tuple[Array, Array
     return family.score(rows.y, eta)[0] * np.sqrt(rows.weigh(1 / information)), rows.weigh(information)
 
 
-def diagnose(data: Dataset, solution: Coefficients) -> Diagnostics:
-    centred = least_squares(replace(data, design=replace(data.design, intercept=True)))
+def centred_fit(data: Dataset) -> LeastSquares:
+    """Least squares with an intercept, whether or not the model has one. Its inverse whitens the terms."""
+    return least_squares(replace(data, design=replace(data.design, intercept=True)))
+
+
+def term_basis(data: Dataset, centred: LeastSquares) -> Array:
+    """F, where [1 x] F has orthonormal columns that span the model's own terms."""
+    return (centred if data.design.intercept else least_squares(data)).inverse
+
+
+def diagnose(data: Dataset, solution: Coefficients, centred: LeastSquares) -> Diagnostics:
     found, sse = _collinearity(data, centred), solution.squared_error(data.summary)
     is_exact = sse is not None and sse <= _EXACT_FIT * data.summary.squares[-1]
     if solution.outputs == 1 and not is_exact:  # with more classes there is no single residual
@@ -63,7 +72,7 @@ class _ResidualSums(Mergeable):
 
 def _leverage_root(data: Dataset, solution: Coefficients, centred: LeastSquares) -> Array:
     """F, where a row's leverage is its weight in the information times ‖[1 x] F‖²."""
-    root = (centred if data.design.intercept else least_squares(data)).inverse
+    root = term_basis(data, centred)
     if solution.is_line:
         return root
 
@@ -102,7 +111,8 @@ def _check_residuals(
         sums, previous = combine(sums, part), last
     assert sums is not None
     rank, sum_of_squares = root.shape[1], sums.powers[1]
-    dispersion = 1.0
+    # The scale of weights means nothing, unless they are a proportion's trials.
+    dispersion = data.summary.weight / count if solution.family.classifies else 1.0
     if solution.family.dispersion != "fixed":
         dispersion = sum_of_squares / (count - rank) if count > rank else math.nan
     largest = sorted(sums.influences, key=lambda row: (-row[0], row[1]))[:_INFLUENTIAL]

@@ -1,25 +1,29 @@
 """What the diagnostics mean, each with its remedy. Advice that might not help is tried on a sample first."""
 
 import math
+import shlex
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from regcli.compute.arrays import with_ones
+from regcli.compute.arrays import Array, with_ones
 from regcli.core.text import agreeing, listed, quoted, shell_list
 from regcli.data.dataset import Dataset
 from regcli.design.terms import product_name
+from regcli.linear import family_checks
 from regcli.linear.coefficients import Coefficients
-from regcli.linear.diagnostics import diagnose, pearson_residuals
+from regcli.linear.diagnostics import centred_fit, diagnose, pearson_residuals, term_basis
 from regcli.options.groups import InferenceOptions
 from regcli.options.registry import Method, Trait, method_of
 from regcli.options.spec import Spec
 from regcli.reading.dates import is_sorted
-from regcli.results.fit import Diagnostics
+from regcli.results.fit import Diagnostics, Test
 from regcli.stats.inference import chi_squared_p
 
 _SURE = 0.01
 _HIGH_VIF = 10
+_OVERDISPERSED = 1.5
 _SKEWED = 0.5
 _HEAVY_TAILED = 4
 _BETTER_LOG_LIKELIHOOD = 2
@@ -27,7 +31,9 @@ _DEPENDENT = 1e-8
 
 
 def with_findings(data: Dataset, spec: Spec, solution: Coefficients) -> Diagnostics:
-    found, method = diagnose(data, solution), method_of(spec)
+    method = method_of(spec)
+    centred = centred_fit(data)
+    found = diagnose(data, solution, centred)
     is_exact = solution.outputs == 1 and not found.influential
     if is_exact:
         found.findings.append("The fit is exact, so there are no errors to check.")
@@ -36,15 +42,22 @@ def with_findings(data: Dataset, spec: Spec, solution: Coefficients) -> Diagnost
         has_errors = solution.covariance is not None
         found.findings += _serial_errors(data, spec.inference, found) if has_errors else ()
         found.findings += _shape_of_errors(data, spec, found, has_errors)
+        found.findings += _family_findings(data, spec, solution, term_basis(data, centred), found)
         found.findings += [*_influence(method, found), *_codes(data, solution)]
     return found
 
 
 def _collinearity(data: Dataset, method: Method, found: Diagnostics) -> Iterator[str]:
     design = data.design
-    numeric = {product_name(factors) for factors in design.products if factors[0].level is None}
+    # A variable's own powers and interactions resemble it by construction, which does no harm.
+    uses = Counter(factor.name for factors in design.products for factor in factors)
+    numeric = {
+        product_name(factors)
+        for factors in design.products
+        if len(factors) == 1 and factors[0].level is None and uses[factors[0].name] == 1
+    }
     high = [name for name, vif in found.vif.items() if vif > _HIGH_VIF and name in numeric]
-    if design.degree == 1 and high:
+    if high:
         remedy = "--penalty ridge" if "penalty" in method.options else "fewer -x"
         remedy = "--method ridge" if method.has(Trait.LEAST_SQUARES) else remedy
         yield (
@@ -99,6 +112,65 @@ def _logs_fit_better(data: Dataset) -> bool:
     plain, logged = np.square(targets - x @ np.linalg.lstsq(x, targets)[0]).sum(axis=0)
     gain = batch.observations / 2 * np.log(plain / logged) - batch.repeat(np.log(batch.y)).sum()
     return bool(gain > _BETTER_LOG_LIKELIHOOD)
+
+
+def _family_findings(
+    data: Dataset, spec: Spec, solution: Coefficients, basis: Array, diagnostics: Diagnostics
+) -> Iterator[str]:
+    """It also records the tests in `diagnostics`."""
+    target, family = method_of(spec).target, solution.family
+    has_trials = family.bounds == (0, 1)
+    if has_trials or (target == "count" and not family.extra_parameters):
+        dispersion = family_checks.dispersion_of(data, solution, basis.shape[1], has_trials)
+        yield from _overdispersion(dispersion, spec.inference, has_trials)
+    if target == "count" and (zeros := family_checks.excess_zeros(data, solution, basis)):
+        diagnostics.excess_zeros = zeros.test
+        yield from _excess_zeros(data, zeros, is_poisson=not family.extra_parameters)
+    if target == "ordered classes" and data.width:
+        diagnostics.proportional_odds = family_checks.proportional_odds(data, solution, basis)
+        yield from _uneven_odds(diagnostics.proportional_odds)
+
+
+def _overdispersion(
+    dispersion: family_checks.Dispersion, asked: InferenceOptions, has_trials: bool
+) -> Iterator[str]:
+    if not (dispersion.ratio > _OVERDISPERSED and dispersion.p_value < _SURE):
+        return
+    subject, standard = ("shares", "independent trials would") if has_trials else ("counts", "Poisson's")
+    varies = f"The {subject} vary {dispersion.ratio:.3g} times as much as {standard}"
+    if asked.se == "classical":
+        yield f"{varies}, so the standard errors are too small: use --se hc3."
+    else:
+        remedy = "look for a missing feature" if has_trials else "try --method negbin"
+        yield f"{varies}, so the likelihood and the AIC mislead: {remedy}."
+
+
+def _excess_zeros(data: Dataset, zeros: family_checks.Zeros, is_poisson: bool) -> Iterator[str]:
+    if zeros.test.p_value < _SURE and zeros.observed > zeros.expected:
+        target = data.design.target
+        is_plain = target.expression or target.name.isidentifier()
+        condition = f"{target.name} > 0" if is_plain else f"`{target.name}` > 0"
+        first = "try --method negbin, and if they remain, " if is_poisson else ""
+        yield (
+            f"There are too many zeros ({zeros.observed:.1%} of the counts, where the model expects "
+            f"{zeros.expected:.1%}): {first}fit whether there are any with "
+            f"--formula {shlex.quote(f'({condition}) ~ ...')} --method logistic, "
+            f"and how many with --where {shlex.quote(condition)}."
+        )
+
+
+def _uneven_odds(test: Test | None) -> Iterator[str]:
+    if test is None:
+        yield (
+            "Proportional odds were not checked: the test needs three classes of "
+            f"{family_checks.FEWEST_IN_CLASS} rows, and at most {family_checks.MOST_TESTED_SLOPES:,} slopes. "
+            "Compare with --method softmax."
+        )
+    elif test.p_value < _SURE:
+        yield (
+            "The odds are not proportional: the features act differently at different thresholds, so one "
+            "slope for all of them misleads. Use --method softmax."
+        )
 
 
 def _influence(method: Method, found: Diagnostics) -> Iterator[str]:

@@ -8,21 +8,20 @@ import numpy as np
 
 from regcli.compute.arrays import Array
 from regcli.compute.parallel import Mergeable
+from regcli.core.report import Expression
 from regcli.design.variables import TRUTHS
 from regcli.model.groups import GroupedPredictor
 from regcli.questions.made_up import levels_of
 from regcli.questions.responses import Change, Probe, Responses, Setting
 from regcli.questions.wald import estimated
 from regcli.reading.block import Block, Levels
+from regcli.reading.expression import COMPARISONS
 from regcli.results.questions import Curve, Effect, Estimated, LevelPair
 from regcli.stats.inference import holm
 
-_NUDGE = 1e-5
-"""Of a column's range, each way. It balances rounding against curvature, and leaves about ten digits."""
-_WIDE_NUDGE = 0.25
-"""Of a column's SD, each way, for a model that may move in steps."""
 _CURVE_POINTS = 21
-_CURVE_REACH = 0.01, 0.99
+_CURVE_REACH = 0.01 + 1e-9, 0.99 - 1e-9
+"""Just inside, so that rounding never decides between two rows."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,6 @@ class Lever:
     is_labelled: bool = False
     """Whether its levels are read as labels, rather than as numbers."""
     span: tuple[float, float] | None = None
-    is_computed: bool = False
-    """Whether a function such as log takes it, so that a nudge must be small beside each value."""
 
     def others_in(self, block: Block) -> int:
         """How many rows show that a number which ran from 0 to 1 in training is more than a yes or a no."""
@@ -52,9 +49,9 @@ class Lever:
 
 def levers_of(predictor: GroupedPredictor) -> list[Lever]:
     designs, design = [own.design for own in predictor.groups.values()], predictor.design
-    numeric = [*design.numeric, *design.offsets]
+    switches = [variable for variable in design.numeric if _is_comparison(variable.expression)]
+    numeric = [variable for variable in (*design.numeric, *design.offsets) if variable not in switches]
     numbers = {column for variable in numeric for column in variable.columns}
-    computed = {column for variable in numeric if variable.expression for column in variable.columns}
     levers = []
     for column in design.needed_columns:
         is_label = design.columns[column].is_label
@@ -64,12 +61,21 @@ def levers_of(predictor: GroupedPredictor) -> list[Lever]:
         elif column in numbers and not is_label:
             ends = [end for own in designs for end in own.range_of(column) or ()]
             span = (min(ends), max(ends)) if ends else None
-            levers.append(Lever(column, column, None, span=span, is_computed=column in computed))
+            levers.append(Lever(column, column, None, span=span))
     for variable in design.features:
         if variable.expression and variable.expression[0] == "truth" and len(variable.levels or ()) > 1:
             levers.append(Lever(variable.columns[0], variable.name, TRUTHS, is_labelled=True))
+    levers += [Lever(variable.columns[0], variable.name, ("0", "1")) for variable in switches]
     # An absorbed column is allowed for, and not asked about: its own effect has no error.
     return [lever for lever in levers if lever.column not in design.absorbed_columns]
+
+
+def _is_comparison(expression: Expression | None) -> bool:
+    """A curve takes one as a number, 0 or 1."""
+    match expression:
+        case ["is", *_] | ["-", ["number", 1], ["is", *_]]:
+            return True
+    return expression is not None and expression[0] in COMPARISONS
 
 
 @dataclass
@@ -83,29 +89,15 @@ class Moves(Mergeable):
     """The rows that hold neither 0 nor 1."""
 
 
-def moves_of(lever: Lever, responses: Responses, weights: Array, is_exact: bool) -> Moves:
+def moves_of(lever: Lever, responses: Responses, weights: Array) -> Moves:
     levels = lever.levels or (("0", "1") if lever.span == (0, 1) else ())
     moves = Moves(
         {level: responses.change(lever.at(levels[0]), lever.at(level), weights) for level in levels}
     )
     if lever.levels is None:
-        values = responses.block[lever.column]
         moves.others = lever.others_in(responses.block)
-        step = _step(lever, values, is_exact)
-        down, up = (
-            Setting(lever.column, lever.column, values + way * step, is_nudge=True) for way in (-1, 1)
-        )
-        moves.slope = responses.change(down, up, weights, np.subtract(up.values, down.values))
+        moves.slope = responses.slope(lever.column, weights)
     return moves
-
-
-def _step(lever: Lever, values: Array, is_exact: bool) -> Array | float:
-    if not is_exact:
-        return float(_WIDE_NUDGE * np.nanstd(values)) or _NUDGE
-    width = float(np.ptp(lever.span or values)) or 1.0
-    if not lever.is_computed:
-        return _NUDGE * width
-    return _NUDGE * np.minimum(width, np.where(values == 0, width, np.abs(values)))
 
 
 @dataclass(frozen=True)
@@ -125,7 +117,8 @@ class Estimating:
         """For each change, one for each of the `labels`. One that the model cannot determine is NaN."""
         if not changes:
             return []
-        covariance, broken = self.probe.covariance, list(map(is_undetermined, changes))
+        covariance = self.probe.covariance
+        broken = [change.is_undetermined for change in changes]
         values = np.where(np.array(broken)[:, None], np.nan, [change.values for change in changes]).ravel()
         if covariance is None:
             return [Estimated(value) for value in values.tolist()]
@@ -165,7 +158,7 @@ class Estimating:
             own = figures[position :: len(self.labels)]
             ends = np.array([[row.conf_low for row in own], [row.conf_high for row in own]])
             ends = ends.clip(0, 1) if self.classes else ends
-            lower, upper = ends.tolist() if self.probe.covariance else (None, None)
+            lower, upper = ends.tolist() if self.probe.covariance and self.probe.has_bands else (None, None)
             predictions = [row.estimate for row in own]
             curves.append(
                 Curve(
@@ -178,10 +171,6 @@ class Estimating:
                 )
             )
         return curves
-
-
-def is_undetermined(change: Change) -> bool:
-    return change.strain is not None and bool((np.abs(change.strain) > 1).any())
 
 
 def _steps(lever: Lever, moves: Moves) -> Iterator[tuple[str | None, str | None, Change]]:
@@ -199,10 +188,12 @@ def _steps(lever: Lever, moves: Moves) -> Iterator[tuple[str | None, str | None,
         )
 
 
-def curve_points(values: Array) -> list[float]:
+def curve_points(values: Array, weights: Array) -> list[float]:
     """Its own values if they are few, and else an even grid that leaves out the wildest."""
-    values = values[~np.isnan(values)]
-    if len(distinct := np.unique(values)) <= _CURVE_POINTS:
+    known = ~np.isnan(values)
+    if len(distinct := np.unique(values[known])) <= _CURVE_POINTS:
         return list(distinct.tolist())
-    low, high = np.quantile(values, _CURVE_REACH)
+    low, high = np.quantile(values[known], _CURVE_REACH, weights=weights[known], method="inverted_cdf")
+    if low == high:
+        low, high = distinct[[0, -1]]
     return list(np.linspace(low, high, _CURVE_POINTS).tolist())

@@ -1,7 +1,8 @@
-"""How much a model's error rises when a column is shuffled, and the sample that this is measured on."""
+"""How much a model's error rises when a column is shuffled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,33 +12,8 @@ from regcli.questions.responses import Probe, Setting
 from regcli.reading.block import Block
 from regcli.results.questions import Importance
 from regcli.stats.metrics import LOSS_BEHIND, row_losses
-from regcli.stats.splits import scramble
 
 _MOST_SHUFFLES = 50
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Random rows, in a random order: those of least priority. Samples of consecutive rows add up."""
-
-    block: Block
-    priorities: Array
-    size: int
-
-    @staticmethod
-    def of(block: Block, size: int, seed: int) -> Sample:
-        priorities = scramble(block.index, seed)
-        # A late row needs a low priority to stand any chance, so few have to be copied.
-        chosen = np.flatnonzero(priorities * (block.index + 1.0) < 2.0**66 * size)
-        return Sample(block.take(chosen), priorities[chosen], size)._pruned()
-
-    def __add__(self, other: Sample) -> Sample:
-        joined = Block.join([self.block, other.block])
-        return Sample(joined, np.r_[self.priorities, other.priorities], self.size)._pruned()
-
-    def _pruned(self) -> Sample:
-        chosen = np.argsort(self.priorities)[: self.size]
-        return replace(self, block=self.block.take(chosen), priorities=self.priorities[chosen])
 
 
 @dataclass(frozen=True)
@@ -47,33 +23,45 @@ class Judge:
     metric: str
     y: Array
     weights: Array
-    repeats: Array | None
     quantile: float | None
 
     def losses(self, predictions: Array) -> Array:
-        classes = len(predictions) > 1
-        own = predictions if classes else predictions[0]
-        return row_losses(LOSS_BEHIND[self.metric], own, self.y, classes, self.quantile)
+        has_classes = len(predictions) > 1
+        predicted = predictions if has_classes else predictions[0]
+        return row_losses(LOSS_BEHIND[self.metric], predicted, self.y, has_classes, self.quantile)
 
     def error(self, losses: Array, rows: Array) -> float:
         mean = losses[rows] @ self.weights[rows] / self.weights[rows].sum()
         return float(np.sqrt(mean) if self.metric == "rmse" else mean)
 
 
+class _Shuffles(NamedTuple):
+    """Pairs of a row and the donor whose value it takes, with the weight of each pair."""
+
+    rows: Array
+    donors: Array
+    weights: Array
+
+
+def _shuffles(weights: Array, effort: int, seed: int) -> _Shuffles:
+    """At most about `effort` pairs, in which a row gives its value as often as its weight says."""
+    count = len(weights)
+    shares = weights / weights.sum()
+    if count**2 <= effort:  # every pair, which leaves nothing to chance
+        rows, donors = np.divmod(np.arange(count**2), count)
+        return _Shuffles(rows, donors, shares[rows] * shares[donors])
+    rows = np.tile(np.arange(count), min(max(effort // count, 1), _MOST_SHUFFLES))
+    donors = np.searchsorted(shares.cumsum(), (np.arange(len(rows)) + 0.5) / len(rows))
+    return _Shuffles(rows, np.random.default_rng(seed).permutation(donors), shares[rows])
+
+
 def importances(
     probe: Probe, block: Block, judge: Judge, columns: Sequence[str], effort: int, seed: int
 ) -> tuple[float, list[Importance]]:
     """The error as it is, and its rise for each column. Shuffles repeat, up to `effort` rows in all."""
-    random, count = np.random.default_rng(seed), len(block)
-    shuffles = min(max(effort // count, 1), _MOST_SHUFFLES)
-    rows = np.tile(np.arange(count), shuffles)
-    donors = np.concatenate([random.permutation(count) for _ in range(shuffles)])
-    if judge.repeats is not None:  # a row that stands for many gives its value to as many
-        donors = random.choice(count, len(rows), p=judge.repeats / judge.repeats.sum())
-    responses, judge = (
-        probe.on(block.take(rows)),
-        replace(judge, y=judge.y[rows], weights=judge.weights[rows]),
-    )
+    rows, donors, weights = _shuffles(judge.weights, effort, seed)
+    responses = probe.on(block.take(rows))
+    judge = replace(judge, y=judge.y[rows], weights=weights)
     usual = judge.losses(responses.predict(None))
 
     def rise(column: str) -> Importance:
@@ -84,7 +72,6 @@ def importances(
         defined = np.isfinite(losses)
         return Importance(column, judge.error(losses, defined) - judge.error(usual, defined))
 
-    found = [rise(column) for column in progress.track(columns, "Shuffling columns")]
-    return judge.error(usual, np.isfinite(usual)), sorted(
-        found, key=lambda item: -np.fmax(item.value, -np.inf)
-    )
+    rises = [rise(column) for column in progress.track(columns, "Shuffling columns")]
+    rises.sort(key=lambda item: -np.fmax(item.value, -np.inf))
+    return judge.error(usual, np.isfinite(usual)), rises

@@ -57,10 +57,14 @@ class LinearProbe(Probe):
     is_exact = True
 
     def __init__(self, design: Design, solution: Coefficients, on_link_scale: bool = False) -> None:
-        self.design, self.solution, self.covariance = design, solution, solution.covariance
+        self.design = design
+        self.solution = solution
         self.family: Family = replace(solution.family, link=Log()) if design.log_target else solution.family
         self.family = GAUSSIAN if on_link_scale else self.family
         self.is_line = isinstance(self.family.link, Identity)
+        # Absorbed effects have no errors. They cancel from the changes in a line, and from nothing else.
+        self.covariance = solution.covariance if self.is_line or not design.effects else None
+        self.has_bands = not design.effects
         terms: dict[str, dict[Term, None]] = defaultdict(dict)
         for term in design.terms:
             for column in (column for name in term.degrees for column in design.variables[name].columns):
@@ -110,8 +114,9 @@ class _Moved(NamedTuple):
 
 class _TermResponses(Responses):
     def __init__(self, block: Block, probe: LinearProbe) -> None:
-        super().__init__(block)
-        self._probe, design = probe, probe.design
+        design = probe.design
+        super().__init__(block, design)
+        self._probe = probe
         self._rows = design.new_rows(_ready(design, block), design.is_mostly_levels)
         self._eta = linear_predictor(self._rows, probe.solution.values)
         self._column, self._bases = "", dict[str | None, _Moved]()
@@ -151,13 +156,11 @@ class _TermResponses(Responses):
         old, new = self._base(column, before), self._moved(column, after)
         defined = np.isfinite(old.eta[0] + new.eta[0] + per)
         if not defined.all():
-            own = _TermResponses(self.block.take(defined), probe)
-            first, second = (
-                setting and setting._replace(values=np.broadcast_to(setting.values, len(defined))[defined])
-                for setting in (before, after)
+            responses = _TermResponses(self.block.take(defined), probe)
+            divisors = np.broadcast_to(per, len(defined))[defined]
+            return responses.change(
+                before and before.of(defined), after.of(defined), weights[defined], divisors
             )
-            assert second is not None
-            return own.change(first, second, weights[defined], np.broadcast_to(per, len(defined))[defined])
         factors, relations = weights / per, probe.relations
         if probe.is_line:  # the other terms cancel, and would only cost digits
             rest, steps = np.zeros_like(self._eta), new.eta - old.eta
@@ -175,7 +178,8 @@ class _TermResponses(Responses):
             gradient[:, old.places] -= pulls[0] @ old.x
             found.gradient = gradient.reshape(len(steps), -1)
         if relations is not None:
-            reach = factors * (np.ptp(self._probe.design.range_of(column) or (0, 1)) if after.is_nudge else 1)
+            width = np.ptp(probe.design.range_of(column) or (0, 1)) or 1
+            reach = factors * width if after.is_nudge else factors
             found.strain = reach @ new.x @ relations[new.places] - reach @ old.x @ relations[old.places]
         return found
 

@@ -103,6 +103,8 @@ def _pair_sections(result: ExplainResult) -> Iterator[Section]:
 
 
 def _about(result: ExplainResult) -> Iterator[str]:
+    if result.weights:
+        yield f"Averages are weighted by {result.weights}."
     if result.errors.standard_errors:
         if result.pairs is not None:
             yield "p is adjusted by Holm's method, and the intervals are not."

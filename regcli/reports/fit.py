@@ -13,6 +13,7 @@ from regcli.model.predictor import Predictor
 from regcli.model.untested import why_untested
 from regcli.options.registry import METHODS, Trait
 from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels
+from regcli.reports.diagnostics import diagnostic_sections
 from regcli.reports.fit_groups import groups_table
 from regcli.reports.smooths import smooth_plots, smooth_sections
 from regcli.reports.words import (
@@ -24,10 +25,8 @@ from regcli.reports.words import (
     short_equation,
     symbol_of,
 )
-from regcli.results.fit import Convergence, Diagnostics, FitResult
+from regcli.results.fit import Convergence, FitResult
 from regcli.results.serialise import to_json
-
-_SHOWN_VIFS = 8
 
 
 def fit_title(result: FitResult, target: str) -> str:
@@ -91,7 +90,7 @@ def _sections(result: FitResult, predictor: Predictor, solver_was_named: bool) -
     about = [*_about(result, predictor), *_about_errors(result, predictor)]
     yield Text(" ".join([*about, _describe_run(result.solver, run)] if run and solver_was_named else about))
     if result.diagnostics:
-        yield from _diagnostic_sections(result.diagnostics)
+        yield from diagnostic_sections(result.diagnostics)
 
 
 def _training_figures(result: FitResult, predictor: Predictor) -> list[dict[str, object]]:
@@ -176,25 +175,6 @@ def _describe_run(solver: str, run: Convergence) -> str:
     if (gap := run.final_loss - run.optimum) > 0:
         outcome += f", at loss {run.final_loss:.6g}, {gap:.2g} above the exact optimum"
     return f"{outcome}."
-
-
-def _diagnostic_sections(found: Diagnostics) -> Iterator[Section]:
-    facts = {"condition number": found.condition_number, "Durbin-Watson": found.durbin_watson}
-    groups = [{label: value for label, value in facts.items() if not is_blank(value)}]
-    for label, test in (("Breusch-Pagan", found.breusch_pagan), ("Jarque-Bera", found.jarque_bera)):
-        if test and not is_blank(test.statistic):
-            groups.append({label: test.statistic, PValue("p"): test.p_value})
-    if any(groups):
-        yield Facts("Diagnostics", groups)
-    largest = sorted(found.vif.items(), key=lambda item: 0 if is_blank(item[1]) else -item[1])
-    if len(largest) > 1:
-        which = f" (the {_SHOWN_VIFS} largest)" if len(largest) > _SHOWN_VIFS else ""
-        yield Table(["term", "VIF"], largest[:_SHOWN_VIFS], f"Variance inflation{which}")
-    if found.influential:
-        rows = [[row.line, row.cooks_distance, row.leverage] for row in found.influential]
-        yield Table(["line", "Cook's distance", "leverage"], rows, "Most influential rows")
-    yield Text("Findings", "title")
-    yield from map(Text, found.findings or ["Nothing stands out."])
 
 
 def _group_sections(model: FittedModel, groups: list[FitResult]) -> Iterator[Section]:

@@ -114,6 +114,8 @@ class ExplainResult:
     """None without rows."""
     scale: str
     """What the effects are changes in."""
+    weights: str | None = None
+    """The trials, weights and frequencies that the averages are weighted by."""
     sampled: int | None = None
     """The rows behind the importances, if those are not all."""
     curves_sampled: int | None = None

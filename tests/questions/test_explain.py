@@ -25,7 +25,8 @@ def effects_of(result):
 
 @pytest.mark.parametrize("case", FIGURES["effects"], ids=lambda case: str(case["options"]))
 def test_average_effects(case):
-    found = effects_of(regcli.fit(TABLE, **case["options"]).explain(TABLE))
+    rows = TABLE.drop(columns=case["options"].get("weights", []))  # R's averages are not weighted
+    found = effects_of(regcli.fit(TABLE, **case["options"]).explain(rows))
     keys = list(zip(case["column"], case["level"], case["class"] or [None] * 99, strict=False))
     assert set(found) == set(keys)
     for name in ("estimate", "std_error"):
