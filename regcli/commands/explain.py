@@ -62,7 +62,7 @@ def explain(model: FittedModel, data: Data | None, spec: Spec, effects_only: boo
         level=spec.inference.level,
     )
     if data is None:
-        _without_rows(result, model, probe, levers, spec)
+        _without_rows(result, predictor, probe, levers, spec)
     else:
         table = Table(data, spec.reading)
         table.settled(lambda: _on_rows(result, predictor, probe, levers, table, spec, effects_only))
@@ -116,15 +116,20 @@ def _median_notices(predictor: GroupedPredictor) -> Iterator[Notice]:
 
 
 def _absorbed_notices(predictor: GroupedPredictor, probe: Probe, result: ExplainResult) -> Iterator[Notice]:
-    if probe.has_bands or predictor.first.solution.test_freedom is None:
+    if probe.has_bands or not probe.covariance:
         return
-    lacking = [] if probe.covariance else ["standard errors"]
+    without_errors = dict.fromkeys(
+        quoted(effect.column)
+        for effect in result.effects
+        if np.isnan(effect.figures.std_error) and not np.isnan(effect.figures.estimate)
+    )
+    lacking = [f"standard errors for {listed(without_errors, 4)}"] if without_errors else []
     lacking += ["bands"] if result.curves else []
     if lacking:
         labels = listed(quoted(effect.label) for effect in predictor.design.effects or ())
         message = (
-            f"No {' or '.join(lacking)}: they depend on the absorbed effects of {labels}, whose own errors "
-            "are not known. To get them, fit those levels as categories, before the bar."
+            f"No {', and no '.join(lacking)}: they depend on the absorbed effects of {labels}, whose own "
+            "errors are not known. To get them, fit those levels as categories, before the bar."
         )
         yield Notice("absorbed-errors", message)
 
@@ -160,9 +165,8 @@ def _record(result: ExplainResult, estimating: Estimating, moves: dict[Lever, Mo
 
 
 def _without_rows(
-    result: ExplainResult, model: FittedModel, probe: Probe, levers: list[Lever], spec: Spec
+    result: ExplainResult, predictor: GroupedPredictor, probe: Probe, levers: list[Lever], spec: Spec
 ) -> None:
-    predictor = model.predictor
     design, solution, level = predictor.design, predictor.first.solution, spec.inference.level
     if len(predictor.columns()) == 1 and levers and (levers[0].levels or levers[0].span):
         at = curve_points(np.linspace(*levers[0].span, 10_000), np.ones(10_000)) if levers[0].span else []
@@ -182,7 +186,6 @@ def _without_rows(
     if moves:
         assert isinstance(solution, Coefficients)
         result.scale = _quantile_of(solution.equations(design).left_sides[0], predictor.quantile)
-        result.errors = model.result.errors if probe.covariance else ErrorKind()
         _record(result, Estimating(probe, (), level), moves, spec)
     wanted = [] if spec.questions.pairwise else ["importances"]
     if others := list(dict.fromkeys(quoted(lever.column) for lever in levers if lever not in moves)):

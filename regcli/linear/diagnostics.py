@@ -111,8 +111,7 @@ def _check_residuals(
         sums, previous = combine(sums, part), last
     assert sums is not None
     rank, sum_of_squares = root.shape[1], sums.powers[1]
-    # The scale of weights means nothing, unless they are a proportion's trials.
-    dispersion = data.summary.weight / count if solution.family.classifies else 1.0
+    dispersion = 1.0
     if solution.family.dispersion != "fixed":
         dispersion = sum_of_squares / (count - rank) if count > rank else math.nan
     largest = sorted(sums.influences, key=lambda row: (-row[0], row[1]))[:_INFLUENTIAL]

@@ -24,6 +24,7 @@ from regcli.stats.inference import chi_squared_p
 _SURE = 0.01
 _HIGH_VIF = 10
 _OVERDISPERSED = 1.5
+_STRONG_INFLUENCE = 0.5
 _SKEWED = 0.5
 _HEAVY_TAILED = 4
 _BETTER_LOG_LIKELIHOOD = 2
@@ -43,7 +44,7 @@ def with_findings(data: Dataset, spec: Spec, solution: Coefficients) -> Diagnost
         found.findings += _serial_errors(data, spec.inference, found) if has_errors else ()
         found.findings += _shape_of_errors(data, spec, found, has_errors)
         found.findings += _family_findings(data, spec, solution, term_basis(data, centred), found)
-        found.findings += [*_influence(method, found), *_codes(data, solution)]
+        found.findings += [*_influence(data, method, found), *_codes(data, solution)]
     return found
 
 
@@ -154,7 +155,7 @@ def _excess_zeros(data: Dataset, zeros: family_checks.Zeros, is_poisson: bool) -
         yield (
             f"There are too many zeros ({zeros.observed:.1%} of the counts, where the model expects "
             f"{zeros.expected:.1%}): {first}fit whether there are any with "
-            f"--formula {shlex.quote(f'({condition}) ~ ...')} --method logistic, "
+            f"--formula {shlex.quote(f'I({condition}) ~ ...')} --method logistic, "
             f"and how many with --where {shlex.quote(condition)}."
         )
 
@@ -173,11 +174,13 @@ def _uneven_odds(test: Test | None) -> Iterator[str]:
         )
 
 
-def _influence(method: Method, found: Diagnostics) -> Iterator[str]:
-    if strong := [str(row.line) for row in found.influential if row.cooks_distance > 0.5]:
+def _influence(data: Dataset, method: Method, found: Diagnostics) -> Iterator[str]:
+    # Classes have no dispersion to take up the scale of the weights, so their distances grow with it.
+    limit = _STRONG_INFLUENCE * (data.summary.weight / data.observations if data.classes else 1)
+    if strong := [str(row.line) for row in found.influential if row.cooks_distance > limit]:
         remedy = ", or use --method huber" if method.has(Trait.LEAST_SQUARES) else ""
-        lines = listed(strong)
-        yield f"The fit leans on line {lines} (Cook's distance over 0.5): check for a mistake{remedy}."
+        lines = f"line {listed(strong)} (Cook's distance over {limit:.3g})"
+        yield f"The fit leans on {lines}: check for a mistake{remedy}."
 
 
 def _codes(data: Dataset, solution: Coefficients) -> Iterator[str]:

@@ -124,6 +124,7 @@ class Estimating:
             return [Estimated(value) for value in values.tolist()]
         gradient = np.vstack([change.gradient for change in changes if change.gradient is not None])
         errors = covariance.errors_of(lambda directions: gradient @ directions) + 0 * values
+        errors[np.repeat([change.needs_absorbed_errors for change in changes], len(self.labels))] = np.nan
         return estimated(values, errors, covariance.test_freedom, self.level)
 
     def effects(self, moves: dict[Lever, Moves]) -> list[Effect]:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
+from regcli.compute.arrays import Array, Batch, or_one
 from regcli.design.design import Design
 from regcli.design.terms import Encoding, Indicators, Term
 from regcli.design.variables import derive, with_missing_level
@@ -62,8 +63,7 @@ class LinearProbe(Probe):
         self.family: Family = replace(solution.family, link=Log()) if design.log_target else solution.family
         self.family = GAUSSIAN if on_link_scale else self.family
         self.is_line = isinstance(self.family.link, Identity)
-        # Absorbed effects have no errors. They cancel from the changes in a line, and from nothing else.
-        self.covariance = solution.covariance if self.is_line or not design.effects else None
+        self.covariance = solution.covariance
         self.has_bands = not design.effects
         terms: dict[str, dict[Term, None]] = defaultdict(dict)
         for term in design.terms:
@@ -177,11 +177,19 @@ class _TermResponses(Responses):
             gradient[:, new.places] += pulls[1] @ new.x
             gradient[:, old.places] -= pulls[0] @ old.x
             found.gradient = gradient.reshape(len(steps), -1)
+            if self.design.effects and not probe.is_line:  # they cancel from the changes in a line
+                found.tilt = self._absorbed_values @ (pulls[1] - pulls[0])[0]
         if relations is not None:
             width = np.ptp(probe.design.range_of(column) or (0, 1)) or 1
             reach = factors * width if after.is_nudge else factors
             found.strain = reach @ new.x @ relations[new.places] - reach @ old.x @ relations[old.places]
         return found
+
+    @cached_property
+    def _absorbed_values(self) -> Array:
+        """As (effects, rows), with each effect's largest scaled to 1."""
+        effects = self.design.effects or ()
+        return np.array([effect.of(self.block) / or_one(np.abs(effect.values).max()) for effect in effects])
 
     def _pulls(self, eta: Array, factors: Array) -> Array:
         """Each row's weighted derivatives by its linear predictors, as (predictions × outputs, rows)."""

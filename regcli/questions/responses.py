@@ -18,6 +18,9 @@ from regcli.questions.made_up import levels_of
 from regcli.questions.slopes import NUDGE, steps_within_domain, widening
 from regcli.reading.block import Block, Levels
 
+_NO_TILT = 1e-6
+"""Of the derivative by the intercept."""
+
 
 class Setting(NamedTuple):
     """New values for a column, or for a variable that is made of it."""
@@ -46,19 +49,35 @@ class Change(Mergeable):
     """By the model's parameters, as (predictions, parameters)."""
     strain: Array | None = None
     """On each relation among the terms that the training rows all obeyed. Past ±1, it is broken."""
+    tilt: Array | None = None
+    """Its derivative along the absorbed effects' own values, which are scaled to a largest of 1."""
 
     @property
     def is_undetermined(self) -> bool:
         """Whether this mean change breaks a relation."""
         return self.strain is not None and bool((np.abs(self.strain) > 1).any())
 
+    @property
+    def needs_absorbed_errors(self) -> bool:
+        """Whether it depends on the absorbed effects other than by their mean, whose error alone is known.
+
+        They were centred with the fit's own weights, so a change that weighs them as the fit did has no tilt.
+        """
+        if self.tilt is None or self.gradient is None:
+            return False
+        return bool((np.abs(self.tilt) > _NO_TILT * np.abs(self.gradient[0, 0])).any())
+
+    @property
+    def _extras(self) -> tuple[Array | None, ...]:
+        return self.gradient, self.strain, self.tilt
+
     def mean(self) -> Change:
-        parts = (part if part is None else part / self.weight for part in (self.gradient, self.strain))
+        parts = (part if part is None else part / self.weight for part in self._extras)
         return Change(1.0, self.values / self.weight, *parts)
 
     def less(self, other: Change) -> Change:
         """Of two means."""
-        pairs = zip((self.gradient, self.strain), (other.gradient, other.strain), strict=True)
+        pairs = zip(self._extras, other._extras, strict=True)
         return Change(1.0, self.values - other.values, *(a if a is None else a - b for a, b in pairs))
 
 

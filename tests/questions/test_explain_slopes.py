@@ -101,19 +101,27 @@ def test_an_effect_on_a_median_says_so(options, scale):
     assert (result["scale"], codes(result)) == (scale, ["not-the-mean"])
 
 
-@pytest.mark.parametrize(("target", "method"), [("count", "poisson"), ("log(dose)", "ols")])
-def test_errors_that_depend_on_absorbed_effects_are_withheld(target, method):
+@pytest.mark.parametrize(
+    ("formula", "method", "rows", "is_known"),
+    [
+        ("count ~ heat", "poisson", DOSES, True),
+        ("count ~ heat", "poisson", DOSES[:100], False),
+        ("count ~ exp(heat)", "poisson", DOSES, False),
+        ("count ~ I(heat > 0)", "poisson", DOSES, False),
+        ("log(dose) ~ heat", "ols", DOSES, False),
+    ],
+    ids=["by their mean alone", "other rows", "a function", "a comparison", "a log target"],
+)
+def test_an_error_that_depends_on_absorbed_effects_is_right_or_withheld(formula, method, rows, is_known):
     absorbed, written_out = (
-        regcli.fit(DOSES, formula=f"{target} ~ heat {sign} shop", method=method, se="classical")
+        regcli.fit(DOSES, formula=f"{formula} {sign} shop", method=method, se="classical").explain(rows)
         for sign in "|+"
     )
-    result = absorbed.explain(DOSES)
-    assert estimates(result, "heat") == pytest.approx(estimates(written_out.explain(DOSES), "heat"))
-    assert result["effects"][0]["std_error"] is None and result["curves"][0]["lower"] is None
-    assert "absorbed-errors" in codes(result) and result["standard_errors"] is None
-    on_log_scale = absorbed.explain()
-    assert on_log_scale["effects"][0]["std_error"] == pytest.approx(absorbed.coefficients.std_error[0])
-    assert on_log_scale["standard_errors"] == "classical"
+    (effect,) = absorbed["effects"]
+    (expected,) = (row for row in written_out["effects"] if row["column"] == "heat")
+    assert effect["estimate"] == pytest.approx(expected["estimate"])
+    assert effect["std_error"] == (pytest.approx(expected["std_error"]) if is_known else None)
+    assert ("errors for 'heat'" in absorbed.notices[-1].message) != is_known
 
 
 def test_absorbed_effects_cancel_from_the_slopes_of_a_line_but_not_from_its_bands():
