@@ -167,8 +167,8 @@ def _well_filled_cuts(data: Dataset) -> Array:
     """The thresholds that are left when rare classes join their neighbours, which keeps odds proportional."""
     counts = data.reduce(lambda rows: np.bincount(rows.y.astype(np.intp), rows.repeats, data.classes))
     cuts = []
-    last_below = 0
-    for cut, below in enumerate(counts.cumsum()[:-1]):
+    last_below = 0.0
+    for cut, below in enumerate(counts.cumsum()[:-1].tolist()):
         if min(below - last_below, counts.sum() - below) >= FEWEST_IN_CLASS:
             cuts.append(cut)
             last_below = below
