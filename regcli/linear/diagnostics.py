@@ -28,8 +28,17 @@ def pearson_residuals(solution: Coefficients, rows: Batch) -> tuple[Array, Array
     return family.score(rows.y, eta)[0] * np.sqrt(rows.weigh(1 / information)), rows.weigh(information)
 
 
-def diagnose(data: Dataset, solution: Coefficients) -> Diagnostics:
-    centred = least_squares(replace(data, design=replace(data.design, intercept=True)))
+def centred_fit(data: Dataset) -> LeastSquares:
+    """Least squares with an intercept, whether or not the model has one. Its inverse whitens the terms."""
+    return least_squares(replace(data, design=replace(data.design, intercept=True)))
+
+
+def term_basis(data: Dataset, centred: LeastSquares) -> Array:
+    """F, where [1 x] F has orthonormal columns that span the model's own terms."""
+    return (centred if data.design.intercept else least_squares(data)).inverse
+
+
+def diagnose(data: Dataset, solution: Coefficients, centred: LeastSquares) -> Diagnostics:
     found, sse = _collinearity(data, centred), solution.squared_error(data.summary)
     is_exact = sse is not None and sse <= _EXACT_FIT * data.summary.squares[-1]
     if solution.outputs == 1 and not is_exact:  # with more classes there is no single residual
@@ -63,7 +72,7 @@ class _ResidualSums(Mergeable):
 
 def _leverage_root(data: Dataset, solution: Coefficients, centred: LeastSquares) -> Array:
     """F, where a row's leverage is its weight in the information times ‖[1 x] F‖²."""
-    root = (centred if data.design.intercept else least_squares(data)).inverse
+    root = term_basis(data, centred)
     if solution.is_line:
         return root
 
