@@ -73,7 +73,7 @@ ODD_TYPES = {
     "start": "str | Mapping[str, float]",
     "bounds": "str | Mapping[str, Sequence[float | None]]",
     "degrees": "str | Iterable[int]",
-    "ignore_lines": "str | Iterable[int]",
+    "ignore_lines": "str | Iterable[int | str]",
     "classes": "str | Iterable[object]",
 }
 KEYWORDS_HEAD = '''"""The Python API's keywords, for editors. docs/generate.py writes this file."""

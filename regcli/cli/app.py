@@ -16,6 +16,7 @@ from regcli.core import progress
 from regcli.options import values
 from regcli.options.groups import FITTING
 from regcli.options.registry import METHODS, SOLVERS
+from regcli.options.request import comma_lists
 from regcli.options.spec import DEFAULTS, OPTIONS, flag_of, options_of
 
 _HELP = """Regression on CSV files: fit, validate and predict in one command.
@@ -80,8 +81,8 @@ def _parameters(command: str) -> Iterator[inspect.Parameter]:
     text = str | None
     for name, field in options_of(command).items():
         option, default = OPTIONS[field], DEFAULTS.value(field)
-        is_repeatable = option.parse in (values.texts, values.pairs)
-        kind = bool if option.parse is values.flag else list[str] | None if is_repeatable else text
+        combines = option.is_repeatable or name in comma_lists(command)
+        kind = bool if option.parse is values.flag else list[str] | None if combines else text
         choices = {"method": list(METHODS), "solver": ["auto", *SOLVERS]}.get(field, option.choices)
         help = option.help + (f" Default: {default}." if default else "")
         yield _option(name, kind, [option.short, flag_of(name)], help, option.panel, option.metavar, choices)
@@ -123,6 +124,7 @@ def _callback(command: str, with_options: bool) -> Callable[..., None]:
         output = Output(
             **{field.name: given.pop(field.name) for field in fields(Output) if field.name in given}
         )
+        given |= {name: ",".join(given[name]) for name in comma_lists(command) if given.get(name)}
         arguments = {name: given.pop(name) or () for name in _ARGUMENTS if name in given}
         other_inputs = [str(path) for path in (given.get("test"), arguments.get("model")) if path]
         output.check([*(arguments.get("data") or ["-"]), *other_inputs])

@@ -1,5 +1,6 @@
 """Typer's commands, with plain help that lists the options by topic."""
 
+from collections import Counter
 from typing import Any
 
 import typer
@@ -22,11 +23,19 @@ def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
     return found
 
 
+def _refuse_repeats(parameters: list[Any]) -> None:
+    """The parser would keep an option's last value, and drop the others unsaid."""
+    for parameter, times in Counter(parameters).items():
+        if times > 1 and not parameter.multiple:
+            flag = max(parameter.opts, key=len)
+            raise UsageError(f"{flag} is given more than once, and takes no list. Keep the one you mean.")
+
+
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Spec checks the values, so a sound call skips Typer's conversion, which takes long to load."""
         try:
-            typed, extra, _ = self.make_parser(ctx).parse_args(list(args))
+            typed, extra, in_order = self.make_parser(ctx).parse_args(list(args))
         except typer.TyperException as error:
             flags, unknown = (
                 [flag for p in self.params for flag in p.opts],
@@ -35,6 +44,8 @@ class Command(TyperCommand):
             if unknown is None or unknown in ("--help", *flags):
                 raise
             raise UsageError(f"{unknown_option(self.name or '', unknown, flags)} See --help.") from None
+        if not ctx.resilient_parsing and "help" not in typed:
+            _refuse_repeats(in_order)
         lacks_one = any(
             parameter.required and not typed.get(parameter.name or "") for parameter in self.params
         )

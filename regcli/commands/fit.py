@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from regcli.commands.fit_groups import by_group
+from regcli.commands.fit_like import request_like
 from regcli.commands.fit_runs import by_each_value
 from regcli.commands.fit_solvers import by_each_solver
 from regcli.commands.job import Job, need_of, run_job
@@ -11,15 +12,12 @@ from regcli.commands.model import Model, as_model, model_of
 from regcli.commands.test_rows import TestRows
 from regcli.compute.arrays import quiet
 from regcli.core.errors import UsageError
-from regcli.core.report import Json
-from regcli.core.text import quoted
 from regcli.data.checks import data_notices
 from regcli.keywords import FitKeywords
 from regcli.model.final import fit_as_asked
-from regcli.options.registry import METHODS, Trait, method_of
-from regcli.options.request import like_saved, parse_request
-from regcli.options.spec import FOLD_OPTIONS, TUNABLE, Spec, flag_of, public_name
-from regcli.options.values import texts
+from regcli.options.registry import Trait, method_of
+from regcli.options.request import parse_request
+from regcli.options.spec import FOLD_OPTIONS, Spec, flag_of
 from regcli.reading.foreign import as_arguments
 from regcli.reading.table import Data, Target, paths_of
 from regcli.reports.fit_plots import final_plots
@@ -34,45 +32,8 @@ def fit(data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> Mo
 def run_fit(data: Data, options: Mapping[str, Any], saving: bool) -> Model:
     """If `saving`, the first pass also prepares the folds that prediction intervals come from."""
     like = options.get("like")
-    request = (
-        parse_request("fit", options) if like is None else like_saved(_options_of(like, options), options)
-    )
+    request = parse_request("fit", options) if like is None else request_like(as_model(like).fitted, options)
     return run_job(*request, data, lambda job: _fit(job, saving))
-
-
-def _options_of(like: Any, typed: Mapping[str, Any]) -> Json:
-    """With its columns named, since the new rows may have others. What was tuned is tuned again."""
-    fitted = as_model(like).fitted
-    design, options = fitted.predictor.design, dict(fitted.options)
-    tuning = (fitted.result.groups or [fitted.result])[0].tuning
-    for name in ("scheduler", *(name for name in TUNABLE if tuning and public_name(name) in tuning.tuned)):
-        options.pop(name, None)
-    chosen = [*texts(typed.get("features") or ()), *texts(typed.get("formula") or ())]
-    excluded = ",".join(texts(typed.get("exclude") or ())).split(",")
-    references = {pair.partition("=")[0]: pair for pair in options.pop("reference", ())}
-    if kept := [
-        pair
-        for name, pair in references.items()
-        if name not in excluded and (not chosen or name in " ".join(chosen))
-    ]:
-        options["reference"] = kept
-    if "formula" in options and not chosen and (used := set(excluded) & set(design.needed_columns)):
-        raise UsageError(
-            f"The model's formula uses {quoted(min(used))}. To leave it out, give a new --formula."
-        )
-    if ("formula" in options or "~" in options.get("curve", "")) and not any(
-        typed.get(name) for name in ("target", "features")
-    ):
-        return options
-    target = design.target.columns[0]
-    features = [name for v in design.features for name in v.columns if name != typed.get("target")]
-    if design.log_target:
-        options["log_target"] = True
-    if design.classes and METHODS[fitted.result.method].target == "any":  # it would take codes for numbers
-        options["categorical"] = [*options.get("categorical", ()), target]
-    options.pop("formula", None)
-    options.pop("exclude", None)
-    return options | {"target": target, "features": list(dict.fromkeys(features))}
 
 
 def _fit(job: Job, saving: bool) -> Model:

@@ -10,7 +10,7 @@ from regcli.core.plot import Plot
 from regcli.core.report import Notice
 from regcli.data.training import Training
 from regcli.model.final import FinalFit, convergence_of, fit_as_asked
-from regcli.options.registry import is_iterative, method_of
+from regcli.options.registry import is_iterative
 from regcli.options.spec import Spec, public_name
 from regcli.reports import loss_plots
 from regcli.reports.coefficients import is_exact
@@ -29,7 +29,7 @@ def by_each_value(
 ) -> Model:
     """`varied` names the options that were given lists."""
     finals, descents, runs = dict[str, FinalFit](), dict[str, Run](), list[FitRun]()
-    is_one_problem, failures = set(varied) <= _OF_THE_SOLVER, list[DataError]()
+    is_one_problem, failures = set(varied) <= _OF_THE_SOLVER, list[str]()
     for spec in progress.track(specs, "Fitting"):
         values = {public_name(name): spec.value(name) for name in varied}
         label = (
@@ -40,12 +40,9 @@ def by_each_value(
         try:
             finals[label] = final = fit_as_asked(training, spec)
         except DataError as error:
-            failures.append(error)
-            notices.append(
-                Notice(
-                    "diverged" if isinstance(error, DivergenceError) else "not-fitted", f"{label}: {error}"
-                )
-            )
+            failures.append(f"{label}: {error}")
+            code = "diverged" if isinstance(error, DivergenceError) else "not-fitted"
+            notices.append(Notice(code, failures[-1]))
             if isinstance(error, DivergenceError):
                 descents[label], run.convergence = error.run, convergence_of(error.run)
         else:
@@ -61,11 +58,11 @@ def by_each_value(
                 Notice(n.code, f"{label}: {n.message}") for n in result.notices if n.code != "not-converged"
             ]
         runs.append(run)
-    if not finals and not descents:
-        raise failures[0]
+    if not finals:
+        raise DataError(f"Every fit failed. With {failures[0]}")
     design, names = training.design(), list(map(public_name, varied))
     found = RunsResult(
-        method=next((final.result.method for final in finals.values()), method_of(specs[0]).name),
+        method=next(iter(finals.values())).result.method,
         target=design.target.name,
         n=training.profile.observations,
         runs=runs,
@@ -76,7 +73,7 @@ def by_each_value(
         if is_one_problem:
             return loss_plots.descent_plots(descents, specs[-1], design) if descents else []
         losses = [loss_plots.loss_plot(descents, specs[-1])] if descents else []
-        if not finals or (along := Along.of(design)) is None:
+        if (along := Along.of(design)) is None:
             return [*values_plots(found, names, design), *losses]
         block = next(iter(finals.values())).estimator.data.sample()
         predictors = {label: final.predictor for label, final in finals.items()}

@@ -27,15 +27,8 @@ class Cleaner:
     def __call__(self, block: Block) -> Block:
         roles, tally = self.roles, replace(block.tally)
         weights, frequency = roles.steering.get("weights"), roles.steering.get("frequency")
-        # A row that counts for nothing leaves first, so that nothing else in it can stop the fit.
-        block = derive(block, filter(None, [weights]))
-        if weights and not block[weights.name].all():
-            tally.weightless = int(np.count_nonzero(block[weights.name] == 0))
-            block = block.take(block[weights.name] != 0)
-        if frequency and not block[frequency.name].all():
-            block = block.take(block[frequency.name] != 0)
-        check_weights(block, weights, frequency)
         block = derive(block, roles.variables)
+        check_weights(block, weights, frequency)
         if np.isnan(block.values.sum()):
             block = self._without_gaps(block, tally)
         self._check_target(block)

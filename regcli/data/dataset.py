@@ -200,7 +200,8 @@ class Dataset:
             design = with_means_of(train, design, list(self.imputed))
         if design.has_splines:
             features = (
-                with_knots(v, train.sample, train.rows.column) if v.spline else v for v in design.features
+                with_knots(v, train.sample, train.rows.column, design.frequency) if v.spline else v
+                for v in design.features
             )
             design = replace(design, features=tuple(features))
         return replace(self, subset=train, design=design), replace(self, subset=test, design=design)

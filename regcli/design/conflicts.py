@@ -34,7 +34,6 @@ def check_roles(roles: Roles, spec: Spec) -> None:
             f"{name} holds labels, so it has no logarithm. Drop --log-target, or choose another -y."
         )
     numbers = [(f"--{option}", roles.steering.get(option)) for option in ("weights", "frequency")]
-    numbers += [("A curve", variable) for variable in roles.features.values() if roles.curve]
     for use, variable in [*numbers, *(("An offset", offset) for offset in roles.offsets)]:
         if variable and variable.levels is not None:
             raise DataError(f"{use} needs numbers, and {quoted(variable.name)} holds labels.")

@@ -2,15 +2,17 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
 from regcli.core import limits
-from regcli.core.errors import UsageError
+from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression
-from regcli.core.text import find_name, listed, quoted, suggestion
-from regcli.reading.expression import Aliases, columns_in, split_at
+from regcli.core.text import listed, quoted, suggestion
+from regcli.design.variables import Variable, variable_for
+from regcli.reading.columns import Column
+from regcli.reading.expression import COMPARISONS, Aliases, columns_in, split_at, typed_name
 
 _NEAR_MISS = 0.8
 _MOST_NODES = 400
@@ -88,11 +90,14 @@ class _CurveAliases(Aliases):
     def __init__(self, columns: Sequence[str], declared: Collection[str]) -> None:
         super().__init__(columns)
         self._columns = set(columns) - set(declared)
+        self._declared = declared
 
     def of_token(self, token: re.Match[str]) -> str:
         name = token[2]
-        if name is None or name in self._columns or (name == "pi" and not find_name(name, self._names)):
+        if name is None or name in self._columns:
             return super().of_token(token)
+        if name == "pi" and name not in self._declared:
+            return self._alias("pi", ["pi"])
         return self._alias(f"p{len(self.meanings)}", ["parameter", name])
 
 
@@ -111,6 +116,36 @@ def substituted(expression: Expression, kind: str, values: dict[str, Expression]
     if expression[0] == kind:
         return values[expression[1]]
     return [substituted(part, kind, values) if isinstance(part, list) else part for part in expression]
+
+
+def with_variables(curve: CurveFormula, columns: Mapping[str, Column]) -> tuple[CurveFormula, list[Variable]]:
+    """The curve as a function of numbers alone, and the variables that give those numbers.
+
+    Each comparison with a label or a quoted value becomes a variable of 0 and 1, named as a column is.
+    """
+    variables: dict[str, Variable] = {}
+
+    def has_text(node: Expression) -> bool:
+        return any(part[0] == "text" for part in _nodes(node))
+
+    def of_numbers(node: Expression) -> Expression:
+        is_comparison = node[0] in COMPARISONS and columns_in(node) and not parameters_in(node)
+        has_labels = any(columns[name].is_label for name in columns_in(node))
+        if node[0] == "column" or (is_comparison and (has_labels or has_text(node))):
+            variable = variable_for(node, columns)
+            variables[variable.name] = variable
+            return ["column", variable.name]
+        return [of_numbers(part) if isinstance(part, list) else part for part in node]
+
+    expression = of_numbers(curve.expression)
+    if has_text(expression):
+        raise UsageError('In a curve, text in quotes can only be compared with a column: (drug == "new").')
+    for name in (name for name, variable in variables.items() if variable.levels is not None):
+        raise DataError(
+            f"A curve needs numbers, and {quoted(name)} holds labels. Compare it with one in quotes, as in "
+            f'b*({typed_name(name)} == "label"), or fit each apart with --by.'
+        )
+    return curve._replace(expression=expression), list(variables.values())
 
 
 def _parsed(side: str, aliases: Aliases, whole: str) -> Expression:

@@ -36,7 +36,7 @@ def _dates(roles: Roles, table: Table) -> dict[str, Sequence[Column]]:
 
 def _in_order(table: Table, readings: Sequence[Column]) -> Column | None:
     """A reading by which the first rows are sorted."""
-    cells = [cell.strip() for cell in table.first.sample(readings[0].name)]
+    cells = table.sample(readings[0].name)
     return next((column for column in readings if is_sorted(parse_dates(cells, column.date_format))), None)
 
 

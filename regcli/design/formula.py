@@ -21,6 +21,8 @@ _ALLOWED = (
 _PIECE = re.compile(
     r"\w+\s*\(|\*\*\s*(?:-?[\d.]+|\(\s*-?[\d./]+\s*\))|[\d.]+[eE][-+]?\d+|\*\*|[<>=!]=|[\w.]+|\S"
 )
+DOT = re.compile(r"(?<![\w`])\.(?![\w`])")
+"""It stands for the default features."""
 _FEWEST_SPLINE_COLUMNS = {"ns": 1, "bs": 3, "s": 2}
 _MOST_PRODUCTS = 10 * limits.TERMS
 """A third power makes each of its terms up to six times."""

@@ -64,11 +64,15 @@ def check_size(roles: Roles, degree: int, levels: Mapping[str, int], rows: int) 
         raise TooManyTermsError(f"The model would have {count:,} terms, and the limit is {most:,}. {advice}")
 
 
-def with_knots(variable: Variable, sample: Block, column: Callable[[str], Array]) -> Variable:
+def with_knots(
+    variable: Variable, sample: Block, column: Callable[[str], Array], frequency: Variable | None = None
+) -> Variable:
     """A smooth's knots come from a sample. The others' are R's quantiles, which need the whole `column`."""
     assert variable.spline is not None
-    values = sample[variable.name] if variable.is_smooth and len(sample) else column(variable.name)
-    return replace(variable, shift=0.0, scale=1.0, spline=variable.spline.learned(variable.filled(values)))
+    values_of = sample.__getitem__ if variable.is_smooth and len(sample) else column
+    repeats = values_of(frequency.name) if frequency else None
+    spline = variable.spline.learned(variable.filled(values_of(variable.name)), repeats)
+    return replace(variable, shift=0.0, scale=1.0, spline=spline)
 
 
 def learn_design(
@@ -90,8 +94,11 @@ def learn_design(
     }
     written = _polynomial(roles, degree) if roles.formula_terms is None else roles.formula_terms
     positions = {name: index for index, name in enumerate(profile.names)}
+    frequency = roles.steering.get("frequency")
     splined = {
-        name: with_knots(_measured(variable, profile, positions[name], False, impute), profile.sample, column)
+        name: with_knots(
+            _measured(variable, profile, positions[name], False, impute), profile.sample, column, frequency
+        )
         for name, variable in roles.features.items()
         if variable.spline
     }
@@ -130,7 +137,7 @@ def learn_design(
         roles.intercept,
         impute,
         roles.steering.get("weights"),
-        roles.steering.get("frequency"),
+        frequency,
         tuple(roles.offsets),
         accepts_new_levels=impute,
         effects=tuple(roles.effects) or None,

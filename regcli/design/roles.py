@@ -1,7 +1,5 @@
 """Which column is the target, which are features, and which only steer the fit."""
 
-import ast
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -10,24 +8,22 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression, Notice
 from regcli.core.text import find_name, listed, match_name, match_names, quoted
 from regcli.design.bars import parse_with_bars
-from regcli.design.curve import NAMED_CURVES, CurveFormula, named_curve, parse_curve
+from regcli.design.curve import NAMED_CURVES, CurveFormula, named_curve, parse_curve, with_variables
 from regcli.design.effects import Effect
-from regcli.design.formula import Formula, WrittenFactor
+from regcli.design.formula import DOT, Formula, WrittenFactor
+from regcli.design.steering import CLUSTER_ROLES, flags_by_column, left_out_notices, steering_of
 from regcli.design.target import Kind, Wish, default_target, target_kind
 from regcli.design.terms import powers_label
 from regcli.design.usable import usable_columns
 from regcli.design.variables import Variable, as_term, variable_for
 from regcli.options.spec import Spec
 from regcli.reading.columns import Column
-from regcli.reading.expression import COMPARISONS, Aliases, columns_in, spelt, typed_name
+from regcli.reading.comparisons import matched_with_text
+from regcli.reading.expression import COMPARISONS, columns_in, names_in, spelt, typed_name
 from regcli.reading.table import Table
 
 WrittenTerm = dict[str, tuple[int, ...]]
 """A term before its levels are known: each of its variables, with its powers."""
-
-_NUMBER_ROLES = ("frequency", "order_by")
-_LABEL_ROLES = ("by", "strata", "group", "fold_column")
-_CLUSTER_ROLES = ("cluster", "second cluster")
 
 
 @dataclass
@@ -73,7 +69,7 @@ class Roles:
 
     @property
     def clusters(self) -> list[str]:
-        return list(filter(None, map(self.steered_by, _CLUSTER_ROLES)))
+        return list(filter(None, map(self.steered_by, CLUSTER_ROLES)))
 
     @property
     def classifies(self) -> bool:
@@ -122,10 +118,11 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     names, asked = table.names, spec.columns
     if len(table.readers) == 1 and table.first.whole and not (names and table.first.sample(names[0])):
         raise DataError(f"{table.name} has a header and no rows.")
-    categorical, steering = match_names(asked.categorical, names), _steering(spec, names)
-    exposure = [["log", ["column", match_name(asked.exposure, names)]]] if asked.exposure else []
-    taken = {*match_names(asked.exclude, names), *_columns_of([*steering.values(), *exposure])}
-    formula, notices = _formula(table, spec, [name for name in names if name not in taken], categorical, wish)
+    categorical = match_names(asked.categorical, names)
+    steering = steering_of(spec, names)
+    table.weigh_by(steering.get("weights"), steering.get("frequency"), categorical)
+    formula, notices = _formula(table, spec, steering, categorical, wish)
+    exposure = [steering.pop("exposure")] if asked.exposure else []
     target, log_target = formula.target, asked.log_target
     if target[0] == "log" and not log_target:
         target, log_target = target[1], True
@@ -142,6 +139,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
         is_difference = failures[0] == "-" and failures[2] == successes  # then new rows need only the trials
         steering["weights"] = failures[1] if is_difference else ["+", successes, failures]
         target = ["/", successes, steering["weights"]]
+        table.weigh_by(steering["weights"], steering.get("frequency"), categorical)
     elif kind in ("classes", "zero or one"):
         target = _as_category(target)
 
@@ -155,15 +153,19 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     typed = [*formula.endogenous, *formula.terms, *formula.instruments]
     terms = [[(labelled(expression), powers) for expression, powers in term] for term in typed]
     grouped = [name for own in formula.effects for name in own]
-    clusters = {role: steering.pop(role) for role in _CLUSTER_ROLES if role in steering}
+    clusters = {role: steering.pop(role) for role in CLUSTER_ROLES if role in steering}
     used = [target, *(expression for term in terms for expression, _ in term), *offsets, *steering.values()]
+    codes = _codes_told_by_spelling(table, [*used, formula.curve.expression] if formula.curve else used)
     columns, declared_labels = _read_as(
-        table, used, [*grouped, *_columns_of([*clusters.values()])], categorical
+        table, used, [*grouped, *_columns_of([*clusters.values()])], [*categorical, *codes]
     )
     steering |= clusters
     features = [
         [(variable_for(expression, columns), powers) for expression, powers in term] for term in terms
     ]
+    if formula.curve:
+        formula.curve, variables = with_variables(formula.curve, columns)
+        features = [[(variable, (1,))] for variable in variables]
     written = [_written(term) for term in features]
     is_plain_sum = bool(terms) and all(len(term) == 1 and term[0][1] == (1,) for term in terms)
     is_plain_sum &= not formula.has_bars
@@ -208,53 +210,43 @@ def _columns_of(expressions: Sequence[Expression]) -> list[str]:
     return list(dict.fromkeys(name for expression in expressions for name in columns_in(expression)))
 
 
-def _steering(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
-    steering: dict[str, Expression] = {}
-    if spec.columns.weights:
-        steering["weights"] = _weights(spec.columns.weights, names)
-    for option in filter(spec.value, (*_NUMBER_ROLES, *_LABEL_ROLES)):
-        column = ["column", match_name(spec.value(option), names)]
-        steering[option] = ["C", column] if option in _LABEL_ROLES else column
-    clusters = match_names([spec.inference.cluster], names) if spec.inference.cluster else []
-    if len(clusters) > len(_CLUSTER_ROLES):
-        raise UsageError("--cluster takes one column, or two.")
-    steering |= {role: ["column", name] for role, name in zip(_CLUSTER_ROLES, clusters, strict=False)}
-    return steering
-
-
-def _weights(text: str, names: Sequence[str]) -> Expression:
-    if find_name(text, names) or not re.search(r"[-+*/^(`]", text):
-        return ["column", match_name(text, names)]
-    aliases = Aliases(names)
-    try:
-        return aliases.expression(ast.parse(aliases.hide(text).strip(), mode="eval").body)
-    except SyntaxError, ValueError, RecursionError, MemoryError:
-        raise UsageError(f"--weights {quoted(text)} is no column, nor arithmetic such as 1/sd^2.") from None
-
-
 def _formula(
-    table: Table, spec: Spec, free: list[str], categorical: list[str], wish: Wish
+    table: Table, spec: Spec, steering: dict[str, Expression], categorical: list[str], wish: Wish
 ) -> tuple[Formula, list[Notice]]:
-    """As typed, or as -y and -x amount to; and what was left out unasked. `free` has no other role."""
+    """As typed, or as -y and -x amount to; and what was left out unasked."""
     asked, notices = spec.columns, list[Notice]()
+    excluded = match_names(asked.exclude, table.names)
+    flags = flags_by_column(steering)
+    free = [name for name in table.names if name not in excluded and name not in flags]
+    if asked.formula and not DOT.search(asked.formula):
+        return parse_with_bars(asked.formula, table.names, []), notices
+    if asked.formula and spec.precedent:
+        features = match_names(spec.precedent.features, table.names)
+        return parse_with_bars(asked.formula, table.names, [n for n in features if n in free]), notices
     if asked.formula:
-        has_dot = re.search(r"(?<![\w`])\.(?![\w`])", asked.formula)
-        defaults, notices = usable_columns(table, free, categorical) if has_dot else ([], [])
-        return parse_with_bars(asked.formula, table.names, defaults), notices
+        defaults, notices = usable_columns(table, free, categorical)
+        formula = parse_with_bars(asked.formula, table.names, defaults)
+        named = [find_name(name, table.names) or name for name in names_in(asked.formula)]
+        return formula, [*notices, *left_out_notices(steering, [*named, *excluded])]
     curve = spec.parameters.curve
     if curve and curve.lower() not in NAMED_CURVES:
         declared = [name for name, _ in (*spec.parameters.start, *spec.parameters.bounds)]
+        if spec.precedent:  # the new file's columns must not change which names are parameters
+            match_names(spec.precedent.features, table.names)
+            declared += spec.precedent.parameters
         left, right = parse_curve(curve, table.names, declared)
         return Formula(left, _plain_terms(columns_in(right.expression)), curve=right), notices
-    features, excluded = (match_names(names, table.names) for names in (asked.features, asked.exclude))
+    features = match_names(asked.features, table.names)
     if asked.target:
         target = match_name(asked.target, table.names)
     else:
-        target = default_target(table, [name for name in free if name not in features], wish)
+        options = [name for name in table.names if name not in excluded and name not in features]
+        target = default_target(table, options, flags, wish)
     if target in features:
         raise UsageError(f"{quoted(target)} is the target, so it cannot be a feature too. Drop it from -x.")
     if not features:
         features, notices = usable_columns(table, [name for name in free if name != target], categorical)
+        notices += left_out_notices(steering, [target, *excluded])
     features = [name for name in features if name not in excluded]
     if not curve:
         return Formula(["column", target], _plain_terms(features)), notices
@@ -274,6 +266,14 @@ def _plain_terms(names: Sequence[str]) -> list[list[WrittenFactor]]:
     return [[(["column", name], (1,))] for name in names]
 
 
+def _codes_told_by_spelling(table: Table, expressions: list[Expression]) -> list[str]:
+    """The numbers that are compared with text in quotes, and must be labels so that "3.10" is not 3.1."""
+    quoted_names = set().union(*map(matched_with_text, expressions))
+    numbers = [name for name in sorted(quoted_names) if table.may_hold(name, "number")]
+    table.survey(numbers)
+    return [column.name for column in table.columns(numbers, labels=numbers) if column.kind == "label"]
+
+
 def _read_as(
     table: Table, used: list[Expression], grouped: list[str], categorical: list[str]
 ) -> tuple[dict[str, Column], set[str]]:
@@ -290,9 +290,7 @@ def _read_as(
     )
     for column in columns:
         if column.kind == "empty":
-            way_out = (
-                " where --where holds. Check the condition." if table.is_filtered else ". Choose another."
-            )
+            way_out = f" {table.restriction}. Check those rows." if table.restriction else ". Choose another."
             raise DataError(f"Column {quoted(column.name)} of {table.name} has no values in any row{way_out}")
     return {column.name: column for column in columns}, declared
 

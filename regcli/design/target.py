@@ -1,12 +1,12 @@
 """Which column is the target, and whether it is a number, classes or a proportion."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
 from regcli.compute.arrays import Array
-from regcli.core.errors import DataError
+from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression
 from regcli.core.text import listed, quoted
 from regcli.reading.expression import COMPARISONS
@@ -19,14 +19,21 @@ Kind = Literal["number", "classes", "zero or one", "proportion"]
 """A target of 0 and 1 is classes that nobody asked for. A column of labels is classes, whatever this says."""
 
 
-def default_target(table: Table, options: Sequence[str], wish: Wish) -> str:
-    """The last of the columns that have no other role."""
+def default_target(table: Table, options: Sequence[str], steering: Mapping[str, str], wish: Wish) -> str:
+    """The last of the `options`. `steering` has the columns that steer the fit, each with its flag."""
+    last = options[-1] if options else ""
+    options = [name for name in options if name not in steering]
+    if last in steering and (wish in ("classes", "binomial") or table.may_hold(last, "number")):
+        raise UsageError(
+            f"The last column, {quoted(last)}, would be the target, but {steering[last]} uses it. "
+            "Name the target with -y."
+        )
     if not options:
         raise DataError(f"{table.name} has no rows with a column left to be the target. Name one with -y.")
     name = options[-1]
     kind = table.columns([name])[0].kind
-    if kind == "empty" and table.is_filtered:
-        raise DataError(f"{quoted(name)} has no values where --where holds. Check the condition.")
+    if kind == "empty" and table.restriction:
+        raise DataError(f"{quoted(name)} has no values in any row {table.restriction}. Check those rows.")
     if kind == "empty":
         raise DataError(
             f"The last column, {quoted(name)}, has no values. Name the target with -y. If it is a "

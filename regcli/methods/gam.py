@@ -55,7 +55,9 @@ class Additive(Estimator):
     @property
     def _columns_each(self) -> int:
         affordable = _MAIN_COEFFICIENTS // (self._outputs * max(len(self.data.design.numeric), 1))
-        return int(np.clip(min(affordable, 2 + self.data.count ** (1 / 3)), _FEWEST_COLUMNS, _MOST_COLUMNS))
+        return int(
+            np.clip(min(affordable, 2 + self.data.observations ** (1 / 3)), _FEWEST_COLUMNS, _MOST_COLUMNS)
+        )
 
     def _fitter(self, data: Dataset) -> Any:
         """Least squares or a classifier, either of which chooses the stiffness of its terms."""
@@ -77,7 +79,8 @@ class Additive(Estimator):
         searched = self.data.thinned(_SEARCHED_ROWS)
         block = Block.join(list(searched.subset.rows.map(lambda block: block)))
         best = self._tried(self._main_effects(block), searched, block)
-        margins = [_margin(term, block) for term in best.leading_terms()[:_MOST_PAIRED]]
+        repeats = self.data.design.repeats(block)
+        margins = [_margin(term, block, repeats) for term in best.leading_terms()[:_MOST_PAIRED]]
         margins = [margin for margin in margins if margin.variable not in self.data.trends]
         tried: set[Term] = set()
         for _ in progress.track(range(_ROUNDS), "Trying interactions"):
@@ -112,7 +115,7 @@ class Additive(Estimator):
                 variable = variable if name in trends else replace(variable, shift=0.0, scale=1.0)
                 terms.append(Term((Powers(name, (1,)),), is_shrunk=True))
             else:
-                spline = Spline("s", self._columns_each).learned(values)
+                spline = Spline("s", self._columns_each).learned(values, design.repeats(block))
                 variable = replace(variable, shift=0.0, scale=1.0, spline=spline)
                 terms.append(Term((Basis(name, spline.width),), f"s({name})", is_shrunk=True))
             features.append(variable)
@@ -145,14 +148,14 @@ class _Trial(NamedTuple):
         return replace(self.design, terms=tuple(terms))
 
 
-def _margin(term: Term, block: Block) -> Encoding:
+def _margin(term: Term, block: Block, repeats: Array | None) -> Encoding:
     """What an interaction takes from a main effect: its smoothest columns, or its commonest levels."""
     (encoding,) = term.encodings
     if isinstance(encoding, Basis):
         return replace(encoding, columns=min(encoding.columns, _PAIR_COLUMNS))
     if isinstance(encoding, Indicators) and len(encoding.levels) > _PAIR_LEVELS:
         counts = np.bincount(
-            block.codes(encoding.variable, encoding.levels) + 1, minlength=len(encoding.levels) + 1
+            block.codes(encoding.variable, encoding.levels) + 1, repeats, minlength=len(encoding.levels) + 1
         )
         commonest = sorted(np.argsort(-counts[1:], kind="stable")[:_PAIR_LEVELS])
         return replace(encoding, levels=tuple(encoding.levels[place] for place in commonest))
@@ -170,7 +173,7 @@ def _promising(margins: list[Encoding], trial: _Trial, block: Block) -> list[Ter
         replace(m, columns=min(m.columns, _SCREENED_COLUMNS)) if isinstance(m, Basis) else m for m in margins
     ]
     x = design.restricted([Term((margin,)) for margin in cut]).batch(block).x
-    x = x - x.mean(axis=0)
+    x = x - np.average(x, axis=0, weights=rows.repeats)
     repeats = rows.repeat(np.ones(len(rows)))
     statistics = sum(((x.T * own) @ x) ** 2 / ((x.T**2 * own**2 / repeats) @ x**2 + TINY) for own in scores)
     starts = np.cumsum([0, *(len(margin.factors) for margin in cut)])

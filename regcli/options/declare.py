@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from regcli.options.values import Parser, choice, flag
+from regcli.options.values import Parser, choice, conditions, flag, pairs, texts
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class Option:
     symbol: str = ""
     tuned: Literal["smooths", "sharpens"] | None = None
     """For an option that cross-validation can choose, what a larger value does to the fit."""
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether its parser takes a list of texts, one for each time that it is typed."""
+        return self.parse in (texts, pairs, conditions)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from regcli.options.values import (
     bounds,
     character,
     choice,
+    conditions,
     encoding_name,
     integer,
     lines,
@@ -267,8 +268,8 @@ class QuestionOptions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ReadingOptions:
-    where: str | None = _reading(
-        None, text, "CONDITION", """Keep the rows where it holds: 'x > 0 and g != "a"'."""
+    where: tuple[str, ...] = _reading(
+        (), conditions, "CONDITION", """Keep the rows where it holds: 'x > 0 and g != "a"'. Repeatable."""
     )
     sep: str | None = _reading(None, character, "CHAR", "The separator; also 'tab' or 'space'.")
     decimal: str | None = _reading(None, choice([".", ","]), ".|,", "The decimal mark.")

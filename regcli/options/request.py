@@ -9,8 +9,17 @@ from regcli.core.errors import UsageError
 from regcli.core.text import quoted, suggestion
 from regcli.options.hints import unknown_method, unknown_option
 from regcli.options.registry import FOR_NUMBERS, METHODS, SOLVERS, Trait, method_of, solvers_of
-from regcli.options.spec import DEFAULTS, OPTIONS, TUNABLE, VALIDATION_OPTIONS, Spec, flag_of, options_of
-from regcli.options.values import bounds, items, lower_case, pairs, starts
+from regcli.options.spec import (
+    DEFAULTS,
+    OPTIONS,
+    TUNABLE,
+    VALIDATION_OPTIONS,
+    ReadingLike,
+    Spec,
+    flag_of,
+    options_of,
+)
+from regcli.options.values import bounds, conditions, items, lower_case, pairs, starts
 
 Lists = dict[str, list[Any]]
 
@@ -33,6 +42,11 @@ _CONFLICTS = {
     "classes": ("log_target", "exposure"),
     "exposure": ("log_target",),
 }
+
+
+def comma_lists(command: str) -> tuple[str, ...]:
+    """The options whose text is a list, so that typing one twice is as good as a comma."""
+    return *LISTS.get(command, ()), "degrees", "start", "bounds", "ignore_lines", "cluster"
 
 
 def parse_request(command: str, options: Mapping[str, Any]) -> tuple[Spec, Lists]:
@@ -198,6 +212,8 @@ def like_saved(saved: Mapping[str, Any], typed: Mapping[str, Any]) -> tuple[Spec
 def fit_settings(spec: Spec) -> dict[str, Any]:
     """The options of `fit` that differ from their defaults."""
     values = {name: spec.value(name) for name in options_of("fit").values() if name not in ("test", "like")}
+    if isinstance(spec.reading, ReadingLike):  # they serve the next --like as they served this one
+        values |= spec.reading.saved
     return {name: value for name, value in values.items() if value != DEFAULTS.value(name)}
 
 
@@ -210,8 +226,8 @@ def command_line(spec: Spec, sources: Sequence[str]) -> str:
             words.append(flag)
         elif OPTIONS[name].parse in (starts, bounds):
             words += [flag, ",".join(f"{key}={':'.join(map(str, items(own)))}" for key, own in value)]
-        elif OPTIONS[name].parse is pairs:
-            words += [word for pair in value for word in (flag, pair)]
+        elif OPTIONS[name].parse in (pairs, conditions):
+            words += [word for item in value for word in (flag, item)]
         else:
             words += [flag, ",".join(value) if isinstance(value, tuple) else str(value)]
     return shlex.join(words)

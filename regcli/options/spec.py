@@ -1,8 +1,8 @@
 """What was asked for. Flags and keywords are flat; here they are in their groups."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 from regcli.options import groups
@@ -11,6 +11,23 @@ from regcli.options.values import method_name
 
 FOLD_OPTIONS = ("split", "k", "fold_column", "group", "order_by")
 VALIDATION_OPTIONS = (*FOLD_OPTIONS, "test_size", "metric", "rule")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReadingLike(groups.ReadingOptions):
+    """The reading options that were typed beside --like, with the model's own to fall back on."""
+
+    saved: Mapping[str, Any] = field(default_factory=dict)
+    columns: Sequence[str] = ()
+    """The model's, which the right reading of an input will have."""
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """What the names in a saved formula or curve stood for, which new columns must not change."""
+
+    features: Sequence[str]
+    parameters: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +47,7 @@ class Spec:
     prediction: groups.PredictionOptions = groups.PredictionOptions()
     questions: groups.QuestionOptions = groups.QuestionOptions()
     reading: groups.ReadingOptions = groups.ReadingOptions()
+    precedent: Precedent | None = None
 
     def value(self, name: str) -> Any:
         """Of an option, by its flat name."""

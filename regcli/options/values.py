@@ -42,6 +42,14 @@ def texts(value: Any) -> tuple[str, ...]:
     return tuple(map(str, [value] if isinstance(value, str) else items(value)))
 
 
+def conditions(value: Any) -> tuple[str, ...]:
+    """A condition may hold commas, so a text is one condition. An empty one says nothing."""
+    typed = [value] if isinstance(value, str) else items(value)
+    if not all(isinstance(condition, str) for condition in typed):
+        raise ValueError("a condition as text, or a list of them")
+    return tuple(filter(None, typed))
+
+
 def pairs(value: Any) -> tuple[str, ...]:
     """Each as name=value. Either may hold commas, so a text is one pair."""
     found = texts([f"{name}={item}" for name, item in value.items()] if isinstance(value, dict) else value)
@@ -57,6 +65,8 @@ def _by_name(value: Any, example: str) -> list[tuple[str, Any]]:
     found = [item.split("=") if isinstance(item, str) else list(item) for item in items(value)]
     if not all(len(pair) == 2 for pair in found):
         raise ValueError(example)
+    if len({name.strip() for name, _ in found}) < len(found):
+        raise ValueError("a list that names each parameter once")
     return [(name.strip(), item) for name, item in found]
 
 

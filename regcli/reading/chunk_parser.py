@@ -210,7 +210,7 @@ class ChunkParser:
     ) -> Parsed:
         block, kept = wanted.block(frame, self.layout.marks, self.margins.source, lines)
         block.tally.skipped = dict(skipped)
-        return Parsed(block, lambda: self._padded(rows() if kept is None else list(compress(rows(), kept))))
+        return Parsed(block, lambda: self._padded(rows() if kept.all() else list(compress(rows(), kept))))
 
 
 class _Prefixed(io.BytesIO):

@@ -10,10 +10,11 @@ import pandas as pd
 
 from regcli.compute.arrays import Array
 from regcli.core.text import is_plain_number, narrowed, quoted, tidy
-from regcli.reading.block import Block, Levels
+from regcli.reading.block import Block, Levels, ReadingTally
 from regcli.reading.columns import ZERO_PADDED, Column, DoubtError, Marks, by_value, written
 from regcli.reading.dates import days_of, parse_dates
 from regcli.reading.numbers import is_number, parse_either, parse_numbers, units_in
+from regcli.reading.weighing import Weighing
 from regcli.reading.where import Where
 
 _LONG_CODE = 1e15
@@ -30,19 +31,29 @@ class Wanted:
     keep_empty: bool = False
     identifiers: Container[str] = ()
     """The columns of labels that are read as whole numbers."""
+    weighing: Weighing | None = None
+    """Its columns are among `columns`."""
 
-    def block(
-        self, frame: pd.DataFrame, marks: Marks, source: str, lines: Array
-    ) -> tuple[Block, Array | None]:
+    def block(self, frame: pd.DataFrame, marks: Marks, source: str, lines: Array) -> tuple[Block, Array]:
         """The rows that are wanted, and which those are. The others' cells are never looked at."""
-        if self.where is None:
-            return self._checked(frame, _to_block(frame, self.columns, marks, source, lines)), None
-        by_name = {column.name: column for column in self.tested.values()}
-        tested = _to_block(frame, self.tested, marks, source, lines)
-        kept = self.where.holds(tested, by_name)
-        block = _to_block(frame[kept], self.columns, marks, source, lines[kept])
-        block.tally.marks |= tested.tally.marks
-        return self._checked(frame[kept], block), kept
+        kept = np.ones(len(frame), dtype=bool)
+        tally = ReadingTally()
+        if self.where:
+            tested = _to_block(frame, self.tested, marks, source, lines)
+            kept &= self.where.holds(tested, {column.name: column for column in self.tested.values()})
+            tally.marks = tested.tally.marks
+            frame, lines = frame[kept], lines[kept]
+        if self.weighing:
+            columns = {place: c for place, c in self.columns.items() if c.name in self.weighing.columns}
+            weighed = _to_block(frame, columns, marks, source, lines)
+            if not (counted := self.weighing.counted(weighed)).all():
+                tally.weightless = int(np.count_nonzero(self.weighing.weightless(weighed)))
+                kept[kept] = counted
+                frame, lines = frame[counted], lines[counted]
+        block = _to_block(frame, self.columns, marks, source, lines)
+        block.tally.marks |= tally.marks
+        block.tally.weightless = tally.weightless
+        return self._checked(frame, block), kept
 
     def _checked(self, frame: pd.DataFrame, block: Block) -> Block:
         """As numbers, 042 would be 42, 3.10 would be 3.1, and long codes would lose digits."""

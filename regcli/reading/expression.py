@@ -11,7 +11,7 @@ import numpy as np
 
 from regcli.core.errors import UsageError
 from regcli.core.report import Expression
-from regcli.core.text import find_name, match_name
+from regcli.core.text import find_name, match_name, quoted
 from regcli.reading.block import Block
 
 
@@ -69,6 +69,7 @@ class Aliases:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
         self.meanings: dict[str, Expression] = {}
+        self._column_typed_as_pi: str | None = None
 
     def knows(self, name: str) -> bool:
         return name == "pi" or find_name(name, self._names) is not None
@@ -81,8 +82,10 @@ class Aliases:
             return self._alias(
                 f"t{len(self.meanings)}", ["text", re.sub(r'\\(["\\])', r"\1", token[3][1:-1])]
             )
-        if token[2] == "pi" and not find_name("pi", self._names):
-            return self._alias("pi", ["pi"])
+        if token[2] == "pi":
+            self._column_typed_as_pi = find_name("pi", self._names)
+            if self._column_typed_as_pi is None:
+                return self._alias("pi", ["pi"])
         return self.of_column(match_name(token[1] or token[2] or "", self._names))
 
     def _alias(self, alias: str, meaning: Expression) -> str:
@@ -97,6 +100,24 @@ class Aliases:
 
     def expression(self, node: ast.expr) -> Expression:
         """Anything that is not on the closed list raises SyntaxError."""
+        return self.checked(self._expression(node))
+
+    def checked(self, expression: Expression) -> Expression:
+        """Refuse a bare pi that could be the constant as well as a column.
+
+        Where no other column takes part, the constant would leave nothing to vary, so it is the column.
+        """
+        if self._column_typed_as_pi is None:
+            return expression
+        name, used = self._column_typed_as_pi, columns_in(expression)
+        if name in used and len(used) > 1:
+            raise UsageError(
+                f"pi could be the constant or the column {quoted(name)}. "
+                f"In place of each pi, write {np.pi} for the constant, or `{name}` for the column."
+            )
+        return expression
+
+    def _expression(self, node: ast.expr) -> Expression:
         match node:
             case ast.Name(alias) if alias in self.meanings:
                 return self.meanings[alias]
@@ -105,21 +126,26 @@ class Aliases:
             case ast.UnaryOp(ast.USub(), ast.Constant(int(value) | float(value))) if abs(value) < _LARGEST:
                 return ["number", -value]
             case ast.UnaryOp(ast.USub(), operand):
-                return ["*", ["number", -1], self.expression(operand)]
+                return ["*", ["number", -1], self._expression(operand)]
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATOR_OF:
-                return [_OPERATOR_OF[type(operator)], self.expression(left), self.expression(right)]
+                return [_OPERATOR_OF[type(operator)], self._expression(left), self._expression(right)]
             case ast.Compare(left, [test], [right]) if type(test) in COMPARISON_OF:
-                return [COMPARISON_OF[type(test)], self.expression(left), self.expression(right)]
+                return [COMPARISON_OF[type(test)], self._expression(left), self._expression(right)]
             case ast.Call(ast.Name("I"), [argument], []):
-                return self.expression(argument)
+                return self._expression(argument)
             case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
-                return [function, self.expression(argument)]
+                return [function, self._expression(argument)]
             case ast.Call(ast.Name(function)):
                 usable = ", ".join(f"{name}()" for name in FUNCTIONS)
                 raise UsageError(
                     f"{function}() cannot be used in this way. The functions of a number are {usable}."
                 )
         raise SyntaxError
+
+
+def names_in(text: str) -> list[str]:
+    """The names in a text as they are typed, but for those of functions."""
+    return [token[1] or token[2] for token in TOKEN.finditer(text) if token[1] or token[2]]
 
 
 def split_at(text: str, mark: str) -> list[str]:
@@ -180,4 +206,4 @@ def spelt(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
 def typed_name(name: str) -> str:
     """A column's name as an expression needs it."""
     is_bare = re.fullmatch(r"[^\W\d][\w.]*", name) and name.lower() not in ("and", "or", "not", "in")
-    return name if is_bare else f"`{name}`"
+    return name if is_bare and name != "pi" else f"`{name}`"

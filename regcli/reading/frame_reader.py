@@ -90,7 +90,7 @@ class FrameReader(Reader):
         )
 
         def cells() -> list[list[str]]:
-            columns = (_texts(series) for _, series in (frame if kept is None else frame[kept]).items())
+            columns = (_texts(series) for _, series in (frame if kept.all() else frame[kept]).items())
             return [list(row) for row in zip(*columns, strict=True)]
 
         return Parsed(block, cells)

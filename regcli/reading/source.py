@@ -1,6 +1,7 @@
 """A file or a pipe as UTF-8 bytes that can be read from the start more than once."""
 
 import codecs
+import copy
 import io
 import os
 import select
@@ -152,6 +153,7 @@ class Source:
         self._pipe: IO[bytes] | None = None
         self._slow: SlowPipe | None = None
         self._stamp: Stamp | None = None
+        self._original: Source | None = None
         self.size = None if content is None else len(content)
         if content is not None:
             return
@@ -162,6 +164,15 @@ class Source:
         else:
             self._stamp = Stamp(path)
             self.size = None if self._suffix in (*_DECOMPRESSORS, ".gz", ".zip") else os.stat(path).st_size
+
+    def in_encoding(self, encoding: str) -> Source:
+        """The same bytes, decoded in another way."""
+        if encoding == self.encoding:
+            return self
+        other = copy.copy(self)
+        other.encoding = encoding
+        other._original = self  # a pipe's record is closed with the original
+        return other
 
     @property
     def is_pipe(self) -> bool:

@@ -4,10 +4,11 @@ A column is judged by the first rows, and by all of them wherever those leave do
 """
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any, Protocol
 
@@ -17,20 +18,24 @@ from numpy.typing import ArrayLike
 
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
-from regcli.core.report import Notice
+from regcli.core.report import Expression, Notice
 from regcli.core.text import column_name, counted, find_name, listed, quoted, suggestion
 from regcli.options.groups import ReadingOptions
 from regcli.options.values import Lines
 from regcli.reading.block import ReadingTally
 from regcli.reading.columns import PLAIN_CODE, AmbiguousDatesError, Column, DoubtError, as_labels
+from regcli.reading.comparisons import resolved
 from regcli.reading.convert import Wanted
 from regcli.reading.dates import ISO, day_of, looks_like_date
+from regcli.reading.expression import columns_in
 from regcli.reading.foreign import as_frame, names_inputs
 from regcli.reading.frame_reader import frame_reader
+from regcli.reading.inherited import open_as_asked
 from regcli.reading.reader import Reader
 from regcli.reading.scan import Scan, TotalsError
 from regcli.reading.source import Source
 from regcli.reading.text_reader import TextReader
+from regcli.reading.weighing import Weighing
 from regcli.reading.where import Where
 
 type Path = str | os.PathLike[str]
@@ -64,7 +69,7 @@ def _open(item: Any, options: ReadingOptions, among_others: bool, awaited: Seque
     if isinstance(item, Reader):
         return item
     if isinstance(item, pd.DataFrame):
-        return frame_reader(item, options)
+        return open_as_asked(partial(frame_reader, item), options, is_text=False)
     path = os.fspath(item)
     if path != "-" and not os.path.exists(path):
         raise UsageError(f"There is no file {quoted(path)}. Check its name and folder.")
@@ -72,16 +77,21 @@ def _open(item: Any, options: ReadingOptions, among_others: bool, awaited: Seque
     if suffix in (".parquet", ".pq") or os.path.isdir(path):
         from regcli.reading.parquet import parquet_reader
 
-        return parquet_reader(path, options)
+        return open_as_asked(partial(parquet_reader, path), options, is_text=False)
     if among_others or options.ignore_lines:
         options = replace(options, ignore_lines=(options.ignore_lines or Lines()).of_file(path, among_others))
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         from regcli.reading.workbook import workbook_reader
 
-        return workbook_reader(path, options)
+        return open_as_asked(partial(workbook_reader, path), options, is_text=False)
     if options.sheet:
         raise UsageError(f"--sheet applies to workbooks, and {path} is not one.")
-    return TextReader(Source(path, options), options, awaited)
+    source = Source(path, options)  # one for every try, since a pipe can be opened only once
+
+    def text_reader(tried: ReadingOptions) -> Reader:
+        return TextReader(source.in_encoding(tried.encoding), tried, awaited)
+
+    return open_as_asked(text_reader, options, is_text=True)
 
 
 class Table:
@@ -103,14 +113,33 @@ class Table:
         self.first, self.name = self.readers[0], listed((reader.name for reader in self.readers), 3)
         self.names = list(self.first.positions)
         self._where = Where(options.where, self.names) if options.where else None
+        self._weighing: Weighing | None = None
         self._surveyed: dict[str, Counter[str]] = {}
         self._known: dict[str, Column | DataError] = {}
+        self._kept_samples: dict[object, list[bool]] = {}
+        """Which of the first rows are in use, by the readings of the columns that decide it."""
         self._identifiers: set[str] = set()
         self._latest: Scan | None = None
 
     @property
-    def is_filtered(self) -> bool:
-        return self._where is not None
+    def restriction(self) -> str:
+        """Which rows are in use, in words; empty if all are."""
+        parts = ["whose weight is above 0"] if self._weighing else []
+        return " and ".join([*parts, "where --where holds"] if self._where else parts)
+
+    def weigh_by(
+        self, weights: Expression | None, frequency: Expression | None, labels: Container[str]
+    ) -> None:
+        """From now on, a row in which either is 0 is no part of the table. `labels` are read as such."""
+        expressions = [expression for expression in (weights, frequency) if expression]
+        names = list(dict.fromkeys(name for expression in expressions for name in columns_in(expression)))
+        columns = {column.name: column for column in self.columns(names, labels)}
+        # Weights that are labels are refused with the other conflicts of roles.
+        if not names or any(head == "column" and columns[rest[0]].is_label for head, *rest in expressions):
+            return
+        self._weighing = Weighing(
+            weights and resolved(weights, columns), frequency and resolved(frequency, columns), columns
+        )
 
     def is_whole(self, name: str) -> bool:
         """Whether `cells` has the column's every cell, or as many as are ever counted."""
@@ -120,14 +149,32 @@ class Table:
         """How often each cell occurs in the rows that the column is judged by, in order of appearance."""
         if name in self._surveyed:
             return self._surveyed[name]
-        cells = self.first.sample(name)
-        if self._where and name not in self._where.names:
-            tested = dict(enumerate(replace(c, lenient=True) for c in self._tested(self._where)))
-            frame = pd.DataFrame({i: self.first.sample(c.name) for i, c in tested.items()}, dtype=object)
-            marks, lines = self.first.conventions.marks, np.arange(len(frame))
-            kept: Any = Wanted({}, self._where, tested).block(frame, marks, self.name, lines)[1]
-            cells = list(compress(cells, kept))
-        return Counter(map(str.strip, cells))
+        return Counter(self.sample(name))
+
+    def sample(self, name: str) -> list[str]:
+        """A column's cells in those of the first rows that it is judged by."""
+        cells = map(str.strip, self.first.sample(name))
+        where, weighing = self._filters_for(name)
+        if not where and not weighing:
+            return list(cells)
+        tested = tuple(self._tested(where)) if where else ()
+        weighed = tuple(weighing.columns.values()) if weighing else ()
+        if (tested, weighed) not in self._kept_samples:
+            columns = [replace(column, lenient=True) for column in (*tested, *weighed)]
+            frame = pd.DataFrame(dict(enumerate(self.first.sample(c.name) for c in columns)), dtype=object)
+            placed = list(enumerate(columns))
+            wanted = Wanted(
+                dict(placed[len(tested) :]), where, dict(placed[: len(tested)]), weighing=weighing
+            )
+            _, kept = wanted.block(frame, self.first.conventions.marks, self.name, np.arange(len(frame)))
+            self._kept_samples[tested, weighed] = kept.tolist()
+        return list(compress(cells, self._kept_samples[tested, weighed]))
+
+    def _filters_for(self, name: str) -> tuple[Where | None, Weighing | None]:
+        """What leaves out rows when a column is judged: not a filter that needs to read it first."""
+        where = self._where if self._where and name not in self._where.names else None
+        weighing = self._weighing if self._weighing and name not in self._weighing.columns else None
+        return where, weighing
 
     def _tested(self, where: Where) -> list[Column]:
         return self.columns(where.names, [name for name in where.quoted if self.may_hold(name, "number")])
@@ -176,11 +223,19 @@ class Table:
 
     def survey(self, names: Sequence[str]) -> bool:
         """Count these columns' cells in all the rows, up to the limit on labels. False if that was done."""
-        found = {name: Counter[str]() for name in names if not self.is_whole(name)}
-        if not found:
-            return False
-        filtered = not (self._where and found.keys() & self._where.names)
-        scan = self._scan([Column(name, "label", plain=False) for name in found], filtered=filtered)
+        by_filters = defaultdict[tuple[Where | None, Weighing | None], list[str]](list)
+        for name in dict.fromkeys(names):
+            if not self.is_whole(name):
+                by_filters[self._filters_for(name)].append(name)
+        for (where, weighing), alike in by_filters.items():
+            self._count_cells(alike, where, weighing)
+        return bool(by_filters)
+
+    def _count_cells(self, names: Sequence[str], where: Where | None, weighing: Weighing | None) -> None:
+        found = {name: Counter[str]() for name in names}
+        columns = [Column(name, "label", plain=False) for name in names]
+        columns += [replace(column, lenient=True) for column in weighing.columns.values()] if weighing else []
+        scan = self._scan(columns, where, weighing)
         with closing(scan.map(lambda parsed: parsed.block)) as blocks:
             for block in blocks:
                 for name, counts in ((n, c) for n, c in found.items() if len(c) <= limits.LABELS):
@@ -194,7 +249,6 @@ class Table:
                     break
         self._surveyed |= found
         self._known = {name: known for name, known in self._known.items() if name not in found}
-        return True
 
     def settled[R](self, work: Callable[[], R]) -> R:
         """Do some work with the table, afresh whenever its first pass shows that it was misjudged."""
@@ -204,7 +258,7 @@ class Table:
             except TotalsError:
                 assert self._latest is not None
                 self._latest.settle_totals()
-                self._known, self._surveyed = {}, {}
+                self._known, self._surveyed, self._kept_samples = {}, {}, {}
             except DoubtError as error:
                 if not self.survey([name for name in error.names if name in self.names]):
                     raise DataError(str(error)) from None
@@ -214,23 +268,25 @@ class Table:
 
         It belongs within `settled`, unless it is to `keep_empty` rows and so answer every line as it comes.
         """
-        self._latest = self._scan(columns, decided, keep_empty, watches_totals=not keep_empty)
+        self._latest = self._scan(
+            columns, self._where, self._weighing, decided, keep_empty, watches_totals=not keep_empty
+        )
         return self._latest
 
     def _scan(
         self,
         columns: Sequence[Column],
+        where: Where | None,
+        weighing: Weighing | None,
         decided: bool = True,
         keep_empty: bool = False,
         watches_totals: bool = False,
-        filtered: bool = True,
     ) -> Scan:
-        where = self._where if filtered else None
         tested, parts = self._tested(where) if where else [], []
         for reader in self.readers:
             own = reader is self.first
             wanted = self._placed(reader, columns, decided and own), where, self._placed(reader, tested, own)
-            parts.append((reader, Wanted(*wanted, keep_empty, self._identifiers)))
+            parts.append((reader, Wanted(*wanted, keep_empty, self._identifiers, weighing)))
         return Scan(parts, watches_totals)
 
     def _placed(self, reader: Reader, columns: Sequence[Column], as_they_are: bool) -> dict[int, Column]:

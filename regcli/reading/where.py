@@ -29,26 +29,31 @@ def excluding(name: str, labels: Sequence[str]) -> str:
 
 
 class Where:
-    def __init__(self, text: str, names: Sequence[str]) -> None:
-        aliases = Aliases(names)
-
-        def plain(token: re.Match[str]) -> str:
-            word = (token[2] or "").lower()
-            if word in ("true", "false") and not find_name(word, names):
-                return aliases.hide(f'"{word}"')
-            return word if word in _KEYWORDS else aliases.of_token(token)
-
-        try:
-            tree = ast.parse(TOKEN.sub(plain, text).replace("^", "**").strip(), mode="eval").body
-            self._condition = _condition(tree, aliases)
-        except SyntaxError, ValueError, RecursionError, MemoryError:
-            raise UsageError(f"--where {quoted(text)} is not a condition. {_EXAMPLE}") from None
+    def __init__(self, conditions: Sequence[str], names: Sequence[str]) -> None:
+        """A row is kept if all the conditions hold."""
+        self._condition = ["and", *(_parsed(text, names) for text in conditions)]
         self.names = columns_in(self._condition)
         self.quoted = matched_with_text(self._condition)
         """The columns that are matched against text in quotes, so that "3.10" is not 3.1."""
 
     def holds(self, block: Block, columns: Mapping[str, Column]) -> Array:
         return np.broadcast_to(_holds(self._condition, block, columns), len(block))
+
+
+def _parsed(text: str, names: Sequence[str]) -> Expression:
+    aliases = Aliases(names)
+
+    def plain(token: re.Match[str]) -> str:
+        word = (token[2] or "").lower()
+        if word in ("true", "false") and not find_name(word, names):
+            return aliases.hide(f'"{word}"')
+        return word if word in _KEYWORDS else aliases.of_token(token)
+
+    try:
+        tree = ast.parse(TOKEN.sub(plain, text).replace("^", "**").strip(), mode="eval").body
+        return _condition(tree, aliases)
+    except SyntaxError, ValueError, RecursionError, MemoryError:
+        raise UsageError(f"--where {quoted(text)} is not a condition. {_EXAMPLE}") from None
 
 
 def _condition(node: ast.expr, aliases: Aliases) -> Expression:
@@ -60,10 +65,12 @@ def _condition(node: ast.expr, aliases: Aliases) -> Expression:
         case ast.Compare(left, [ast.In() | ast.NotIn() as test], [right]):
             items = right.elts if isinstance(right, ast.Tuple | ast.List) and right.elts else [right]
             join, each = ("or", "==") if isinstance(test, ast.In) else ("and", "!=")
-            return [join, *([each, aliases.expression(left), aliases.expression(item)] for item in items)]
+            subject = aliases.expression(left)
+            return aliases.checked([join, *([each, subject, aliases.expression(item)] for item in items)])
         case ast.Compare(left, tests, rights) if all(type(test) in COMPARISON_OF for test in tests):
             sides = [aliases.expression(side) for side in (left, *rights)]
-            return ["and", *([COMPARISON_OF[type(test)], *sides[i : i + 2]] for i, test in enumerate(tests))]
+            comparisons = ([COMPARISON_OF[type(test)], *sides[i : i + 2]] for i, test in enumerate(tests))
+            return aliases.checked(["and", *comparisons])
     raise SyntaxError
 
 

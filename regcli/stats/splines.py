@@ -47,24 +47,24 @@ class Spline:
             values[beyond] += (x - inside)[beyond, None] * self._basis(inside[beyond], 1)
         return np.asarray(values.T)
 
-    def learned(self, x: Array) -> Spline:
-        """From the training rows' values. Once learned, it keeps its width."""
+    def learned(self, x: Array, repeats: Array | None = None) -> Spline:
+        """From the training values, each as often as `repeats` says. Once learned, it keeps its width."""
         if x.min() == x.max():
             found = replace(
                 self, knots=(x[0], x[0] + abs(x[0]) + 1), mixing=np.zeros((4, 1)), roughness=(0.0,)
             )
         else:
-            found = self._smooth(x) if self.kind == "s" else self._as_in_r(x)
+            found = self._smooth(x, repeats) if self.kind == "s" else self._as_in_r(x, repeats)
         width = self.width or found.width
         mixing = np.pad(found.mixing, [(0, 0), (0, max(width - found.width, 0))])[:, :width]
         roughness = (*found.roughness, *[1.0] * width)[:width] if self.kind == "s" else ()
         return replace(found, mixing=mixing, roughness=roughness)
 
-    def _as_in_r(self, x: Array) -> Spline:
+    def _as_in_r(self, x: Array, repeats: Array | None) -> Spline:
         """Knots at the rows' quantiles, and no column for the constant."""
         inner = self.size - (1 if self.kind == "ns" else _DEGREE)
-        distinct, repeats = np.unique(np.quantile(x, np.linspace(0, 1, inner + 2)), return_counts=True)
-        knots = np.repeat(distinct, np.r_[1, repeats[1:-1].clip(max=_DEGREE), 1])
+        distinct, ties = np.unique(_quantiles(x, repeats, np.linspace(0, 1, inner + 2)), return_counts=True)
+        knots = np.repeat(distinct, np.r_[1, ties[1:-1].clip(max=_DEGREE), 1])
         spline = replace(self, knots=tuple(knots.tolist()))
         mixing = np.eye(len(knots) + 2)[:, 1:]
         return replace(spline, mixing=spline._natural(mixing) if self.kind == "ns" else mixing)
@@ -74,7 +74,7 @@ class Spline:
         bends = self.of(mixing)([self.knots[0], self.knots[-1]], 2)
         return np.asarray(mixing @ np.linalg.qr(bends.T, mode="complete")[0][:, 2:])
 
-    def _smooth(self, x: Array) -> Spline:
+    def _smooth(self, x: Array, repeats: Array | None) -> Spline:
         """Demmler and Reinsch's basis: uncorrelated columns of mean 0 and variance 1, ever rougher.
 
         Roughness is the squared bend, weighted so that a wiggle between any two knots costs the same. A long
@@ -85,8 +85,12 @@ class Spline:
         spline, padded = replace(self, knots=tuple(knots.tolist())), _padded(tuple(knots))
         natural = spline._natural(np.eye(len(knots) + 2))
         abscissae = (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3  # as a mix, they give x itself
-        straight = np.column_stack([np.ones(len(abscissae)), (abscissae - x.mean()) / x.std()])
+        mean = np.average(x, weights=repeats)
+        deviation = np.sqrt(np.average((x - mean) ** 2, weights=repeats))
+        straight = np.column_stack([np.ones(len(abscissae)), (abscissae - mean) / deviation])
         rows = spline.of(natural)(x)
+        if repeats is not None:
+            rows *= np.sqrt(repeats / repeats.mean())[:, None]
         root = np.linalg.cholesky(rows.T @ rows / len(x) + _FAINT * np.eye(len(knots))).T
         bent = np.linalg.qr(root @ natural.T @ straight, mode="complete")[0][:, 2:]
         mixing, gaps = natural @ np.linalg.solve(root, bent), np.diff(knots)[:, None]
@@ -107,6 +111,17 @@ class Spline:
         spline, knots = self.of(self.mixing @ weights), sorted(set(self.knots))
         cubics = [(x, [float(spline(x, n)) / factor for n, factor in enumerate((1, 1, 2, 6))]) for x in knots]
         return [(knots[0], cubics[0][1][:2]), *cubics[:-1], (knots[-1], cubics[-1][1][:2])]
+
+
+def _quantiles(x: Array, repeats: Array | None, shares: Array) -> Array:
+    """R's usual quantiles of x, with each value as often as `repeats` says."""
+    if repeats is None:
+        return np.asarray(np.quantile(x, shares))
+    order = np.argsort(x)
+    last_ranks = repeats[order].cumsum() - 1
+    ranks = shares * last_ranks[-1]
+    below, above = x[order[np.searchsorted(last_ranks, [np.floor(ranks), np.ceil(ranks)])]]
+    return np.asarray(below + ranks % 1 * (above - below))
 
 
 def _padded(knots: tuple[float, ...]) -> Array:

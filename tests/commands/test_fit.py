@@ -81,3 +81,8 @@ def test_many_groups_each_get_the_fit_of_their_own_rows(weights):
             for frame in (ours, theirs)
         ]
         assert counts[0] == counts[1]
+
+
+def test_a_list_of_fits_that_all_diverge_fails(table):
+    with pytest.raises(regcli.DataError, match="Every fit failed"):
+        regcli.fit(table, "y", features="a", solver="gd", learning_rate=[50, 100])

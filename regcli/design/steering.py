@@ -1,0 +1,76 @@
+"""The columns that steer a fit, as weights and clusters do, and so are no features unless they are named."""
+
+import ast
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from regcli.core.errors import UsageError
+from regcli.core.report import Expression, Notice
+from regcli.core.text import find_name, listed, match_name, match_names, quoted, shell_list
+from regcli.options.spec import Spec, flag_of
+from regcli.reading.expression import Aliases, columns_in
+
+_NUMBER_ROLES = ("frequency", "order_by")
+_LABEL_ROLES = ("by", "strata", "group", "fold_column")
+CLUSTER_ROLES = ("cluster", "second cluster")
+
+
+def steering_of(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
+    """The expression that each option steers by."""
+    steering: dict[str, Expression] = {}
+    if spec.columns.weights:
+        steering["weights"] = _weights(spec.columns.weights, names)
+    for option in filter(spec.value, (*_NUMBER_ROLES, *_LABEL_ROLES)):
+        column = ["column", match_name(spec.value(option), names)]
+        steering[option] = ["C", column] if option in _LABEL_ROLES else column
+    clusters = match_names([spec.inference.cluster], names) if spec.inference.cluster else []
+    if len(clusters) > len(CLUSTER_ROLES):
+        raise UsageError("--cluster takes one column, or two.")
+    steering |= {role: ["column", name] for role, name in zip(CLUSTER_ROLES, clusters, strict=False)}
+    if spec.columns.exposure:
+        steering["exposure"] = ["log", ["column", match_name(spec.columns.exposure, names)]]
+    return steering
+
+
+def _weights(text: str, names: Sequence[str]) -> Expression:
+    if find_name(text, names) or not re.search(r"[-+*/^(`]", text):
+        return ["column", match_name(text, names)]
+    aliases = Aliases(names)
+    try:
+        return aliases.expression(ast.parse(aliases.hide(text).strip(), mode="eval").body)
+    except SyntaxError, ValueError, RecursionError, MemoryError:
+        raise UsageError(f"--weights {quoted(text)} is no column, nor arithmetic such as 1/sd^2.") from None
+
+
+def flags_by_column(steering: Mapping[str, Expression]) -> dict[str, str]:
+    """Each column that steers, with the option that names it."""
+    return {
+        name: flag_of("cluster" if role in CLUSTER_ROLES else role)
+        for role, expression in steering.items()
+        for name in columns_in(expression)
+    }
+
+
+def left_out_notices(steering: Mapping[str, Expression], settled: Collection[str]) -> list[Notice]:
+    """Say which columns the default features lack because they steer.
+
+    The `settled` columns are not in question: the user has named or excluded them, or they are the target.
+    """
+    weights = steering.get("weights")
+    if weights and weights[0] != "column":
+        for name in (name for name in columns_in(weights) if name not in settled):
+            raise UsageError(
+                f"{quoted(name)} is part of --weights, and may or may not be a feature too. "
+                f"Name the features with -x or in the formula, or add --exclude {shell_list([name])}"
+            )
+    # Within a group of --by, its column is constant, so no feature is lost.
+    flags = flags_by_column({role: expression for role, expression in steering.items() if role != "by"})
+    left_out = {name: flag for name, flag in flags.items() if name not in settled}
+    if not left_out:
+        return []
+    message = (
+        f"Not among the features: {listed(f'{quoted(name)} ({flag})' for name, flag in left_out.items())}."
+    )
+    if set(left_out.values()) != {flag_of("frequency")}:
+        message += " Name a column in -x to use it as both."
+    return [Notice("steering", message)]
