@@ -83,9 +83,10 @@ class Aliases:
                 f"t{len(self.meanings)}", ["text", re.sub(r'\\(["\\])', r"\1", token[3][1:-1])]
             )
         if token[2] == "pi":
-            self._column_typed_as_pi = find_name("pi", self._names)
-            if self._column_typed_as_pi is None:
+            column = None if _is_in_an_angle(token) else find_name("pi", self._names)
+            if column is None:
                 return self._alias("pi", ["pi"])
+            self._column_typed_as_pi = column
         return self.of_column(match_name(token[1] or token[2] or "", self._names))
 
     def _alias(self, alias: str, meaning: Expression) -> str:
@@ -141,6 +142,14 @@ class Aliases:
                     f"{function}() cannot be used in this way. The functions of a number are {usable}."
                 )
         raise SyntaxError
+
+
+def _is_in_an_angle(token: re.Match[str]) -> bool:
+    """Whether a name stands within sin(), cos() or tan()."""
+    open_calls: list[str] = []
+    for bracket in re.finditer(r"(\w*)\s*\(|\)", TOKEN.sub("x", token.string[: token.start()])):
+        open_calls = open_calls[:-1] if bracket[0] == ")" else [*open_calls, bracket[1]]
+    return not {"sin", "cos", "tan"}.isdisjoint(open_calls)
 
 
 def names_in(text: str) -> list[str]:

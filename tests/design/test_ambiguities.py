@@ -26,8 +26,8 @@ def test_ivregs_notation_is_not_taken_for_effects(table, formula, advice):
 @pytest.mark.parametrize(
     "options",
     [
-        {"formula": "y ~ sin(2*pi*a)"},
-        {"curve": "y ~ k*sin(2*pi*a)"},
+        {"formula": "y ~ I(sin(a)*pi)"},
+        {"curve": "y ~ k*pi*a"},
         {"formula": "y ~ a", "where": "a < pi"},
         {"formula": "y ~ a", "weights": "pi*b^2"},
     ],
@@ -46,6 +46,13 @@ def test_pi_by_itself_is_the_column(table, name):
     renamed = table.rename(columns={"w": name})
     assert regcli.fit(renamed, formula="y ~ a + pi")["features"] == ["a", name]
     np.testing.assert_allclose(fit(renamed, "pi", f"`{name}`"), fit(table, "w", "w"))
+
+
+@pytest.mark.parametrize("name", ["pi", "PI"])
+def test_pi_in_an_angle_is_the_constant(table, name):
+    rows = table.assign(y=3 * np.sin(2 * np.pi * table.a) + table.w).rename(columns={"w": name})
+    model = regcli.fit(rows, formula="y ~ 0 + sin((2*pi)*a) + pi")
+    np.testing.assert_allclose(column(model, "estimate"), [3, 1])
 
 
 def test_a_curve_tells_pi_from_a_capital_column(table):
