@@ -96,11 +96,11 @@ def _to_block(
         if column.unit == "%" and dtypes[place].kind in "fiu":
             _refuse_shares(row, np.arange(len(row)), column, block)
     if np.isinf(values).any():
-        row, position = np.argwhere(np.isinf(values.T))[0]
-        name, value = next(n for n, place in positions.items() if place == position), values[position, row]
+        first, position = np.argwhere(np.isinf(values.T))[0]
+        name, value = next(n for n, place in positions.items() if place == position), values[position, first]
         problem = f"column {quoted(name)} holds {value}, which cannot be fitted."
         raise block.error(
-            int(row), f"{problem} Mend it, or make it a gap with {marks.option_with([str(value)])}"
+            int(first), f"{problem} Mend it, or make it a gap with {marks.option_with([str(value)])}"
         )
     return block
 
