@@ -13,12 +13,12 @@ type Auto = Literal["auto"]
 
 
 class ReadingKeywords(TypedDict, total=False):
-    where: str
+    where: Names
     sep: str
     decimal: str
     encoding: str
     skip_rows: int
-    ignore_lines: str | Iterable[int]
+    ignore_lines: str | Iterable[int | str]
     no_header: bool
     na: Names
     date_format: str
@@ -105,7 +105,7 @@ class FitKeywords(_FittingKeywords, total=False):
     tol: float
     early_stop: int
     strata: str
-    se: Literal["classical", "hc1", "hc3", "hac"]
+    se: Literal["classical", "quasi", "hc1", "hc3", "hac"]
     cluster: str
     lags: int
     diagnose: bool

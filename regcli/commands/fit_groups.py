@@ -48,7 +48,7 @@ def by_group(training: Training, spec: Spec, notices: list[Notice], sources: lis
         Grouping(training.roles.columns[variable.columns[0]], variable),
         result.params.get("quantile"),
     )
-    fitted = FittedModel(predictor, result, fit_settings(spec))
+    fitted = FittedModel(predictor, result, fit_settings(spec), training.roles.header)
     return Model(fitted, lambda: group_plots(on_all_rows(training, spec).data, predictor, result), sources)
 
 

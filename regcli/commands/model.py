@@ -1,7 +1,7 @@
 """What the Python API returns: a `Model` from `fit` and `load`, and a `Result` from the other commands."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
@@ -198,15 +198,23 @@ class Model(Reported):
 
     def _checked(self, data: Any) -> Any:
         """An array's columns go by position, so one too many may have moved the others."""
-        is_chosen = self.fitted.options.keys() & {"features", "exclude", "formula", "curve"}
-        if not is_array(data) or is_chosen or any(n.code == "left-out" for n in self.fitted.result.notices):
+        if not is_array(data):
             return data
         is_matrix = isinstance(data, np.ndarray) and data.ndim == 2
         names = as_frame(data[:1] if is_matrix else data).columns  # a frame is a copy
-        known = names.isin(self.fitted.predictor.design.columns).sum()
+        known = names.isin(self._training_columns()).sum()
         if 0 < known < len(names):
             raise UsageError(f"The array has {len(names):,} columns, and the model was fitted to {known:,}.")
         return data
+
+    def _training_columns(self) -> Collection[str]:
+        """A file without a header tells them only if the model used them all."""
+        fitted = self.fitted
+        if fitted.header:
+            return fitted.header
+        is_chosen = fitted.options.keys() & {"features", "exclude", "formula", "curve"}
+        has_left_out = any(notice.code == "left-out" for notice in fitted.result.notices)
+        return () if is_chosen or has_left_out else fitted.predictor.design.columns
 
     def refit(self, data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> Model:
         """A fit to other rows with this model's options, but for those given here."""
@@ -218,7 +226,7 @@ class Model(Reported):
     def export(self, form: Literal["equation", "sql", "python"]) -> str:
         from regcli.export.forms import export
 
-        return export(self.fitted.predictor, form, ())
+        return export(self.fitted.predictor, form, self.fitted.header)
 
     @quiet
     def to_bytes(self) -> bytes:
@@ -269,7 +277,8 @@ def model_of(
     """`notices` are those about the data, which come before the fit's own."""
     result = replace(final.result, notices=[*notices, *final.result.notices])
     predictor = GroupedPredictor.of_one(final.predictor, result.params.get("quantile"))
-    fitted = FittedModel(predictor, result, fit_settings(final.estimator.spec))
+    header = final.estimator.data.training.roles.header
+    fitted = FittedModel(predictor, result, fit_settings(final.estimator.spec), header)
     return Model(fitted, plots or (lambda: final_plots(final)), sources)
 
 

@@ -62,6 +62,8 @@ class Roles:
     endogenous: Sequence[WrittenTerm] = ()
     """They are also the first of the formula's terms."""
     instruments: Sequence[WrittenTerm] = ()
+    header: Sequence[str] = ()
+    """The names of all the table's columns, whether or not they are read."""
 
     @property
     def has_bars(self) -> bool:
@@ -186,6 +188,7 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
         {option: variable_for(expression, columns) for option, expression in steering.items()},
         declared_labels,
         notices,
+        header=table.names,
     )
     roles.curve, roles.endogenous, roles.instruments = formula.curve, endogenous, instruments
     roles.effects = [

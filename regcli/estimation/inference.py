@@ -173,7 +173,9 @@ def _withheld_notices(evidence: Evidence, covariance: Covariance, culprit: str) 
     is_withheld = np.isnan(covariance.errors_of(evidence.reported))
     if not is_withheld.any():
         return []
-    terms = dict.fromkeys(quoted(evidence.terms[position]) for position in np.flatnonzero(is_withheld))
+    terms = dict.fromkeys(
+        quoted(evidence.terms[position]) for position in np.flatnonzero(is_withheld).tolist()
+    )
     reason = f"the estimate rests on {culprit}, whose error cannot be seen"
     return [Notice("no-errors", f"No standard error for {listed(terms, 4)}: {reason}.")]
 

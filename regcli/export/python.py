@@ -6,7 +6,7 @@ from regcli.core.text import BLANKS, is_plain_number
 from regcli.export.language import Language
 from regcli.export.program import Program
 from regcli.reading.columns import Column
-from regcli.reading.dates import _TIMES, _TIMES_AFTER_A_COMMA, ISO
+from regcli.reading.dates import ISO, times_after
 
 _HELPERS = f'''"""A fitted model. predict(row) takes a dict of cells; None is no prediction."""
 
@@ -19,7 +19,7 @@ from datetime import UTC, datetime
 from itertools import product
 
 BLANKS = {BLANKS!a}
-TIMES = {("", *_TIMES, *_TIMES_AFTER_A_COMMA)!a}
+TIMES = {("", *times_after("%d"))!a}
 
 
 def label(cell):

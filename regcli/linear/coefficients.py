@@ -7,9 +7,9 @@ import numpy as np
 
 from regcli.compute.arrays import Array, Batch, with_ones
 from regcli.design.design import Design
-from regcli.estimation.covariance import Combine
+from regcli.estimation.covariance import Combine, Covariance, Interval
 from regcli.estimation.inference import Evidence
-from regcli.estimation.solution import Covariance, Equations, Interval, Solution
+from regcli.estimation.solution import Equations, Solution
 from regcli.results.fit import Coefficient
 from regcli.stats import categorical  # noqa: F401 - its families must be known to a model that is loaded
 from regcli.stats.families import GAUSSIAN, Family, Place, linear_predictor

@@ -11,8 +11,8 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch, or_one
 from regcli.data.dataset import Dataset
 from regcli.design.design import Design
+from regcli.estimation.covariance import Covariance
 from regcli.estimation.estimator import Estimates, GroupEstimates
-from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients, coefficient_rows
 from regcli.linear.least_squares import REPORTED_CONDITION
 from regcli.linear.squares import NEAR_PERFECT, error_metrics, inference_metrics

@@ -15,9 +15,9 @@ from regcli.core.report import Notice
 from regcli.core.text import listed, quoted, shell_list
 from regcli.data.dataset import Dataset
 from regcli.data.numbering import Numbering, number_rows
+from regcli.estimation.covariance import Covariance
 from regcli.estimation.estimator import Estimates
 from regcli.estimation.row_scores import RowScores, SparseRowScores
-from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.options.groups import InferenceOptions
 from regcli.reading.dates import is_sorted

@@ -97,7 +97,8 @@ class Generalised(Parametrised):
         sums = self.data.reduce(
             lambda rows: np.array([rows.total(rows.y), rows.total(rows.y - rows.less_offset().y)])
         )
-        return tuple(sums / summary.weight)
+        mean, offset = sums / summary.weight
+        return mean, offset
 
     def _start(self, family: Family, strength: float) -> Array:
         """On many rows, a fit to a sample saves most of the passes."""

@@ -124,7 +124,9 @@ class _ThresholdLoss(Loss):
 
             def by_cut(pair: Array) -> Array:
                 """Sums for each intercept, from values for each row's two bounds."""
-                return np.bincount(rank, pair[0], cuts + 1)[1:] + np.bincount(rank, pair[1], cuts + 1)[:-1]
+                return np.asarray(
+                    np.bincount(rank, pair[0], cuts + 1)[1:] + np.bincount(rank, pair[1], cuts + 1)[:-1]
+                )
 
             along_eta, cut = bends.sum(axis=1), np.arange(cuts)[:, None]
             with_cuts = np.where(rank == cut + 1, along_eta[0], 0) + np.where(rank == cut, along_eta[1], 0)
@@ -220,7 +222,7 @@ class Ordinal(Generalised):
         intercepts = np.vstack([ends, directions[: self._cuts], ends])[self._cuts_below[:-1] + 1]
         by_output = np.repeat((self._basis[:, 1:] @ directions[self._cuts :])[None], self.outputs, axis=0)
         by_output[:, 0] += intercepts
-        return by_output.reshape(-1, directions.shape[1])
+        return np.asarray(by_output.reshape(-1, directions.shape[1]))
 
     def _values(self, w: Array) -> Array:
         values, cuts_below = super()._values(w), self._cuts_below[:-1]

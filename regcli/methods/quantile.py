@@ -46,10 +46,8 @@ class Quantile(Robust):
         # The weights have bent the terms, so they are made of unit size again.
         if self._batches.is_sparse:
             sizes = row_lengths(x.T) / unit
-            return (
-                minimise_pinball(scaled_rows(x.T, 1 / sizes).T.tocsr(), y, quantile, rounding, lightest)
-                / sizes
-            )
+            scaled = scaled_rows(x.T, 1 / sizes).T.tocsr()
+            return np.asarray(minimise_pinball(scaled, y, quantile, rounding, lightest) / sizes)
         x, triangle = np.linalg.qr(x)
         return np.linalg.solve(triangle / unit, minimise_pinball(x * unit, y, quantile, rounding, lightest))
 

@@ -15,7 +15,7 @@ from regcli.model.migrations import STEPS
 from regcli.reading.source import standard_input
 
 FORMAT = "regcli-model"
-VERSION = 4
+VERSION = 5
 _OPENING_BYTES = 256
 
 

@@ -1,5 +1,6 @@
 """All that a model file holds. docs/model-format.md describes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from regcli import __version__
@@ -23,6 +24,8 @@ class FittedModel:
     predictor: GroupedPredictor
     result: FitResult
     options: Json
+    header: Sequence[str] = ()
+    """The names of all the training table's columns. Earlier files lack them."""
 
     def of_each_group(self) -> dict[str, FittedModel]:
         """By their names; or just this model, under no name."""
@@ -49,6 +52,7 @@ class FittedModel:
                 "written_by": f"regcli {__version__}",
                 "method": self.result.method,
                 "options": to_json({k: v for k, v in self.options.items() if k not in _OF_THE_FILE}),
+                "header": list(self.header),
                 "report": to_json(self.result),
                 "by": to_json(self.predictor.by),
                 "classes": list(self.predictor.classes),
@@ -66,7 +70,7 @@ class FittedModel:
                 from_json(FitResult, saved["report"]),
             )
             predictor = GroupedPredictor(groups, saved["classes"], by, result.params.get("quantile"))
-            return FittedModel(predictor, result, saved["options"])
+            return FittedModel(predictor, result, saved["options"], saved["header"])
         except RegcliError:
             raise
         except Exception as error:  # past the checksum, the file was not written by regcli

@@ -12,7 +12,7 @@ from regcli.core.errors import UsageError
 from regcli.data.cleaning import check_weights
 from regcli.design.design import Design
 from regcli.design.variables import Variable, derive, undefined
-from regcli.estimation.solution import Interval
+from regcli.estimation.covariance import Interval
 from regcli.model.predictor import Answers, Predictor, with_weights
 from regcli.model.tally import Tally, note
 from regcli.reading.block import Block

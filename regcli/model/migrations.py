@@ -97,5 +97,9 @@ def _from_3(model: Json) -> None:
         predictor["design"] |= {"ranges": {}, "checksums": {}}
 
 
-STEPS: dict[int, Callable[[Json], None]] = {1: _from_1, 2: _from_2, 3: _from_3}
+def _from_4(model: Json) -> None:
+    model["header"] = []
+
+
+STEPS: dict[int, Callable[[Json], None]] = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}
 """For each earlier version, what changes a model in place into the next."""

@@ -12,7 +12,8 @@ from regcli.core.text import quoted
 from regcli.design.design import Design
 from regcli.design.effects import Effect, across_networks
 from regcli.design.variables import MISSING_LEVEL, Variable, derive, undefined, with_missing_level
-from regcli.estimation.solution import Interval, Solution
+from regcli.estimation.covariance import Interval
+from regcli.estimation.solution import Solution
 from regcli.model.tally import Tally, effect_levels_in, levels_in, note
 from regcli.reading.block import Block
 from regcli.stats.inference import conformal_margin, rows_for_conformal
@@ -157,7 +158,7 @@ class Predictor:
         weights = self.design.precisions(block)
         if weights is None:
             return np.full(len(block), np.nan if self.design.weights else 1.0)
-        return np.where(weights > 0, weights, np.nan) ** -0.5
+        return np.asarray(np.where(weights > 0, weights, np.nan) ** -0.5)
 
     def _ends(self, rows: Batch, centre: Array, noise: Array, interval: Interval, level: float) -> Array:
         if self.solution.has_interval(interval):
@@ -165,7 +166,7 @@ class Predictor:
         if self.interval_problem(interval, level) or self.residuals is None:
             return np.full((2, len(rows)), np.nan)
         margin = conformal_margin(self.residuals, level) * self.solution.error_scale(centre) * noise
-        return np.clip([centre - margin, centre + margin], *self.solution.bounds)
+        return np.asarray(np.clip([centre - margin, centre + margin], *self.solution.bounds))
 
     def _withhold_intervals(
         self, result: Array, block: Block, filled: Array, interval: Interval, level: float, tally: Tally

@@ -27,6 +27,8 @@ LISTS = {"cv": ("method", *TUNABLE, "degree"), "fit": ("solver", *TUNABLE, "degr
 """The options that each command takes as lists of candidates."""
 _SOLVER_OPTIONS = {name for solver in SOLVERS.values() for name in solver.options}
 _METHOD_OPTIONS = {name for method in METHODS.values() for name in method.options}
+_UNCLUSTERED = ("classical", "quasi", "hac")
+"""The kinds of errors that do not go with --cluster."""
 _CONFLICTS = {
     "formula": ("target", "features"),
     "curve": ("formula",),
@@ -85,7 +87,7 @@ def _check_conflicts(spec: Spec) -> None:
             raise UsageError(f"{flag_of(name)} applies to --split {' or '.join(splits)}.")
     if names_its_columns(spec) and (named := min(spec.given & {"target", "features"}, default=None)):
         raise UsageError(f"--curve names its own columns, so it takes no {flag_of(named)}. Drop one.")
-    if inference.cluster and inference.se in ("classical", "hac"):
+    if inference.cluster and inference.se in _UNCLUSTERED:
         raise UsageError("With --cluster, --se is hc1 for the usual errors or hc3 for the jackknife.")
     if inference.lags is not None and inference.se != "hac":
         raise UsageError("--lags applies only with --se hac.")
@@ -185,8 +187,8 @@ def like_saved(saved: Mapping[str, Any], typed: Mapping[str, Any]) -> tuple[Spec
     rivals = [(name, other) for name, others in _CONFLICTS.items() for other in others]
     overruled = {own for pair in rivals for own, other in (pair, pair[::-1]) if other in typed}
     if se := lower_case(typed.get("se", "")):
-        overruled |= {"lags" if se != "hac" else "", "cluster" if se in ("classical", "hac") else ""}
-    if typed.get("cluster") and saved.get("se") in ("classical", "hac"):
+        overruled |= {"lags" if se != "hac" else "", "cluster" if se in _UNCLUSTERED else ""}
+    if typed.get("cluster") and saved.get("se") in _UNCLUSTERED:
         overruled |= {"se", "lags"}
     inherited = {name: value for name, value in saved.items() if name not in {*typed, *overruled}}
     typed = {

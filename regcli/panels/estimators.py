@@ -11,9 +11,9 @@ from regcli.compute.arrays import Array, Batch
 from regcli.core import progress
 from regcli.core.errors import DataError
 from regcli.design.design import Design
+from regcli.estimation.covariance import Covariance
 from regcli.estimation.estimator import Estimates, Estimator, Likelihood
 from regcli.estimation.inference import Choice, choose, infer
-from regcli.estimation.solution import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.linear.dependence import undetermined_directions
 from regcli.linear.least_squares import TooFewRowsError, least_squares

@@ -123,9 +123,10 @@ class Estimating:
         if covariance is None:
             return [Estimated(value) for value in values.tolist()]
         gradient = np.vstack([change.gradient for change in changes if change.gradient is not None])
-        errors = covariance.errors_of(lambda directions: gradient @ directions) + 0 * values
+        errors, freedoms = covariance.errors_and_freedoms(lambda directions: gradient @ directions)
+        errors[np.isnan(values)] = np.nan
         errors[np.repeat([change.needs_absorbed_errors for change in changes], len(self.labels))] = np.nan
-        return estimated(values, errors, covariance.test_freedom, self.level)
+        return estimated(values, errors, freedoms, self.level)
 
     def effects(self, moves: dict[Lever, Moves]) -> list[Effect]:
         steps = [(lever, *step) for lever, own in moves.items() for step in _steps(lever, own)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcli.compute.arrays import Array, slices
-from regcli.estimation.solution import Interval
+from regcli.estimation.covariance import Interval
 from regcli.model.groups import GroupedPredictor
 from regcli.reading.block import Block
 

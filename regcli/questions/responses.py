@@ -12,7 +12,7 @@ from regcli.compute.parallel import Mergeable
 from regcli.curves.fitted import FittedCurve
 from regcli.design.design import Design
 from regcli.design.variables import Variable, derive
-from regcli.estimation.solution import Covariance
+from regcli.estimation.covariance import Covariance
 from regcli.model.predictor import Predictor
 from regcli.questions.made_up import levels_of
 from regcli.questions.slopes import NUDGE, steps_within_domain, widening

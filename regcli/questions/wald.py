@@ -11,7 +11,7 @@ from regcli.core.errors import UsageError
 from regcli.curves.fitted import FittedCurve
 from regcli.design.design import Design
 from regcli.design.terms import product_name
-from regcli.estimation.solution import Covariance
+from regcli.estimation.covariance import Covariance
 from regcli.linear.coefficients import Coefficients
 from regcli.model.predictor import Predictor
 from regcli.model.untested import why_untested

@@ -10,7 +10,7 @@ import numpy as np
 
 from regcli.core.errors import DataError, UsageError
 from regcli.core.text import is_plain_number, narrowed, quoted, shell_list, tidy
-from regcli.reading.dates import ISO, formats_of, looks_like_date, moments_in, parse_dates
+from regcli.reading.dates import ISO, formats_of, looks_like_date, moments_in, parse_dates, times_after
 from regcli.reading.numbers import are_plain, decimal_of, is_number, units_in
 
 Kind = Literal["number", "date", "label", "code", "boolean", "empty"]
@@ -152,8 +152,9 @@ def _is_season(value: str) -> bool:
 
 def _has_format(values: Sequence[str], date_format: str) -> bool:
     try:
-        dates = moments_in(np.array(values, dtype=object), date_format)
-        return 2 * len(dates.dropna()) > len(values)
+        forms = [date_format, *(date_format + time for time in times_after(date_format))]
+        fits = [moments_in(np.array(values, dtype=object), form).notna() for form in forms]
+        return 2 * int(np.any(fits, axis=0).sum()) > len(values)
     except (ValueError, re.error) as error:
         raise UsageError(f"--date-format is not a format such as %d/%m/%Y: {error}") from None
 

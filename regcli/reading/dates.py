@@ -62,15 +62,20 @@ def moments_in(texts: Array, form: str) -> pd.DatetimeIndex:
     return pd.to_datetime(texts, format=form, errors="coerce", utc=True)
 
 
+def times_after(date_format: str) -> tuple[str, ...]:
+    """Return the formats of a time of day that may follow a date in this format."""
+    has_time = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
+    return () if has_time else _TIMES + _TIMES_AFTER_A_COMMA
+
+
 def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
     """NaN where a cell is not a date. A time of day may follow, and ISO dates are always understood."""
     texts = np.array(
         [re.sub(r"\bSept\b", "Sep", cell) for cell in cells] if "%b" in date_format else cells, dtype=object
     )
     days = np.full(len(texts), np.nan)
-    timed = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
     left = np.arange(len(texts))
-    forms = [date_format, *(date_format + time for time in _TIMES + _TIMES_AFTER_A_COMMA if not timed)]
+    forms = [date_format, *(date_format + time for time in times_after(date_format))]
     forms += [*(form.replace("%b", "%B") for form in forms if "%b" in form), ISO]  # months spelt in full
     if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
         probes = texts[::100][:9]

@@ -68,9 +68,10 @@ class Along:
         band: float | None = None,
     ) -> Series:
         """Across the range of x, at a `level` of the category, with any confidence band of that coverage."""
-        places = (np.geomspace if self._is_log_x(x) else np.linspace)(
-            np.nanmin(x), np.nanmax(x), _CURVE_POINTS
-        )
+        if self._is_log_x(x):
+            places = np.geomspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
+        else:
+            places = np.linspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
         block = Block("", {self.column: 0}, places[None], {}, np.arange(len(places)))
         if self.category and level is not None:
             positions, values = {self.column: 0, self.category: 1}, np.array([places, 0 * places])

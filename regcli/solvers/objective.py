@@ -64,7 +64,7 @@ class DevianceLoss(Loss):
         return self._family.curvature(y, eta)
 
     def coefficients(self, w: Array) -> Array:
-        return self._basis @ w.reshape(-1, self._basis.shape[1]).T
+        return np.asarray(self._basis @ w.reshape(-1, self._basis.shape[1]).T)
 
     def at(self, w: Array, order: int) -> Point:
         coefficients, family = self.coefficients(w), self._family

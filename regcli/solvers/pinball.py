@@ -56,10 +56,10 @@ def _minimise(x: Array, y: Array, quantile: float) -> Array:
         else:
             step = _onto_ties(x, residuals, quantile, width, size) if width < _SHARPEST_CORNER else None
         if step is not None:
-            return (w + step) * unit
+            return np.asarray((w + step) * unit)
     if (step := _by_near_rows(x, y - x @ w, quantile, size, most=len(y))) is None:
         raise DataError("The quantile fit failed on these rows. Try --method huber.")
-    return (w + step) * unit
+    return np.asarray((w + step) * unit)
 
 
 def _by_near_rows(x: Array, y: Array, quantile: float, size: int, most: int) -> Array | None:

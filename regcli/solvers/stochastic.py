@@ -80,8 +80,9 @@ def _by_row(walk: Walk, window: Batch) -> None:
         if isinstance(walk.family, Gaussian):
             # scipy's wrappers keep the GIL, so these tiny calls never queue behind the threads that prepare.
             for x, y, step, effect in zip(xs.mT, ys - offsets, steps.mT, effects.mT, strict=True):
-                residuals = dgemv(-1, x, walk.w, 1, y, trans=1)
-                walk.move(dgemm(1, step, dtrsv(effect, residuals, trans=1, diag=1), trans_a=1), len(y))
+                residuals = dgemv(-1, x, walk.w, beta=1, y=y, trans=1)
+                in_turn = dtrsv(effect, residuals, trans=1, diag=1)
+                walk.move(dgemm(1, step, in_turn[:, None], trans_a=1), len(y))
         else:
             for x, y, offset, step, effect in zip(xs, ys, offsets, steps, np.tril(effects, -1), strict=True):
                 walk.move(step @ _settle(walk.family, y, (x @ walk.w).T + offset, effect.T).T, len(y))

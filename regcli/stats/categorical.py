@@ -137,7 +137,8 @@ class Multinomial(Family):
 
     def prediction_slopes(self, eta: Array) -> Array:
         shares = self.predict(eta)
-        return (shares[:, None] * (np.eye(len(shares))[:, :, None] - shares))[:, self._first_output :]
+        slopes: Array = shares[:, None] * (np.eye(len(shares))[:, :, None] - shares)
+        return slopes[:, self._first_output :]
 
     def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
         scores = [["number", 0], *eta] if self.reference else eta

@@ -191,7 +191,7 @@ class Positive(Family):
 
     def _log_ratio(self, y: Array, eta: Array) -> Array:
         """log(y / mean); but finite where y is 0, since y then multiplies it."""
-        return np.log(np.where(y > 0, y, 1)) - self.link.log_mean(eta[0])
+        return np.asarray(np.log(np.where(y > 0, y, 1)) - self.link.log_mean(eta[0]))
 
 
 class Poisson(Positive):
@@ -235,7 +235,7 @@ class Gamma(Positive):
         return np.asarray(2 * (np.expm1(log_ratio) - log_ratio))
 
     def _log_score(self, y: Array, mean: Array) -> Array:
-        return y / mean - 1
+        return np.asarray(y / mean - 1)
 
     def _log_curvature(self, y: Array, mean: Array) -> Array:
         return y / mean

@@ -106,7 +106,7 @@ class Logit(Link):
         return ["/", one, ["+", one, ["exp", ["*", ["number", -1], eta]]]]
 
     def log_mean(self, eta: Array) -> Array:
-        return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
+        return np.asarray(np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta))))
 
     def log_slope(self, eta: Array) -> Array:
         return np.asarray(1 / (1 + np.exp(eta)))

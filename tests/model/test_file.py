@@ -38,7 +38,7 @@ def assert_holds(shown, saved):
 
 @pytest.mark.parametrize("name", ["logistic", "softmax", "poisson", "gamma"])
 def test_an_earlier_model_gains_its_ratios(name):
-    old, new = (regcli.load(MODELS / f"v{version}/{name}.json").coefficients for version in (1, VERSION))
+    old, new = (regcli.load(MODELS / f"v{version}/{name}.json").coefficients for version in (1, 4))
     pd.testing.assert_frame_equal(old, new)
 
 

@@ -37,6 +37,8 @@ KINDS |= {
     "ols_by": {"target": "y", "features": "a,b", "by": "g", "missing": "impute", "diagnose": True},
     "ols_solvers": {"target": "y", "features": "a", "solver": "gd,newton", "test_size": 0.2},
     "ols_cluster": {"target": "y", "features": "a,g", "cluster": "site"},
+    "poisson_weights": {"target": "count", "features": "a,g", "method": "poisson", "weights": "w"},
+    "curve_dated": {"target": "size", "features": "day", "curve": "exponential"},
     "ols_hac": {"target": "y", "features": "a,g", "se": "hac"},
     "ols_blind": {"formula": "y ~ a + C(site)", "cluster": "site"},
     "ols_undetermined": {"formula": "y ~ g:kind:flag", "rows": 30},

@@ -73,7 +73,9 @@ def test_the_band_is_statsmodels_and_the_bars_are_the_errors():
     for weights, errors in (("1/sd^2", rows.sd), ("w", np.sqrt(theirs.scale / rows.w))):
         (plot,) = regcli.fit(rows, "signal", features="minutes", weights=weights, level=0.9).report.plots()
         (line,), (bars,) = of_kind(plot, "line"), of_kind(plot, "bars")
-        assert_allclose(line.band, theirs.get_prediction({"minutes": line.x}).conf_int(alpha=0.1).T)
+        assert_allclose(
+            line.band, theirs.get_prediction(pd.DataFrame({"minutes": line.x})).conf_int(alpha=0.1).T
+        )
         assert_allclose(np.array(bars.y[1::3]) - rows.signal, errors)
         assert "signal = " in plot.caption and "90% confidence" in plot.caption
 
