@@ -32,7 +32,9 @@ class Solver:
             raise UsageError(
                 f"This model did not save the range of {quoted(name)}. Fit it again with --like."
             )
-        self._inverse = Inverse(predictor, name, span, asked.interval, spec.inference.level)
+        targets = [group.design.target for group in predictor.groups.values()]
+        seen = None if predictor.classes else (min(t.low for t in targets), max(t.high for t in targets))
+        self._inverse = Inverse(predictor, name, span, seen, asked.interval, spec.inference.level)
         self._predictor, self._is_strict = predictor, len(asked.at) == 1
         self.unknown = design.columns[name]
         own = design.columns.get(design.target.name)
@@ -45,12 +47,13 @@ class Solver:
         name, (low, high), y = self.unknown.name, self._inverse.span, block[self.wanted.name]
         values = np.vstack([block.values, np.full(len(block), (low + high) / 2)])
         block = replace(block, positions={**block.positions, name: len(block.values)}, values=values)
-        _, tally = self._predictor.usable(block)
         found, counts = self._inverse.solve(block, y)
+        np.copyto(block[name], found[0], where=~np.isnan(found[0]))  # so that extrapolation is noted
+        _, tally = self._predictor.usable(block)
         if self._is_strict and len(y) == 1 and (failed := (counts == 0) | (counts > 1)).any():
             raise self._error(block.take(np.flatnonzero(failed)[:1]), int(counts[failed][0]))
         note(tally.gaps, self.wanted.name, np.isnan(y))
-        note(tally.unsolved, f"no {name} in the training range gives that", counts == 0)
+        note(tally.unsolved, f"no {name} in or near the training range gives that", counts == 0)
         note(tally.unsolved, f"several values of {name} give that", counts > 1)
         open_ended = np.isnan(found[1:]).any(axis=0) & ~np.isnan(found[0])
         note(tally.no_interval, "the model cannot bound it on one side or both", open_ended)
@@ -70,10 +73,10 @@ class Solver:
         wanted, within = f"{self.wanted.name} = {row[self.wanted.name][0]:.10g}", f"({low} to {high})"
         if count:
             return DataError(
-                f"Several values of {name} in the training range {within} give {wanted}. Fit only the part "
-                f"that you mean with --where, or list the curve with --at {name}={low}:{high}"
+                f"Several values of {name} in or near the training range {within} give {wanted}. Fit only "
+                f"the part that you mean with --where, or list the curve with --at {name}={low}:{high}"
             )
         return DataError(
-            f"No {name} in the training range {within} gives {wanted}: the predictions there run from "
-            f"{np.nanmin(predicted):.6g} to {np.nanmax(predicted):.6g}. Ask for a value between those."
+            f"No {name} in or near the training range {within} gives {wanted}: the predictions in it run "
+            f"from {np.nanmin(predicted):.6g} to {np.nanmax(predicted):.6g}. Ask for a value between those."
         )

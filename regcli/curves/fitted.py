@@ -9,6 +9,7 @@ import numpy as np
 from regcli.compute.arrays import Array, Batch
 from regcli.core.report import Expression
 from regcli.curves.function import Columns, CurveFunction
+from regcli.curves.origins import spelt_axis
 from regcli.design.curve import NAMED_CURVES, substituted
 from regcli.design.design import Design
 from regcli.estimation.solution import Covariance, Equations, Interval, Solution
@@ -69,13 +70,12 @@ class FittedCurve(Solution):
         )
 
     def meaning(self, design: Design) -> str:
-        columns = ", ".join(self.scales)
         if self.name is None:
+            columns = ", ".join(self.scales)
             return f"Its parameters are {', '.join(self.parameters)}, and it uses {columns} from the data."
         meanings = NAMED_CURVES[self.name].meanings.items()
-        return " ".join(
-            f"{name}: {text.format(x=columns, y=design.fitted_target)}." for name, text in meanings
-        )
+        axis = spelt_axis(self.expression, design)
+        return " ".join(f"{name}: {text.format(x=axis, y=design.fitted_target)}." for name, text in meanings)
 
     def without_inference(self) -> Self:
         return replace(self, covariance=None, sigma=None)

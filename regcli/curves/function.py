@@ -1,7 +1,7 @@
 """A curve's values and exact derivatives, by the chain rule over its expression."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,12 +65,12 @@ def traced(
     return value, partials
 
 
-def _degree(expression: Expression, names: Collection[str]) -> float:
-    """As a polynomial in these parameters; infinite if it is none."""
+def degree_in(expression: Expression, names: Collection[str]) -> float:
+    """Give its degree as a polynomial in these parameters, which is infinite if it is none."""
     head, *parts = expression
     if head == "parameter":
         return float(parts[0] in names)
-    degrees = [_degree(part, names) for part in parts if isinstance(part, list)] or [0.0]
+    degrees = [degree_in(part, names) for part in parts if isinstance(part, list)] or [0.0]
     if head in ("+", "-", "*"):
         return sum(degrees) if head == "*" else max(degrees)
     if head == "/" and not degrees[1]:
@@ -84,12 +84,14 @@ class CurveFunction:
 
     expression: Expression
     names: Sequence[str]
+    pinned: tuple[str, ...] = ()
+    """The parameters of steps. Their derivatives count as 0, so that a descent leaves them in place."""
 
     def at(self, columns: Columns, values: Array, wanted: Sequence[int] = ()) -> tuple[Array, Array]:
         """The curve as (sets, rows), and its derivatives by some parameters as (sets, those, rows)."""
         names = [self.names[place] for place in wanted]
         by_name = dict(zip(self.names, values.T[:, :, None], strict=True))
-        value, partials = traced(self.expression, columns, by_name, names)
+        value, partials = traced(self.expression, columns, by_name, set(names) - set(self.pinned))
         shape = len(values), len(next(iter(columns.values())))
         slopes = np.empty((shape[0], len(names), shape[1]))
         for place, name in enumerate(names):
@@ -103,7 +105,7 @@ class CurveFunction:
         """Which parameters the curve is linear in, all together. Given the others, one solve finds them."""
         text, chosen = repr(self.expression), list[str]()
         for name in sorted(self.names, key=lambda name: text.count(repr(["parameter", name]))):
-            if _degree(self.expression, [*chosen, name]) == 1:
+            if degree_in(self.expression, [*chosen, name]) == 1:
                 chosen.append(name)
         return np.isin(self.names, chosen)
 
@@ -111,14 +113,21 @@ class CurveFunction:
     def components(self) -> list[Array]:
         """For each part of a sum, such as one of several peaks, which nonlinear parameters are its own."""
         groups: list[set[str]] = []
-        for part in _summands(self.expression):
+        for part in summands(self.expression):
             own = set(parameters_in(part)) - set(np.array(self.names)[self.linear])
             joined = own.union(*(group for group in groups if group & own))
             groups = [*(group for group in groups if not group & own), *([joined] if own else [])]
         return [np.isin(self.names, list(group)) for group in groups]
 
 
-def _summands(expression: Expression) -> list[Expression]:
+def nodes(expression: Expression) -> Iterator[Expression]:
+    yield expression
+    for part in expression[1:]:
+        if isinstance(part, list):
+            yield from nodes(part)
+
+
+def summands(expression: Expression) -> list[Expression]:
     if expression[0] not in ("+", "-"):
         return [expression]
-    return [*_summands(expression[1]), *_summands(expression[2])]
+    return [*summands(expression[1]), *summands(expression[2])]

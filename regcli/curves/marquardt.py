@@ -13,6 +13,9 @@ from regcli.compute.arrays import Array, or_one
 
 _FIRST_DAMPING, _LEAST_DAMPING, _STALLED = 1e-4, 1e-30, 1e8
 _ROUNDING = 4 * np.finfo(float).eps
+_INSEPARABLE = 1e-9
+"""A mix of parameters that moves the curve less than this, for their own sizes, is not determined."""
+_TAKES_PART = 1e-4
 
 
 @dataclass
@@ -90,3 +93,13 @@ class Descent:
             )
             dampings[active] = np.where(is_better, np.maximum(dampings[active] / 5, _LEAST_DAMPING), raised)
         return at
+
+
+def inverse_information(triangle: Array, is_held: Array) -> tuple[Array, Array]:
+    """F, where F Fᵀ inverts JᵀJ for the free parameters; and the directions that do not move the curve."""
+    free, lengths = np.flatnonzero(~is_held), or_one(np.linalg.norm(triangle, axis=0))
+    _, sizes, right = np.linalg.svd(triangle[:, free] / lengths[free])
+    is_seen, directions = sizes > _INSEPARABLE, np.zeros((len(is_held), len(free)))
+    directions[free] = right.T
+    blind = np.where(np.abs(directions) > _TAKES_PART, directions, 0)[:, ~is_seen]
+    return directions[:, is_seen] / sizes[is_seen] / lengths[:, None], blind / lengths[:, None]

@@ -5,6 +5,7 @@ the others are guessed. The best guesses descend a little, the best of those all
 of a sum is guessed afresh in turn, which finds a second peak or period beside the first.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,28 +27,21 @@ _CELLS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
-class Problem:
+class Squares(ABC):
+    """A curve's squared error over some rows, and the descents that lower it."""
+
     function: CurveFunction
-    columns: Columns
-    y: Array
-    root_weights: Array
     bounds: Array
+    """As (2, parameters)."""
 
-    def take(self, rows: Array) -> Problem:
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return replace(self, columns=columns, y=self.y[rows], root_weights=self.root_weights[rows])
-
+    @abstractmethod
     def triangles(self, values: Array, wanted: Array) -> tuple[Array, Array]:
         """R of [J r], for the derivatives by some parameters; and the SSE, which is infinite if undefined."""
-        curve, slopes = self.function.at(self.columns, values, wanted.tolist())
-        size = len(wanted) + 1
-        matrix = np.zeros((len(values), size, max(len(self.y), size)))
-        matrix[:, :-1, : len(self.y)] = slopes * self.root_weights
-        matrix[:, -1, : len(self.y)] = (self.y - curve) * self.root_weights
-        squares = np.einsum("sin,sin->si", matrix, matrix)
-        is_defined = np.isfinite(squares.sum(axis=1))
-        matrix[~is_defined] = 0
-        return np.asarray(np.linalg.qr(matrix.mT, mode="r")), np.where(is_defined, squares[:, -1], np.inf)
+
+    @property
+    @abstractmethod
+    def size(self) -> float:
+        """The length of the weighted target."""
 
     def completed(self, values: Array) -> tuple[Array, Array]:
         """With the best linear parameters that their bounds allow; and the SSE."""
@@ -65,10 +59,6 @@ class Problem:
         return values, np.where(np.isfinite(sse + left.sum(axis=1)), np.square(left).sum(axis=1), np.inf)
 
     @property
-    def _size(self) -> float:
-        return float(np.linalg.norm(self.y * self.root_weights))
-
-    @property
     def projected(self) -> Descent:
         """Only the nonlinear parameters step, by Kaufman's derivatives."""
         linear, moving = np.flatnonzero(self.function.linear), np.flatnonzero(~self.function.linear)
@@ -78,14 +68,53 @@ class Problem:
             triangle, sse = self.triangles(values, np.r_[linear, moving])
             return Position(values, triangle[:, len(linear) :, len(linear) :].copy(), sse)
 
-        return Descent(measure, moving, self.bounds, self._size)
+        return Descent(measure, moving, self.bounds, self.size)
 
     @property
     def whole(self) -> Descent:
         every = np.arange(len(self.function.names))
-        return Descent(
-            lambda v: Position(v.copy(), *self.triangles(v, every)), every, self.bounds, self._size
-        )
+        return Descent(lambda v: Position(v.copy(), *self.triangles(v, every)), every, self.bounds, self.size)
+
+    def best_of(
+        self, starts: Array, tolerance: float = _FINE, most_steps: int = _LAST_STEPS
+    ) -> tuple[Array, float]:
+        """Descend from each start, and give the best values with their SSE."""
+        ends = self.projected.run(starts, tolerance, most_steps)
+        if np.isfinite(self.bounds[:, self.function.linear]).any():  # the projection ignores those
+            ends = self.whole.run(ends.values, tolerance, most_steps)
+        return ends.values[ends.sse.argmin()], float(ends.sse.min())
+
+    def is_better(self, sse: float, other: float) -> bool:
+        """Whether one SSE is below another by more than a descent or rounding leaves open."""
+        return bool(sse < other * (1 - _SAME_SSE) - self.whole.noise(np.array(sse)))
+
+
+@dataclass(frozen=True)
+class Problem(Squares):
+    """The squared error over rows that are held in memory."""
+
+    columns: Columns
+    y: Array
+    root_weights: Array
+
+    def take(self, rows: Array) -> Problem:
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, columns=columns, y=self.y[rows], root_weights=self.root_weights[rows])
+
+    def triangles(self, values: Array, wanted: Array) -> tuple[Array, Array]:
+        curve, slopes = self.function.at(self.columns, values, wanted.tolist())
+        size = len(wanted) + 1
+        matrix = np.zeros((len(values), size, max(len(self.y), size)))
+        matrix[:, :-1, : len(self.y)] = slopes * self.root_weights
+        matrix[:, -1, : len(self.y)] = (self.y - curve) * self.root_weights
+        squares = np.einsum("sin,sin->si", matrix, matrix)
+        is_defined = np.isfinite(squares.sum(axis=1))
+        matrix[~is_defined] = 0
+        return np.asarray(np.linalg.qr(matrix.mT, mode="r")), np.where(is_defined, squares[:, -1], np.inf)
+
+    @property
+    def size(self) -> float:
+        return float(np.linalg.norm(self.y * self.root_weights))
 
     def residuals(self, values: Array) -> Array:
         return np.asarray(self.y - self.function.at(self.columns, values[None])[0][0])
@@ -96,13 +125,6 @@ def _least(sse: Array, count: int) -> Array:
     order = np.argsort(sse, kind="stable")
     order = order[np.isfinite(sse[order])]
     return np.asarray(order[np.diff(sse[order], prepend=-np.inf) > _SAME_SSE * sse[order]][:count])
-
-
-def _best_of(problem: Problem, starts: Array) -> tuple[Array, float]:
-    found = problem.projected.run(starts, _FINE, _LAST_STEPS)
-    if np.isfinite(problem.bounds[:, problem.function.linear]).any():  # the projection ignores those
-        found = problem.whole.run(found.values, _FINE, _LAST_STEPS)
-    return found.values[found.sse.argmin()], float(found.sse.min())
 
 
 def _one_search(
@@ -131,12 +153,12 @@ def _one_search(
         return known, np.inf
     rough = few.projected.run(guesses[promising], _ROUGH, _FIRST_STEPS).values
     finalists = _least(problem.completed(rough)[1], _FINALISTS)
-    return _best_of(problem, rough[finalists]) if len(finalists) else (known, np.inf)
+    return problem.best_of(rough[finalists]) if len(finalists) else (known, np.inf)
 
 
 def _from_a_start(problem: Problem, start: Array) -> tuple[Array, float]:
     """A trust region keeps near the start, so that parameters keep their roles. The projection goes far."""
-    leaping, sse = _best_of(problem, np.nan_to_num(start)[None])
+    leaping, sse = problem.best_of(np.nan_to_num(start)[None])
     start = np.where(np.isnan(start), problem.completed(np.nan_to_num(start)[None])[0][0], start)
     is_free = problem.bounds[0] < problem.bounds[1]
     if problem.function.linear.all() or not is_free.all() or not np.isfinite(problem.residuals(start)).all():
@@ -151,12 +173,8 @@ def _from_a_start(problem: Problem, start: Array) -> tuple[Array, float]:
         return np.asarray(problem.residuals(values) * problem.root_weights)
 
     near = least_squares(residuals, start, slopes, tuple(problem.bounds), max_nfev=_LAST_STEPS).x
-    careful, own = _best_of(problem, near[None])
-    return (
-        (careful, own)
-        if own <= sse * (1 + _SAME_SSE) + problem.whole.noise(np.array(own))
-        else (leaping, sse)
-    )
+    careful, careful_sse = problem.best_of(near[None])
+    return (leaping, sse) if problem.is_better(sse, careful_sse) else (careful, careful_sse)
 
 
 def best_values(problem: Problem, start: Array, seed: int) -> tuple[Array, float]:
@@ -175,9 +193,9 @@ def best_values(problem: Problem, start: Array, seed: int) -> tuple[Array, float
             known, left = (
                 (start, problem.y) if is_afresh else (np.where(part, np.nan, best), problem.residuals(best))
             )
-            values, own = _one_search(problem, known, left, random)
-            if own < sse * (1 - _SAME_SSE) - problem.whole.noise(np.array(own)):
-                best, sse = values, own
+            values, new_sse = _one_search(problem, known, left, random)
+            if problem.is_better(new_sse, sse):
+                best, sse = values, new_sse
         if sse == before:
             break
     return _with_positive_signs(problem, best, sse, is_open) if np.isfinite(sse) else best, sse
@@ -186,7 +204,7 @@ def best_values(problem: Problem, start: Array, seed: int) -> tuple[Array, float
 def _with_positive_signs(problem: Problem, best: Array, sse: float, is_open: Array) -> Array:
     """A width that is only ever squared has two equal solutions, and the positive one is meant."""
     for place in np.flatnonzero(is_open & (best < 0) & (-best <= problem.bounds[1])):
-        values, own = problem.completed(np.where(np.arange(len(best)) == place, -best, best)[None])
-        if own[0] <= sse * (1 + _SAME_SSE) + problem.whole.noise(own)[0]:
+        values, mirrored_sse = problem.completed(np.where(np.arange(len(best)) == place, -best, best)[None])
+        if not problem.is_better(sse, mirrored_sse[0]):
             best = values[0]
     return best

@@ -6,14 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch, or_one, triangle_of
+from regcli.compute.arrays import Array, Batch
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted, suggestion
+from regcli.curves.all_rows import AllRows
+from regcli.curves.allowance import Search
 from regcli.curves.fitted import FittedCurve
-from regcli.curves.marquardt import Descent, Position
-from regcli.curves.search import Problem, best_values
+from regcli.curves.marquardt import Descent, Position, inverse_information
+from regcli.curves.origins import check_origins, origin_notices, with_origin
+from regcli.curves.search import best_values
+from regcli.curves.steps import step_parameters, with_steps_placed
+from regcli.curves.waves import with_waves_tuned
 from regcli.data.dataset import Dataset
 from regcli.design.design import Design
 from regcli.estimation.estimator import Estimates, Estimator
@@ -32,22 +37,11 @@ _TO_ROUNDING, _WITHIN_AN_ERROR = 1e-28, 1e-12
 """What a step may still gain: of the SSE, on few rows; and of the residual variance, on many."""
 _CONVERGED = 1e-8
 """Of the SSE."""
-_INSEPARABLE = 1e-9
-"""A mix of parameters that moves the curve less than this, for their own sizes, is not determined."""
-_TAKES_PART = 1e-4
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """The triangle of [J r] for some rows. Those of consecutive rows add up."""
-
-    triangle: Array
-    sse: Array
-
-    def __add__(self, other: _Rows) -> _Rows:
-        return _Rows(
-            triangle_of(np.concatenate([self.triangle, other.triangle], axis=1)), self.sse + other.sse
-        )
+_NO_ERROR = {
+    "at-bound": "a bound holds the fit back there, and the other errors take that as fixed",
+    "step": "a step fits as well anywhere between two rows, and the other errors take its place as fixed",
+    "inseparable": "the data cannot tell these values from others. Fix or drop one",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +60,8 @@ class Curve(Estimator):
         formula = data.training.roles.curve
         assert formula is not None
         scales = {variable.name: variable.scale for variable in data.design.features}
-        self._blank = FittedCurve(formula.expression, formula.parameters, np.empty(0), scales, formula.name)
+        expression = with_origin(formula, data.design)
+        self._blank = FittedCurve(expression, formula.parameters, np.empty(0), scales, formula.name)
         names, start, bounds = formula.parameters, dict(self.parameters.start), dict(self.parameters.bounds)
         for name in sorted({*start, *bounds} - set(names)):
             hint = suggestion(name, names)
@@ -84,20 +79,23 @@ class Curve(Estimator):
     def seconds(self) -> float:
         return 0.1 + 1e-7 * self.data.count * len(self._start)
 
-    def _problem(self, rows: Batch) -> Problem:
-        root_weights = np.sqrt(rows.weigh(np.ones(len(rows))))
-        return Problem(self._blank.function, self._blank.columns_of(rows), rows.y, root_weights, self._bounds)
+    @cached_property
+    def _searched(self) -> tuple[AllRows, Array]:
+        """The rows with any steps pinned, and the values from which the last descent starts."""
+        rows = AllRows(self._blank.function, self._bounds, self.data, self._blank.columns_of)
+        seed, sample = self.spec.validation.seed, rows.sample
+        values, sse = best_values(sample, self._start, seed)
+        check_origins(sample, values, sse, self.data.design, seed)
+        if not np.isfinite(sse):
+            return rows, values
+        if steps := step_parameters(sample, values):
+            rows = replace(rows, function=replace(rows.function, pinned=steps))
+        values = with_waves_tuned(rows, values, np.isnan(self._start))
+        return rows, with_steps_placed(rows, values)
 
     @cached_property
     def _descent(self) -> Descent:
-        """On all the rows."""
-        every, summary = np.arange(len(self._start)), self.data.summary
-
-        def measure(values: Array) -> Position:
-            rows = self.data.reduce(lambda batch: _Rows(*self._problem(batch).triangles(values, every)))
-            return Position(values.copy(), rows.triangle, rows.sse)
-
-        return Descent(measure, every, self._bounds, math.sqrt(summary.uncentred().squares[-1]))
+        return self._searched[0].whole
 
     @cached_property
     def _optimum(self) -> Position:
@@ -106,10 +104,7 @@ class Curve(Estimator):
             raise TooFewRowsError(f"{counted(data.observations, 'row')} cannot determine {count} parameters.")
         tolerance = _TO_ROUNDING if data.is_cheap else _WITHIN_AN_ERROR / data.observations
         with progress.task("Fitting the curve", None):
-            values, _ = best_values(
-                self._problem(self._searched_rows()), self._start, self.spec.validation.seed
-            )
-            values = self._conventional(values).clip(*self._bounds)
+            values = self._conventional(self._searched[1]).clip(*self._bounds)
             found = self._descent.run(values[None], tolerance, _MOST_STEPS, damping=1e-12)
         if not np.isfinite(found.sse[0]):
             where = "at the values in --start" if not np.isnan(self._start).any() else "at every value tried"
@@ -128,21 +123,6 @@ class Curve(Estimator):
             return found
         tidy = self._descent.measure(np.where(is_zero, 0, found.values).clip(*self._bounds))
         return tidy if is_rounding(math.sqrt(tidy.sse[0]) / root_weight) else found
-
-    def _searched_rows(self) -> Batch:
-        """A sample, with each column's extremes, since the curve must be defined there too."""
-        data, design = self.data, self.data.design
-        rows = design.batch(
-            data.subset.sample if len(data.subset.sample) > len(self._start) else data.sample()
-        )
-        if len(rows) == data.count:
-            return rows
-
-        def extremes(batch: Batch) -> list[Batch]:
-            values = np.column_stack([batch.x, batch.y])
-            return [replace(batch[np.unique([values.argmin(axis=0), values.argmax(axis=0)])], groups=None)]
-
-        return Batch.join([rows, *extremes(Batch.join(data.reduce(extremes)))])
 
     def _conventional(self, values: Array) -> Array:
         """Of the values that give one named curve, those that people expect."""
@@ -167,48 +147,45 @@ class Curve(Estimator):
 
     def explain(self) -> Estimates:
         data, at, curve = self.data, self._optimum, self.solve()
-        found, names, sse = (
-            self.scored(Estimates(curve, "marquardt")),
-            np.array(curve.parameters),
-            float(at.sse[0]),
-        )
-        is_held = self._descent.held(at)[0]
-        inverse, blind = _inverse_information(at.triangle[0, :-1, :-1], is_held)
+        estimates = self.scored(Estimates(curve, "marquardt"))
+        estimates.notices += origin_notices(curve.name, curve.expression, data.design)
+        rows = self._searched[0]
+        names = np.array(curve.parameters)
+        sse = float(at.sse[0])
+        is_step = np.isin(names, rows.function.pinned)
+        is_held = self._descent.held(at)[0] | is_step
+        inverse, blind = inverse_information(at.triangle[0, :-1, :-1], is_held)
         rank, errors, freedom = inverse.shape[1], np.full(len(names), np.nan), math.inf
         if self._descent.gains(at)[0] > _CONVERGED * sse + self._descent.noise(at.sse)[0]:
             message = (
                 "The fit did not converge, so it has no standard errors. Some parameter may be running off "
                 "to infinity, as when the data never level off. Simplify the curve, or give --bounds."
             )
-            found.notices.append(Notice("not-converged", message))
+            estimates.notices.append(Notice("not-converged", message))
         elif data.observations > rank:
             total = data.summary.squares[-1]
             metrics = inference_metrics(sse, total, data.observations, rank, True, data.summary.log_weights)
-            found.metrics |= {name: x for name, x in metrics.items() if not name.startswith(("f_", "adj_"))}
-            curve = self._with_errors(found, replace(curve, sigma=metrics["sigma"]), inverse, blind)
+            estimates.metrics |= {
+                name: x for name, x in metrics.items() if not name.startswith(("f_", "adj_"))
+            }
+            curve = self._with_errors(estimates, replace(curve, sigma=metrics["sigma"]), inverse, blind)
             assert curve.covariance is not None
-            errors = np.where(is_held, np.nan, curve.covariance.errors_of(lambda directions: directions))
-            freedom = curve.covariance.test_freedom
-        for code, chosen, cause in (
-            (
-                "at-bound",
-                is_held,
-                "a bound holds the fit back there, and the other errors take that as fixed",
-            ),
-            (
-                "inseparable",
-                blind.any(axis=1),
-                "the data cannot tell these values from others. Fix or drop one",
-            ),
-        ):
+            search = Search(rows, curve.values, sse, metrics["sigma"] * inverse)
+            covariance, notices = search.allowed_for(curve.covariance)
+            curve = replace(curve, covariance=covariance)
+            estimates.notices += notices
+            errors = np.where(is_held, np.nan, covariance.errors_of(lambda directions: directions))
+            freedom = covariance.test_freedom
+        lacking = {"at-bound": is_held & ~is_step, "step": is_step, "inseparable": blind.any(axis=1)}
+        for code, chosen in lacking.items():
             if chosen.any():
-                message = f"No standard error for {listed(map(quoted, names[chosen]))}: {cause}."
-                found.notices.append(Notice(code, message))
+                message = f"No standard error for {listed(map(quoted, names[chosen]))}: {_NO_ERROR[code]}."
+                estimates.notices.append(Notice(code, message))
         places = [Place(name, row) for row, name in enumerate(curve.parameters)]
-        found.coefficients = coefficient_rows(
+        estimates.coefficients = coefficient_rows(
             places, curve.values, errors, freedom, self.spec.inference.level, False
         )
-        return replace(found, solution=curve)
+        return replace(estimates, solution=curve)
 
     def _with_errors(self, found: Estimates, curve: FittedCurve, inverse: Array, blind: Array) -> FittedCurve:
         """It also sets the kind of errors in `found`."""
@@ -227,13 +204,3 @@ class Curve(Estimator):
         )
         covariance, found.errors, _ = sandwich.covariance(freedom)
         return replace(curve, covariance=covariance)
-
-
-def _inverse_information(triangle: Array, is_held: Array) -> tuple[Array, Array]:
-    """F, where F Fᵀ inverts JᵀJ for the free parameters; and the directions that do not move the curve."""
-    free, lengths = np.flatnonzero(~is_held), or_one(np.linalg.norm(triangle, axis=0))
-    _, sizes, right = np.linalg.svd(triangle[:, free] / lengths[free])
-    is_seen, directions = sizes > _INSEPARABLE, np.zeros((len(is_held), len(free)))
-    directions[free] = right.T
-    blind = np.where(np.abs(directions) > _TAKES_PART, directions, 0)[:, ~is_seen]
-    return directions[:, is_seen] / sizes[is_seen] / lengths[:, None], blind / lengths[:, None]

@@ -14,6 +14,10 @@ _GRID_POINTS = 257
 _HALVINGS = 64
 _OUTWARD = np.geomspace(1e-9, 1e4, 131)
 """Of the training range: where the ends of an interval are looked for."""
+_BEYOND = np.r_[0, np.geomspace(1e-6, 10, 71)]
+"""Of the training range: where an answer is looked for past each end, if there is none within."""
+_NEAR = 0.1
+"""Of the training range: how far past an end an answer may lie, unless training saw such a target."""
 _AT_AN_END = 1e-12
 _RUN = 500
 
@@ -23,6 +27,8 @@ class Inverse:
     predictor: GroupedPredictor
     column: str
     span: tuple[float, float]
+    targets: tuple[float, float] | None
+    """The least and the greatest target in training; None for classes."""
     interval: Interval | None
     level: float
 
@@ -57,15 +63,42 @@ class Inverse:
         crosses, hits = signs[:, :-1] * signs[:, 1:] < 0, gaps == 0
         counts = np.where(np.isnan(gaps).all(axis=1), np.nan, crosses.sum(axis=1) + hits.sum(axis=1))
         left = crosses.argmax(axis=1)
-        side = signs[np.arange(len(y)), left]
-        x = _bisected(
-            lambda x: np.sign(self._predicted(block, x[:, None])[0, :, 0] - y) == side,
-            grid[left],
-            grid[left + 1],
-        )
+        x = self._crossing(block, y, grid[left], grid[left + 1])
         x = np.where(counts == 1, np.where(hits.any(axis=1), grid[hits.argmax(axis=1)], x), np.nan)
+        if len(unmet := np.flatnonzero(counts == 0)):
+            outer = np.array([self._past_end(block.take(unmet), y[unmet], way) for way in (-1, 1)])
+            counts[unmet] = np.count_nonzero(~np.isnan(outer), axis=0)
+            x[unmet] = np.where(counts[unmet] == 1, np.fmax(*outer), np.nan)
         ends = [self._end(block, y, x, way) for way in (-1, 1)] if self.interval else []
         return np.array([x, *ends]), counts
+
+    def _crossing(self, block: Block, y: Array, start: Array, stop: Array) -> Array:
+        """Find the x between each start and stop at which the prediction passes y."""
+
+        def side(x: Array) -> Array:
+            return np.asarray(np.sign(self._predicted(block, x[:, None])[0, :, 0] - y))
+
+        first_side = side(start)
+        return _bisected(lambda x: side(x) == first_side, start, stop)
+
+    def _past_end(self, block: Block, y: Array, way: int) -> Array:
+        """Follow the model past one end of the range, for as long as it heads for y. NaN if it falls short.
+
+        Noise puts about half of a calibration's end standards there.
+        """
+        end = self.span[0] if way < 0 else self.span[1]
+        width = self.span[1] - self.span[0]
+        grid = end + way * width * _BEYOND
+        gaps = self._predicted(block, np.tile(grid, (len(y), 1)))[0] - y[:, None]
+        distances = gaps * np.sign(gaps[:, :1])
+        keeps_closing = np.logical_and.accumulate(np.diff(distances, axis=1) <= 0, axis=1)
+        has_arrived = keeps_closing & (distances[:, 1:] <= 0)
+        last_short = has_arrived.argmax(axis=1)
+        x = self._crossing(block, y, grid[last_short], grid[last_short + 1])
+        is_allowed = np.abs(x - end) <= _NEAR * width
+        if self.targets:
+            is_allowed |= (self.targets[0] <= y) & (y <= self.targets[1])
+        return np.where(has_arrived.any(axis=1) & is_allowed, x, np.nan)
 
     def _end(self, block: Block, y: Array, x: Array, way: int) -> Array:
         """Where, going one way from x, the interval first lets go of y. NaN if it never does."""

@@ -96,7 +96,9 @@ def test_solving_for_a_dose_a_logarithm_and_a_file(cli, table):
     assert unbounded.predict(at={"y": y}, solve_for="w", interval="prediction").lower.isna().all()
 
 
-@pytest.mark.parametrize(("y", "words"), [(1, "Several values of a"), (-5, "No a in the training range")])
+@pytest.mark.parametrize(
+    ("y", "words"), [(1, "Several values of a"), (-5, "No a in or near the training range")]
+)
 def test_no_single_solution(table, y, words):
     with pytest.raises(regcli.DataError, match=words):
         regcli.fit(table.assign(y=table.a**2), formula="y ~ a^2").predict(at={"y": y}, solve_for="a")
