@@ -46,9 +46,9 @@ class AllRows(Squares):
     def size(self) -> float:
         return math.sqrt(self.data.summary.uncentred().squares[-1])
 
-    def settled(self, starts: Array) -> tuple[Array, float]:
+    def settled(self, starts: Array, most_steps: int = _MOST_STEPS) -> tuple[Array, float]:
         """Descend from each start, far enough to compare fits. Gives the best values and their SSE."""
-        return self.best_of(starts, _NEGLIGIBLE_GAIN / self.data.observations, _MOST_STEPS)
+        return self.best_of(starts, _NEGLIGIBLE_GAIN / self.data.observations, most_steps)
 
     @cached_property
     def sample(self) -> Problem:

@@ -16,7 +16,6 @@ from regcli.core.text import listed, quoted
 from regcli.curves.all_rows import AllRows
 from regcli.curves.features import Feature, features_of
 from regcli.curves.marquardt import inverse_information
-from regcli.curves.steps import with_steps_placed
 from regcli.curves.waves import frequency_parameters
 from regcli.estimation.solution import Covariance
 from regcli.stats.inference import f_p
@@ -81,7 +80,7 @@ class Search:
     def _p_value(self, feature: Feature, is_part: Array, covariance: Covariance) -> float:
         """Test the curve against the one without this feature, as if there had been no search."""
         rest = replace(self.rows, function=feature.levelled(self.rows.function))
-        values, sse = rest.settled(with_steps_placed(rest, self.values)[None])
+        values, sse = rest.settled(self.values[None])
         triangle = rest.triangles(values[None], np.arange(len(values)))[0][0]
         is_other_step = np.isin(
             rest.function.names, list(set(rest.function.pinned) - set(feature.parameters))

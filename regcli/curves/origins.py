@@ -96,7 +96,7 @@ def check_origins(sample: Problem, values: Array, sse: float, design: Design, se
         ):
             return
     column = columns_in(exponentials[0])[0]
-    typed = spelt(near, {name: typed_name(name) for name in columns_in(near)})
+    typed = spelt(near, {name: typed_name(name) for name in columns_in(near)}).replace("-1*", "-")
     first = design.variables[column].low
     days = f" Dates count days, and {as_iso(first)} is {first:.15g}." if _is_date(column, design) else ""
     raise DataError(

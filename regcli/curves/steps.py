@@ -170,7 +170,7 @@ class _Sweep:
             products = running[-1]
         flips = self._flips.ravel()[order]
         places = ((flips[:-1] + flips[1:]) / 2).clip(*self.problem.bounds[:, self._place])
-        usable = np.flatnonzero((flips[:-1] < places) & (places < flips[1:]))
+        usable = np.flatnonzero((flips[:-1] < flips[1:]) & (places == places.clip(flips[:-1], flips[1:])))
         best = usable[np.argsort(sse[usable], kind="stable")[:count]]
         starts = np.tile(self.values, (len(best), 1))
         starts[:, self._place] = places[best]
@@ -199,20 +199,19 @@ def step_parameters(sample: Problem, values: Array) -> tuple[str, ...]:
 def with_steps_placed(rows: AllRows, values: Array) -> Array:
     """Move each of the function's pinned parameters to its best place, in turn, until none moves."""
     function = rows.function
-    steps = [name for name in function.pinned if _comparisons_with(name, function.expression)]
-    if not steps:
+    if not function.pinned:
         return values
     problem = rows.problem(rows.data.arrays())
     is_exact = (function.linear | np.isin(function.names, function.pinned)).all()
     values, sse = rows.settled(values[None])
     for _ in range(_MOST_ROUNDS):
         before = sse
-        for name in steps:
+        for name in function.pinned:
             starts = _Sweep(problem, values, name).best_places(1 if is_exact else _TANGENT_CANDIDATES)
             if len(starts):
                 moved, moved_sse = rows.settled(starts)
                 if not rows.is_better(sse, moved_sse):
                     values, sse = moved, moved_sse
-        if not rows.is_better(sse, before) or (is_exact and len(steps) == 1):
+        if not rows.is_better(sse, before) or (is_exact and len(function.pinned) == 1):
             break
     return values

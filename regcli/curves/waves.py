@@ -12,14 +12,18 @@ from regcli.curves.function import traced
 from regcli.curves.search import Problem
 
 _MOST_CYCLES = 1 << 19
-_BINS_PER_CYCLE, _POINTS_PER_CYCLE = 4, 4
-"""At the fastest frequency; and of the periodogram."""
+_BINS_PER_CYCLE = 4
+"""At the fastest frequency."""
+_POINTS_PER_CYCLE = 4
+"""Of the periodogram."""
 _FEWEST_BINS = 1 << 12
 _PEAKS = 3
 _NEARLY_AS_HIGH = 0.7
 """The share of its power that a peak is sure to keep on that grid."""
 _PHASES = np.arange(4) * math.pi / 4
 """Half a turn is enough, since the amplitude takes either sign."""
+_TRIAL_STEPS = 6
+"""They are enough for a real wave, whereas one in noise wanders on."""
 _ROUNDING = 1e-9
 
 
@@ -44,12 +48,22 @@ def with_waves_tuned(rows: AllRows, values: Array, is_open: Array) -> Array:
         stretching = frequency_parameters(rows.sample, feature, values)
         if len(stretching) != 1 or not is_open[place := function.names.index(stretching[0])]:
             continue
+        values = _forwards(rows.sample, feature, values, place)
         for start in _retuned(rows, feature, values, place):
-            moved, moved_sse = rows.settled(start)
-            values, sse = rows.settled(values[None])
+            moved, moved_sse = rows.settled(start, _TRIAL_STEPS)
+            values, sse = rows.settled(values[None], _TRIAL_STEPS)
             if not rows.is_better(sse, moved_sse):  # in a tie, the old frequency was an alias of the new
                 values = moved
     return values
+
+
+def _forwards(sample: Problem, feature: Feature, values: Array, place: int) -> Array:
+    """Make a negative frequency positive, if mirroring the wave with its phase gives the same curve."""
+    if values[place] >= 0:
+        return values
+    mirrored = np.where(np.isin(sample.function.names, feature.parameters), -values, values)
+    completed, sse = sample.completed(np.array([values, mirrored.clip(*sample.bounds)]))
+    return values if sample.is_better(sse[0], sse[1]) else np.asarray(completed[1])
 
 
 def _retuned(rows: AllRows, feature: Feature, values: Array, place: int) -> list[Array]:
@@ -61,13 +75,15 @@ def _retuned(rows: AllRows, feature: Feature, values: Array, place: int) -> list
     if names[place] not in slopes or not 0 < span < math.inf:
         return []
     # The span goes as this power of the parameter: 1 for a frequency, and -1 for a period.
-    power = values[place] * (slopes[names[place]][last] - slopes[names[place]][first]) / span
+    exponent = values[place] * (slopes[names[place]][last] - slopes[names[place]][first]) / span
+    cycles, power = _periodogram(rows, feature, values, radians[first], span)
+    settings = values[place] * (math.tau * cycles / span) ** (1 / exponent)
     starts = []
-    for cycles in _peaks(rows, feature, values, radians[first], span):
-        if abs(cycles - span / math.tau) < 0.5:
+    for peak in _peaks(np.where(settings == settings.clip(*rows.bounds[:, place]), power, 0)):
+        if abs(cycles[peak] - span / math.tau) < 0.5:
             continue
         tried = np.tile(values, (len(_PHASES), 1))
-        tried[:, place] *= (math.tau * cycles / span) ** (1 / power)
+        tried[:, place] = settings[peak]
         sliding = _angles(rows.sample, angle, tried[0])[1]
         for name in [name for name in sliding if name != names[place]][:1]:
             tried[:, names.index(name)] += _PHASES / sliding[name][0]
@@ -76,8 +92,10 @@ def _retuned(rows: AllRows, feature: Feature, values: Array, place: int) -> list
     return starts
 
 
-def _peaks(rows: AllRows, feature: Feature, values: Array, least_angle: float, span: float) -> Array:
-    """Give the highest peaks of what the rest of the curve leaves, as cycles over the rows' range."""
+def _periodogram(
+    rows: AllRows, feature: Feature, values: Array, least_angle: float, span: float
+) -> tuple[Array, Array]:
+    """Give numbers of cycles over the rows' range, and their power in what the rest of the curve leaves."""
     rest = feature.levelled(rows.function)
     by_name = dict(zip(rest.names, values, strict=True))
     most = min(max(map(rows.distinct, feature.columns)) // 2, _MOST_CYCLES)
@@ -96,6 +114,11 @@ def _peaks(rows: AllRows, feature: Feature, values: Array, least_angle: float, s
         np.add.at(weights, positions, row_weights)
     centred = sums - weights * sums.sum() / weights.sum()
     power = np.abs(np.fft.rfft(centred, _POINTS_PER_CYCLE * bins)[: _POINTS_PER_CYCLE * most + 1]) ** 2
+    return np.arange(len(power)) / _POINTS_PER_CYCLE, power
+
+
+def _peaks(power: Array) -> Array:
+    """Give the positions of those that may be the highest."""
     is_peak = (power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:])
     peaks = np.flatnonzero(is_peak & (power[1:-1] >= _NEARLY_AS_HIGH * power.max())) + 1
-    return np.asarray(peaks[np.argsort(-power[peaks])[:_PEAKS]] / _POINTS_PER_CYCLE)
+    return np.asarray(peaks[np.argsort(-power[peaks])[:_PEAKS]])

@@ -96,6 +96,23 @@ def test_solving_for_a_dose_a_logarithm_and_a_file(cli, table):
     assert unbounded.predict(at={"y": y}, solve_for="w", interval="prediction").lower.isna().all()
 
 
+def test_a_calibration_reads_back_its_end_standards():
+    standards = pd.DataFrame({"conc": [2, 4, 6, 8, 10, 12], "area": [0.9, 2.1, 3.1, 4.0, 4.9, 6.1]})
+    slope, intercept = np.polyfit(standards.conc, standards.area, 1)
+    read = regcli.fit(standards).predict(standards, solve_for="conc")
+    assert_allclose(read.prediction, (standards.area - intercept) / slope)
+    assert read.prediction[0] < 2 and read.prediction[5] > 12
+    assert "training range" in read.attrs["notices"][0]["message"]
+
+
+def test_a_saturating_calibration_is_followed_only_as_far_as_its_standards():
+    standards = pd.DataFrame({"x": [0.02, 0.06, 0.11, 0.22, 0.56, 1.1], "y": [61, 102, 131, 155, 190, 204]})
+    model = regcli.fit(standards, curve="michaelis-menten")
+    vmax, km = model.coefficients.estimate
+    read = model.predict(pd.DataFrame({"y": [204, 206, 500]}), solve_for="x")
+    assert_allclose(read.prediction, [km * 204 / (vmax - 204), np.nan, np.nan])
+
+
 @pytest.mark.parametrize(
     ("y", "words"), [(1, "Several values of a"), (-5, "No a in or near the training range")]
 )
