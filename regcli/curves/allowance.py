@@ -86,8 +86,8 @@ class Search:
             rest.function.names, list(set(rest.function.pinned) - set(feature.parameters))
         )
         rank = inverse_information(triangle[:-1, :-1], ~self._is_free)[0].shape[1]
-        parameters = np.count_nonzero(self._is_free)
-        added = max(parameters - np.count_nonzero(is_other_step) - rank, 1)
+        parameters = int(self._is_free.sum())
+        added = max(parameters - int(is_other_step.sum()) - rank, 1)
         degrees_of_freedom = max(self.rows.data.observations - parameters, 1)
         if not rest.is_better(self.sse, sse):
             return 1.0

@@ -110,6 +110,12 @@ class CurveFunction:
         return np.isin(self.names, chosen)
 
     @cached_property
+    def has_corner(self) -> Array:
+        """Which parameters lie in a comparison or an absolute value, where a derivative can jump."""
+        corners = (node for node in nodes(self.expression) if node[0] == "abs" or node[0] in COMPARISONS)
+        return np.isin(self.names, [name for node in corners for name in parameters_in(node)])
+
+    @cached_property
     def components(self) -> list[Array]:
         """For each part of a sum, such as one of several peaks, which nonlinear parameters are its own."""
         groups: list[set[str]] = []

@@ -155,7 +155,8 @@ class Guesses:
         x = self._all_columns[names[0]]
         most = max(2, min(len(np.unique(x)) // 2, _MOST_CYCLES))
         shares, bins = (x - x.min()) / or_one(np.ptp(x)), 8 * most
-        level = self._residuals - np.polynomial.Polynomial.fit(shares, self._residuals, 1, [0, 1])(shares)
+        line = np.vander(shares, 2)
+        level = self._residuals - line @ np.linalg.lstsq(line, self._residuals)[0]
         binned = np.bincount((shares * bins).round().astype(np.intp), level)
         power = np.abs(np.fft.rfft(binned, _POINTS_PER_CYCLE * bins)[: _POINTS_PER_CYCLE * most + 1]) ** 2
         peaks = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:])) + 1

@@ -93,6 +93,10 @@ class Curve(Estimator):
         values = with_waves_tuned(rows, values, np.isnan(self._start))
         return rows, with_steps_placed(rows, values)
 
+    @property
+    def _is_step(self) -> Array:
+        return np.isin(self._blank.parameters, self._searched[0].function.pinned)
+
     @cached_property
     def _descent(self) -> Descent:
         return self._searched[0].whole
@@ -118,7 +122,7 @@ class Curve(Estimator):
         """In a perfect fit, a parameter that only rounding keeps from 0 is 0."""
         root_weight, is_rounding = math.sqrt(self.data.summary.weight), self.data.design.is_rounding
         moves = np.abs(found.values[0]) * np.linalg.norm(found.triangle[0, :, :-1], axis=0) / root_weight
-        is_zero = np.array([is_rounding(move) for move in moves.tolist()])
+        is_zero = np.array([is_rounding(move) for move in moves.tolist()]) & ~self._is_step
         if not is_zero.any() or not is_rounding(math.sqrt(found.sse[0]) / root_weight):
             return found
         tidy = self._descent.measure(np.where(is_zero, 0, found.values).clip(*self._bounds))
@@ -145,18 +149,27 @@ class Curve(Estimator):
     def solve(self) -> FittedCurve:
         return replace(self._blank, values=self._optimum.values[0])
 
+    def _has_converged(self, at: Position) -> bool:
+        """The error has a corner wherever a bend meets a row, and the least is often there, with a slope."""
+        gain, sse = self._descent.gains(at)[0], at.sse[0]
+        if gain <= _CONVERGED * sse + self._descent.noise(at.sse)[0]:
+            return True
+        is_smooth = np.r_[~self._blank.function.has_corner, True]
+        without_bends = replace(at, triangle=at.triangle * is_smooth)
+        variance = sse / self.data.observations
+        return bool(gain <= variance and self._descent.gains(without_bends)[0] <= _CONVERGED * sse)
+
     def explain(self) -> Estimates:
         data, at, curve = self.data, self._optimum, self.solve()
         estimates = self.scored(Estimates(curve, "marquardt"))
         estimates.notices += origin_notices(curve.name, curve.expression, data.design)
-        rows = self._searched[0]
         names = np.array(curve.parameters)
         sse = float(at.sse[0])
-        is_step = np.isin(names, rows.function.pinned)
+        is_step = self._is_step
         is_held = self._descent.held(at)[0] | is_step
         inverse, blind = inverse_information(at.triangle[0, :-1, :-1], is_held)
         rank, errors, freedom = inverse.shape[1], np.full(len(names), np.nan), math.inf
-        if self._descent.gains(at)[0] > _CONVERGED * sse + self._descent.noise(at.sse)[0]:
+        if not self._has_converged(at):
             message = (
                 "The fit did not converge, so it has no standard errors. Some parameter may be running off "
                 "to infinity, as when the data never level off. Simplify the curve, or give --bounds."
@@ -170,7 +183,7 @@ class Curve(Estimator):
             }
             curve = self._with_errors(estimates, replace(curve, sigma=metrics["sigma"]), inverse, blind)
             assert curve.covariance is not None
-            search = Search(rows, curve.values, sse, metrics["sigma"] * inverse)
+            search = Search(self._searched[0], curve.values, sse, metrics["sigma"] * inverse)
             covariance, notices = search.allowed_for(curve.covariance)
             curve = replace(curve, covariance=covariance)
             estimates.notices += notices

@@ -91,6 +91,15 @@ def test_only_what_rests_on_a_chance_wave_is_withheld(errors):
     assert model.predict(at={"x": 7}, interval="confidence").lower.isna().all()
 
 
+def test_a_bend_that_lies_on_a_row_keeps_its_errors():
+    x = np.arange(200.0)
+    table = with_noise(x, 0.03 * (x - 100).clip(0))
+    model = regcli.fit(table, curve="y ~ a + b*x + c*(x - k)*(x > k)")
+    sse = [np.linalg.lstsq(np.c_[x**0, x, (x - k).clip(0)], table.y)[1][0] for k in np.arange(80, 120, 0.5)]
+    assert model.metrics["sse"] == pytest.approx(min(sse))
+    assert not codes(model) and model.coefficients.std_error.notna().all()
+
+
 def test_a_real_step_has_the_errors_of_two_means():
     table = with_noise(X, 9 * (X > 15))
     variance = table.y.groupby(X > 15).var(ddof=0) @ [16, 24] / 38
