@@ -91,6 +91,8 @@ def of_hypotheses(model: FittedModel, text: str, level: float) -> Report:
     figures = found.estimated(level)
     contrasts = [Contrast(contrast=h.text, figures=own) for h, own in zip(hypotheses, figures, strict=True)]
     notices = _untestable({text: joint})
+    if notices and (searched := [notice for notice in model.result.notices if notice.code == "searched"]):
+        notices = searched
     result = TestResult(
         joint=joint, contrasts=contrasts, errors=model.result.errors, level=level, notices=notices
     )

@@ -17,7 +17,7 @@ from regcli.curves.all_rows import AllRows
 from regcli.curves.features import Feature, features_of
 from regcli.curves.marquardt import inverse_information
 from regcli.curves.waves import frequency_parameters
-from regcli.estimation.solution import Covariance
+from regcli.estimation.covariance import Covariance
 from regcli.stats.inference import f_p
 
 _LEVEL = 0.01
@@ -57,10 +57,7 @@ class Search:
         if not notices:
             return covariance, []
         errors = np.linalg.norm(np.hstack([covariance.root, self.classical_root]), axis=1)
-        blind = np.diag(errors)[:, is_withheld]
-        if covariance.blind is not None:
-            blind = np.hstack([covariance.blind, blind])
-        return replace(covariance, blind=blind), notices
+        return covariance.blinded(np.diag(errors)[:, is_withheld]), notices
 
     @property
     def _is_free(self) -> Array:
@@ -93,7 +90,8 @@ class Search:
             return 1.0
         variance = self.sse / degrees_of_freedom * self._inflation(is_part, covariance)
         statistic = (sse - self.sse) / added / variance if variance else math.inf
-        return f_p(statistic, added, min(degrees_of_freedom, covariance.test_freedom))
+        of_errors = covariance.errors_and_freedoms(lambda parameters: parameters[is_part])[1]
+        return f_p(statistic, added, float(np.fmin.reduce(np.ravel(of_errors), initial=degrees_of_freedom)))
 
     def _inflation(self, is_part: Array, covariance: Covariance) -> float:
         """Give how many times the classical variances robust errors find a feature's to be, if more."""

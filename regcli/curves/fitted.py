@@ -12,7 +12,8 @@ from regcli.curves.function import Columns, CurveFunction
 from regcli.curves.origins import spelt_axis
 from regcli.design.curve import NAMED_CURVES, substituted
 from regcli.design.design import Design
-from regcli.estimation.solution import Covariance, Equations, Interval, Solution
+from regcli.estimation.covariance import Covariance, Interval
+from regcli.estimation.solution import Equations, Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +45,16 @@ class FittedCurve(Solution):
         return np.asarray(self.function.at(self.columns_of(rows), self.values[None], every)[1][0].T)
 
     @property
-    def test_freedom(self) -> float | None:
-        return self.covariance.test_freedom if self.covariance else None
+    def uncertainty(self) -> Covariance | None:
+        return self.covariance
 
     def has_interval(self, kind: Interval) -> bool:
         return self.covariance is not None
 
     def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
         assert self.covariance is not None
-        errors = self.covariance.errors_of(self.gradient(rows).__matmul__)
-        return self.covariance.around(self.predict(rows), errors, (self.sigma or 0) * noise, kind, level)
+        new_row = (self.sigma or 0) * noise if kind == "prediction" else None
+        return self.covariance.interval(self.predict(rows), self.gradient(rows).__matmul__, level, new_row)
 
     def _with_values(self, values: list[float]) -> Expression:
         numbers: dict[str, Expression] = {

@@ -102,11 +102,6 @@ class Covariance:
         margin = errors * critical_value(level, freedoms)
         return np.array([centres - margin, centres + margin])
 
-    def around(self, centres: Array, errors: Array, noise: Array, kind: Interval, level: float) -> Array:
-        errors = np.hypot(errors, noise) if kind == "prediction" else errors
-        margin = errors * critical_value(level, self.test_freedom)
-        return np.array([centres - margin, centres + margin])
-
     def test(self, values: Array) -> JointTest:
         """Wald's test that these values are all 0. Its figures are NaN if the errors cannot tell."""
         count = len(values)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -21,15 +22,14 @@ from regcli.curves.steps import step_parameters, with_steps_placed
 from regcli.curves.waves import with_waves_tuned
 from regcli.data.dataset import Dataset
 from regcli.design.design import Design
+from regcli.estimation.covariance import as_they_are
 from regcli.estimation.estimator import Estimates, Estimator
-from regcli.estimation.solution import Covariance
-from regcli.linear.coefficients import coefficient_rows
+from regcli.estimation.inference import Evidence
+from regcli.estimation.scores import Scores, squared_error_derivatives
+from regcli.linear.coefficients import tested_rows
 from regcli.linear.least_squares import TooFewRowsError
-from regcli.linear.robust_errors import Sandwich
-from regcli.linear.row_scores import RowScores
 from regcli.linear.squares import inference_metrics
 from regcli.options.spec import Spec
-from regcli.results.fit import ErrorKind
 from regcli.stats.families import Place
 
 _MOST_STEPS = 500
@@ -37,6 +37,10 @@ _TO_ROUNDING, _WITHIN_AN_ERROR = 1e-28, 1e-12
 """What a step may still gain: of the SSE, on few rows; and of the residual variance, on many."""
 _CONVERGED = 1e-8
 """Of the SSE."""
+_NOT_CONVERGED = (
+    "The fit did not converge, so it has no standard errors. Some parameter may be running off "
+    "to infinity, as when the data never level off. Simplify the curve, or give --bounds."
+)
 _NO_ERROR = {
     "at-bound": "a bound holds the fit back there, and the other errors take that as fixed",
     "step": "a step fits as well anywhere between two rows, and the other errors take its place as fixed",
@@ -45,11 +49,13 @@ _NO_ERROR = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class _CurveSandwich(Sandwich):
+class _CurveScores(Scores):
+    """Those of the curve's tangent plane."""
+
     curve: FittedCurve
 
-    def _rows(self, batch: Batch) -> RowScores:
-        return RowScores((self.curve.gradient(batch) @ self.inverse)[None], *self.derivatives(batch))
+    def whitened_terms(self, batch: Batch) -> Array:
+        return np.asarray(self.curve.gradient(batch) @ self.bread)[None]
 
 
 class Curve(Estimator):
@@ -160,60 +166,54 @@ class Curve(Estimator):
         return bool(gain <= variance and self._descent.gains(without_bends)[0] <= _CONVERGED * sse)
 
     def explain(self) -> Estimates:
-        data, at, curve = self.data, self._optimum, self.solve()
+        optimum = self._optimum
+        curve = self.solve()
         estimates = self.scored(Estimates(curve, "marquardt"))
-        estimates.notices += origin_notices(curve.name, curve.expression, data.design)
-        names = np.array(curve.parameters)
-        sse = float(at.sse[0])
-        is_step = self._is_step
-        is_held = self._descent.held(at)[0] | is_step
-        inverse, blind = inverse_information(at.triangle[0, :-1, :-1], is_held)
-        rank, errors, freedom = inverse.shape[1], np.full(len(names), np.nan), math.inf
-        if not self._has_converged(at):
-            message = (
-                "The fit did not converge, so it has no standard errors. Some parameter may be running off "
-                "to infinity, as when the data never level off. Simplify the curve, or give --bounds."
-            )
-            estimates.notices.append(Notice("not-converged", message))
-        elif data.observations > rank:
-            total = data.summary.squares[-1]
-            metrics = inference_metrics(sse, total, data.observations, rank, True, data.summary.log_weights)
-            estimates.metrics |= {
-                name: x for name, x in metrics.items() if not name.startswith(("f_", "adj_"))
-            }
-            curve = self._with_errors(estimates, replace(curve, sigma=metrics["sigma"]), inverse, blind)
-            assert curve.covariance is not None
-            search = Search(self._searched[0], curve.values, sse, metrics["sigma"] * inverse)
-            covariance, notices = search.allowed_for(curve.covariance)
-            curve = replace(curve, covariance=covariance)
-            estimates.notices += notices
-            errors = np.where(is_held, np.nan, covariance.errors_of(lambda directions: directions))
-            freedom = covariance.test_freedom
-        lacking = {"at-bound": is_held & ~is_step, "step": is_step, "inseparable": blind.any(axis=1)}
-        for code, chosen in lacking.items():
-            if chosen.any():
-                message = f"No standard error for {listed(map(quoted, names[chosen]))}: {_NO_ERROR[code]}."
-                estimates.notices.append(Notice(code, message))
+        notices = origin_notices(curve.name, curve.expression, self.data.design)
+        is_held = self._descent.held(optimum)[0] | self._is_step
+        bread, inseparable = inverse_information(optimum.triangle[0, :-1, :-1], is_held)
+        has_converged = self._has_converged(optimum)
+        if not has_converged:
+            notices.append(Notice("not-converged", _NOT_CONVERGED))
+        estimates = replace(estimates, notices=notices)
+        if has_converged and self.data.observations > bread.shape[1]:
+            estimates = self._with_errors(estimates, curve, bread, inseparable)
+        lacking = {
+            "at-bound": is_held & ~self._is_step,
+            "step": self._is_step,
+            "inseparable": inseparable.any(axis=1),
+        }
+        notices = list(estimates.notices)
+        for code, is_lacking in lacking.items():
+            if names := [quoted(name) for name in compress(curve.parameters, is_lacking)]:
+                notices.append(Notice(code, f"No standard error for {listed(names)}: {_NO_ERROR[code]}."))
         places = [Place(name, row) for row, name in enumerate(curve.parameters)]
-        estimates.coefficients = coefficient_rows(
-            places, curve.values, errors, freedom, self.spec.inference.level, False
+        rows = tested_rows(
+            places, curve.values, estimates.solution.uncertainty, self.spec.inference.level, False
         )
-        return replace(estimates, solution=curve)
+        rows = [row.without_inference() if held else row for row, held in zip(rows, is_held, strict=True)]
+        return replace(estimates, coefficients=rows, notices=notices)
 
-    def _with_errors(self, found: Estimates, curve: FittedCurve, inverse: Array, blind: Array) -> FittedCurve:
-        """It also sets the kind of errors in `found`."""
-        freedom, sigma = self.data.observations - inverse.shape[1], curve.sigma or 0.0
-        if not self.spec.inference.is_robust:
-            found.errors = ErrorKind("classical")
-            return replace(
-                curve, covariance=Covariance(sigma * inverse, freedom, sigma * blind if blind.size else None)
-            )
-
-        def derivatives(rows: Batch) -> tuple[Array, Array]:
-            return rows.weigh(rows.y - curve.predict(rows))[None], rows.weigh(np.ones((1, 1, len(rows))))
-
-        sandwich = _CurveSandwich(
-            self.data, self.spec.inference, inverse, derivatives, flat=blind, curve=curve
+    def _with_errors(
+        self, estimates: Estimates, curve: FittedCurve, bread: Array, inseparable: Array
+    ) -> Estimates:
+        data = self.data
+        sse = float(self._optimum.sse[0])
+        rank = bread.shape[1]
+        total = data.summary.squares[-1]
+        metrics = inference_metrics(sse, total, data.observations, rank, True, data.summary.log_weights)
+        metrics = {name: value for name, value in metrics.items() if not name.startswith(("f_", "adj_"))}
+        sigma = metrics["sigma"]
+        evidence = Evidence(
+            scores=_CurveScores(data, bread, squared_error_derivatives(curve.predict), curve=curve),
+            terms=curve.parameters,
+            reported=as_they_are,
+            residual_df=data.observations - rank,
+            dispersion=sigma**2,
         )
-        covariance, found.errors, _ = sandwich.covariance(freedom)
-        return replace(curve, covariance=covariance)
+        inference = self.infer(evidence)
+        assert inference.covariance is not None
+        search = Search(self._searched[0], curve.values, sse, sigma * bread)
+        covariance, notices = search.allowed_for(inference.covariance.blinded(sigma * inseparable))
+        estimates = estimates.inferred(replace(curve, covariance=covariance, sigma=sigma), inference)
+        return replace(estimates, metrics=estimates.metrics | metrics, notices=[*estimates.notices, *notices])

@@ -132,3 +132,10 @@ def test_absorbed_effects_cancel_from_the_slopes_of_a_line_but_not_from_its_band
     (expected,) = (row for row in written_out["effects"] if row["column"] == "dose")
     assert absorbed["effects"] == [pytest.approx(expected)]
     assert absorbed["curves"][0]["lower"] is None and codes(absorbed) == ["absorbed-errors"]
+
+
+def test_a_label_that_a_curve_compares_has_an_effect(table):
+    model = regcli.fit(table, curve='y ~ level + shift*(g == "q") + slope*a')
+    (effect,) = (row for row in model.explain(table)["effects"] if row["column"] == "g")
+    shift = model["coefficients"][1]
+    assert (effect["estimate"], effect["std_error"]) == pytest.approx((shift["estimate"], shift["std_error"]))

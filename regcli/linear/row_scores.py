@@ -1,1 +1,0 @@
-from regcli.estimation.row_scores import RowScores as RowScores
