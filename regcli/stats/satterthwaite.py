@@ -40,7 +40,7 @@ class Shares:
         """Join the directions and the leverages of each cluster."""
         directions = np.hstack([np.empty((rank, 0)), *(vectors for vectors, _ in spectra)])
         leverages = np.concatenate([np.empty(0), *(values for _, values in spectra)])
-        owners = np.repeat(np.arange(len(spectra)), [len(values) for _, values in spectra])
+        owners = np.repeat(np.arange(len(spectra), dtype=float), [len(values) for _, values in spectra])
         return Shares(directions, leverages, owners)
 
     @cached_property

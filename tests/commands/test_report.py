@@ -63,12 +63,13 @@ def test_the_null_deviance_within_effects(table):
     [
         ({"formula": "y ~ a + g"}, ["error t p", "df 3 and 146 p", "df 146", "Reference level: g = p."]),
         ({"formula": "y ~ 0 + a + g"}, ["df 4 and 146 p"]),
-        ({"formula": "y ~ a + b | g", "cluster": "site"}, ["df 2 and 11 p", "t has 11 df"]),
+        ({"formula": "y ~ a + b | g", "cluster": "site", "se": "hc1"}, ["df 2 and 11 p", "t has 11 df"]),
+        ({"formula": "y ~ a", "cluster": "site"}, ["error t df p", "Satterthwaite's df"]),
         (
             {"formula": "event ~ a + g", "reference": "g=r"},
             ["error z p", "odds ratio 2.5%", "g = r", "df 149"],
         ),
-        ({"formula": "count ~ a", "method": "poisson"}, ["error t p", "quasi-Poisson"]),
+        ({"formula": "count ~ a", "method": "poisson", "se": "quasi"}, ["error t p", "quasi-Poisson"]),
         ({"formula": "y ~ a", "method": "lasso"}, ["no standard errors or tests, since a penalty"]),
         ({"formula": "y ~ a + g", "method": "gam"}, ["since it chose its own terms"]),
         (

@@ -174,6 +174,6 @@ def test_an_average_slope_is_that_of_the_predictions(name):
     model = fit(name)
     weights = NEW.trials if takes_no_weights(name) else None if name == "exposure" else NEW.w
     down, up = (model.predict(NEW.assign(a=NEW.a + step)).select_dtypes("float") for step in (-1e-5, 1e-5))
-    expected = np.average((up - down).filter(regex="^p_" if model["classes"] else "") / 2e-5, 0, weights)
+    expected = np.average((up - down) / 2e-5, 0, weights)
     slopes = [row["estimate"] for row in model.explain(NEW)["effects"] if row["column"] == "a"]
     assert_allclose(slopes, expected[-len(slopes) :], 1e-5, 1e-8)

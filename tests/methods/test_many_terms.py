@@ -180,7 +180,11 @@ def noisy_levels(levels):
 
 @pytest.mark.parametrize(
     ("options", "kind"),
-    [({"se": "hc1"}, {"cov_type": "HC1"}), ({"se": "hc3"}, {"cov_type": "HC3"}), ({"cluster": "site"}, None)],
+    [
+        ({"se": "hc1"}, {"cov_type": "HC1"}),
+        ({"se": "hc3"}, {"cov_type": "HC3"}),
+        ({"cluster": "site", "se": "hc1"}, None),
+    ],
 )
 def test_robust_errors_with_many_levels(noisy_levels, options, kind):
     kind = kind or {"cov_type": "cluster", "cov_kwds": {"groups": noisy_levels.site}}
