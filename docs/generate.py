@@ -12,9 +12,9 @@ import regcli
 from regcli.cli.app import build_app
 from regcli.cli.commands import COMMANDS
 from regcli.cli.help import panels
-from regcli.options.groups import FITTING
-from regcli.options.request import LISTS
-from regcli.options.spec import OPTIONS, Spec, options_of
+from regcli.core.options.groups import FITTING
+from regcli.core.options.request import LISTS
+from regcli.core.options.spec import OPTIONS, Spec, options_of
 from regcli.reports.methods import methods_report
 
 GROUPS = [Spec, *(field.default for field in fields(Spec) if is_dataclass(field.default))]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypedDict
 
-from regcli.reading.table import Data, Path
+from regcli.tables.table import Data, Path
 
 if TYPE_CHECKING:
     from regcli import Model

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regcli.compute.arrays import Array
 from regcli.core.errors import DataError, UsageError
-from regcli.options.registry import SOLVERS
-from regcli.solvers.iteration import Run, Settings, iterate
-from regcli.solvers.objective import Loss, Objective, Point
+from regcli.core.options.registry import SOLVERS
+from regcli.numerics.arrays import Array
+from regcli.numerics.solvers.iteration import Run, Settings, iterate
+from regcli.numerics.solvers.objective import Loss, Objective, Point
 
 __all__ = ["Run", "classify", "fixed_point", "gradient", "hessian", "minimize"]
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 import regcli
-from regcli.compute.arrays import Array
 from regcli.core.errors import RegcliError, import_extra
+from regcli.core.options.hints import unknown_option
+from regcli.core.options.values import items
 from regcli.keywords import FitKeywords
-from regcli.options.hints import unknown_option
-from regcli.options.values import items
-from regcli.reading.foreign import as_frame
-from regcli.reading.reader import fresh_name
+from regcli.numerics.arrays import Array
+from regcli.tables.foreign import as_frame
+from regcli.tables.reader import fresh_name
 
 import_extra("sklearn", "sklearn", "regcli.sklearn")
 

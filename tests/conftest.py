@@ -67,11 +67,11 @@ def small_blocks(monkeypatch):
     """Sets the sizes that usually take megabytes to reach."""
 
     def shrink(block=700, sample=1500):
-        monkeypatch.setattr("regcli.reading.chunks.BLOCK_BYTES", block)
-        monkeypatch.setattr("regcli.reading.chunks.TAIL_BYTES", 300)
-        monkeypatch.setattr("regcli.reading.text_reader.SAMPLE_BYTES", sample)
-        monkeypatch.setattr("regcli.data.rows.MEMORY_BYTES", 4000)
-        monkeypatch.setattr("regcli.data.rows.SPECULATIVE_BYTES", 2000)
+        monkeypatch.setattr("regcli.tables.text.chunks.BLOCK_BYTES", block)
+        monkeypatch.setattr("regcli.tables.text.chunks.TAIL_BYTES", 300)
+        monkeypatch.setattr("regcli.tables.text.reader.SAMPLE_BYTES", sample)
+        monkeypatch.setattr("regcli.design.training.rows.MEMORY_BYTES", 4000)
+        monkeypatch.setattr("regcli.design.training.rows.SPECULATIVE_BYTES", 2000)
 
     return shrink
 

@@ -1,4 +1,4 @@
-"""Imports run in one direction, and methods are known by their traits."""
+"""Imports run in one direction, methods are known by their traits, and shared ideas have one home."""
 
 import ast
 import re
@@ -8,17 +8,15 @@ from graphlib import TopologicalSorter
 import pytest
 from conftest import ROOT
 
-from regcli.options.registry import METHODS
+from regcli.core.options.registry import METHODS
 
 PACKAGE = ROOT / "regcli"
-_DOCUMENTED = re.findall(
-    r"^\| `([a-z]+)` \|", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"), re.MULTILINE
-)
-LAYERS = _DOCUMENTED[::-1]
-ONLY_IN = {"typer": "cli", "plotext": "render", "matplotlib": "render"}
+_PAGE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+LAYERS = re.findall(r"^\| `([a-z]+)/` \|", _PAGE, re.MULTILINE)[::-1]
+ONLY_IN = {"typer": "cli", "plotext": "reports", "matplotlib": "reports"}
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text(encoding="utf-8"))
-    for path in PACKAGE.glob("*/*.py")
+    for path in PACKAGE.glob("*/**/*.py")
 }
 
 
@@ -32,28 +30,29 @@ def imports(module):
             yield from (name if name in TREES else node.module for name in inner)
 
 
+def layer_of(module):
+    return module.split(".")[1]
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_those_below(layer):
-    for module in (name for name in TREES if name.split(".")[1] == layer):
+    for module in (name for name in TREES if layer_of(name) == layer):
         for imported in imports(module):
-            package, _, rest = imported.partition(".")
-            if package == "regcli":
-                assert rest in ("", "keywords") or LAYERS.index(rest.partition(".")[0]) <= LAYERS.index(
-                    layer
-                ), (
-                    module,
-                    imported,
-                )
-            else:
+            package = imported.partition(".")[0]
+            if package != "regcli":
                 assert ONLY_IN.get(package, layer) == layer, (module, imported)
-                assert layer not in ("core", "options") or package in sys.stdlib_module_names, (
-                    module,
-                    imported,
-                )
+                assert layer != "core" or package in sys.stdlib_module_names, (module, imported)
+            elif imported not in ("regcli", "regcli.keywords"):
+                assert LAYERS.index(layer_of(imported)) <= LAYERS.index(layer), (module, imported)
 
 
 def test_every_package_is_a_layer():
     assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
+
+
+def test_the_tests_mirror_the_packages():
+    folders = {path.parent.relative_to(ROOT / "tests") for path in (ROOT / "tests").rglob("test_*.py")}
+    assert [folder for folder in folders if not (PACKAGE / folder / "__init__.py").exists()] == []
 
 
 def test_no_imports_form_a_circle():
@@ -61,15 +60,13 @@ def test_no_imports_form_a_circle():
     assert set(TopologicalSorter(graph).static_order()) == set(TREES)
 
 
-def test_only_the_methods_and_the_registry_test_a_methods_or_a_familys_name():
+def test_only_the_registry_tests_a_methods_or_a_familys_name():
     """A migration reads the names that an earlier format saved."""
+    names = {*METHODS, "gaussian", "binomial", "multinomial", "logit", "log", "identity"}
     for module, tree in TREES.items():
-        if module.startswith(("regcli.methods", "regcli.options.registry", "regcli.model.migrations")):
+        if module in ("regcli.core.options.registry", "regcli.fitted.migrations"):
             continue
         for node in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
             words = {item.value for item in ast.walk(node) if isinstance(item, ast.Constant)}
-            is_about_one = any(
-                word in ast.unparse(node) for word in ("method", "family", "distribution", "link")
-            )
-            names = {*METHODS, "gaussian", "binomial", "multinomial", "logit", "log", "identity"}
+            is_about_one = re.search("method|family|distribution|link", ast.unparse(node))
             assert not (is_about_one and words & names), (module, node.lineno)

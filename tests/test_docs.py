@@ -15,7 +15,7 @@ import pytest
 from conftest import ROOT, SAMPLES
 
 import regcli
-from regcli.options.registry import METHODS, Method
+from regcli.core.options.registry import METHODS, Method
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -65,7 +65,7 @@ def test_python_examples_run(tmp_path, monkeypatch):
 def test_a_method_takes_one_file_and_one_line(table, tmp_path, monkeypatch):
     page, module = ROOT / "docs" / "architecture.md", types.ModuleType("median")
     exec(examples(page, "python")[0], vars(module))
-    monkeypatch.setitem(sys.modules, "regcli.methods.median", module)
+    monkeypatch.setitem(sys.modules, "regcli.models.median", module)
     monkeypatch.setitem(METHODS, "median", eval(examples(page, "text")[0], {"Method": Method})[0])
     regcli.fit(table, "y", features="a", method="median").save(tmp_path / "m.json")
     predicted = regcli.load(tmp_path / "m.json").predict(table, interval="prediction")

@@ -13,11 +13,11 @@ from regcli.cli.commands import COMMANDS
 from regcli.cli.help import Command
 from regcli.cli.output import FORMATS, Output
 from regcli.core import progress
-from regcli.options import values
-from regcli.options.groups import FITTING
-from regcli.options.registry import METHODS, SOLVERS
-from regcli.options.request import comma_lists
-from regcli.options.spec import DEFAULTS, OPTIONS, flag_of, options_of
+from regcli.core.options import values
+from regcli.core.options.groups import FITTING
+from regcli.core.options.registry import METHODS, SOLVERS
+from regcli.core.options.request import comma_lists
+from regcli.core.options.spec import DEFAULTS, OPTIONS, flag_of, options_of
 
 _HELP = """Regression on CSV files: fit, validate and predict in one command.
 

@@ -7,8 +7,8 @@ import regcli
 from regcli.cli import streams
 from regcli.cli.output import Output
 from regcli.core.errors import UsageError
-from regcli.options.request import LISTS, parse_request
-from regcli.options.spec import flag_of
+from regcli.core.options.request import LISTS, parse_request
+from regcli.core.options.spec import flag_of
 
 Options = dict[str, Any]
 

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperArgument, TyperCommand
 
 from regcli.core.errors import UsageError
-from regcli.options.hints import unknown_option
+from regcli.core.options.hints import unknown_option
 
 
 def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:

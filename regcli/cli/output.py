@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from regcli.cli import streams
 from regcli.core.atomic import check_destination, replacing
 from regcli.core.errors import UsageError
+from regcli.core.options.registry import METHODS, Trait
 from regcli.core.plot import relabelled
 from regcli.core.report import Report
 from regcli.core.text import counted
-from regcli.options.registry import METHODS, Trait
-from regcli.render import formats, latex
+from regcli.reports.render import formats, latex
 
 if TYPE_CHECKING:
     from regcli.commands.model import Model
@@ -47,11 +47,11 @@ class Output:
     def check(self, inputs: Sequence[str]) -> None:
         """Before any work, so that none is lost."""
         if self.output not in (None, "-"):
-            from regcli.model.file import check_can_save
+            from regcli.fitted.file import check_can_save
 
             check_can_save(self.output or "", inputs)
         if self.plot_file:
-            from regcli.render.image import is_drawing, library_for_files
+            from regcli.reports.render.image import is_drawing, library_for_files
 
             if self.output and os.path.realpath(self.plot_file) == os.path.realpath(self.output):
                 raise UsageError("-o and --plot-file name the same file. Change one.")
@@ -94,7 +94,7 @@ class Output:
 
     @staticmethod
     def _save_image(report: Report, path: str) -> None:
-        from regcli.render.image import as_image
+        from regcli.reports.render.image import as_image
 
         if not report.plots():
             streams.tell("note", f"This report has no plot, so {path} was not written.")
@@ -110,7 +110,7 @@ class Output:
         if self.format in (None, "table"):
             from rich.console import Console
 
-            from regcli.render.terminal import show
+            from regcli.reports.render.terminal import show
 
             console = Console(
                 highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size().columns

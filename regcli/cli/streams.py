@@ -52,7 +52,7 @@ def prepare() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="regcli")
     if sys.stderr.isatty():
-        from regcli.render.progress_bar import ProgressBar
+        from regcli.reports.render.progress_bar import ProgressBar
 
         progress.display = ProgressBar(sys.stderr)
 

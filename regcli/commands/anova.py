@@ -7,18 +7,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one
+from regcli.analysis.questions.hypotheses import parse_hypotheses
+from regcli.analysis.questions.nesting import Named, compared
+from regcli.analysis.questions.terms import term_tests
+from regcli.analysis.questions.wald import Combinations, Tested
+from regcli.analysis.results.questions import AnovaResult, Contrast, TermTest, TestResult
 from regcli.core.errors import UsageError
 from regcli.core.report import Notice, Report
 from regcli.core.text import listed, quoted
-from regcli.curves.fitted import FittedCurve
-from regcli.model.fitted import FittedModel
-from regcli.questions.hypotheses import parse_hypotheses
-from regcli.questions.nesting import Named, compared
-from regcli.questions.terms import term_tests
-from regcli.questions.wald import Combinations, Tested
+from regcli.fitted.model import FittedModel
+from regcli.models.curve.fitted import FittedCurve
+from regcli.models.figures import JointTest
+from regcli.numerics.arrays import Array, or_one
 from regcli.reports.tests import hypothesis_report, models_report, terms_report
-from regcli.results.questions import AnovaResult, Contrast, JointTest, TermTest, TestResult
 
 
 def of_terms(model: FittedModel) -> Report:

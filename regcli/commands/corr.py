@@ -6,27 +6,27 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from regcli.analysis.results.columns import CorrResult, Pair, RankedColumn, Relation
 from regcli.commands.model import Result
-from regcli.compute.arrays import Array, quiet, slices
 from regcli.core import limits, progress
 from regcli.core.errors import DataError, UsageError
+from regcli.core.options.request import parse_request
+from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import agreeing, listed, match_name, match_names, quoted
-from regcli.data.training import open_rows
 from regcli.design.profile import Profile
 from regcli.design.suspects import suspect_notices
+from regcli.design.training.training import open_rows
 from regcli.design.usable import usable_columns
 from regcli.keywords import CorrKeywords
-from regcli.options.request import parse_request
-from regcli.options.spec import Spec
-from regcli.reading.block import Block
-from regcli.reading.columns import Column
-from regcli.reading.foreign import with_target
-from regcli.reading.table import Data, Table, Target
+from regcli.numerics import dependence
+from regcli.numerics.arrays import Array, quiet, slices
+from regcli.numerics.dependence import REDUNDANT, Dependence, PairSums
 from regcli.reports.corr import corr_report
-from regcli.results.columns import CorrResult, Pair, RankedColumn, Relation
-from regcli.stats import dependence
-from regcli.stats.dependence import REDUNDANT, Dependence, PairSums
+from regcli.tables.block import Block
+from regcli.tables.columns import Column
+from regcli.tables.foreign import with_target
+from regcli.tables.table import Data, InputTable, Target
 
 _FROM_SUMS = ("pearson", "covariance", "distance")
 _FEW_LEVELS = 4
@@ -55,11 +55,11 @@ def corr(data: Data, target: Target = None, **options: Unpack[CorrKeywords]) -> 
     spec, _ = parse_request("corr", {"target": target, **options})
     if spec.reading.scheduler and spec.search.measure not in _FROM_SUMS:
         raise UsageError(f"--scheduler applies to --method {', '.join(_FROM_SUMS)}.")
-    table = Table(data, spec.reading)
+    table = InputTable(data, spec.reading)
     return table.settled(lambda: _corr(table, spec))
 
 
-def _corr(table: Table, spec: Spec) -> Result:
+def _corr(table: InputTable, spec: Spec) -> Result:
     target = match_name(spec.columns.target, table.names) if spec.columns.target else None
     columns, notices = _columns(table, spec, target)
     names = [column.name for column in columns]
@@ -118,7 +118,7 @@ def _unchanged(block: Block) -> Block:
     return block
 
 
-def _columns(table: Table, spec: Spec, target: str | None) -> tuple[list[Column], list[Notice]]:
+def _columns(table: InputTable, spec: Spec, target: str | None) -> tuple[list[Column], list[Notice]]:
     named, excluded, categorical = (
         match_names(x, table.names)
         for x in (spec.columns.features, spec.columns.exclude, spec.columns.categorical)

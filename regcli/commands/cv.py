@@ -5,32 +5,10 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from regcli.commands.job import Job, need_of, reproducing, run_command
-from regcli.commands.model import Model, Result, model_of
-from regcli.compute.arrays import quiet
-from regcli.compute.parallel import total
-from regcli.core import progress
-from regcli.core.errors import DataError, UsageError
-from regcli.core.plot import Plot
-from regcli.core.report import Notice
-from regcli.core.text import quoted
-from regcli.data.checks import data_notices
-from regcli.data.training import Training
-from regcli.estimation.estimator import Estimator, on_all_rows
-from regcli.keywords import CvKeywords
-from regcli.model.final import fit_finally
-from regcli.options.registry import METHODS, Trait, is_iterative, method_of
-from regcli.options.request import command_line
-from regcli.options.spec import Spec
-from regcli.reading.table import Data, Target
-from regcli.reports import plots
-from regcli.reports.cv import candidate_name, cv_report, listed_values_plot
-from regcli.reports.ranking import dominance_notices, fragile_notices
-from regcli.results.comparison import Candidate, CvResult, SkippedCandidate
-from regcli.results.fit import TuningCurve
-from regcli.stats.metrics import Errors, as_loss, choose, within_noise
-from regcli.validation.fallback import despite_separation
-from regcli.validation.held_out import (
+from regcli.analysis.final_fit import fit_finally
+from regcli.analysis.results.comparison import Candidate, CvResult, SkippedCandidate
+from regcli.analysis.validation.fallback import despite_separation
+from regcli.analysis.validation.held_out import (
     cross_validate,
     has_closed_form,
     metric_of,
@@ -38,7 +16,29 @@ from regcli.validation.held_out import (
     scores_of,
     without_rounding,
 )
-from regcli.validation.tuning import flexibility, fold_count, tune
+from regcli.analysis.validation.tuning import flexibility, fold_count, tune
+from regcli.commands.job import Job, need_of, reproducing, run_command
+from regcli.commands.model import Model, Result, model_of
+from regcli.core import progress
+from regcli.core.errors import DataError, UsageError
+from regcli.core.options.registry import METHODS, Trait, is_iterative, method_of
+from regcli.core.options.request import command_line
+from regcli.core.options.spec import Spec
+from regcli.core.plot import Plot
+from regcli.core.report import Notice
+from regcli.core.text import quoted
+from regcli.design.training.checks import data_notices
+from regcli.design.training.training import Training
+from regcli.fitted.result import TuningCurve
+from regcli.keywords import CvKeywords
+from regcli.models.estimator import Estimator, on_all_rows
+from regcli.numerics.arrays import quiet
+from regcli.numerics.metrics import Errors, as_loss, choose, within_noise
+from regcli.numerics.parallel import total
+from regcli.reports import plots
+from regcli.reports.cv import candidate_name, cv_report, listed_values_plot
+from regcli.reports.ranking import dominance_notices, fragile_notices
+from regcli.tables.table import Data, Target
 
 _BUDGET_SECONDS = 8
 """What one method may cost in a leaderboard, by its own estimate. No clock is read, so results repeat."""
@@ -150,7 +150,7 @@ def _compare(
         entries.append(entry)
         notices += noticed
         if is_iterative(spec):  # the fit to all the rows shows whether the solver gets there
-            stopped = (n for n in entry.estimator.explain().notices if n.code == "not-converged")
+            stopped = (n for n in entry.estimator.fit().notices if n.code == "not-converged")
             notices += [Notice(n.code, f"{spec.solving.solver}: {n.message}") for n in stopped]
     if not entries:
         raise failure or DataError("No method suits this target.")

@@ -7,25 +7,25 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from regcli.analysis.results.columns import DescribedColumn, DescribeResult
 from regcli.commands.model import Result
-from regcli.compute.arrays import Array, quiet
 from regcli.core import limits, progress
 from regcli.core.errors import DataError
+from regcli.core.options.request import parse_request
+from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import match_name, match_names, sorted_levels
-from regcli.data.rows import ParsedRows, Rows, grouped_rows
 from regcli.design.profile import Profile
 from regcli.design.suspects import suspect_notices
+from regcli.design.training.rows import ParsedRows, Rows, grouped_rows
 from regcli.design.usable import confirm_labels, is_free_text
 from regcli.keywords import DescribeKeywords
-from regcli.options.request import parse_request
-from regcli.options.spec import Spec
-from regcli.reading.block import Block
-from regcli.reading.columns import Column, DoubtError
-from regcli.reading.dates import ISO, as_iso
-from regcli.reading.table import Data, Table
+from regcli.numerics.arrays import Array, quiet
 from regcli.reports.describe import describe_report
-from regcli.results.columns import DescribedColumn, DescribeResult
+from regcli.tables.block import Block
+from regcli.tables.columns import Column, DoubtError
+from regcli.tables.dates import ISO, as_iso
+from regcli.tables.table import Data, InputTable
 
 _MOST_DISTINCT = 10_000
 """Past this many numbers, `distinct` is null, so that memory stays flat."""
@@ -59,12 +59,12 @@ class _Spread:
 def describe(data: Data, **options: Unpack[DescribeKeywords]) -> Result:
     """Describe the columns as the other commands would read them. The options are `regcli describe`'s."""
     spec, _ = parse_request("describe", options)
-    table = Table(data, spec.reading)
+    table = InputTable(data, spec.reading)
     unreadable: dict[str, Notice] = {}
     return table.settled(lambda: _describe(table, spec, unreadable))
 
 
-def _describe(table: Table, spec: Spec, unreadable: dict[str, Notice]) -> Result:
+def _describe(table: InputTable, spec: Spec, unreadable: dict[str, Notice]) -> Result:
     """A column that the other commands would refuse is shown as text, with their reason."""
     named, excluded, labels = (
         match_names(x, table.names)
@@ -114,7 +114,7 @@ def _describe(table: Table, spec: Spec, unreadable: dict[str, Notice]) -> Result
     return Result(describe_report(result, table.name, profiles))
 
 
-def _column(table: Table, name: str, labels: Sequence[str], unreadable: dict[str, Notice]) -> Column:
+def _column(table: InputTable, name: str, labels: Sequence[str], unreadable: dict[str, Notice]) -> Column:
     try:
         (column,) = table.columns([name], labels)
     except DataError as error:

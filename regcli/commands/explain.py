@@ -5,36 +5,36 @@ from dataclasses import replace
 
 import numpy as np
 
+from regcli.analysis.questions.effects import Estimating, Lever, Moves, curve_points, levers_of, moves_of
+from regcli.analysis.questions.grouped_probe import GroupedProbe
+from regcli.analysis.questions.importance import Judge, importances
+from regcli.analysis.questions.linear_probe import LinearProbe
+from regcli.analysis.questions.made_up import made_up_rows
+from regcli.analysis.questions.responses import BlackBox, CurveProbe, Probe
+from regcli.analysis.questions.sample import Sample, counted_rows, weights_of
+from regcli.analysis.results.questions import ExplainResult
 from regcli.commands.score import columns_if_present
-from regcli.compute.arrays import Array
-from regcli.compute.parallel import combine
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
+from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import agreeing, find_name, listed, quoted, shell_list
-from regcli.curves.fitted import FittedCurve
-from regcli.data.rows import ParsedRows
 from regcli.design.design import Design
+from regcli.design.training.rows import ParsedRows
 from regcli.design.variables import derive
-from regcli.estimation.local import Points
-from regcli.linear.coefficients import Coefficients
-from regcli.model.fitted import FittedModel
-from regcli.model.groups import GroupedPredictor
-from regcli.model.predictor import Predictor
-from regcli.model.tally import Tally
-from regcli.options.spec import Spec
-from regcli.questions.effects import Estimating, Lever, Moves, curve_points, levers_of, moves_of
-from regcli.questions.grouped_probe import GroupedProbe
-from regcli.questions.importance import Judge, importances
-from regcli.questions.linear_probe import LinearProbe
-from regcli.questions.made_up import made_up_rows
-from regcli.questions.responses import BlackBox, CurveProbe, Probe
-from regcli.questions.sample import Sample, counted_rows, weights_of
-from regcli.reading.block import Block
-from regcli.reading.table import Data, Table
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.model import FittedModel
+from regcli.fitted.predictor import Predictor
+from regcli.fitted.tally import Tally
+from regcli.models.curve.fitted import FittedCurve
+from regcli.models.figures import ErrorKind
+from regcli.models.linear.coefficients import Coefficients
+from regcli.models.local.points import Points
+from regcli.numerics.arrays import Array
+from regcli.numerics.parallel import combine
 from regcli.reports.predictions import failure_notices, fill_notices
-from regcli.results.fit import ErrorKind
-from regcli.results.questions import ExplainResult
+from regcli.tables.block import Block
+from regcli.tables.table import Data, InputTable
 
 _MOST_LEVELS = 100
 """Each costs a pass over the rows, unless its effect is the same in all; and their pairs are many."""
@@ -64,7 +64,7 @@ def explain(model: FittedModel, data: Data | None, spec: Spec, effects_only: boo
     if data is None:
         _without_rows(result, predictor, probe, levers, spec)
     else:
-        table = Table(data, spec.reading)
+        table = InputTable(data, spec.reading)
         table.settled(lambda: _on_rows(result, predictor, probe, levers, table, spec, effects_only))
         result.notices += [*_median_notices(predictor), *_absorbed_notices(predictor, probe, result)]
     if undetermined := [e.column for e in result.effects if np.isnan(e.figures.estimate)]:
@@ -204,7 +204,7 @@ def _sample_size(predictor: GroupedPredictor, probe: Probe) -> int:
     return max(_FEWEST_SAMPLED, min(size, _MOST_SAMPLED))
 
 
-def _note_weights(result: ExplainResult, design: Design, table: Table) -> None:
+def _note_weights(result: ExplainResult, design: Design, table: InputTable) -> None:
     """Name the weights and frequencies that the rows have, and those that they lack."""
     variables = [
         v for v in (design.weights, design.frequency) if v and v.columns
@@ -224,7 +224,7 @@ def _on_rows(
     predictor: GroupedPredictor,
     probe: Probe,
     levers: list[Lever],
-    table: Table,
+    table: InputTable,
     spec: Spec,
     effects_only: bool,
 ) -> None:

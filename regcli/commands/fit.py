@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from regcli.analysis.final_fit import fit_as_asked
 from regcli.commands.fit_groups import by_group
 from regcli.commands.fit_like import request_like
 from regcli.commands.fit_runs import by_each_value
@@ -10,17 +11,16 @@ from regcli.commands.fit_solvers import by_each_solver
 from regcli.commands.job import Job, need_of, run_job
 from regcli.commands.model import Model, as_model, model_of
 from regcli.commands.test_rows import TestRows
-from regcli.compute.arrays import quiet
 from regcli.core.errors import UsageError
-from regcli.data.checks import data_notices
+from regcli.core.options.registry import Trait, method_of
+from regcli.core.options.request import parse_request
+from regcli.core.options.spec import FOLD_OPTIONS, Spec, flag_of
+from regcli.design.training.checks import data_notices
 from regcli.keywords import FitKeywords
-from regcli.model.final import fit_as_asked
-from regcli.options.registry import Trait, method_of
-from regcli.options.request import parse_request
-from regcli.options.spec import FOLD_OPTIONS, Spec, flag_of
-from regcli.reading.foreign import as_arguments
-from regcli.reading.table import Data, Target, paths_of
+from regcli.numerics.arrays import quiet
 from regcli.reports.fit_plots import final_plots
+from regcli.tables.foreign import as_arguments
+from regcli.tables.table import Data, Target, paths_of
 
 
 def fit(data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> Model:

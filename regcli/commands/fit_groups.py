@@ -3,22 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from regcli.analysis.final_fit import FinalFit, fit_as_asked, fit_groups_together
 from regcli.commands.job import for_classes
 from regcli.commands.model import Model
 from regcli.core import progress
 from regcli.core.errors import DataError
+from regcli.core.options.request import fit_settings
+from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
-from regcli.data.rows import grouped_rows
-from regcli.data.training import Training
-from regcli.estimation.estimator import on_all_rows
-from regcli.model.final import FinalFit, fit_as_asked, fit_groups_together
-from regcli.model.fitted import FittedModel
-from regcli.model.groups import GroupedPredictor, Grouping
-from regcli.options.request import fit_settings
-from regcli.options.spec import Spec
+from regcli.design.training.rows import grouped_rows
+from regcli.design.training.training import Training
+from regcli.fitted.groups import GroupedPredictor, Grouping
+from regcli.fitted.model import FittedModel
+from regcli.fitted.result import FitResult, SkippedGroup, every_metric
+from regcli.models.estimator import on_all_rows
+from regcli.models.figures import ErrorKind
 from regcli.reports.fit_plots import group_plots
-from regcli.results.fit import ErrorKind, FitResult, SkippedGroup, every_metric
 
 _SHOWN_NOTICES = 3
 

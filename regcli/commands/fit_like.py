@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from regcli.core.errors import UsageError
+from regcli.core.options.registry import METHODS
+from regcli.core.options.request import Lists, like_saved, names_its_columns
+from regcli.core.options.spec import TUNABLE, Precedent, ReadingLike, Spec, public_name
+from regcli.core.options.values import texts
 from regcli.core.report import Json
 from regcli.core.text import find_name, quoted
 from regcli.design.design import Design
-from regcli.model.fitted import FittedModel
-from regcli.options.registry import METHODS
-from regcli.options.request import Lists, like_saved, names_its_columns
-from regcli.options.spec import TUNABLE, Precedent, ReadingLike, Spec, public_name
-from regcli.options.values import texts
-from regcli.reading.expression import TOKEN, names_in, split_at, typed_name
+from regcli.fitted.model import FittedModel
+from regcli.tables.expression import TOKEN, names_in, split_at, typed_name
 
 _OF_THE_OLD_ROWS = ("where", "ignore_lines", "scheduler")
 _OF_THE_OLD_FILE = ("sep", "decimal", "encoding", "skip_rows", "no_header", "date_format", "sheet")

@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
+from regcli.analysis.final_fit import FinalFit, convergence_of, fit_as_asked
+from regcli.analysis.results.comparison import FitRun, RunsResult
 from regcli.commands.model import Model, Runs, model_of
 from regcli.commands.test_rows import TestRows
 from regcli.core import progress
 from regcli.core.errors import DataError
+from regcli.core.options.registry import is_iterative
+from regcli.core.options.spec import Spec, public_name
 from regcli.core.plot import Plot
 from regcli.core.report import Notice
-from regcli.data.training import Training
-from regcli.model.final import FinalFit, convergence_of, fit_as_asked
-from regcli.options.registry import is_iterative
-from regcli.options.spec import Spec, public_name
+from regcli.design.training.training import Training
+from regcli.fitted.result import every_metric
+from regcli.numerics.solvers.iteration import DivergenceError, Run
 from regcli.reports import loss_plots
 from regcli.reports.coefficients import is_exact
 from regcli.reports.curve_plots import Along, overlaid_fits
 from regcli.reports.runs import runs_report, values_plots
 from regcli.reports.words import describe_params
-from regcli.results.comparison import FitRun, RunsResult
-from regcli.results.fit import every_metric
-from regcli.solvers.iteration import DivergenceError, Run
 
 _OF_THE_SOLVER = {"solver", "learning_rate"}
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from regcli.analysis.final_fit import FinalFit, fit_as_asked
 from regcli.commands.model import Model, model_of
 from regcli.core.errors import DataError
+from regcli.core.options.spec import Spec
 from regcli.core.plot import Plot
 from regcli.core.report import Notice
-from regcli.data.training import Training
-from regcli.model.final import FinalFit, fit_as_asked
-from regcli.options.spec import Spec
+from regcli.design.training.training import Training
+from regcli.fitted.result import Convergence, SolverRun
+from regcli.numerics.solvers.iteration import DivergenceError, Run
 from regcli.reports.loss_plots import gap_plot, path_plots
-from regcli.results.fit import Convergence, SolverRun
-from regcli.solvers.iteration import DivergenceError, Run
 
 
 def by_each_solver(training: Training, specs: list[Spec], notices: list[Notice], sources: list[str]) -> Model:

@@ -5,30 +5,30 @@ from dataclasses import replace
 from typing import Any
 
 from regcli.core.errors import DataError, RegcliError, UsageError
+from regcli.core.options import registry
+from regcli.core.options.registry import METHODS, Method, Trait, method_of
+from regcli.core.options.request import Lists, candidates, names_its_columns, parse_request, with_method
+from regcli.core.options.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.core.text import listed, match_names, quoted
-from regcli.data.first_pass import Need
-from regcli.data.training import Training, read_training
 from regcli.design.conflicts import check_roles
 from regcli.design.dates import with_series_date, with_watched_date
 from regcli.design.learn import TooManyTermsError
 from regcli.design.roles import Roles, assign_roles
 from regcli.design.target import Wish
-from regcli.estimation.estimator import Estimator
-from regcli.options import registry
-from regcli.options.registry import METHODS, Method, Trait, method_of
-from regcli.options.request import Lists, candidates, names_its_columns, parse_request, with_method
-from regcli.options.spec import VALIDATION_OPTIONS, Spec, flag_of
-from regcli.reading.columns import DoubtError
-from regcli.reading.foreign import as_arguments
-from regcli.reading.table import Data, Table, Target, paths_of
-from regcli.stats.metrics import CLASS_METRICS, NUMBER_METRICS
+from regcli.design.training.first_pass import Need
+from regcli.design.training.training import Training, read_training
+from regcli.models.estimator import Estimator
+from regcli.numerics.metrics import CLASS_METRICS, NUMBER_METRICS
+from regcli.tables.columns import DoubtError
+from regcli.tables.foreign import as_arguments
+from regcli.tables.table import Data, InputTable, Target, paths_of
 
 
 def run_job[T](spec: Spec, lists: Lists, data: Data, work: Callable[[Job], T]) -> T:
     """Do a command's work, again from the start if reading shows that the first rows were misleading."""
     if named := _named(spec, lists):
         candidates(spec, lists, named)  # a wrong call fails before any input is read
-    table = Table(data, spec.reading, among_others=spec.validation.test is not None)
+    table = InputTable(data, spec.reading, among_others=spec.validation.test is not None)
     return table.settled(lambda: work(Job(spec, lists, table, paths_of(data))))
 
 
@@ -75,7 +75,7 @@ def _check_bars(spec: Spec, roles: Roles) -> None:
 
 
 class Job:
-    def __init__(self, spec: Spec, lists: Lists, table: Table, sources: list[str]) -> None:
+    def __init__(self, spec: Spec, lists: Lists, table: InputTable, sources: list[str]) -> None:
         self.lists, self.table, self.sources, self.named = lists, table, sources, _named(spec, lists)
         methods, metric = [method_of(with_method(spec, name)) for name in self.named], spec.validation.metric
         if "quantile" in spec.given or "pinball" in (metric, *(method.metric for method in methods)):

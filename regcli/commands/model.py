@@ -11,27 +11,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from regcli.compute.arrays import quiet
+from regcli.analysis.final_fit import FinalFit
 from regcli.core.atomic import replacing
 from regcli.core.errors import UsageError
+from regcli.core.options.request import fit_settings, parse_request
+from regcli.core.options.values import texts
 from regcli.core.plot import Plot, relabelled
 from regcli.core.report import Json, Notice, Report, Table, is_blank
+from regcli.fitted import file
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.model import FittedModel
+from regcli.fitted.serialise import to_json
 from regcli.keywords import ExplainKeywords, FitKeywords, ReadingKeywords, ScoreKeywords
-from regcli.model import file
-from regcli.model.final import FinalFit
-from regcli.model.fitted import FittedModel
-from regcli.model.groups import GroupedPredictor
-from regcli.options.request import fit_settings, parse_request
-from regcli.options.values import texts
-from regcli.reading.foreign import as_frame, is_array, with_target
-from regcli.reading.table import Data, Path, Target
+from regcli.numerics.arrays import quiet
 from regcli.reports.fit import fit_report
 from regcli.reports.fit_plots import final_plots
 from regcli.reports.saved_plots import saved_plots
-from regcli.results.serialise import to_json
+from regcli.tables.foreign import as_frame, is_array, with_target
+from regcli.tables.table import Data, Path, Target
 
 if TYPE_CHECKING:
-    from regcli.render.image import Figure
+    from regcli.reports.render.image import Figure
 
 
 def _frame_of(table: Table) -> pd.DataFrame:
@@ -60,7 +60,7 @@ class Reported:
 
     def plot(self, title: str | None = None, xlabel: str | None = None, ylabel: str | None = None) -> Figure:
         """The report's plots, as a new matplotlib figure. The labels are for the first."""
-        from regcli.render.image import draw_on, library
+        from regcli.reports.render.image import draw_on, library
 
         if not (plots := relabelled(self.report.plots(), title, xlabel, ylabel)):
             raise UsageError("This report has no plot.")
@@ -69,12 +69,12 @@ class Reported:
 
     def __str__(self) -> str:
         """The report as a terminal has it, with its notes, and without its plots."""
-        from regcli.render.terminal import as_text
+        from regcli.reports.render.terminal import as_text
 
         return as_text(self.report)
 
     def _repr_html_(self) -> str:
-        from regcli.render.html import as_html
+        from regcli.reports.render.html import as_html
 
         return as_html(self.report)
 
@@ -224,7 +224,7 @@ class Model(Reported):
         return regcli.fit(data, target, **options)
 
     def export(self, form: Literal["equation", "sql", "python"]) -> str:
-        from regcli.export.forms import export
+        from regcli.fitted.export.forms import export
 
         return export(self.fitted.predictor, form, self.fitted.header)
 

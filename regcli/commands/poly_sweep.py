@@ -4,34 +4,40 @@ import math
 from dataclasses import replace
 from typing import NamedTuple, Unpack
 
+from regcli.analysis.final_fit import fit_finally
+from regcli.analysis.results.comparison import Degree, SweepResult
+from regcli.analysis.validation.fallback import despite_separation
+from regcli.analysis.validation.held_out import (
+    cross_validate,
+    errors_on,
+    negligible,
+    scores_of,
+    without_rounding,
+)
+from regcli.analysis.validation.tuning import fold_count, tune
 from regcli.commands.job import Job, reproducing, run_command
 from regcli.commands.model import Model, Result, model_of
 from regcli.commands.score import errors_in
 from regcli.commands.test_rows import TestRows
-from regcli.compute.arrays import quiet
-from regcli.compute.parallel import total
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
+from regcli.core.options.registry import Trait, penalty_of
+from regcli.core.options.request import command_line, objection
+from regcli.core.options.spec import Spec
 from regcli.core.plot import Plot
 from regcli.core.report import Notice
-from regcli.data.checks import data_notices
-from regcli.estimation.estimator import Estimator, on_all_rows
+from regcli.design.training.checks import data_notices
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.predictor import Predictor
 from regcli.keywords import PolySweepKeywords
-from regcli.linear.least_squares import TooFewRowsError, least_squares
-from regcli.model.final import fit_finally
-from regcli.model.groups import GroupedPredictor
-from regcli.model.predictor import Predictor
-from regcli.options.registry import Trait, penalty_of
-from regcli.options.request import command_line, objection
-from regcli.options.spec import Spec
-from regcli.reading.table import Data, Target
+from regcli.models.estimator import Estimator, on_all_rows
+from regcli.models.least_squares.exact import TooFewRowsError, least_squares
+from regcli.numerics.arrays import quiet
+from regcli.numerics.metrics import as_loss, choose
+from regcli.numerics.parallel import total
 from regcli.reports.curve_plots import Along, overlaid_fits
 from regcli.reports.poly_sweep import degree_plot, sweep_report
-from regcli.results.comparison import Degree, SweepResult
-from regcli.stats.metrics import as_loss, choose
-from regcli.validation.fallback import despite_separation
-from regcli.validation.held_out import cross_validate, errors_on, negligible, scores_of, without_rounding
-from regcli.validation.tuning import fold_count, tune
+from regcli.tables.table import Data, Target
 
 _DEFAULT_DEGREES = 10
 _DEFAULT_TERMS, _DEFAULT_TERMS_IF_ITERATED = 300, 100

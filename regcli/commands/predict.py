@@ -12,12 +12,11 @@ import pandas as pd
 
 from regcli.commands.predictions import Predictions
 from regcli.commands.score import columns_if_present
-from regcli.commands.solve_for import Solver
+from regcli.commands.solve_for import TargetSolver
 from regcli.commands.typed_rows import typed_rows
-from regcli.compute.arrays import Array, quiet
 from regcli.core.errors import DataError, UsageError
-from regcli.core.report import Estimate, Notice, Report
-from regcli.core.report import Table as ReportTable
+from regcli.core.options.spec import Spec
+from regcli.core.report import Estimate, Notice, Report, Table
 from regcli.core.text import (
     column_name,
     find_name,
@@ -29,20 +28,20 @@ from regcli.core.text import (
     spreadsheet_text,
 )
 from regcli.design.variables import derive
-from regcli.model.groups import GroupedPredictor
-from regcli.model.tally import Tally
-from regcli.options.spec import Spec
-from regcli.reading.block import Block
-from regcli.reading.columns import Column
-from regcli.reading.foreign import as_frame, names_inputs
-from regcli.reading.frame_reader import frame_reader
-from regcli.reading.numbers import parse_numbers
-from regcli.reading.reader import Parsed, fresh_name
-from regcli.reading.table import Data, Table
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.serialise import to_json
+from regcli.fitted.tally import Tally
+from regcli.numerics.arrays import Array, quiet
+from regcli.numerics.metrics import likeliest
 from regcli.reports import echo
 from regcli.reports.predictions import failure_notices, fill_notices, interval_notices, range_notices
-from regcli.results.serialise import to_json
-from regcli.stats.metrics import likeliest
+from regcli.tables.block import Block
+from regcli.tables.columns import Column
+from regcli.tables.foreign import as_frame, names_inputs
+from regcli.tables.frame_reader import frame_reader
+from regcli.tables.numbers import parse_numbers
+from regcli.tables.reader import Parsed, fresh_name
+from regcli.tables.table import Data, InputTable
 
 _EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 """Codes with leading zeros, and identifiers too long for a double, are not."""
@@ -60,12 +59,14 @@ class PredictRun:
             raise UsageError("--level applies with --interval prediction or confidence.")
         self._predictor = predictor = predictor.with_threshold(asked.cutoff)
         self._asked, self._level, self._tally = asked, spec.inference.level, Tally()
-        self._solver = Solver(predictor, spec) if asked.solve_for else None
+        self._solver = TargetSolver(predictor, spec) if asked.solve_for else None
         design, needed = predictor.design, self._needed_columns()
         if asked.at:
             optional = [design.columns[name] for name in (design.weights.columns if design.weights else ())]
             data = [frame_reader(typed_rows(asked.at, needed, optional), spec.reading, "--at")]
-        self._table = table = Table(data, spec.reading, awaited=[c.name for c in needed] if is_live else None)
+        self._table = table = InputTable(
+            data, spec.reading, awaited=[c.name for c in needed] if is_live else None
+        )
         weights = columns_if_present(design.weights if asked.interval == "prediction" else None, table)
         self._columns = {
             column.name: column for column in (*map(design.columns.__getitem__, weights), *needed)
@@ -192,7 +193,7 @@ class PredictRun:
         for name in header:
             keys.append(fresh_name(name, set(keys)))
         added = len(self.names)
-        table, notices = ReportTable([*header[:-added], *map(Estimate, header[-added:])], rows), self.notices
+        table, notices = Table([*header[:-added], *map(Estimate, header[-added:])], rows), self.notices
         cells, values = list(zip(*rows, strict=True)), self.label_values()
         typed = [self._typed(name, own) for name, own in zip(header[:-added], cells, strict=False)]
         typed += [[values.get(cell, cell) for cell in own] for own in cells[-added:]]

@@ -3,21 +3,22 @@
 import math
 from typing import Any
 
-from regcli.compute.parallel import total
 from regcli.core.errors import DataError, UsageError
+from regcli.core.options.spec import Spec
 from regcli.core.report import Notice, Report
 from regcli.core.text import find_name
 from regcli.design.variables import Variable
-from regcli.model.groups import GroupedPredictor
-from regcli.model.tally import Tally
-from regcli.options.spec import Spec
-from regcli.reading.table import Data, Table
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.result import GroupScore, ScoreResult
+from regcli.fitted.tally import Tally
+from regcli.models.figures import Metrics
+from regcli.numerics.metrics import Errors
+from regcli.numerics.parallel import total
 from regcli.reports.predictions import failure_notices, fill_notices, range_notices, score_report
-from regcli.results.fit import GroupScore, Metrics, ScoreResult
-from regcli.stats.metrics import Errors
+from regcli.tables.table import Data, InputTable
 
 
-def columns_if_present(variable: Variable | None, table: Table) -> list[str]:
+def columns_if_present(variable: Variable | None, table: InputTable) -> list[str]:
     """Those of a variable that new rows need not have."""
     names = variable.columns if variable else []
     return names if all(find_name(name, table.names) for name in names) else []
@@ -27,7 +28,10 @@ def errors_in(
     predictor: GroupedPredictor, data: Data, spec: Spec
 ) -> tuple[dict[Any, Errors], Tally, list[Notice]]:
     """The errors by group, the tally of the rows, and what reading them noticed."""
-    table, design = Table(data, spec.reading, among_others=spec.validation.test is not None), predictor.design
+    table, design = (
+        InputTable(data, spec.reading, among_others=spec.validation.test is not None),
+        predictor.design,
+    )
     weights = [name for v in (design.weights, design.frequency) for name in columns_if_present(v, table)]
     columns = predictor.columns([*design.target.columns, *weights])
 

@@ -4,31 +4,31 @@ import math
 from collections.abc import Iterator
 from typing import Unpack
 
+from regcli.analysis.final_fit import TermSearch, fit_finally
+from regcli.analysis.results.comparison import SearchStep, SelectResult
+from regcli.analysis.selection.choices import Choices, Chosen
+from regcli.analysis.selection.filters import filter_scores
+from regcli.analysis.selection.sizes import Step, criterion_of, of_size, search
+from regcli.analysis.validation.fallback import despite_separation
+from regcli.analysis.validation.tuning import tune
 from regcli.commands.job import Job, need_of, reproducing, run_command
 from regcli.commands.model import Model, Result, model_of
-from regcli.compute.arrays import quiet
 from regcli.core.errors import UsageError
+from regcli.core.options.registry import Trait, method_of, penalty_of
+from regcli.core.options.request import command_line, fit_settings
+from regcli.core.options.spec import VALIDATION_OPTIONS, Spec, flag_of
 from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted
-from regcli.data.checks import data_notices
 from regcli.design.formula import left_side
 from regcli.design.levels import reference_of
 from regcli.design.roles import Roles
-from regcli.estimation.estimator import Estimator, estimator_for, on_all_rows
+from regcli.design.training.checks import data_notices
 from regcli.keywords import SelectKeywords
-from regcli.model.final import Search, fit_finally
-from regcli.options.registry import Trait, method_of, penalty_of
-from regcli.options.request import command_line, fit_settings
-from regcli.options.spec import VALIDATION_OPTIONS, Spec, flag_of
-from regcli.reading.table import Data, Target
+from regcli.models.estimator import Estimator, estimator_for, on_all_rows
+from regcli.numerics.arrays import quiet
+from regcli.numerics.dependence import REDUNDANT
 from regcli.reports.select import select_report
-from regcli.results.comparison import SearchStep, SelectResult
-from regcli.stats.dependence import REDUNDANT
-from regcli.validation.choices import Choices, Chosen
-from regcli.validation.fallback import despite_separation
-from regcli.validation.filters import filter_scores
-from regcli.validation.sizes import Step, criterion_of, of_size, search
-from regcli.validation.tuning import tune
+from regcli.tables.table import Data, Target
 
 
 @quiet
@@ -80,7 +80,7 @@ def _select(job: Job) -> Result:
         if training.dropped and winner.data.width:  # gaps in the other columns no longer matter
             rows, _ = Job(chosen_spec, {}, job.table, job.sources).read([chosen_spec], "rows", splits=False)
             final, noticed = on_all_rows(rows, chosen_spec), rows.notices
-        model = model_of(fit_finally(final, True, Search(largest, choose_again)), noticed, job.sources)
+        model = model_of(fit_finally(final, True, TermSearch(largest, choose_again)), noticed, job.sources)
         model.fitted.options.update(fit_settings(chosen_spec))
         return model
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from regcli.analysis.results.questions import ShownModel
 from regcli.core.errors import UsageError
+from regcli.core.options.spec import Spec
 from regcli.core.report import Notice, Report
-from regcli.model.fitted import FittedModel
-from regcli.options.spec import Spec
-from regcli.reading.table import Table
+from regcli.fitted.model import FittedModel
 from regcli.reports.saved_plots import coefficient_plots
 from regcli.reports.side_by_side import side_by_side
-from regcli.results.questions import ShownModel
+from regcli.tables.table import InputTable
 
 _MOST_COLUMNS = 20
 
@@ -35,7 +35,7 @@ def show(models: Sequence[tuple[str, FittedModel]], spec: Spec) -> Report:
     if asked.effects is not None:
         from regcli.commands.explain import explain
 
-        readers = Table(asked.effects, spec.reading).readers  # so that a pipe serves every model
+        readers = InputTable(asked.effects, spec.reading).readers  # so that a pipe serves every model
         for own, (name, model) in zip(shown, columns, strict=True):
             found = explain(model, readers, spec, effects_only=True)
             own.effects = found.effects

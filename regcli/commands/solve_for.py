@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.analysis.questions.effects import levers_of
+from regcli.analysis.questions.inverse import Inverse
 from regcli.core.errors import DataError, UsageError
+from regcli.core.options.spec import Spec
 from regcli.core.text import find_name, listed, quoted
-from regcli.model.groups import GroupedPredictor
-from regcli.model.predictor import Answers
-from regcli.model.tally import note
-from regcli.options.spec import Spec
-from regcli.questions.effects import levers_of
-from regcli.questions.inverse import Inverse
-from regcli.reading.block import Block
-from regcli.reading.columns import Column
-from regcli.reading.dates import as_iso
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.predictor import Answers
+from regcli.fitted.tally import note
+from regcli.numerics.arrays import Array
+from regcli.tables.block import Block
+from regcli.tables.columns import Column
+from regcli.tables.dates import as_iso
 
 
-class Solver:
+class TargetSolver:
     def __init__(self, predictor: GroupedPredictor, spec: Spec) -> None:
         asked, design = spec.prediction, predictor.design
         numbers = {lever.column: lever.span for lever in levers_of(predictor) if lever.levels is None}

@@ -4,19 +4,19 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from regcli.commands.score import errors_in, held_out_metrics
-from regcli.compute.parallel import total
 from regcli.core.errors import DataError
-from regcli.data.folds import Subset
-from regcli.data.training import Training
+from regcli.core.options.spec import Spec
 from regcli.design.design import Design
+from regcli.design.training.folds import Subset
+from regcli.design.training.training import Training
 from regcli.design.variables import derive
-from regcli.model.fitted import FittedModel
-from regcli.options.spec import Spec
-from regcli.reading.block import Block
-from regcli.reading.reader import Reader
-from regcli.reading.table import Table
+from regcli.fitted.model import FittedModel
+from regcli.numerics.parallel import total
 from regcli.reports.curve_plots import Along
 from regcli.reports.predictions import failure_notices, fill_notices
+from regcli.tables.block import Block
+from regcli.tables.reader import Reader
+from regcli.tables.table import InputTable
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class TestRows:
     @staticmethod
     def of_file(spec: Spec) -> TestRows:
         test = spec.validation.test
-        return TestRows(spec, None if test is None else Table(test, spec.reading, among_others=True).readers)
+        return TestRows(
+            spec, None if test is None else InputTable(test, spec.reading, among_others=True).readers
+        )
 
     @staticmethod
     def held_out_of(training: Training, spec: Spec) -> tuple[Training, TestRows]:
@@ -65,7 +67,7 @@ class TestRows:
         along = Along.of(design, with_category=True)
         if along is None or not self.readers:
             return self.held_out.sample if along and self.held_out else None
-        table = Table(self.readers, self.spec.reading)
+        table = InputTable(self.readers, self.spec.reading)
         columns = [design.columns[name] for name in dict.fromkeys([along.column, *design.target.columns])]
         with closing(
             table.scan(columns, decided=False, keep_empty=True).map(lambda own: own.block)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from regcli.core.errors import UsageError
 from regcli.core.text import find_name, is_plain_number, listed, match_name, quoted
-from regcli.reading.columns import Column
+from regcli.tables.columns import Column
 
 _MOST_ROWS = 1_000_000
 _USUAL_STEPS = 10

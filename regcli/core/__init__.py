@@ -1,1 +1,1 @@
-"""Errors, limits, text and the sections of a report. Standard library only, so that help loads fast."""
+"""Errors, limits, text, reports as plain values, and the options. It uses only the standard library."""

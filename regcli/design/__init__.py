@@ -1,1 +1,1 @@
-"""Columns to matrices."""
+"""Formulas, roles and terms: from columns to a matrix."""

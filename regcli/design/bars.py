@@ -8,7 +8,7 @@ from regcli.core.text import quoted
 from regcli.design.formula import DOT, Formula, WrittenFactor, left_side, parse_formula
 from regcli.design.terms import powers_label
 from regcli.design.variables import as_term
-from regcli.reading.expression import columns_in, split_at, typed_name
+from regcli.tables.expression import columns_in, split_at, typed_name
 
 _SHAPES = (
     "Write 'y ~ x | firm + year' for effects, 'y ~ x | d ~ z' for instruments, or 'y ~ x | firm | d ~ z'."

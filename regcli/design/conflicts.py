@@ -1,10 +1,10 @@
 """Roles that do not go together, each with the way out."""
 
 from regcli.core.errors import DataError, UsageError
+from regcli.core.options.registry import Trait, method_of
+from regcli.core.options.spec import Spec
 from regcli.core.text import quoted
 from regcli.design.roles import Roles, WrittenTerm
-from regcli.options.registry import Trait, method_of
-from regcli.options.spec import Spec
 
 
 def _check_exogenous(roles: Roles) -> None:

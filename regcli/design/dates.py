@@ -6,12 +6,12 @@ from dataclasses import replace
 from regcli.core.errors import DataError
 from regcli.core.text import find_name
 from regcli.design.roles import Roles
-from regcli.reading.columns import AmbiguousDatesError, Column
-from regcli.reading.dates import is_sorted, parse_dates
-from regcli.reading.table import Table
+from regcli.tables.columns import AmbiguousDatesError, Column
+from regcli.tables.dates import is_sorted, parse_dates
+from regcli.tables.table import InputTable
 
 
-def _readings(table: Table, name: str) -> Sequence[Column]:
+def _readings(table: InputTable, name: str) -> Sequence[Column]:
     """The ways to read a column of every input as dates: none, one, or more if it is ambiguous."""
     if not all(find_name(name, list(reader.positions)) for reader in table.readers[1:]):
         return ()
@@ -25,7 +25,7 @@ def _readings(table: Table, name: str) -> Sequence[Column]:
         return error.readings if isinstance(error, AmbiguousDatesError) else ()
 
 
-def _dates(roles: Roles, table: Table) -> dict[str, Sequence[Column]]:
+def _dates(roles: Roles, table: InputTable) -> dict[str, Sequence[Column]]:
     """Each column of dates, with its readings. One that the model takes as labels is none."""
     found = {
         name: [roles.columns[name]] if name in roles.columns else _readings(table, name)
@@ -34,7 +34,7 @@ def _dates(roles: Roles, table: Table) -> dict[str, Sequence[Column]]:
     return {name: readings for name, readings in found.items() if readings and readings[0].kind == "date"}
 
 
-def _in_order(table: Table, readings: Sequence[Column]) -> Column | None:
+def _in_order(table: InputTable, readings: Sequence[Column]) -> Column | None:
     """A reading by which the first rows are sorted."""
     cells = table.sample(readings[0].name)
     return next((column for column in readings if is_sorted(parse_dates(cells, column.date_format))), None)
@@ -45,7 +45,7 @@ def _watching(roles: Roles, column: Column) -> Roles:
     return replace(roles, columns=roles.columns | columns, watched_date=column.name)
 
 
-def with_watched_date(roles: Roles, table: Table) -> Roles:
+def with_watched_date(roles: Roles, table: InputTable) -> Roles:
     """Also read a date column that the model does not use, if the file seems to be sorted by it."""
     unused = {name: readings for name, readings in _dates(roles, table).items() if name not in roles.columns}
     # The fullest first, since a few dates among gaps are in order by chance.
@@ -55,7 +55,7 @@ def with_watched_date(roles: Roles, table: Table) -> Roles:
     return _watching(roles, column) if column else roles
 
 
-def with_series_date(roles: Roles, table: Table, excluded: Sequence[str]) -> Roles:
+def with_series_date(roles: Roles, table: InputTable, excluded: Sequence[str]) -> Roles:
     """Serial correlation follows the table's date column, if it has just one."""
     dates = {name: readings for name, readings in _dates(roles, table).items() if name not in excluded}
     roles = replace(roles, dates=list(dates))

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from regcli.compute.arrays import Array, Batch
-from regcli.design.effects import Effect
+from regcli.core.fields import optional
+from regcli.design.effects import AbsorbedEffect
 from regcli.design.matrix import MatrixMaker
 from regcli.design.shifts import shiftable, substitution
 from regcli.design.terms import INTERCEPT, Factor, Product, Term, product_name, products_by_term
 from regcli.design.variables import Variable
-from regcli.reading.block import Block
-from regcli.reading.columns import Column
-from regcli.results.serialise import optional
-from regcli.stats.summary import Summary
+from regcli.numerics.arrays import Array, Batch
+from regcli.numerics.summary import Summary
+from regcli.tables.block import Block
+from regcli.tables.columns import Column
 
 _FEWEST_SPARSE_COLUMNS, _SPARSE_GAIN = 100, 8
 """A sparse matrix pays from so many columns, if they are this many times its entries in a row."""
@@ -45,7 +45,7 @@ class Design:
     """The least and the greatest of each column that a variable is computed from."""
     checksums: dict[str, list[float]] = field(default_factory=dict)
     """Sums over the training rows, by variable, which tell whether two models share their rows."""
-    effects: tuple[Effect, ...] | None = optional()
+    effects: tuple[AbsorbedEffect, ...] | None = optional()
     """Once they are fitted, they add to the offset."""
     instruments: tuple[Term, ...] | None = optional()
     endogenous: int | None = optional()

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from regcli.compute.arrays import Array
 from regcli.design.variables import Variable
-from regcli.reading.block import Block
+from regcli.numerics.arrays import Array
+from regcli.tables.block import Block
 
 
 @dataclass(frozen=True, eq=False)
-class Effect:
+class AbsorbedEffect:
     variables: tuple[Variable, ...]
     """Plain columns. Whole numbers stay numbers, since millions of labels would be slow."""
     cells: Array = field(default_factory=lambda: np.empty((0, 0)))
@@ -51,7 +51,7 @@ def _keys(cells: Array) -> Array:
     return np.ascontiguousarray(cells.T + 0.0).view(f"S{8 * len(cells)}")[:, 0]
 
 
-def across_networks(effects: Sequence[Effect], positions: Sequence[Array]) -> dict[str, Array]:
+def across_networks(effects: Sequence[AbsorbedEffect], positions: Sequence[Array]) -> dict[str, Array]:
     """The rows that pair levels which no chain of training rows links, so that their sum is unknown."""
     by_label = {effect.label: (effect, own) for effect, own in zip(effects, positions, strict=True)}
     found = {}

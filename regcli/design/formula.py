@@ -11,8 +11,8 @@ from regcli.core import limits
 from regcli.core.errors import UsageError
 from regcli.core.report import Expression
 from regcli.core.text import listed, quoted
-from regcli.design.curve import CurveFormula
-from regcli.reading.expression import TOKEN, Aliases, spelt, split_at
+from regcli.design.curve_formula import CurveFormula
+from regcli.tables.expression import TOKEN, Aliases, spelt, split_at
 
 _ALLOWED = (
     "A formula may use columns, + - * / : ^, C(), I(), poly(x, degree), ns(x, df), bs(x, df), s(x), offset() "

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations_with_replacement, product
 
-from regcli.compute.arrays import Array
 from regcli.core import limits
 from regcli.core.errors import DataError
 from regcli.core.text import quoted, sorted_levels
@@ -16,8 +15,9 @@ from regcli.design.roles import Roles, WrittenTerm
 from regcli.design.shifts import shiftable
 from regcli.design.terms import Basis, Encoding, Indicators, Powers, Term, products_by_term
 from regcli.design.variables import MISSING_LEVEL, Variable
-from regcli.reading.block import Block
-from regcli.stats.summary import ROUNDING
+from regcli.numerics.arrays import Array
+from regcli.numerics.tolerances import ROUNDING
+from regcli.tables.block import Block
 
 _SQUARABLE = 1e-140, 1e140
 _SURFACE_COLUMNS = 6

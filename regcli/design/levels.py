@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from regcli.core.errors import UsageError
+from regcli.core.options.groups import ColumnOptions
 from regcli.core.text import find_name, listed, quoted, shell_list, sorted_levels, split_names, suggestion
 from regcli.design.roles import Roles
 from regcli.design.variables import Variable
-from regcli.options.groups import ColumnOptions
-from regcli.reading.columns import by_value
+from regcli.tables.columns import by_value
 
 
 def first_levels(

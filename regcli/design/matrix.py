@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from regcli.compute import extended
-from regcli.compute.arrays import Array
 from regcli.core import limits
 from regcli.design.shifts import lowered
 from regcli.design.terms import Factor, Product, is_indicator
 from regcli.design.variables import Variable
-from regcli.reading.block import Block
+from regcli.numerics import extended
+from regcli.numerics.arrays import Array
+from regcli.tables.block import Block
 
 
 @lru_cache(maxsize=limits.TERMS)

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from regcli.compute.arrays import Array
-from regcli.compute.parallel import combine
-from regcli.reading.block import Block
-from regcli.stats.splits import scramble
+from regcli.numerics.arrays import Array
+from regcli.numerics.parallel import combine
+from regcli.numerics.splits import scramble
+from regcli.tables.block import Block
 
 _SINGLE_PRECISION = 1e-7
 

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from regcli.core.errors import DataError, UsageError
+from regcli.core.options.spec import Spec
 from regcli.core.report import Expression, Notice
 from regcli.core.text import find_name, listed, match_name, match_names, quoted
 from regcli.design.bars import parse_with_bars
-from regcli.design.curve import NAMED_CURVES, CurveFormula, named_curve, parse_curve, with_variables
-from regcli.design.effects import Effect
+from regcli.design.curve_formula import NAMED_CURVES, CurveFormula, named_curve, parse_curve, with_variables
+from regcli.design.effects import AbsorbedEffect
 from regcli.design.formula import DOT, Formula, WrittenFactor
 from regcli.design.steering import CLUSTER_ROLES, flags_by_column, left_out_notices, steering_of
 from regcli.design.target import Kind, Wish, default_target, target_kind
 from regcli.design.terms import powers_label
 from regcli.design.usable import usable_columns
 from regcli.design.variables import Variable, as_term, variable_for
-from regcli.options.spec import Spec
-from regcli.reading.columns import Column
-from regcli.reading.comparisons import matched_with_text
-from regcli.reading.expression import COMPARISONS, columns_in, names_in, spelt, typed_name
-from regcli.reading.table import Table
+from regcli.tables.columns import Column
+from regcli.tables.comparisons import matched_with_text
+from regcli.tables.expression import COMPARISONS, columns_in, names_in, spelt, typed_name
+from regcli.tables.table import InputTable
 
 WrittenTerm = dict[str, tuple[int, ...]]
 """A term before its levels are known: each of its variables, with its powers."""
@@ -58,7 +58,7 @@ class Roles:
     """The column in whose order errors are serially correlated."""
     dates: Sequence[str] = ()
     """The table's columns of dates, where they were looked for."""
-    effects: Sequence[Effect] = ()
+    effects: Sequence[AbsorbedEffect] = ()
     endogenous: Sequence[WrittenTerm] = ()
     """They are also the first of the formula's terms."""
     instruments: Sequence[WrittenTerm] = ()
@@ -116,7 +116,7 @@ class Roles:
         return next((name for name in used if self.columns[name].kind == "date"), None)
 
 
-def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
+def assign_roles(table: InputTable, spec: Spec, wish: Wish) -> Roles:
     names, asked = table.names, spec.columns
     if len(table.readers) == 1 and table.first.whole and not (names and table.first.sample(names[0])):
         raise DataError(f"{table.name} has a header and no rows.")
@@ -192,7 +192,8 @@ def assign_roles(table: Table, spec: Spec, wish: Wish) -> Roles:
     )
     roles.curve, roles.endogenous, roles.instruments = formula.curve, endogenous, instruments
     roles.effects = [
-        Effect(tuple(variable_for(["column", name], columns) for name in own)) for own in formula.effects
+        AbsorbedEffect(tuple(variable_for(["column", name], columns) for name in own))
+        for own in formula.effects
     ]
     for first, second in formula.surfaces:
         label, margins = spelt(["s", first[1], second[1]]), [as_term(first), as_term(second)]
@@ -214,7 +215,7 @@ def _columns_of(expressions: Sequence[Expression]) -> list[str]:
 
 
 def _formula(
-    table: Table, spec: Spec, steering: dict[str, Expression], categorical: list[str], wish: Wish
+    table: InputTable, spec: Spec, steering: dict[str, Expression], categorical: list[str], wish: Wish
 ) -> tuple[Formula, list[Notice]]:
     """As typed, or as -y and -x amount to; and what was left out unasked."""
     asked, notices = spec.columns, list[Notice]()
@@ -269,7 +270,7 @@ def _plain_terms(names: Sequence[str]) -> list[list[WrittenFactor]]:
     return [[(["column", name], (1,))] for name in names]
 
 
-def _codes_told_by_spelling(table: Table, expressions: list[Expression]) -> list[str]:
+def _codes_told_by_spelling(table: InputTable, expressions: list[Expression]) -> list[str]:
     """The numbers that are compared with text in quotes, and must be labels so that "3.10" is not 3.1."""
     quoted_names = set().union(*map(matched_with_text, expressions))
     numbers = [name for name in sorted(quoted_names) if table.may_hold(name, "number")]
@@ -278,7 +279,7 @@ def _codes_told_by_spelling(table: Table, expressions: list[Expression]) -> list
 
 
 def _read_as(
-    table: Table, used: list[Expression], grouped: list[str], categorical: list[str]
+    table: InputTable, used: list[Expression], grouped: list[str], categorical: list[str]
 ) -> tuple[dict[str, Column], set[str]]:
     """How each column in use is read, and which were asked for as labels. One that is also computed with
     stays a number, as does a `grouped` one of plain whole numbers, which is far faster than labels.

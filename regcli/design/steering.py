@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from regcli.core.errors import UsageError
+from regcli.core.options.spec import Spec, flag_of
 from regcli.core.report import Expression, Notice
 from regcli.core.text import find_name, listed, match_name, match_names, quoted, shell_list
-from regcli.options.spec import Spec, flag_of
-from regcli.reading.expression import Aliases, columns_in
+from regcli.tables.expression import Aliases, columns_in
 
 _NUMBER_ROLES = ("frequency", "order_by")
 _LABEL_ROLES = ("by", "strata", "group", "fold_column")

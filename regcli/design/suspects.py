@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from regcli.compute.arrays import Array
 from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted, shell_list
 from regcli.design.profile import Profile
-from regcli.reading.columns import ZERO_PADDED, Column
-from regcli.reading.table import Table
-from regcli.reading.text_reader import TextReader
+from regcli.numerics.arrays import Array
+from regcli.tables.columns import ZERO_PADDED, Column
+from regcli.tables.table import InputTable
+from regcli.tables.text.reader import TextReader
 
 _USUAL_MARKS = (-1, -9, -99, -999, -9999, -99999, -0.99, -9.99, -99.9, -99.99, -999.9, -999.99, -9999.9)
 _CODE = re.compile(r"99+[78]?(\.9+)?|9\.99+|88+|77+")
@@ -22,7 +22,7 @@ _WIDEST_USUAL_STEP = 10
 _ROUNDED_STEP = 1.05
 
 
-def suspect_notices(table: Table, columns: Sequence[Column], profile: Profile) -> list[Notice]:
+def suspect_notices(table: InputTable, columns: Sequence[Column], profile: Profile) -> list[Notice]:
     names, notices = [column.name for column in columns if column.kind == "number"], []
     if far := list(_far_values(set(names), profile)):
         parts = (f"{quoted(name)} holds {value:.7g} in {counted(count, 'row')}" for name, value, count in far)

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from regcli.compute.arrays import Array
 from regcli.core.errors import DataError, UsageError
 from regcli.core.report import Expression
 from regcli.core.text import listed, quoted
-from regcli.reading.expression import COMPARISONS
-from regcli.reading.numbers import parse_numbers
-from regcli.reading.table import Table
+from regcli.numerics.arrays import Array
+from regcli.tables.expression import COMPARISONS
+from regcli.tables.numbers import parse_numbers
+from regcli.tables.table import InputTable
 
 Wish = Literal["number", "classes", "binomial", "any"]
 """What the methods that were named take. A binomial one takes two classes or a proportion."""
@@ -19,7 +19,7 @@ Kind = Literal["number", "classes", "zero or one", "proportion"]
 """A target of 0 and 1 is classes that nobody asked for. A column of labels is classes, whatever this says."""
 
 
-def default_target(table: Table, options: Sequence[str], steering: Mapping[str, str], wish: Wish) -> str:
+def default_target(table: InputTable, options: Sequence[str], steering: Mapping[str, str], wish: Wish) -> str:
     """The last of the `options`. `steering` has the columns that steer the fit, each with its flag."""
     last = options[-1] if options else ""
     options = [name for name in options if name not in steering]
@@ -52,7 +52,7 @@ def default_target(table: Table, options: Sequence[str], steering: Mapping[str, 
     return name
 
 
-def target_kind(table: Table, target: Expression, wish: Wish, has_weights: bool) -> Kind:
+def target_kind(table: InputTable, target: Expression, wish: Wish, has_weights: bool) -> Kind:
     head = target[0]
     if head == "cbind":
         return "proportion"
@@ -78,7 +78,7 @@ def target_kind(table: Table, target: Expression, wish: Wish, has_weights: bool)
     return "classes"
 
 
-def _values_within_unit(table: Table, name: str, allowed: list[int] | None, of_all_rows: bool) -> Array:
+def _values_within_unit(table: InputTable, name: str, allowed: list[int] | None, of_all_rows: bool) -> Array:
     """A numeric column's distinct values, if they lie from 0 to 1 and are among any that are `allowed`."""
 
     def seen() -> Array | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from regcli.results.serialise import optional
+from regcli.core.fields import optional
 
 INTERCEPT = "(intercept)"
 

@@ -8,9 +8,9 @@ import numpy as np
 from regcli.core import limits
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
-from regcli.reading.columns import Column, DoubtError, Marks, kind_of
-from regcli.reading.numbers import parse_numbers
-from regcli.reading.table import Table
+from regcli.tables.columns import Column, DoubtError, Marks, kind_of
+from regcli.tables.numbers import parse_numbers
+from regcli.tables.table import InputTable
 
 _ROW_NAME = re.compile(
     r"id|#|row[._ ]?(names?|id|num(ber)?|no|index)|unnamed: ?\d+|\.\.\.1|__index_level_0__"
@@ -20,7 +20,7 @@ _GAPS = Marks().in_text
 
 
 def usable_columns(
-    table: Table, names: Sequence[str], forced: Sequence[str]
+    table: InputTable, names: Sequence[str], forced: Sequence[str]
 ) -> tuple[list[str], list[Notice]]:
     """Leave out row indexes, free text and empty columns, which nobody means to use."""
     left_out: dict[str, list[str]] = {"a row index": [], "free text": [], "empty": []}
@@ -41,7 +41,9 @@ def is_free_text(cells: Mapping[str, int]) -> bool:
     return distinct > max(size / 2, 10) or distinct == size > 2 or distinct > limits.LABELS
 
 
-def confirm_labels(table: Table, columns: Sequence[Column], levels: Mapping[str, Mapping[str, int]]) -> None:
+def confirm_labels(
+    table: InputTable, columns: Sequence[Column], levels: Mapping[str, Mapping[str, int]]
+) -> None:
     """Once a pass has counted the levels, have any column judged again whose first rows were not typical."""
     doubtful = [
         name
@@ -53,7 +55,7 @@ def confirm_labels(table: Table, columns: Sequence[Column], levels: Mapping[str,
         raise DoubtError("The first rows were not typical.", doubtful)
 
 
-def _reason_to_leave_out(table: Table, column: Column) -> str | None:
+def _reason_to_leave_out(table: InputTable, column: Column) -> str | None:
     name = column.name
     if column.kind in ("empty", "label"):
         return "empty" if column.kind == "empty" else "free text" if is_free_text(table.cells(name)) else None

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.core.fields import optional
 from regcli.core.report import Expression
-from regcli.reading.block import Block, Levels
-from regcli.reading.columns import Column, number_label
-from regcli.reading.comparisons import resolved
-from regcli.reading.expression import columns_in, evaluate, spelt
-from regcli.results.serialise import optional
-from regcli.stats.splines import Spline
+from regcli.numerics.arrays import Array
+from regcli.numerics.splines import Spline
+from regcli.tables.block import Block, Levels
+from regcli.tables.columns import Column, number_label
+from regcli.tables.comparisons import resolved
+from regcli.tables.expression import columns_in, evaluate, spelt
 
 MISSING_LEVEL = "(missing)"
 SPLINES = ("ns", "bs", "s")

@@ -7,9 +7,10 @@ from regcli.core.report import Either, Estimate, Figures, PValue, Ratio, Section
 from regcli.core.text import agreeing, counted, listed
 from regcli.design.design import Design
 from regcli.design.terms import INTERCEPT, Indicators
-from regcli.model.predictor import Predictor
+from regcli.fitted.predictor import Predictor
+from regcli.fitted.result import FitResult
+from regcli.models.figures import Coefficient
 from regcli.reports.words import interval_headings
-from regcli.results.fit import Coefficient, FitResult
 
 _SHORT_TABLE, _LONG_TABLE, _LEADING = 20, 100, 30
 
@@ -72,7 +73,7 @@ def _table(rows: Sequence[Coefficient], predictor: Predictor, level: float) -> T
     tests: dict[str, str] = {"estimate": Estimate("estimate")}
     ratios = {"ratio": Ratio(ratio)} if ratio else {}
     if not all(is_blank(row.std_error) for row in rows):
-        statistic = "z" if is_blank(predictor.solution.test_freedom) else "t"
+        statistic = "z" if is_blank(predictor.solution.test_df) else "t"
         tests |= {"std_error": "std error", "statistic": statistic}
         tests |= {"df": Figures("df")} if rows[0].df is not None else {}
         tests |= {"p_value": PValue("p")}

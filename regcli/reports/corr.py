@@ -5,14 +5,14 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from regcli.compute.arrays import Array
+from regcli.analysis.results.columns import CorrResult
 from regcli.core.plot import Axis, Plot
 from regcli.core.report import Either, Figures, PValue, Report, Section, Table, Text
 from regcli.core.text import counted
-from regcli.reading.block import Block
+from regcli.fitted.serialise import to_json
+from regcli.numerics.arrays import Array
 from regcli.reports.plots import scatter
-from regcli.results.columns import CorrResult
-from regcli.results.serialise import to_json
+from regcli.tables.block import Block
 
 _SHOWN_RANKS = 30
 _MOST_HEATED_COLUMNS = 40

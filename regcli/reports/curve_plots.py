@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regcli.compute.arrays import Array
 from regcli.core.plot import Axis, Plot, Series
 from regcli.core.text import listed
 from regcli.design.design import Design
-from regcli.model.predictor import Predictor
-from regcli.reading.block import Block, Levels
+from regcli.fitted.predictor import Predictor
+from regcli.fitted.result import FitResult
+from regcli.numerics.arrays import Array
 from regcli.reports.plots import MOST_LINES, bars, line, scatter
 from regcli.reports.words import caption_of
-from regcli.results.fit import FitResult
+from regcli.tables.block import Block, Levels
 
 _CURVE_POINTS = 200
 _MOST_MARKED = 99

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from regcli.analysis.results.comparison import Candidate, CvResult
+from regcli.core.options.registry import METHODS, Trait
+from regcli.core.options.request import LISTS
+from regcli.core.options.spec import public_name
 from regcli.core.plot import Plot
 from regcli.core.report import Report, Section, Table, Text, is_blank, metric_heading
 from regcli.core.text import counted, listed
-from regcli.options.registry import METHODS, Trait
-from regcli.options.request import LISTS
-from regcli.options.spec import public_name
+from regcli.fitted.serialise import to_json
 from regcli.reports import plots
 from regcli.reports.words import describe_params
-from regcli.results.comparison import Candidate, CvResult
-from regcli.results.serialise import to_json
 
 _VARIED = [public_name(name) for name in LISTS["cv"] if name != "method"]
 

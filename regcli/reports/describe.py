@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from regcli.analysis.results.columns import DescribedColumn, DescribeResult
 from regcli.core.report import Figures, Report, Section, Table, Text
 from regcli.core.text import counted
 from regcli.design.profile import Profile
+from regcli.fitted.serialise import to_json
 from regcli.reports.words import short
-from regcli.results.columns import DescribedColumn, DescribeResult
-from regcli.results.serialise import to_json
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 8

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from regcli.core.report import Facts, PValue, Section, Table, Text, is_blank
-from regcli.results.fit import Diagnostics
+from regcli.fitted.result import Diagnostics
 
 _SHOWN_VIFS = 8
 

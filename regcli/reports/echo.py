@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import orjson
 
-from regcli.compute.arrays import Array
 from regcli.core.text import spreadsheet_text
-from regcli.reading.reader import Parsed
+from regcli.numerics.arrays import Array
+from regcli.tables.reader import Parsed
 
 
 class _Lines(list[str]):

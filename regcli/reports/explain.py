@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from regcli.analysis.results.questions import AverageEffect, ExplainResult, ResponseCurve
 from regcli.core.plot import Axis, Plot
 from regcli.core.report import Report, Section, Table, Text
 from regcli.core.text import counted
+from regcli.fitted.serialise import to_json
 from regcli.reports import plots
 from regcli.reports.words import describe_errors, estimates_table, interval_headings, metric_label, short
-from regcli.results.questions import Curve, Effect, ExplainResult
-from regcli.results.serialise import to_json
 
 _SHOWN_COLUMNS = 10
 _SHOWN_LEVELS = 3
@@ -58,7 +58,7 @@ def _importance_sections(result: ExplainResult) -> Iterator[Section]:
     )
 
 
-def change_of(effect: Effect, dates: Collection[str] = ()) -> str:
+def change_of(effect: AverageEffect, dates: Collection[str] = ()) -> str:
     if effect.level is None:
         return "+1 day" if effect.column in dates else "+1"
     return effect.level if effect.reference is None else f"{effect.reference} → {effect.level}"
@@ -68,7 +68,7 @@ def _effect_sections(result: ExplainResult, dates: Collection[str]) -> Iterator[
     by_column = defaultdict(list)
     for effect in result.effects:
         by_column[effect.column].append(effect)
-    shown: list[Effect] = []
+    shown: list[AverageEffect] = []
     is_short = len(result.effects) <= 2 * _SHOWN_COLUMNS
     for own in list(by_column.values())[: None if is_short else _SHOWN_COLUMNS]:
         largest = sorted(own, key=_prominence, reverse=True)[: None if is_short else _SHOWN_LEVELS]
@@ -84,7 +84,7 @@ def _effect_sections(result: ExplainResult, dates: Collection[str]) -> Iterator[
         yield Text(f"These are the clearest of {len(result.effects):,} effects; --format csv has all.")
 
 
-def _prominence(effect: Effect) -> float:
+def _prominence(effect: AverageEffect) -> float:
     """By its statistic, where it has one, since rare levels have the wildest estimates."""
     figures = effect.figures
     return float(np.nan_to_num(abs(figures.estimate if np.isnan(figures.statistic) else figures.statistic)))
@@ -121,7 +121,7 @@ def _about(result: ExplainResult) -> Iterator[str]:
 
 
 def _curve_plots(result: ExplainResult, dates: Collection[str]) -> list[Plot]:
-    by_column: dict[str, list[Curve]] = defaultdict(list)
+    by_column: dict[str, list[ResponseCurve]] = defaultdict(list)
     for curve in result.curves:
         if len(curve.at) > 2 and not isinstance(curve.at[0], str):
             by_column[curve.column].append(curve)

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from regcli.core.options.registry import METHODS, Trait
 from regcli.core.plot import Plot
 from regcli.core.report import Estimate, Facts, Json, PValue, Report, Section, Table, Text, is_blank
 from regcli.core.text import counted, listed
 from regcli.design.design import Design
-from regcli.linear.coefficients import Coefficients
-from regcli.model.fitted import FittedModel
-from regcli.model.predictor import Predictor
-from regcli.model.untested import why_untested
-from regcli.options.registry import METHODS, Trait
+from regcli.fitted.model import FittedModel
+from regcli.fitted.predictor import Predictor
+from regcli.fitted.result import Convergence, FitResult
+from regcli.fitted.serialise import to_json
+from regcli.fitted.untested import why_untested
+from regcli.models.linear.coefficients import Coefficients
 from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels
 from regcli.reports.diagnostics import diagnostic_sections
 from regcli.reports.fit_groups import groups_table
@@ -25,8 +27,6 @@ from regcli.reports.words import (
     short_equation,
     symbol_of,
 )
-from regcli.results.fit import Convergence, FitResult
-from regcli.results.serialise import to_json
 
 
 def fit_title(result: FitResult, target: str) -> str:
@@ -79,7 +79,7 @@ def _sections(result: FitResult, predictor: Predictor, solver_was_named: bool) -
         yield from coefficient_sections(result, predictor)
     if result.smooths:
         yield from smooth_sections(
-            result.smooths, "chi-squared" if is_blank(predictor.solution.test_freedom) else "F"
+            result.smooths, "chi-squared" if is_blank(predictor.solution.test_df) else "F"
         )
     yield from _panel_sections(result)
     if groups := _training_figures(result, predictor):
@@ -102,7 +102,7 @@ def _training_figures(result: FitResult, predictor: Predictor) -> list[dict[str,
     elif freedom and not is_blank(metrics["f_statistic"]):
         fitted = sum(not is_blank(row.estimate) for row in result.coefficients)
         slopes = fitted if design.effects else result.n - freedom - design.intercept
-        denominator = metrics.get("f_df_residual") or predictor.solution.test_freedom or freedom
+        denominator = metrics.get("f_df_residual") or predictor.solution.test_df or freedom
         metrics["f_df"] = f"{slopes:,.0f} and {round(denominator, 1):,.10g}"
     groups = labelled(metrics)
     if is_uncentred(design, result.method):
@@ -160,7 +160,7 @@ def _about_errors(result: FitResult, predictor: Predictor) -> Iterator[str]:
     if result.coefficients and is_exact(result, predictor.design):
         yield "The fit is exact, so there is no error to test against."
     elif result.errors.standard_errors:
-        freedom = predictor.solution.test_freedom
+        freedom = predictor.solution.test_df
         is_shown = is_blank(freedom) or freedom == result.metrics.get("df_residual")
         tests = "" if is_shown else f"; t has {freedom:,.0f} df"
         if any(not is_blank(row.df) for row in result.coefficients):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from regcli.core.report import Either, Json, Marked, Table, is_blank
 from regcli.design.design import Design
-from regcli.model.groups import GroupedPredictor
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.result import FitResult
 from regcli.reports.coefficients import is_exact, label_of
 from regcli.reports.words import headline_figures, symbol_of
-from regcli.results.fit import FitResult
 
 
 def groups_table(result: FitResult, groups: list[FitResult], predictor: GroupedPredictor) -> Either:

@@ -6,19 +6,19 @@ from statistics import NormalDist
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one
+from regcli.analysis.final_fit import FinalFit
+from regcli.core.options.registry import Trait
 from regcli.core.plot import Axis, Plot, Series
-from regcli.data.dataset import Dataset
 from regcli.design.design import Design
-from regcli.linear.coefficients import Coefficients
-from regcli.model.final import FinalFit
-from regcli.model.groups import GroupedPredictor
-from regcli.options.registry import Trait
-from regcli.reading.block import Block
+from regcli.design.training.dataset import Dataset
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.result import FitResult
+from regcli.models.linear.coefficients import Coefficients
+from regcli.numerics.arrays import Array, or_one
 from regcli.reports.curve_plots import Along, band_caption, fit_caption
 from regcli.reports.loss_plots import descent_plots
 from regcli.reports.plots import MOST_LINES, guide, line, scatter
-from regcli.results.fit import FitResult
+from regcli.tables.block import Block
 
 _MOST_LOCAL_POINTS = 1000
 _MOST_CORNERS = 300
@@ -113,7 +113,7 @@ def _roc_plot(probabilities: Array, y: Array, classes: Sequence[str]) -> Plot:
 
 
 def _residual_plots(data: Dataset, solution: Coefficients) -> Iterator[Plot]:
-    from regcli.linear.diagnostics import pearson_residuals
+    from regcli.analysis.diagnostics.residuals import pearson_residuals
 
     batch = data.design.batch(data.sample())
     residuals, fitted = pearson_residuals(solution, batch)[0], np.atleast_2d(solution.predict(batch))[-1]

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from regcli.core.options.registry import is_stochastic
+from regcli.core.options.spec import Spec
 from regcli.core.plot import Axis, Plot
 from regcli.design.design import Design
-from regcli.options.registry import is_stochastic
-from regcli.options.spec import Spec
+from regcli.numerics.solvers.iteration import Run
 from regcli.reports.plots import guide, line, scatter, spans_decades
-from regcli.solvers.iteration import Run
 
 _HIGHEST_SHOWN = 100
 """Times the first loss. A run that diverges leaves by the top, and must not flatten the others."""

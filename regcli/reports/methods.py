@@ -1,8 +1,8 @@
 """The registry as a report. It needs no numerical library."""
 
+from regcli.core.options.registry import METHODS, SOLVERS, Method, solvers_of
+from regcli.core.options.spec import OPTIONS, flag_of
 from regcli.core.report import Report, Section, Table, Text
-from regcli.options.registry import METHODS, SOLVERS, Method, solvers_of
-from regcli.options.spec import OPTIONS, flag_of
 
 _USES = {
     "ols": "a number, with tests; the default",

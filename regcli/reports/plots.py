@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regcli.compute.arrays import Array
 from regcli.core.plot import Axis, Plot, Series
-from regcli.estimation.estimator import Estimator
-from regcli.results.fit import Params, TuningCurve
+from regcli.fitted.result import TuningCurve
+from regcli.models.estimator import Estimator
+from regcli.models.figures import Params
+from regcli.numerics.arrays import Array
 
 MOST_LINES = 6
 Values = Sequence[float | None] | Array

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from regcli.analysis.results.comparison import Degree, SweepResult
 from regcli.core.plot import Plot
 from regcli.core.report import Report, Section, Table, Text, metric_heading
 from regcli.core.text import counted
+from regcli.fitted.serialise import to_json
 from regcli.reports import plots
-from regcli.results.comparison import Degree, SweepResult
-from regcli.results.serialise import to_json
 
 _VERDICTS = {
     "close": "Close: within one standard error of the best.",

@@ -5,11 +5,11 @@ import math
 from regcli.core.report import Facts, Notice, Report, Section, Table, Text
 from regcli.core.text import agreeing, counted, listed, quoted
 from regcli.design.variables import MISSING_LEVEL
-from regcli.model.groups import GroupedPredictor
-from regcli.model.tally import Tally
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.result import ScoreResult
+from regcli.fitted.serialise import to_json
+from regcli.fitted.tally import Tally
 from regcli.reports.words import confusion_table, labelled
-from regcli.results.fit import ScoreResult
-from regcli.results.serialise import to_json
 
 
 def failure_notices(tally: Tally, outcome: str) -> list[Notice]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from regcli.core.report import Notice
 from regcli.core.text import agreeing, counted, listed
-from regcli.stats.metrics import Errors
+from regcli.numerics.metrics import Errors
 
-_EXACT_FIT = 1e-12
+_NEGLIGIBLE_ERROR = 1e-12
 _ROWS_FOR_EACH_WILD_ONE = 30
 
 
@@ -18,7 +18,7 @@ def dominance_notices(errors: Errors, metric: str) -> list[Notice]:
     if (
         not worst
         or metric in ("mae", "pinball")
-        or errors.mean_loss("squared") <= _EXACT_FIT * errors.variance
+        or errors.mean_loss("squared") <= _NEGLIGIBLE_ERROR * errors.variance
     ):
         return []
     shares = np.cumsum([loss for loss, _ in worst]) / errors.sums["squared"][0]
@@ -37,7 +37,7 @@ def fragile_notices(ranked: Sequence[tuple[str, Errors]], metric: str) -> list[N
     if (
         metric not in ("rmse", "mse", "r2")
         or not count
-        or best.mean_loss("squared") <= _EXACT_FIT * best.variance
+        or best.mean_loss("squared") <= _NEGLIGIBLE_ERROR * best.variance
     ):
         return []
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
+from regcli.analysis.results.comparison import FitRun, RunsResult
 from regcli.core.plot import Plot
 from regcli.core.report import Estimate, Figures, Report, Section, Table, Text, is_blank
 from regcli.core.text import counted
 from regcli.design.design import Design
+from regcli.fitted.serialise import to_json
 from regcli.reports import plots
 from regcli.reports.words import headline_figures, metric_label, symbol_of, training_label
-from regcli.results.comparison import FitRun, RunsResult
-from regcli.results.serialise import to_json
 
 
 def runs_report(

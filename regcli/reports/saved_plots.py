@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from regcli.compute.arrays import Array, or_one
 from regcli.core.plot import Axis, Plot, Series
 from regcli.core.report import is_blank
-from regcli.model.fitted import FittedModel
+from regcli.fitted.model import FittedModel
+from regcli.models.figures import Coefficient
+from regcli.numerics.arrays import Array, or_one
 from regcli.reports.coefficients import leading
 from regcli.reports.curve_plots import Along, dates_in, fit_caption
 from regcli.reports.plots import MOST_LINES, bars, guide, scatter
 from regcli.reports.side_by_side import common_label, common_spellings
-from regcli.results.fit import Coefficient
 
 _MOST_LISTED = 24
 _TOO_SMALL_TO_SEE = 1 / 20

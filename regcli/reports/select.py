@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from regcli.analysis.results.comparison import SearchStep, SelectResult
 from regcli.core.plot import Plot
 from regcli.core.report import Report, Section, Table, Text, is_blank, metric_heading
 from regcli.core.text import counted
+from regcli.fitted.serialise import to_json
 from regcli.reports import plots
-from regcli.results.comparison import SearchStep, SelectResult
-from regcli.results.serialise import to_json
 
 
 def select_report(result: SelectResult, how: str, winner: int) -> Report:

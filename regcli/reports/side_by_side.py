@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from regcli.analysis.results.questions import Estimated, ShownModel
 from regcli.core.report import Marked, Notice, Report, Section, Table, Text, is_blank
 from regcli.core.text import listed
 from regcli.design.design import Design
 from regcli.design.terms import Factor, product_name
+from regcli.fitted.serialise import to_json
+from regcli.models.figures import Coefficient
 from regcli.reports.coefficients import label_of
 from regcli.reports.curve_plots import dates_in
 from regcli.reports.explain import change_of
 from regcli.reports.words import describe_errors, describe_params, metric_label
-from regcli.results.fit import Coefficient
-from regcli.results.questions import Estimated, ShownModel
-from regcli.results.serialise import to_json
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 _FIT = ("r2", "adj_r2", "within_r2", "rmse", "pinball", "auc", "log_likelihood", "aic", "bic")

@@ -10,12 +10,12 @@ from regcli.core.report import PValue, Section, Table, Text, is_blank
 from regcli.core.text import listed
 from regcli.design.design import Design
 from regcli.design.variables import Variable
-from regcli.linear.coefficients import Coefficients
-from regcli.reading.block import Block, Levels
-from regcli.reading.expression import spelt
+from regcli.models.figures import Smooth
+from regcli.models.linear.coefficients import Coefficients
 from regcli.reports.plots import MOST_LINES, line
 from regcli.reports.words import short
-from regcli.results.fit import Smooth
+from regcli.tables.block import Block, Levels
+from regcli.tables.expression import spelt
 
 _NEGLIGIBLE_EDF = 0.05
 _POINTS = 60

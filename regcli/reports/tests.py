@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from regcli.analysis.results.questions import AnovaResult, ModelTest, TermTest, TestResult
 from regcli.core.report import Figures, PValue, Ranked, Report, Section, Table, Text, is_blank
 from regcli.core.text import counted, listed
+from regcli.fitted.serialise import to_json
+from regcli.models.figures import JointTest
 from regcli.reports.words import describe_errors, describe_test, estimates_table
-from regcli.results.questions import AnovaResult, JointTest, ModelTest, TermTest, TestResult
-from regcli.results.serialise import to_json
 
 
 def _denominator(test: JointTest) -> str | None:

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from regcli.analysis.results.questions import Estimated
+from regcli.core.options.registry import METHODS, Trait
+from regcli.core.options.spec import OPTIONS, public_name
 from regcli.core.report import Either, PValue, Ranked, Share, Table, is_blank
 from regcli.core.text import counted
 from regcli.design.design import Design
-from regcli.export.equation import RELATIVE_ERROR, as_text, spelt_curve
-from regcli.model.predictor import Predictor
-from regcli.options.registry import METHODS, Trait
-from regcli.options.spec import OPTIONS, public_name
-from regcli.results.fit import ErrorKind, FitResult, Metrics, Params
-from regcli.results.questions import Estimated, JointTest
+from regcli.fitted.export.equation import RELATIVE_ERROR, as_text, spelt_curve
+from regcli.fitted.predictor import Predictor
+from regcli.fitted.result import FitResult
+from regcli.models.figures import ErrorKind, JointTest, Metrics, Params
 
 _RELATED: list[dict[str, str]] = [
     {

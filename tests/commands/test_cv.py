@@ -71,6 +71,6 @@ def test_many_rows_are_filled_as_few_are(folded, monkeypatch, weights):
     folded["c"] = np.where(folded.fold == 0, folded.c, np.where(folded.index % 3, 0.7, np.nan))
     options = {"features": FEATURES, "missing": "impute", "fold_column": "fold", "weights": weights}
     expected = regcli.cv(folded, "y", method="ols,ridge,lasso", **options).table
-    monkeypatch.setattr("regcli.data.dataset.CHEAP_CELLS", 0)
+    monkeypatch.setattr("regcli.design.training.dataset.CHEAP_CELLS", 0)
     found = regcli.cv(folded, "y", method="ols,ridge,lasso", **options).table
     pd.testing.assert_frame_equal(found.drop(columns="mae"), expected.drop(columns="mae"), rtol=1e-9)

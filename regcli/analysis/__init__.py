@@ -1,0 +1,1 @@
+"""Work that takes many fits, and questions to a fitted model."""

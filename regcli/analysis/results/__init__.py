@@ -1,0 +1,1 @@
+"""What each analysis finds. The fields are those of the JSON."""

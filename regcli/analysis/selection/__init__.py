@@ -1,0 +1,1 @@
+"""Searches for the features to keep."""

@@ -1,0 +1,1 @@
+"""Held-out errors, and tuning by them."""

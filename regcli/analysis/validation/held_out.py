@@ -1,0 +1,154 @@
+"""Held-out error: from summaries or in closed form where that is exact, and otherwise by refitting."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from regcli.analysis.validation.tuning import leaves_rows_out, tune
+from regcli.core import progress
+from regcli.core.errors import DataError
+from regcli.core.options.registry import Trait, is_iterative
+from regcli.core.options.spec import Spec
+from regcli.design.design import Design
+from regcli.design.training.dataset import Dataset
+from regcli.models.estimator import Estimator, Path
+from regcli.models.figures import Metrics
+from regcli.models.least_squares.exact import TooFewRowsError, least_squares
+from regcli.models.linear.coefficients import Coefficients
+from regcli.models.solution import Solution
+from regcli.numerics.arrays import Array, Batch
+from regcli.numerics.matrix import with_ones
+from regcli.numerics.metrics import (
+    AUC_ROWS,
+    CLASS_METRICS,
+    NUMBER_METRICS,
+    Errors,
+    fold_areas,
+    standard_error,
+)
+from regcli.numerics.parallel import total
+from regcli.tables.block import Block
+
+_ROUNDED_RANGE = 1e-9
+"""An error under this share of the target's range is rounding."""
+_SWAMPED = 1e-7
+"""An error from a summary that is under this share of the variance may be mostly rounding."""
+_LEAST_SPARE_LEVERAGE = 1e-6
+
+
+def metric_of(estimator: Estimator) -> str:
+    return estimator.spec.validation.metric or ("log_loss" if estimator.data.classes else "rmse")
+
+
+def negligible(data: Dataset, metric: str) -> float:
+    """A difference in a metric that rounding alone could make, between fits that are both exact."""
+    size = _ROUNDED_RANGE * (data.design.target.high - data.design.target.low)
+    return {"rmse": size, "mae": size, "pinball": size, "mse": size**2}.get(metric, 0.0)
+
+
+def tested_on(test: Dataset, estimator: Estimator, detail: bool = True) -> Errors:
+    """After the whole procedure: any choice of terms, the tuning and the fit."""
+    tuned = tune(estimator.prepared()).estimator
+    return errors_on(replace(test, design=tuned.data.design), tuned.solve(), estimator.spec, detail)
+
+
+def _errors(predictions: Array, rows: Batch, data: Dataset, spec: Spec) -> Errors:
+    if data.design.log_target:
+        predictions, rows = np.exp(predictions), replace(rows, y=np.exp(rows.y))
+    keep_scores = data.training.whole.count * max(data.classes - 1, 1) <= AUC_ROWS
+    return Errors.of(predictions, rows, keep_scores, spec.validation.judged_quantile)
+
+
+def errors_on(data: Dataset, solution: Solution, spec: Spec, detail: bool = True) -> Errors:
+    """In the target's own units. Without `detail`, figures that need the rows may be left out."""
+    is_transformed = data.design.log_target or data.design.offsets
+    needs_rows = is_transformed or spec.validation.metric_needs_rows or (detail and data.is_cheap)
+    if not needs_rows and isinstance(solution, Coefficients) and solution.is_line:
+        errors = Errors.from_summary(data.summary, float(data.summary.sse(solution.values)[0]))
+        if errors.mean_loss("squared") > _SWAMPED * errors.variance:
+            return errors
+    return solution.batches_of(data).reduce(lambda rows: _errors(solution.predict(rows), rows, data, spec))
+
+
+def cross_validate(estimator: Estimator) -> list[Errors]:
+    """For each fold; or pooled as one, when each fold is a single row."""
+    if _is_projection(estimator):
+        return [_leave_one_out(estimator)]
+    if path := _left_out_path(estimator):
+        data = estimator.data
+        return [data.reduce(lambda rows: _errors(path(rows)[0], rows, data, estimator.spec))]
+    count, folds = estimator.data.folds()
+    errors = []
+    with progress.task(f"Validating {estimator.method.name}", count) as advance:
+        for train, test in folds:
+            try:
+                errors.append(tested_on(test, estimator.on(train)))
+            except TooFewRowsError as error:
+                raise TooFewRowsError(f"In one fold, {error}") from None
+            advance(1)
+    # Each row has a model of its own, which leans away from that row's class, so they cannot be ranked.
+    return [replace(total(errors), scored=[])] if estimator.data.subset.split.single_rows else errors
+
+
+def has_closed_form(estimator: Estimator) -> bool:
+    return _is_projection(estimator) or _left_out_path(estimator) is not None
+
+
+def _is_projection(estimator: Estimator) -> bool:
+    data = estimator.data
+    is_projection = estimator.method.has(Trait.PROJECTION) and not is_iterative(estimator.spec)
+    return leaves_rows_out(data) and is_projection and data.count > data.width + 1
+
+
+def _left_out_path(estimator: Estimator) -> Path | None:
+    if not leaves_rows_out(estimator.data) or estimator.tunable(estimator.spec):
+        return None
+    return estimator.left_out_path([{"lambda_": estimator.parameters.lambda_}])
+
+
+def _leave_one_out(estimator: Estimator) -> Errors:
+    """A row's held-out residual is its residual over 1 − leverage."""
+    data, spec = estimator.data, estimator.spec
+    fit, design = least_squares(data, "qr"), data.design
+    line = Coefficients.of_line(fit.values)
+
+    def score(block: Block) -> tuple[Errors | None, list[int]]:
+        rows = design.batch(block)
+        spare = 1 - rows.weigh(np.square(with_ones(rows.x) @ fit.inverse).sum(axis=1))
+        usual = spare > _LEAST_SPARE_LEVERAGE
+        predictions = rows.y - (rows.y - line.predict(rows)) / spare
+        errors = _errors(predictions[usual], rows[usual], data, spec) if usual.any() else None
+        return errors, block.index[~usual].tolist()
+
+    def refitted(row: int) -> Errors:  # such as the only row of a level
+        train = data.subset.where(lambda: np.arange(data.count) != row, data.count - 1)
+        test = data.subset.where(lambda: np.arange(data.count) == row, 1)
+        training, held_out = data.fold(train, test)
+        return tested_on(held_out, estimator.on(training))
+
+    errors, lone = data.subset.rows.reduce(score, data.width)
+    return total(filter(None, [errors, *map(refitted, progress.track(lone, "Refitting"))]))
+
+
+def without_rounding(metrics: Metrics, design: Design) -> Metrics:
+    """For errors in the target's own units: those of an exact fit are 0."""
+    is_exact = replace(design, log_target=False).is_rounding(metrics.get("rmse", math.inf))
+    return {
+        name: 0.0 if is_exact and name != "r2" and value > 0 else value for name, value in metrics.items()
+    }
+
+
+def scores_of(folds: list[Errors], metric: str) -> tuple[Metrics, float]:
+    """The held-out metrics, and the standard error of the one that judges."""
+    metrics = replace(total(folds), scored=[]).metrics()
+    metrics = {name: value for name, value in metrics.items() if name in (*NUMBER_METRICS, *CLASS_METRICS)}
+    if "auc" in metrics:
+        areas = fold_areas(folds)
+        if metric == "auc" and not areas:
+            raise DataError(
+                "No fold has an AUC, which needs two classes in a fold and at most 4 million scores. "
+                "Use another --metric."
+            )
+        metrics["auc"] = float(np.mean(areas)) if areas else math.nan
+    return metrics, standard_error(folds, metric)

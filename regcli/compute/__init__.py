@@ -1,1 +1,0 @@
-"""Threads, temporary storage and extended precision."""

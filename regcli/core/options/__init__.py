@@ -1,0 +1,1 @@
+"""Every option, declared once; the registry of methods and solvers."""

@@ -1,1 +1,0 @@
-"""Training rows: scanned once, then summarised, split and replayed."""

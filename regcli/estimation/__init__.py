@@ -1,1 +1,0 @@
-"""What every method implements, and what it returns."""

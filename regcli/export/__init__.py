@@ -1,1 +1,0 @@
-"""A model's expression, printed as an equation, SQL or Python."""

@@ -1,0 +1,1 @@
+"""A fitted model: its result, its predictions and its file."""

@@ -1,0 +1,127 @@
+"""What `fit` and `score` find. A figure that cannot be given is NaN."""
+
+from dataclasses import dataclass, field
+from math import nan
+
+from regcli.core.fields import inline, optional
+from regcli.core.report import Notice
+from regcli.models.figures import Absorbed, Coefficient, ErrorKind, FirstStage, Metrics, Params, Smooth, Test
+
+_ALWAYS_PRESENT = (
+    "sse mse rmse mae r2 adj_r2 sigma f_statistic f_p_value log_likelihood aic bic deviance dispersion "
+    "accuracy log_loss auc"
+)
+
+
+def every_metric(known: Metrics) -> Metrics:
+    """Scripts can count on the same names in every fit."""
+    return dict.fromkeys(_ALWAYS_PRESENT.split(), nan) | known
+
+
+@dataclass(kw_only=True)
+class Convergence:
+    converged: bool
+    iterations: int | None = None
+    loss: list[float] | None = None
+    loss_iterations: list[int] | None = None
+    validation_loss: list[float] | None = None
+    best_iteration: int | None = None
+    final_loss: float = nan
+    optimum: float = nan
+
+
+@dataclass(kw_only=True)
+class SolverRun:
+    solver: str
+    convergence: Convergence = inline()
+    seconds: float = nan
+    gap: float = nan
+
+
+@dataclass
+class InfluentialRow:
+    line: int
+    cooks_distance: float
+    leverage: float
+
+
+@dataclass
+class Diagnostics:
+    vif: dict[str, float]
+    condition_number: float
+    durbin_watson: float = nan
+    breusch_pagan: Test | None = None
+    jarque_bera: Test | None = None
+    excess_zeros: Test | None = optional()
+    proportional_odds: Test | None = optional()
+    influential: list[InfluentialRow] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class TuningCurve:
+    tuned: list[str]
+    by: str
+    loss: str
+    curve: list[dict[str, float]]
+    """For each point tried, the tuned options' values and the held-out loss."""
+
+
+@dataclass
+class SkippedGroup:
+    group: str
+    n: int
+    reason: str
+
+
+@dataclass(kw_only=True)
+class FitResult:
+    group: str | None = optional()
+    method: str
+    solver: str
+    target: str
+    n: int
+    n_dropped: int | None
+    params: Params
+    coefficients: list[Coefficient]
+    smooths: list[Smooth] | None = optional()
+    absorbed: list[Absorbed] | None = optional()
+    first_stage: list[FirstStage] | None = optional()
+    overidentification: Test | None = optional(beside="first_stage")
+    metrics: Metrics
+    test_metrics: Metrics | None = None
+    convergence: Convergence | None = None
+    diagnostics: Diagnostics | None = None
+    features: list[str]
+    classes: list[str] | None
+    confusion: list[list[float]] | None = None
+    objective: str
+    standardized: bool
+    weights: str | None = None
+    errors: ErrorKind = inline()
+    level: float
+    tuning: TuningCurve | None = None
+    notices: list[Notice] = field(default_factory=list)
+    held_out_by: str | None = optional(beside="test_metrics")
+    by: str | None = optional()
+    groups: list[FitResult] | None = optional()
+    skipped_groups: list[SkippedGroup] | None = optional()
+    solvers: list[SolverRun] | None = optional()
+
+
+@dataclass
+class GroupScore:
+    group: str
+    n: int
+    metrics: Metrics
+
+
+@dataclass(kw_only=True)
+class ScoreResult:
+    n: int
+    n_dropped: int
+    metrics: Metrics
+    confusion: list[list[float]] | None
+    threshold: float | None = optional()
+    groups: list[GroupScore] | None = optional()
+    notices: list[Notice]

@@ -1,1 +1,0 @@
-"""What the models with coefficients share."""

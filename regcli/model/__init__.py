@@ -1,1 +1,0 @@
-"""A fitted model: how it predicts, and its file."""

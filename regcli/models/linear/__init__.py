@@ -1,0 +1,1 @@
+"""What all models with a linear predictor share."""

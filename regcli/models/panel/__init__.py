@@ -1,0 +1,1 @@
+"""Absorbed effects and instruments."""

@@ -1,0 +1,1 @@
+"""Lines that outliers cannot drag."""

@@ -1,0 +1,1 @@
+"""Penalised smooths, and additive models."""

@@ -1,0 +1,1 @@
+"""Summaries, distributions, solvers and threads. Nothing here knows of files or formulas."""

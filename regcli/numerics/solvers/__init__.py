@@ -1,0 +1,1 @@
+"""Algorithms that minimise, given a summary or an objective."""

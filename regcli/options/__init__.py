@@ -1,1 +1,0 @@
-"""What can be asked for: the options, the methods, and which apply where."""

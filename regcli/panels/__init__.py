@@ -1,1 +1,0 @@
-"""Absorbed effects and two-stage least squares."""

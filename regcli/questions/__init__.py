@@ -1,1 +1,0 @@
-"""What a fitted model can be asked: tests, effects and inverse predictions."""

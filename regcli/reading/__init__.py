@@ -1,1 +1,0 @@
-"""Files, pipes and frames as blocks of numbers and labels."""

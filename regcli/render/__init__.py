@@ -1,1 +1,0 @@
-"""A report as terminal text, JSON, CSV, Markdown or an image."""

@@ -1,1 +1,0 @@
-"""What each command found, as typed values. Their fields are the JSON fields."""

@@ -1,1 +1,0 @@
-"""Algorithms that minimise objectives. They know nothing of files or columns."""

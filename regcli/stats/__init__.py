@@ -1,1 +1,0 @@
-"""Statistics on arrays: summaries, inference, metrics, splits and dependence."""

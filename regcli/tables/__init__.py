@@ -1,0 +1,1 @@
+"""Files, pipes and frames, as blocks of numbers and codes."""

@@ -1,0 +1,218 @@
+"""The closed language of formulas, --weights and --where: how it is parsed, computed and spelt."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from regcli.core.errors import UsageError
+from regcli.core.report import Expression
+from regcli.core.text import find_name, match_name, quoted
+from regcli.tables.block import Block
+
+
+def _periodic(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """sin(pi * k) must be exactly 0, or its rounding would be fitted as a feature."""
+
+    def exact_at_zeros(angle: Any) -> Any:
+        values = function(angle)
+        return np.where(np.abs(values) < 4 * np.finfo(float).eps * np.abs(angle), 0.0, values)
+
+    return exact_at_zeros
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "sin": _periodic(np.sin),
+    "cos": _periodic(np.cos),
+    "tan": np.tan,
+    "atan": np.arctan,
+}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+}
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+COMPARISON_OF = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_OPERATOR_OF = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
+_PRECEDENCE = {"^": 3, "*": 2, "/": 2, "+": 1, "-": 1, **dict.fromkeys(COMPARISONS, 0)}
+_LEAVES = ("column", "number", "text", "pi", "parameter")
+_LARGEST = 1e300
+
+TOKEN = re.compile(r"""`([^`]*)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()|("(?:[^"\\]|\\.)*"|'[^']*')""")
+"""A column's name in backquotes; a bare one, unless a bracket makes it a function's; or text in quotes."""
+
+
+class Aliases:
+    """Plain stand-ins for names and text, so that the parsers never see what users typed."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self.meanings: dict[str, Expression] = {}
+        self._column_typed_as_pi: str | None = None
+
+    def knows(self, name: str) -> bool:
+        return name == "pi" or find_name(name, self._names) is not None
+
+    def of_column(self, name: str) -> str:
+        return self._alias(f"c{self._names.index(name)}", ["column", name])
+
+    def of_token(self, token: re.Match[str]) -> str:
+        if token[3]:
+            return self._alias(
+                f"t{len(self.meanings)}", ["text", re.sub(r'\\(["\\])', r"\1", token[3][1:-1])]
+            )
+        if token[2] == "pi":
+            column = None if _is_in_an_angle(token) else find_name("pi", self._names)
+            if column is None:
+                return self._alias("pi", ["pi"])
+            self._column_typed_as_pi = column
+        return self.of_column(match_name(token[1] or token[2] or "", self._names))
+
+    def _alias(self, alias: str, meaning: Expression) -> str:
+        self.meanings[alias] = meaning
+        return alias
+
+    def hide(self, text: str) -> str:
+        return TOKEN.sub(self.of_token, text).replace("^", "**")
+
+    def reveal(self, text: str) -> str:
+        return re.sub(r"\b[ct]\d+\b", lambda alias: spelt(self.meanings.get(alias[0], ["pi"])), text)
+
+    def expression(self, node: ast.expr) -> Expression:
+        """Anything that is not on the closed list raises SyntaxError."""
+        return self.checked(self._expression(node))
+
+    def checked(self, expression: Expression) -> Expression:
+        """Refuse a bare pi that could be the constant as well as a column.
+
+        Where no other column takes part, the constant would leave nothing to vary, so it is the column.
+        """
+        if self._column_typed_as_pi is None:
+            return expression
+        name, used = self._column_typed_as_pi, columns_in(expression)
+        if name in used and len(used) > 1:
+            raise UsageError(
+                f"pi could be the constant or the column {quoted(name)}. "
+                f"In place of each pi, write {np.pi} for the constant, or `{name}` for the column."
+            )
+        return expression
+
+    def _expression(self, node: ast.expr) -> Expression:
+        match node:
+            case ast.Name(alias) if alias in self.meanings:
+                return self.meanings[alias]
+            case ast.Constant(int(value) | float(value)) if abs(value) < _LARGEST:
+                return ["number", value]
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(value) | float(value))) if abs(value) < _LARGEST:
+                return ["number", -value]
+            case ast.UnaryOp(ast.USub(), operand):
+                return ["*", ["number", -1], self._expression(operand)]
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATOR_OF:
+                return [_OPERATOR_OF[type(operator)], self._expression(left), self._expression(right)]
+            case ast.Compare(left, [test], [right]) if type(test) in COMPARISON_OF:
+                return [COMPARISON_OF[type(test)], self._expression(left), self._expression(right)]
+            case ast.Call(ast.Name("I"), [argument], []):
+                return self._expression(argument)
+            case ast.Call(ast.Name(function), [argument], []) if function in FUNCTIONS:
+                return [function, self._expression(argument)]
+            case ast.Call(ast.Name(function)):
+                usable = ", ".join(f"{name}()" for name in FUNCTIONS)
+                raise UsageError(
+                    f"{function}() cannot be used in this way. The functions of a number are {usable}."
+                )
+        raise SyntaxError
+
+
+def _is_in_an_angle(token: re.Match[str]) -> bool:
+    """Whether a name stands within sin(), cos() or tan()."""
+    open_calls: list[str] = []
+    for bracket in re.finditer(r"(\w*)\s*\(|\)", TOKEN.sub("x", token.string[: token.start()])):
+        open_calls = open_calls[:-1] if bracket[0] == ")" else [*open_calls, bracket[1]]
+    return not {"sin", "cos", "tan"}.isdisjoint(open_calls)
+
+
+def names_in(text: str) -> list[str]:
+    """The names in a text as they are typed, but for those of functions."""
+    return [token[1] or token[2] for token in TOKEN.finditer(text) if token[1] or token[2]]
+
+
+def split_at(text: str, mark: str) -> list[str]:
+    """At each of these characters that is not part of a name or a text."""
+    masked = TOKEN.sub(lambda token: "x" * len(token[0]), text)
+    cuts = [-1, *(place for place, character in enumerate(masked) if character == mark), len(text)]
+    return [text[start + 1 : stop] for start, stop in pairwise(cuts)]
+
+
+def evaluate(expression: Expression, block: Block, compared: Block | None = None) -> Any:
+    """A comparison is 1 or 0, and NaN where a side is. ["is", column, text] compares a label.
+
+    Comparisons look at the rows in `compared`, if given, so that a slope never straddles a jump.
+    """
+    head, *rest = expression
+    if compared is not None and head in COMPARISONS:
+        return evaluate(expression, compared)
+    if head == "column":
+        return block[rest[0]]
+    if head in ("number", "pi"):
+        return float(rest[0]) if rest else np.pi
+    if head == "is":
+        (_, name), (_, label) = rest
+        return np.where(np.isnan(block[name]), np.nan, block.codes(name, [label]) == 0)
+    if head == "text":
+        raise UsageError(f"{spelt(expression)} is text, which can only be compared with a label or a date.")
+    values = [evaluate(part, block, compared) for part in rest]
+    if head in COMPARISONS:
+        return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, COMPARISONS[head](*values))
+    return (FUNCTIONS.get(head) or OPERATORS[head])(*values)
+
+
+def columns_in(expression: Expression) -> list[str]:
+    head, *rest = expression
+    if head in _LEAVES:
+        return rest if head == "column" else []
+    return list(dict.fromkeys(name for part in rest for name in columns_in(part)))
+
+
+def spelt(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
+    """With only the parentheses that it needs. `backquotes` has the spelling of odd names, where wanted."""
+    head, *rest = expression
+    if head in ("column", "parameter"):
+        return backquotes.get(rest[0], str(rest[0]))
+    if head in _LEAVES:
+        return json.dumps(rest[0], ensure_ascii=False) if rest else "pi"
+    if head not in _PRECEDENCE:
+        return f"{head}({', '.join(spelt(part, backquotes) for part in rest)})"
+    rank, sides = _PRECEDENCE[head], []
+    for is_left, part in zip((True, False), rest, strict=True):
+        inner = _PRECEDENCE.get(part[0], 4) if part[0] != "number" or part[1] >= 0 else _PRECEDENCE["*"]
+        reads_left_to_right = is_left and head in "+-*/" and inner == rank
+        text = spelt(part, backquotes)
+        sides.append(text if inner > rank or reads_left_to_right else f"({text})")
+    return (head if rank > 1 else f" {head} ").join(sides)
+
+
+def typed_name(name: str) -> str:
+    """A column's name as an expression needs it."""
+    is_bare = re.fullmatch(r"[^\W\d][\w.]*", name) and name.lower() not in ("and", "or", "not", "in")
+    return name if is_bare and name != "pi" else f"`{name}`"

@@ -1,1 +1,0 @@
-"""Held-out error: tuning, cross-validation, searches and conformal residuals."""
