@@ -20,10 +20,12 @@ _OPENING_BYTES = 256
 
 
 def _checksum(text: str | bytes) -> str:
-    """Of the content, so that a tool may indent it, reorder it or write 1.0 as 1."""
-    content = json.loads(
-        text, parse_int=lambda digits: float(digits) + 0.0, parse_float=lambda digits: float(digits) + 0.0
-    )
+    """Hash the content, and not its spelling, so that a tool may indent it, reorder it or write 1.0 as 1."""
+
+    def as_float(digits: str) -> float:
+        return float(digits) + 0.0  # the sum makes −0 plain 0
+
+    content = json.loads(text, parse_int=as_float, parse_float=as_float)
     content.pop("checksum", None)
     return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
@@ -32,7 +34,7 @@ def encode(content: Json) -> bytes:
     text = json.dumps({"format": FORMAT, "version": VERSION, **content}, indent=2, allow_nan=False)
     text = text.removesuffix("\n}") + f',\n  "checksum": "{_checksum(text)}"\n}}'
     # A list of numbers reads better on one line. Strings cannot match, since they hold no line breaks.
-    text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda found: "[" + " ".join(found[0][1:-1].split()) + "]", text)
+    text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: "[" + " ".join(numbers[0][1:-1].split()) + "]", text)
     if len(text) > limits.MODEL_BYTES:
         raise DataError(f"The model would be over {limits.MODEL_BYTES >> 30} GB. Fit fewer rows or columns.")
     return text.encode() + b"\n"
@@ -67,9 +69,8 @@ def read(path: str) -> Json:
     with standard_input() if path == "-" else open(path, "rb") as file:
         data = file.read(1 << 16)
         if b"{" not in data[:64]:
-            raise damaged(
-                name, "it is empty" if not data else "it is not JSON; the model comes before the data"
-            )
+            cause = "it is not JSON; the model comes before the data" if data else "it is empty"
+            raise damaged(name, cause)
         while len(data) <= limits.MODEL_BYTES and (more := file.read(len(data))):
             data += more
     if len(data) > limits.MODEL_BYTES:

@@ -11,7 +11,7 @@ from regcli.core.errors import UsageError
 from regcli.design.design import Design
 from regcli.design.training.cleaning import check_weights
 from regcli.design.variables import Variable, derive, undefined
-from regcli.fitted.predictor import Answers, Predictor, with_weights
+from regcli.fitted.predictor import Answers, Predictor, answers_per_row, with_weights
 from regcli.fitted.tally import Tally, note
 from regcli.models.covariance import Interval
 from regcli.numerics.arrays import Array, Batch
@@ -29,9 +29,9 @@ class Grouping:
 @dataclass(frozen=True, eq=False)
 class GroupedPredictor:
     groups: dict[Any, Predictor]
-    """Under None, if there are no groups."""
+    """A model without groups has its one predictor under None."""
     classes: Sequence[str]
-    """Of all the groups, in order."""
+    """These are the classes of all the groups, in order."""
     by: Grouping | None = None
     quantile: float | None = None
     """The quantile that they predict, and so are judged at."""
@@ -44,7 +44,7 @@ class GroupedPredictor:
 
     @property
     def first(self) -> Predictor:
-        """For what all the groups share."""
+        """Any one predictor answers for what all the groups share."""
         return next(iter(self.groups.values()))
 
     @property
@@ -57,7 +57,8 @@ class GroupedPredictor:
 
     def as_in_validation(self) -> GroupedPredictor:
         groups = {
-            group: replace(p, solution=p.solution.as_in_validation()) for group, p in self.groups.items()
+            group: replace(predictor, solution=predictor.solution.as_in_validation())
+            for group, predictor in self.groups.items()
         }
         return replace(self, groups=groups)
 
@@ -67,9 +68,11 @@ class GroupedPredictor:
         return replace(self, threshold=threshold)
 
     def columns(self, extra: Sequence[str] = ()) -> list[Column]:
-        """What must be read in order to predict."""
+        """List the columns that must be read in order to predict."""
         columns = {name: self.design.columns[name] for name in [*self.design.needed_columns, *extra]}
-        return list((columns | ({self.by.column.name: self.by.column} if self.by else {})).values())
+        if self.by:
+            columns[self.by.column.name] = self.by.column
+        return list(columns.values())
 
     def check_interval(self, interval: Interval, level: float) -> None:
         if len(self.classes) > 2 or (self.classes and interval == "prediction"):
@@ -81,74 +84,97 @@ class GroupedPredictor:
             raise UsageError(problems[0])
 
     def _split(self, block: Block, tally: Tally) -> list[tuple[Any, Array | slice]]:
-        """Each group with its rows. Those that are in none are tallied."""
+        """Pair each group with its rows, and tally the rows that are in none."""
         if self.by is None:
             return [(None, slice(None))]
-        name, block = self.by.variable.name, derive(block, [self.by.variable])
+        name = self.by.variable.name
+        block = derive(block, [self.by.variable])
         codes = block.codes(name, self._group_names)
         tally.note_unknown_levels(block, name, codes < 0)
         _, *parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes + 1).cumsum()[:-1])
         return [(group, rows) for group, rows in zip(self._group_names, parts, strict=False) if len(rows)]
 
     def predict(self, block: Block, interval: Interval | None = None, level: float = 0.95) -> Answers:
-        values = np.full(((len(self.classes) or 1) + (2 if interval else 0), len(block)), np.nan)
+        values = np.full((answers_per_row(self.classes, interval), len(block)), np.nan)
         tally = Tally(block.tally, len(block))
         for group, rows in self._split(block, tally):
-            own = self.groups[group].design.classes
-            part, own_tally = self.groups[group].predict(block.take(rows), interval, level)
-            if len(own) < len(self.classes):  # a class that this group never had
-                every_class = np.zeros((len(self.classes), 1)) * part[0]
-                every_class[[self.classes.index(label) for label in own]] = part
-                part = every_class
-            values[:, rows], tally = part, tally + own_tally
+            predictor = self.groups[group]
+            answers = predictor.predict(block.take(rows), interval, level)
+            values[:, rows] = self._with_every_class(answers.values, predictor.design.classes)
+            tally += answers.tally
         tally.failed = int(np.isnan(values[0]).sum())
         return Answers(values, tally)
 
+    def _with_every_class(self, values: Array, classes: Sequence[str]) -> Array:
+        """Give a probability of 0 to each class that one group never had."""
+        if len(classes) == len(self.classes):
+            return values
+        probabilities = np.zeros((len(self.classes), values.shape[1]))
+        probabilities[:, np.isnan(values[0])] = np.nan
+        probabilities[[self.classes.index(label) for label in classes]] = values
+        return probabilities
+
     def usable(self, block: Block) -> tuple[Array, Tally]:
-        """Which rows have all that a prediction needs, at less cost than making it."""
-        usable, tally = np.zeros(len(block), dtype=bool), Tally(block.tally, len(block))
+        """Tell which rows have all that a prediction needs, at less cost than making it."""
+        is_usable = np.zeros(len(block), dtype=bool)
+        tally = Tally(block.tally, len(block))
         for group, rows in self._split(block, tally):
-            usable[rows], own = self.groups[group].usable(block.take(rows))
-            tally += own
-        tally.failed = int(np.count_nonzero(~usable))
-        return usable, tally
+            is_usable[rows], group_tally = self.groups[group].usable(block.take(rows))
+            tally += group_tally
+        tally.failed = int(np.count_nonzero(~is_usable))
+        return is_usable, tally
 
     def errors(self, block: Block) -> tuple[dict[Any, Errors], Tally]:
-        """For each group, on the rows that have both a prediction and a target; and a tally of the others."""
-        design, block = self.design, with_weights(block, self.design)
+        """Measure each group on the rows that have both a prediction and a target, and tally the others."""
+        design = self.design
+        block = with_weights(block, design)
         check_weights(block, design.weights, design.frequency)
         if (weights := design.row_weights(block)) is not None:
             block = block.take(weights != 0)
         predictions, tally = self.predict(block)
         block = derive(block, [design.target])
-        y, weights, repeats = self.target_of(block, tally), design.row_weights(block), design.repeats(block)
-        known = ~np.isnan(y + predictions[0])
-        for variable in filter(None, [design.weights, design.frequency]):
-            if variable.name in block.positions:
-                known &= ~np.isnan(block[variable.name])
-                note(tally.gaps, variable.name, np.isnan(block[variable.name]))
-        sizes = np.ones(len(y)) if repeats is None else np.nan_to_num(repeats, nan=1)
-        labelled = ~np.isnan(block.columns(design.target.columns)).any(axis=0)
-        tally.rows, tally.failed, tally.labelled = (
-            int(sizes.sum()),
-            int(sizes @ ~known),
-            int(sizes @ labelled),
-        )
-        batch, errors = Batch(np.empty((len(y), 0)), y, weights, block.lines, repeats), {}
-        for group, part in self._split(block, Tally()):
-            if len(rows := np.arange(len(y))[part][known[part]]):
-                own = predictions[:, rows] if self.classes else predictions[0, rows]
-                errors[group] = Errors.of(own, batch[rows], quantile=self.quantile, threshold=self.threshold)
+        y = self.target_of(block, tally)
+        is_scored = ~np.isnan(y + predictions[0]) & self._has_weights(block, tally)
+        self._count_observations(block, is_scored, tally)
+
+        batch = Batch(np.empty((len(y), 0)), y, design.row_weights(block), block.lines, design.repeats(block))
+        errors = {}
+        for group, members in self._split(block, Tally()):
+            rows = np.arange(len(y))[members][is_scored[members]]
+            if len(rows):
+                predicted = predictions[:, rows] if self.classes else predictions[0, rows]
+                errors[group] = Errors.of(
+                    predicted, batch[rows], quantile=self.quantile, threshold=self.threshold
+                )
         return errors, tally
 
+    def _has_weights(self, block: Block, tally: Tally) -> Array:
+        """Tell which rows have no gap in the weights or the frequencies that were read."""
+        has_weights = np.ones(len(block), dtype=bool)
+        for variable in (self.design.weights, self.design.frequency):
+            if variable and variable.name in block.positions:
+                is_gap = np.isnan(block[variable.name])
+                has_weights &= ~is_gap
+                note(tally.gaps, variable.name, is_gap)
+        return has_weights
+
+    def _count_observations(self, block: Block, is_scored: Array, tally: Tally) -> None:
+        """Count each row as often as its frequency says."""
+        repeats = self.design.repeats(block)
+        sizes = np.ones(len(block)) if repeats is None else np.nan_to_num(repeats, nan=1)
+        has_target = ~np.isnan(block.columns(self.design.target.columns)).any(axis=0)
+        tally.rows = int(sizes.sum())
+        tally.failed = int(sizes[~is_scored].sum())
+        tally.labelled = int(sizes[has_target].sum())
+
     def target_of(self, block: Block, tally: Tally) -> Array:
-        """NaN where a row has none that can be scored, which is tallied."""
+        """Give each row's target. One that cannot be scored is NaN, and is tallied."""
         target = self.design.target
         if self.classes:
             codes = block.codes(target.name, self.classes)
             tally.note_unknown_levels(block, target.name, codes < 0)
             return np.where(codes < 0, np.nan, codes)
-        failed = undefined(block, target)
-        note(tally.undefined, target.name, failed)
-        note(tally.gaps, target.name, np.isnan(block[target.name]) & ~failed)
+        is_undefined = undefined(block, target)
+        note(tally.undefined, target.name, is_undefined)
+        note(tally.gaps, target.name, np.isnan(block[target.name]) & ~is_undefined)
         return block[target.name]

@@ -34,7 +34,8 @@ def _name_standard_errors(fit: Json, solution: Json) -> None:
         widened = solution["family"] == "poisson" and solution["freedom"] is not None
         fit["standard_errors"] = "quasi-poisson" if widened else "classical"
     elif typed.startswith("clustered by "):
-        name, clusters = typed.removeprefix("clustered by "), int(solution["freedom"]) + 1
+        name = typed.removeprefix("clustered by ")
+        clusters = int(solution["freedom"]) + 1
         fit |= {"standard_errors": "cluster", "cluster": name, "clusters": clusters}
     elif typed == "hac":
         fit["lags"] = int(4 * (fit["n"] / 100) ** (2 / 9))
@@ -52,21 +53,35 @@ _FAMILIES_OF_2: dict[str, Json] = {
 
 def _from_2(model: Json) -> None:
     classes = {label for part in model["predictors"] for label in part["design"]["target"]["levels"] or ()}
-    model["classes"] = sorted(sorted(classes), key=float if all(map(is_plain_number, classes)) else str)
-    for fit, predictor in zip(
-        model["report"].get("groups", [model["report"]]), model["predictors"], strict=True
-    ):
-        design, solution = predictor["design"], predictor["solution"]
-        design["inputs"], design["features"] = design.pop("columns"), design.pop("variables")
-        design["terms"] = _terms_of_columns(design["terms"])
-        for role in ("weights", "frequency"):
-            design[role] = {"name": design[role]} if design.get(role) else None
-        if "family" in solution:
-            family = solution["family"] = _FAMILIES_OF_2[solution["family"]]
-            covariance = {"root": solution["spread"], "degrees_of_freedom": solution["freedom"]}
-            solution["covariance"] = solution["spread"] and covariance | {"blind": solution.get("blind")}
-            if family["link"] != "identity" and family.get("reference", True):
-                _add_ratios(fit["coefficients"])
+    are_numbers = all(map(is_plain_number, classes))
+    model["classes"] = sorted(sorted(classes), key=float if are_numbers else str)
+    fits = model["report"].get("groups", [model["report"]])
+    for fit, predictor in zip(fits, model["predictors"], strict=True):
+        _design_from_2(predictor["design"])
+        if "family" in predictor["solution"]:
+            _coefficients_from_2(predictor["solution"], fit)
+
+
+def _design_from_2(design: Json) -> None:
+    design["inputs"] = design.pop("columns")
+    design["features"] = design.pop("variables")
+    design["terms"] = _terms_of_columns(design["terms"])
+    for role in ("weights", "frequency"):
+        design[role] = {"name": design[role]} if design.get(role) else None
+
+
+def _coefficients_from_2(solution: Json, fit: Json) -> None:
+    family = _FAMILIES_OF_2[solution["family"]]
+    solution["family"] = family
+    solution["covariance"] = None
+    if solution["spread"]:
+        solution["covariance"] = {
+            "root": solution["spread"],
+            "degrees_of_freedom": solution["freedom"],
+            "blind": solution.get("blind"),
+        }
+    if family["link"] != "identity" and family.get("reference", True):
+        _add_ratios(fit["coefficients"])
 
 
 def _terms_of_columns(columns: list[list[list[Any]]]) -> list[Json]:
@@ -77,11 +92,12 @@ def _terms_of_columns(columns: list[list[list[Any]]]) -> list[Json]:
 
     terms = []
     for shape, run in groupby(columns, without_levels):
-        levels = [list(dict.fromkeys(detail for _, detail in factors)) for factors in zip(*run, strict=True)]
-        encodings = [
-            {"variable": name, "powers": [power]} if power else {"variable": name, "levels": own}
-            for (name, power), own in zip(shape, levels, strict=True)
-        ]
+        encodings = []
+        for (name, power), factors in zip(shape, zip(*run, strict=True), strict=True):
+            levels = list(dict.fromkeys(level for _, level in factors))
+            encodings.append(
+                {"variable": name, "powers": [power]} if power else {"variable": name, "levels": levels}
+            )
         terms.append({"encodings": encodings})
     return terms
 
@@ -102,4 +118,4 @@ def _from_4(model: Json) -> None:
 
 
 STEPS: dict[int, Callable[[Json], None]] = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}
-"""For each earlier version, what changes a model in place into the next."""
+"""Each changes a model of an earlier version, in place, into one of the next."""

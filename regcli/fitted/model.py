@@ -25,33 +25,34 @@ class FittedModel:
     result: FitResult
     options: Json
     header: Sequence[str] = ()
-    """The names of all the training table's columns. Earlier files lack them."""
+    """The names of all the training table's columns. Files before format 5 lack them."""
 
     def of_each_group(self) -> dict[str, FittedModel]:
-        """By their names; or just this model, under no name."""
+        """Give each group's model by its name; a model without groups comes back under no name."""
         if not self.result.groups:
             return {"": self}
         pairs = zip(self.result.groups, self.predictor.groups.values(), strict=True)
         return {
-            fit.group or "": replace(self, predictor=GroupedPredictor.of_one(own), result=fit)
-            for fit, own in pairs
+            result.group or "": replace(self, predictor=GroupedPredictor.of_one(predictor), result=result)
+            for result, predictor in pairs
         }
 
     def to_bytes(self) -> bytes:
         predictors = [
             {
                 "group": group,
-                "design": own.design.trimmed(),
-                "solution": own.solution,
-                "residuals": own.residuals,
+                "design": predictor.design.trimmed(),
+                "solution": predictor.solution,
+                "residuals": predictor.residuals,
             }
-            for group, own in self.predictor.groups.items()
+            for group, predictor in self.predictor.groups.items()
         ]
+        options = {name: value for name, value in self.options.items() if name not in _OF_THE_FILE}
         return file.encode(
             {
                 "written_by": f"regcli {__version__}",
                 "method": self.result.method,
-                "options": to_json({k: v for k, v in self.options.items() if k not in _OF_THE_FILE}),
+                "options": to_json(options),
                 "header": list(self.header),
                 "report": to_json(self.result),
                 "by": to_json(self.predictor.by),
@@ -65,10 +66,8 @@ class FittedModel:
         try:
             solution_type = METHODS[saved["method"]].estimator().solution_type
             groups = {part["group"]: _predictor(part, solution_type) for part in saved["predictors"]}
-            by, result = (
-                saved["by"] and from_json(Grouping, saved["by"]),
-                from_json(FitResult, saved["report"]),
-            )
+            by = saved["by"] and from_json(Grouping, saved["by"])
+            result = from_json(FitResult, saved["report"])
             predictor = GroupedPredictor(groups, saved["classes"], by, result.params.get("quantile"))
             return FittedModel(predictor, result, saved["options"], saved["header"])
         except RegcliError:

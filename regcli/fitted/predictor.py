@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,33 @@ from regcli.numerics.arrays import Array, Batch, slices
 from regcli.numerics.distributions import conformal_margin, rows_for_conformal
 from regcli.tables.block import Block
 
+_CELLS_AT_ONCE = 1 << 19
+_FEWEST_ROWS_AT_ONCE = 2048
+
 
 class Answers(NamedTuple):
     values: Array
-    """A row of predictions or one for each class, then any lower and upper ends. NaN is none."""
+    """It has a row of predictions, or one for each class, and then any lower and upper ends. NaN is none."""
     tally: Tally
 
 
+@dataclass(frozen=True)
+class _Trouble:
+    """The rows that some variables leave without a prediction, and those that they leave filled in."""
+
+    is_lost: Array | bool = False
+    is_filled: Array | bool = False
+
+    def __or__(self, other: _Trouble) -> _Trouble:
+        return _Trouble(self.is_lost | other.is_lost, self.is_filled | other.is_filled)
+
+
 def with_weights(block: Block, design: Design) -> Block:
-    """With the design's weights, if the columns that they are made of were read."""
+    """Add the design's weights to the block, if the columns that they are made of were read."""
     weights = design.weights
-    return derive(block, [weights]) if weights and set(weights.columns) <= block.positions.keys() else block
+    if weights and set(weights.columns) <= block.positions.keys():
+        return derive(block, [weights])
+    return block
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +55,13 @@ class Predictor:
 
     @cached_property
     def residuals(self) -> Array | None:
-        """Sorted sizes of held-out errors, where prediction intervals have no formula."""
-        return None if self.solution.has_interval("prediction") or self.design.classes else self.calibrate()
+        """The sorted sizes of held-out errors give prediction intervals where there is no formula."""
+        if self.solution.has_interval("prediction") or self.design.classes:
+            return None
+        return self.calibrate()
 
     def interval_problem(self, interval: Interval, level: float) -> str | None:
+        """Say why the model cannot give this interval, if it cannot."""
         if self.design.effects:
             return "Absorbed effects have no standard errors, so there are no intervals. Drop --interval."
         if self.solution.has_interval(interval):
@@ -50,113 +69,143 @@ class Predictor:
         if interval == "confidence":
             cause = "Confidence intervals need standard errors, and this model has none."
             return f"{cause} {'Drop --interval' if self.design.classes else 'Use --interval prediction'}."
-        count, needed = 0 if self.residuals is None else len(self.residuals), rows_for_conformal(level)
+        count = 0 if self.residuals is None else len(self.residuals)
+        needed = rows_for_conformal(level)
         if count >= needed:
             return None
         cause = f"A {level:.0%} interval needs {needed:,} held-out rows, and this model has {count:,}."
         return f"{cause} Lower --level."
 
     def predict(self, block: Block, interval: Interval | None = None, level: float = 0.95) -> Answers:
-        design, tally = self.design, Tally()
-        block = derive(
-            with_weights(block, design) if interval else block, [*design.features, *design.offsets]
-        )
-        usable, filled = self._inspect(block, tally)
-        block = with_missing_level(block, design.maker.categories) if design.impute else block
-        result = np.full(((len(design.classes) or 1) + (2 if interval else 0), len(block)), np.nan)
-        known = block if usable.all() else block.take(usable)
-        runs = slices(len(known), max(2048, (1 << 19) // len(design.names)))
-        if parts := [self._apply(known.take(rows), interval, level) for rows in runs]:
-            result[:, usable] = np.hstack([values for values, _ in parts])
-            lacking = np.concatenate([terms for _, terms in parts])
-            tally.undetermined = {design.names[term]: 1 for term in np.unique(lacking[lacking > 0])}
-            usable[usable] = lacking == 0
-        tally.overflow = int(np.count_nonzero(~np.isfinite(result[0]) & usable))
-        usable &= np.isfinite(result[0])
-        result[:, ~usable] = np.nan
-        tally.filled = int(np.count_nonzero(filled & usable))
+        design = self.design
+        tally = Tally()
         if interval:
-            self._withhold_intervals(result, block, filled, interval, level, tally)
-        return Answers(result, tally)
+            block = with_weights(block, design)
+        block = derive(block, [*design.features, *design.offsets])
+        is_usable, is_filled = self._inspect(block, tally)
+        if design.impute:
+            block = with_missing_level(block, design.maker.categories)
+
+        values = np.full((answers_per_row(design.classes, interval), len(block)), np.nan)
+        usable_rows = block if is_usable.all() else block.take(is_usable)
+        runs = slices(len(usable_rows), max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(design.names)))
+        if parts := [self._apply(usable_rows.take(run), interval, level) for run in runs]:
+            values[:, is_usable] = np.hstack([predictions for predictions, _ in parts])
+            lacked_terms = np.concatenate([terms for _, terms in parts])
+            tally.undetermined = {design.names[term]: 1 for term in np.unique(lacked_terms[lacked_terms > 0])}
+            is_usable[is_usable] = lacked_terms == 0
+
+        is_finite = np.isfinite(values[0])
+        tally.overflow = int(np.count_nonzero(is_usable & ~is_finite))
+        is_usable &= is_finite
+        values[:, ~is_usable] = np.nan
+        tally.filled = int(np.count_nonzero(is_filled & is_usable))
+        if interval:
+            self._withhold_intervals(values, block, is_filled, interval, level, tally)
+        return Answers(values, tally)
 
     def usable(self, block: Block) -> tuple[Array, Tally]:
+        """Tell which rows have all that a prediction needs, at less cost than making it."""
         tally = Tally()
-        usable, filled = self._inspect(derive(block, [*self.design.features, *self.design.offsets]), tally)
-        tally.filled = int(np.count_nonzero(filled & usable))
-        return usable, tally
+        block = derive(block, [*self.design.features, *self.design.offsets])
+        is_usable, is_filled = self._inspect(block, tally)
+        tally.filled = int(np.count_nonzero(is_filled & is_usable))
+        return is_usable, tally
 
     def _inspect(self, block: Block, tally: Tally) -> tuple[Array, Array]:
-        """Which rows can be predicted, and which only by filling something in. The causes are tallied."""
-        unusable, filled, outside = np.zeros((3, len(block)), dtype=bool)
-        lows, highs = block.values.min(axis=1, initial=np.inf), block.values.max(axis=1, initial=-np.inf)
-        usual = {  # with no gap, and within the training range
-            v.name
-            for v in self.design.numeric
-            if v.low <= lows[block.positions[v.name]] and highs[block.positions[v.name]] <= v.high
-        }
-        for variable in (v for v in (*self.design.features, *self.design.offsets) if v.name not in usual):
-            inspect = _gaps_in if variable.levels is None else self._unknown_levels
-            lost, fills = inspect(block, variable, tally)
-            unusable, filled = unusable | lost, filled | fills
-        if self.design.effects:
-            lost, fills = self._unknown_effects(block, self.design.effects, tally)
-            unusable, filled = unusable | lost, filled | fills
+        """Tell which rows can be predicted, and which only by filling something in. Tally the causes."""
+        design = self.design
+        ordinary = self._within_training_range(block)
+        trouble = _Trouble()
+        for variable in (*design.features, *design.offsets):
+            if variable.levels is not None:
+                trouble |= self._unknown_levels(block, variable, tally)
+            elif variable.name not in ordinary:
+                trouble |= _gaps_in(block, variable, tally)
+        if design.effects:
+            trouble |= self._unknown_effects(block, design.effects, tally)
+
+        no_row = np.zeros(len(block), dtype=bool)
+        is_usable = ~(no_row | trouble.is_lost)
+        is_outside = no_row.copy()
+        for variable in design.numeric:
+            if variable.name not in ordinary:
+                is_beyond = (block[variable.name] < variable.low) | (block[variable.name] > variable.high)
+                is_outside |= is_beyond
+                note(tally.beyond, variable.name, is_beyond)
+        tally.outside = int(np.count_nonzero(is_outside & is_usable))
+        return is_usable, no_row | trouble.is_filled
+
+    def _within_training_range(self, block: Block) -> set[str]:
+        """Name the numbers that need no look at each row. A gap fails both comparisons."""
+        lows = block.values.min(axis=1, initial=np.inf)
+        highs = block.values.max(axis=1, initial=-np.inf)
+        names = set()
         for variable in self.design.numeric:
-            if variable.name in usual:
-                continue
-            beyond = (block[variable.name] < variable.low) | (block[variable.name] > variable.high)
-            outside |= beyond
-            note(tally.beyond, variable.name, beyond)
-        tally.outside = int(np.count_nonzero(outside & ~unusable))
-        return ~unusable, filled
+            position = block.positions[variable.name]
+            if variable.low <= lows[position] and highs[position] <= variable.high:
+                names.add(variable.name)
+        return names
 
-    def _unknown_levels(self, block: Block, variable: Variable, tally: Tally) -> tuple[Any, Any]:
-        """The rows that a category's unseen levels and gaps lose, and those in which they are filled in."""
-        name, levels = variable.name, variable.levels or ()
-        unknown, gaps = block.codes(name, levels) < 0, np.isnan(block[name])
-        failed = undefined(block, variable) if variable.expression else np.zeros_like(gaps)
-        note(tally.undefined, name, failed)
-        unknown &= ~failed
+    def _unknown_levels(self, block: Block, variable: Variable, tally: Tally) -> _Trouble:
+        """Find the rows in which a category has a gap, or a level that training never saw."""
+        name = variable.name
+        levels = variable.levels or ()
+        is_gap = np.isnan(block[name])
+        is_undefined = undefined(block, variable) if variable.expression else np.zeros_like(is_gap)
+        note(tally.undefined, name, is_undefined)
+        is_unknown = (block.codes(name, levels) < 0) & ~is_undefined
         if self.design.impute and MISSING_LEVEL in levels:
-            unknown &= ~gaps
+            is_unknown &= ~is_gap
         if not self.design.accepts_new_levels:
-            tally.note_unknown_levels(block, name, unknown)
-            return unknown | failed, False
-        if unknown.any():
-            tally.fills[name] = levels_in(block, name, unknown) | (
-                {MISSING_LEVEL: 1} if gaps[unknown].any() else {}
-            )
-        return failed, unknown
+            tally.note_unknown_levels(block, name, is_unknown)
+            return _Trouble(is_lost=is_unknown | is_undefined)
+        if is_unknown.any():
+            tally.fills[name] = levels_in(block, name, is_unknown)
+            if is_gap[is_unknown].any():
+                tally.fills[name][MISSING_LEVEL] = 1
+        return _Trouble(is_lost=is_undefined, is_filled=is_unknown)
 
-    def _unknown_effects(
-        self, block: Block, effects: Sequence[AbsorbedEffect], tally: Tally
-    ) -> tuple[Any, Any]:
-        """As for the levels of a category."""
+    def _unknown_effects(self, block: Block, effects: Sequence[AbsorbedEffect], tally: Tally) -> _Trouble:
+        """Find the rows whose absorbed levels are unknown, or are not linked by any training rows."""
         positions = [effect.positions(block) for effect in effects]
-        unknown, lost = np.min(positions, axis=0) < 0, np.zeros(len(block), dtype=bool)
-        for cause, rows in across_networks(effects, positions).items():
-            note(tally.unsolved, f"no chain of training rows links their {cause}", rows)
-            lost |= rows
-        for effect, own in zip(effects, positions, strict=True):
-            gaps = np.isnan(block.columns([variable.name for variable in effect.variables]).sum(axis=0))
-            levels = effect_levels_in(block, effect, (own < 0) & ~gaps)
-            if not self.design.accepts_new_levels:
-                note(tally.gaps, effect.label, gaps)
-                tally.without_effect |= {effect.label: levels} if levels else {}
-            elif (own < 0).any():
-                tally.fills[effect.label] = levels | ({MISSING_LEVEL: 1} if gaps.any() else {})
-        return (lost, unknown) if self.design.accepts_new_levels else (lost | unknown, False)
+        is_unlinked = np.zeros(len(block), dtype=bool)
+        for pair, rows in across_networks(effects, positions).items():
+            note(tally.unsolved, f"no chain of training rows links their {pair}", rows)
+            is_unlinked |= rows
+        for effect, level_positions in zip(effects, positions, strict=True):
+            self._note_unknown_effect(block, effect, level_positions < 0, tally)
+        is_unknown = np.min(positions, axis=0) < 0
+        if self.design.accepts_new_levels:
+            return _Trouble(is_lost=is_unlinked, is_filled=is_unknown)
+        return _Trouble(is_lost=is_unlinked | is_unknown)
+
+    def _note_unknown_effect(
+        self, block: Block, effect: AbsorbedEffect, is_unknown: Array, tally: Tally
+    ) -> None:
+        is_gap = np.isnan(block.columns([variable.name for variable in effect.variables])).any(axis=0)
+        levels = effect_levels_in(block, effect, is_unknown & ~is_gap)
+        if not self.design.accepts_new_levels:
+            note(tally.gaps, effect.label, is_gap)
+            if levels:
+                tally.without_effect[effect.label] = levels
+        elif is_unknown.any():
+            if is_gap.any():
+                levels[MISSING_LEVEL] = 1
+            tally.fills[effect.label] = levels
 
     def _apply(self, block: Block, interval: Interval | None, level: float) -> tuple[Array, Array]:
-        """The predictions with any intervals, and any dropped term that each would need."""
+        """Give the predictions with any intervals, and any dropped term that each would need."""
         rows = self.design.new_rows(block)
         values = np.atleast_2d(self.solution.predict(rows))
         if interval:
             values = np.vstack([values, self._ends(rows, values[0], self._noise(block), interval, level)])
-        return np.exp(values) if self.design.log_target else values, self.solution.lacking_terms(rows)
+        if self.design.log_target:
+            values = np.exp(values)
+        return values, self.solution.lacking_terms(rows)
 
     def _noise(self, block: Block) -> Array:
-        """Each row's error SD against that of a row of weight 1; NaN where its weight is not known."""
+        """Give each row's error SD against that of a row of weight 1, or NaN if its weight is not known."""
         weights = self.design.precisions(block)
         if weights is None:
             return np.full(len(block), np.nan if self.design.weights else 1.0)
@@ -171,37 +220,40 @@ class Predictor:
         return np.asarray(np.clip([centre - margin, centre + margin], *self.solution.bounds))
 
     def _withhold_intervals(
-        self, result: Array, block: Block, filled: Array, interval: Interval, level: float, tally: Tally
+        self, values: Array, block: Block, is_filled: Array, interval: Interval, level: float, tally: Tally
     ) -> None:
-        """Empty the intervals that would be too narrow, and tally all that are empty, by cause."""
+        """Empty the intervals that would be too narrow, and tally all that are empty by their first cause."""
         causes = {}
         if self.design.weights and interval == "prediction":
-            causes[f"it needs a weight above 0 in {quoted(self.design.weights.name)}"] = np.isnan(
-                self._noise(block)
-            )
+            lacks_weight = np.isnan(self._noise(block))
+            causes[f"it needs a weight above 0 in {quoted(self.design.weights.name)}"] = lacks_weight
         if self.solution.has_interval(interval):  # only held-out errors allow for what a gap leaves unknown
-            causes["a filled cell would make it too narrow"] = filled
-        causes[self.interval_problem(interval, level) or "the estimate has no standard error"] = np.isnan(
-            result[-1]
-        )
-        left = ~np.isnan(result[0])
+            causes["a filled cell would make it too narrow"] = is_filled
+        last_cause = self.interval_problem(interval, level) or "the estimate has no standard error"
+        causes[last_cause] = np.isnan(values[-1])
+        is_untallied = ~np.isnan(values[0])
         for cause, rows in causes.items():
-            note(tally.no_interval, cause, rows & left)
-            result[-2:, rows] = np.nan
-            left &= ~rows
+            note(tally.no_interval, cause, rows & is_untallied)
+            values[-2:, rows] = np.nan
+            is_untallied &= ~rows
 
 
-def _gaps_in(block: Block, variable: Variable, tally: Tally) -> tuple[Any, Any]:
-    """The rows that a number's lack of a value loses, and those in which it is filled in."""
-    lacking = np.isnan(block[variable.name])
-    if not lacking.any():
-        return False, False
-    failed = undefined(block, variable)
-    gaps = lacking & ~failed
-    note(tally.undefined, variable.name, failed)
+def answers_per_row(classes: Sequence[str], interval: Interval | None) -> int:
+    predictions = len(classes) or 1
+    return predictions + 2 if interval else predictions
+
+
+def _gaps_in(block: Block, variable: Variable, tally: Tally) -> _Trouble:
+    """Find the rows in which a number has a gap, or cannot be computed."""
+    lacks_value = np.isnan(block[variable.name])
+    if not lacks_value.any():
+        return _Trouble()
+    is_undefined = undefined(block, variable)
+    is_gap = lacks_value & ~is_undefined
+    note(tally.undefined, variable.name, is_undefined)
     if variable.fill is None:
-        note(tally.gaps, variable.name, gaps)
-        return lacking, False
-    if gaps.any():
+        note(tally.gaps, variable.name, is_gap)
+        return _Trouble(is_lost=lacks_value)
+    if is_gap.any():
         tally.fills[variable.name] = {MISSING_LEVEL: 1}
-    return failed, gaps
+    return _Trouble(is_lost=is_undefined, is_filled=is_gap)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import Field, fields, is_dataclass
 from functools import cache
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Union, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -23,7 +23,7 @@ def as_lists(array: Array) -> Any:
 
 
 def pack(array: Array) -> Any:
-    """A small array as lists, and a large one as compressed bytes."""
+    """Write a small array as lists, and a large one as compressed bytes."""
     if 0 < array.size <= _READABLE_NUMBERS:
         return array.tolist()
     data = zlib.compress(np.ascontiguousarray(array, dtype="<f8").tobytes(), 1)
@@ -58,14 +58,20 @@ def to_json(value: Any, arrays: Callable[[Array], Any] = as_lists) -> Any:
     entries: dict[str, Any] = {}
     kind: Any = type(value)
     for key, declared in _fields(kind).items():
-        if (
-            "beside" in declared.metadata
-            and getattr(value, declared.metadata["beside"] or declared.name) is None
-        ):
+        if _is_left_out(value, declared):
             continue
         item = to_json(getattr(value, declared.name), arrays)
-        entries.update(item if "inline" in declared.metadata else {key: item})
+        if "inline" in declared.metadata:
+            entries.update(item)
+        else:
+            entries[key] = item
     return entries
+
+
+def _is_left_out(record: Any, declared: Field[Any]) -> bool:
+    if "beside" not in declared.metadata:
+        return False
+    return getattr(record, declared.metadata["beside"] or declared.name) is None
 
 
 def from_json[T](kind: type[T], saved: Any) -> T:
@@ -76,18 +82,19 @@ def from_json[T](kind: type[T], saved: Any) -> T:
 
 @cache
 def _fields(kind: Any) -> dict[str, Field[Any]]:
-    """By their keys in JSON, where `class_` needs no underscore."""
+    """Give a dataclass's fields by their keys in JSON, where `class_` needs no underscore."""
     return {declared.name.rstrip("_"): declared for declared in fields(kind)}
 
 
 @cache
 def _reader(kind: Any) -> Callable[[Any], Any]:
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if kind is float:
         return lambda saved: math.nan if saved is None else saved
     if kind is Array or kind == Array:
         return unpack
-    if origin in (Union, UnionType):
+    if origin is Union:
         return lambda saved: None if saved is None else _reader(_member(arguments, saved))(saved)
     if origin in (list, tuple):
         return lambda saved: origin(map(_reader(arguments[0]), saved))
@@ -95,15 +102,17 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         return lambda saved: {key: _reader(arguments[1])(item) for key, item in saved.items()}
     if hasattr(kind, "from_json"):
         return kind.from_json  # type: ignore[no-any-return]
-    return _dataclass_reader(kind) if is_dataclass(kind) else lambda saved: saved
+    if is_dataclass(kind):
+        return _dataclass_reader(kind)
+    return lambda saved: saved
 
 
 def _member(kinds: tuple[Any, ...], saved: Any) -> Any:
     """Dataclasses in a union are told apart by their fields."""
     kinds = tuple(kind for kind in kinds if kind is not NoneType)
-    return (
-        kinds[0] if len(kinds) == 1 else next(kind for kind in kinds if _fields(kind).keys() == saved.keys())
-    )
+    if len(kinds) == 1:
+        return kinds[0]
+    return next(kind for kind in kinds if _fields(kind).keys() == saved.keys())
 
 
 def _dataclass_reader(kind: Any) -> Callable[[Any], Any]:

@@ -20,7 +20,7 @@ class Tally(Mergeable):
     reading: ReadingTally = field(default_factory=ReadingTally)
     rows: int = 0
     labelled: int = 0
-    """Those that have a target."""
+    """It counts the rows that have a target."""
     failed: int = 0
     gaps: Counts = field(default_factory=dict)
     """This and the next five are the causes of failure, by variable or term."""
@@ -38,7 +38,7 @@ class Tally(Mergeable):
     beyond: Counts = field(default_factory=dict)
     """For each variable, the rows outside its training range."""
     no_interval: Counts = field(default_factory=dict)
-    """By cause."""
+    """It counts, by cause, the rows that have a prediction and no interval."""
 
     def note_unknown_levels(self, block: Block, name: str, unknown: Array) -> None:
         note(self.gaps, name, np.isnan(block[name]) & unknown)

@@ -22,7 +22,7 @@ _BY_NOTICE = {
 
 
 def why_untested(result: FitResult) -> Untested:
-    method, codes = METHODS[result.method], {notice.code for notice in result.notices}
+    method = METHODS[result.method]
     if method.has(Trait.BASELINE):
         return Untested("it is a baseline", "Fit --formula with only a 1 on its right")
     if method.has(Trait.ADDITIVE):
@@ -35,5 +35,8 @@ def why_untested(result: FitResult) -> Untested:
         )
     if result.convergence and result.convergence.best_iteration is not None:
         return Untested("stopping early biases the coefficients", "Drop --early-stop")
-    usual = Untested("the rows are too few for its terms", "Use fewer terms")
-    return next((why for code, why in _BY_NOTICE.items() if code in codes), usual)
+    codes = {notice.code for notice in result.notices}
+    for code, reason in _BY_NOTICE.items():
+        if code in codes:
+            return reason
+    return Untested("the rows are too few for its terms", "Use fewer terms")

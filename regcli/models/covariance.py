@@ -16,7 +16,7 @@ from regcli.numerics.tolerances import DEPENDENT_LENGTH
 
 Interval = Literal["confidence", "prediction"]
 Combine = Callable[[Array], Array]
-"""From rows for the parameters to rows for some linear combinations of them."""
+"""It turns rows for the parameters into rows for some linear combinations of them."""
 
 _LEANING = 1e-5
 """A smaller share than this is rounding."""
@@ -35,7 +35,7 @@ class Support:
     bread: Array
     """F, as (parameters, rank), where F Fᵀ inverts the information. It whitens a contrast."""
     ways: tuple[Shares, ...]
-    """One for each way of clustering."""
+    """There is one for each way of clustering."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +43,9 @@ class Covariance:
     root: Array
     """F, as (parameters, rank), where F Fᵀ is the covariance."""
     degrees_of_freedom: float | None = None
-    """Of t tests; None for z tests. With a `support`, it is the most that a test can have."""
+    """Tests are t tests with so many, or z tests for None. With a `support`, a test may have fewer."""
     blind: Array | None = None
-    """As columns like the root's, the directions in which the data cannot give an error."""
+    """Its columns, which are like the root's, are directions in which the data cannot give an error."""
     support: Support | None = optional()
     """With it, each test has degrees of freedom of its own."""
 
@@ -55,27 +55,27 @@ class Covariance:
 
     @property
     def has_uneven_support(self) -> bool:
-        """Whether two coefficients can differ in their degrees of freedom."""
+        """Tell whether two coefficients can differ in their degrees of freedom."""
         return self.support is not None and any(len(way.leverages) for way in self.support.ways)
 
     def of(self, combine: Combine) -> Covariance:
-        """Of some linear combinations of the parameters."""
+        """Give the covariance of some linear combinations of the parameters."""
         blind = None if self.blind is None else combine(self.blind)
         support = self.support and replace(self.support, bread=combine(self.support.bread))
         return Covariance(combine(self.root), self.degrees_of_freedom, blind, support)
 
     def blinded(self, directions: Array) -> Covariance:
-        """Without errors for whatever leans on these columns, which are on the scale of the root's."""
+        """Withhold the error of whatever leans on these columns, which are on the scale of the root's."""
         if not directions.size:
             return self
         return replace(self, blind=directions if self.blind is None else np.hstack([self.blind, directions]))
 
     def errors_of(self, combine: Combine = as_they_are) -> Array:
-        """The standard errors of some combinations; NaN for one that the data cannot give."""
+        """Give the standard errors of some combinations, or NaN for one that the data cannot give."""
         return self.errors_and_df(combine)[0]
 
     def errors_and_df(self, combine: Combine = as_they_are) -> tuple[Array, Array | float]:
-        """The same, with the degrees of freedom of their t tests, which are infinite for z tests."""
+        """Give those errors with the degrees of freedom of their t tests, which are infinite for z tests."""
         errors = np.linalg.norm(combine(self.root), axis=-1)
         if self.blind is not None:
             errors[np.linalg.norm(combine(self.blind), axis=-1) > _LEANING * errors] = np.nan
@@ -84,36 +84,36 @@ class Covariance:
         contrasts = combine(self.support.bread)
         contrasts = contrasts / or_one(np.linalg.norm(contrasts, axis=1, keepdims=True))
         by_way = [way.of_each(contrasts, self.test_df) for way in self.support.ways]
-        freedoms = np.min(by_way, axis=0).clip(max=self.test_df)
-        errors[freedoms < _FEWEST_DEGREES] = np.nan
-        return errors, np.where(np.isnan(errors), np.nan, freedoms)
+        df = np.min(by_way, axis=0).clip(max=self.test_df)
+        errors[df < _FEWEST_DEGREES] = np.nan
+        return errors, np.where(np.isnan(errors), np.nan, df)
 
     def interval(
         self, centres: Array, combine: Combine, level: float, noise: Array | float | None = None
     ) -> Array:
-        """The ends, as (2, rows): of the mean or, given a new row's SD about that, of the row."""
-        errors, freedoms = self.errors_and_df(combine)
+        """Bound the mean or, given a new row's SD about that, the row. The ends are (2, rows)."""
+        errors, df = self.errors_and_df(combine)
         if noise is not None:
             total = np.hypot(errors, noise)
             if self.has_uneven_support:  # only the mean's part of the variance is so unsteady
-                freedoms = np.minimum(freedoms * (total / errors) ** 4, self.test_df)
+                df = np.minimum(df * (total / errors) ** 4, self.test_df)
             errors = total
-        margin = errors * critical_value(level, freedoms)
+        margin = errors * critical_value(level, df)
         return np.array([centres - margin, centres + margin])
 
     def test(self, values: Array) -> JointTest:
-        """Wald's test that these values are all 0. Its figures are NaN if the errors cannot tell."""
+        """Make Wald's test that these values are all 0. Its figures are NaN if the errors cannot tell."""
         count = len(values)
         chi_squared = self._chi_squared(values)
         if self.support is None or math.isnan(chi_squared):
             return joint_test(chi_squared, count, self.degrees_of_freedom)
         # A covariance from few clusters is itself uncertain, so the statistic is Hotelling's T².
         contrasts = np.linalg.qr(self.support.bread.T)[0].T
-        freedom = min(self.test_df, *(way.of_all(contrasts, self.test_df) for way in self.support.ways))
-        denominator = freedom - count + 1
+        df = min(self.test_df, *(way.of_all(contrasts, self.test_df) for way in self.support.ways))
+        denominator = df - count + 1
         if denominator < _FEWEST_DEGREES:
             return joint_test(math.nan, count, self.degrees_of_freedom)
-        return joint_test(chi_squared * denominator / freedom, count, denominator)
+        return joint_test(chi_squared * denominator / df, count, denominator)
 
     def _chi_squared(self, values: Array) -> float:
         if not 0 < len(values) <= min(self.root.shape[1], self.test_df):
@@ -130,7 +130,7 @@ class Covariance:
 
 
 def joint_test(chi_squared: float, count: int, degrees_of_freedom: float | None) -> JointTest:
-    """An F test where single coefficients have t tests, and else a chi-squared test."""
+    """Make an F test where single coefficients have t tests, and else a chi-squared test."""
     chi_squared = float(np.maximum(chi_squared, 0)) if count else math.nan
     if degrees_of_freedom is None:
         return JointTest("chi-squared", count, None, chi_squared, chi_squared_p(chi_squared, count))

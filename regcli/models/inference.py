@@ -22,9 +22,10 @@ from regcli.numerics.arrays import Array, or_one
 from regcli.numerics.sandwich import root_of
 
 NOTICE_CODES = ("no-errors", "overdispersed", "weighted")
-"""Those that a model without standard errors has no use for."""
+"""A model without standard errors has no use for these notices."""
 _FEWEST_LEVELS_TO_CLUSTER = 20
 _NOTABLE_DISPERSION = 1.5
+_DISTINCT_DIRECTION = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,21 +35,21 @@ class Evidence:
     scores: Scores
     terms: Sequence[str]
     reported: Combine
-    """From the values to the coefficients of those terms."""
+    """It turns the model's values into the coefficients of those terms."""
     residual_df: float
     dispersion: float
-    """Pearson's, which for least squares is σ²; NaN for classes."""
+    """It is Pearson's, which for least squares is σ². Classes have NaN."""
     dispersion_rule: Literal["fixed", "estimated", "at least 1"] = "estimated"
     quasi_name: str = ""
     """What errors are called that are scaled by a dispersion which the family takes to be 1."""
     has_whole_counts: bool = True
     """If not, a family of counts cannot know its variance, which depends on their units."""
     mean_weight: float | None = None
-    """For a generalised model with weights, whose scale means nothing."""
+    """It is given for a generalised model with weights, whose scale means nothing."""
     classical_root: Array | None = None
-    """Where the classical covariance is no multiple of the inverse information."""
+    """It is given where the classical covariance is no multiple of the inverse information."""
     flat: Array | None = None
-    """As columns, any directions of the values that the bread leaves out, for want of information."""
+    """Its columns are directions of the values that the bread leaves out, for want of information."""
     roughness: Array | None = None
     """The whitened penalty on smooths. Their bias adds to the variance in proportion to it."""
     may_be_separated: bool = False
@@ -56,7 +57,7 @@ class Evidence:
 
     @property
     def cautious_dispersion(self) -> float:
-        """What a row is taken to vary by, where its own residual cannot say."""
+        """Give the dispersion to assume for a row whose own residual cannot show it."""
         if self.dispersion_rule == "estimated" or not self.has_whole_counts:
             return self.dispersion
         least = self.mean_weight or 1.0
@@ -86,7 +87,7 @@ class Choice:
 
 
 def choose(evidence: Evidence, asked: InferenceOptions) -> Choice:
-    """What was asked for, or else the safest kind that the model calls for."""
+    """Take what was asked for, or else the safest kind that the model calls for."""
     scores = evidence.scores
     clusters = {name: scores.numbered(name) for name in scores.data.training.roles.clusters}
     if asked.se == "quasi" and evidence.dispersion_rule != "at least 1":
@@ -94,7 +95,8 @@ def choose(evidence: Evidence, asked: InferenceOptions) -> Choice:
     if asked.se or clusters:
         return Choice(asked.se, clusters, asked.lags)
     # The rows of one unit in a panel are nearly always correlated.
-    for name, levels in list(scores.absorbed.items())[:1]:
+    if scores.absorbed:
+        name, levels = next(iter(scores.absorbed.items()))
         if levels.size >= _FEWEST_LEVELS_TO_CLUSTER:
             return Choice(None, {name: levels})
     is_overdispersed = evidence.dispersion_rule == "at least 1" and evidence.dispersion > 1
@@ -105,6 +107,7 @@ def choose(evidence: Evidence, asked: InferenceOptions) -> Choice:
 
 
 def infer(evidence: Evidence, choice: Choice) -> Inference:
+    """Find the chosen covariance: the model's own, or the sandwich F · meat · Fᵀ for its bread F."""
     if not choice.is_robust:
         return _from_the_model(evidence, is_quasi=choice.se == "quasi")
     scores = evidence.scores
@@ -127,7 +130,7 @@ def meat_of(scores: Scores, choice: Choice, contrasts: Array) -> Meat:
 
 
 def _from_the_model(evidence: Evidence, is_quasi: bool) -> Inference:
-    """The errors that hold if the variance is as the model says, but for any dispersion."""
+    """Give the errors that hold if the variance is as the model says, but for any dispersion."""
     bread = evidence.scores.bread
     if evidence.classical_root is not None:
         return Inference(
@@ -142,11 +145,11 @@ def _from_the_model(evidence: Evidence, is_quasi: bool) -> Inference:
 
 
 def _filled_in(meat: Meat, dispersion: float) -> Meat:
-    """With the model's own variance in the directions that one row fits alone."""
+    """Put the model's own variance in the directions that one row fits alone."""
     if not meat.blind.size:
         return meat
     directions, sizes, _ = np.linalg.svd(meat.blind, full_matrices=False)
-    lone = directions[:, sizes > 1e-6]
+    lone = directions[:, sizes > _DISTINCT_DIRECTION]
     return replace(meat, matrix=meat.matrix + dispersion * lone @ lone.T, blind=meat.blind[:, :0])
 
 

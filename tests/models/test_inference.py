@@ -167,3 +167,48 @@ def test_a_winner_that_was_chosen_from_several_has_no_tests(table):
         with pytest.raises(regcli.UsageError, match="chosen from several"):
             result.model.anova()
     assert regcli.cv(table, "y", features="a", method="ols").model.coefficients.p_value.notna().all()
+
+
+def test_a_new_rows_interval_is_not_as_unsteady_as_its_mean():
+    model = regcli.fit(SITES, formula="y ~ arm", cluster="site")
+    error = CLUB_SANDWICH["arms"]["std_error"][0]
+    variance = error**2 + model.metrics["sigma"] ** 2
+    welch = min(variance**2 / (error**4 / CLUB_SANDWICH["arms"]["df"][0]), 35)
+    ends = model.predict(at={"arm": "a"}, interval="prediction")
+    assert ends.upper[0] - ends.prediction[0] == pytest.approx(stats.t.ppf(0.975, welch) * np.sqrt(variance))
+
+
+def test_a_rare_levels_degrees_of_freedom_count_its_frequencies():
+    table = make_table(2500).assign(often=2)  # a shorter table's repeats would be split into rows
+    table.loc[:1, "g"] = "z"
+    model = regcli.fit(table, formula="count ~ 0 + g", method="poisson", frequency="often")
+    assert column(model, "df")[-1] == pytest.approx(4 - 1)
+
+
+def test_a_search_by_likelihood_ignores_the_weights_scale(table):
+    usual, scaled = (
+        regcli.select(
+            table.assign(w=scale * table.w), "event", features="a,b,c,g", weights="w", criterion="bic"
+        )
+        for scale in (1, 1000)
+    )
+    assert scaled["selected"] == usual["selected"]
+
+
+def test_a_weighted_curve_that_is_a_line_has_the_lines_intervals(table):
+    curve = regcli.fit(table, curve="y ~ level + slope*a", weights="w")
+    line = regcli.fit(table, formula="y ~ a", weights="w")
+    for interval in ("confidence", "prediction"):
+        assert_allclose(curve.predict(table, interval=interval), line.predict(table, interval=interval), 1e-7)
+
+
+def test_a_large_panels_jackknife_is_near_the_one_that_refits(monkeypatch):
+    table = make_table(500).assign(unit=np.arange(500) % 25)
+
+    def errors(**options):
+        return column(regcli.fit(table, formula="y ~ a + b | unit + g", **options), "std_error")
+
+    refitted = errors(cluster="unit", se="hc3")
+    assert_allclose(errors(), refitted)
+    monkeypatch.setattr("regcli.models.panel.scores._CHEAP_REFITTED_ROWS", 0)
+    assert_allclose(errors(), refitted, 0.02)

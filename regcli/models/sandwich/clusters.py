@@ -49,14 +49,19 @@ def clustered(scores: Scores, numberings: Mapping[str, Numbering], se: str | Non
     ]
     matrix = np.sum([part.matrix for part in parts], axis=0)
     name = ",".join(numberings)
-    kind = ErrorKind("jackknife" if any(jackknifed) else "cluster", fewest, name)
+    kind = ErrorKind(
+        "jackknife" if any(jackknifed) else "cluster",
+        clusters=fewest,
+        cluster=name,
+        cluster_counts=[numbering.size for numbering in numberings.values()] if len(ways) == 2 else None,
+    )
     if len(ways) == 2:
         first, second = numberings.values()
         shared = _Clusters(scores, first.crossed(second), contrasts).sums.scores
         matrix -= correction * shared.T @ shared
         if scores.absorbed:  # they can leave the level a negative variance, which must not reach the slopes
-            matrix[0, 1:] = matrix[1:, 0] = 0
-        kind.cluster_counts = [first.size, second.size]
+            matrix[0, 1:] = 0
+            matrix[1:, 0] = 0
     blind = np.hstack([part.blind for part in parts])
     culprit = f"a single {name if len(ways) == 1 else 'cluster'}"
     if se == "hc1":
@@ -98,7 +103,7 @@ class _Clusters:
 
     @cached_property
     def informative(self) -> int:
-        """How many clusters there are, less those that hold only the target's usual value, such as no event.
+        """Count the clusters, less those that hold only the target's usual value, such as no event.
 
         One such cluster says as much as they all do, so only others show how the outcome varies.
         """
@@ -114,7 +119,7 @@ class _Clusters:
 
     @property
     def are_few(self) -> bool:
-        """Whether some term's information is spread over fewer than so many equal clusters would hold."""
+        """Tell whether some term rests on few clusters. Unequal shares s count as 1/Σs² equal ones."""
         if self.informative < FEW_CLUSTERS:
             return True
         if self.sums.leverages.max() < 1 / FEW_CLUSTERS:  # no share of a cluster's can exceed its leverage
@@ -123,7 +128,7 @@ class _Clusters:
 
     @cached_property
     def _term_shares(self) -> Array:
-        """Each cluster's share of the information about each term, as (clusters, terms)."""
+        """Give each cluster's share of the information about each term, as (clusters, terms)."""
         scores = self._scores
         directions = scores.bread @ self._contrasts.T if scores.data.is_sparse else self._contrasts.T
 
@@ -172,7 +177,7 @@ class _Clusters:
         return _Part(sandwich.spread_of(moves), np.hstack(lone_directions), shares)
 
     def _spectra(self, is_wanted: Array) -> Iterator[tuple[int, Spectrum]]:
-        """The information of some clusters. A small one's is held as its rows, which take less room."""
+        """Give the information of some clusters. A small one's is held as its rows, which take less room."""
         scores = self._scores
         sizes = np.bincount(self._numbering.codes)
         cells = int(np.minimum(sizes, scores.coordinates)[is_wanted].sum()) * scores.coordinates

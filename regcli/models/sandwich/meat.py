@@ -25,7 +25,8 @@ from regcli.tables.dates import is_sorted
 
 _NOTABLE_ROW = 0.1
 """The leverage from which a row lowers the degrees of freedom of the terms that rest on it."""
-_MOST_SHARED_CELLS, _ALWAYS_NOTABLE = 4e6, 0.45
+_MOST_SHARED_CELLS = 4e6
+_ALWAYS_NOTABLE = 0.45
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Meat:
     kind: ErrorKind
     matrix: Array
     blind: Array
-    """As columns, the directions whose variance the residuals say nothing of."""
+    """Its columns are the directions whose variance the residuals say nothing of."""
     culprit: str = "a single row"
-    """What determines those directions."""
+    """It names what determines those directions."""
     correction: float = 1.0
     """The factor for small samples, which the matrix includes."""
     degrees_of_freedom: int | None = None
@@ -54,10 +55,10 @@ class _Observations(NamedTuple):
 
     rows: RowScores
     scores: Any
-    """As (rows, coordinates)."""
+    """The scores are (rows, coordinates)."""
     leverages: Array
     lone_directions: Array
-    """As columns, those that one row fits alone."""
+    """Its columns are the directions that one row fits alone."""
 
 
 def _observations(scores: Scores, batch: Batch, is_hc3: bool = False) -> _Observations:
@@ -81,15 +82,17 @@ def _observations(scores: Scores, batch: Batch, is_hc3: bool = False) -> _Observ
 
 
 def by_row(scores: Scores, kind: str, is_judged: bool = False) -> Meat:
-    """White's hc1 or hc3. If `is_judged`, it notes the rows on which some term mostly rests."""
+    """Make White's hc1 or hc3. If `is_judged`, note the rows on which some term mostly rests."""
     notable = notable_leverage(_NOTABLE_ROW, scores.rank)
 
     def sums(batch: Batch) -> tuple[Array, list[Array], list[Spectrum]]:
         seen = _observations(scores, batch, is_hc3=kind == "hc3")
         spectra = []
-        for row in np.flatnonzero(seen.leverages > notable) if is_judged else ():
-            spectrum = Spectrum.of_root(seen.rows.information_root(slice(row, row + 1)))
-            spectra += [spectrum.between(notable, FULL_LEVERAGE)] * batch[row : row + 1].observations
+        if is_judged:
+            for position in np.flatnonzero(seen.leverages > notable):
+                row = slice(position, position + 1)
+                spectrum = Spectrum.of_root(seen.rows.information_root(row)).between(notable, FULL_LEVERAGE)
+                spectra += [spectrum] * batch[row].observations
         return weighted_cross(seen.scores, batch.repeats), [seen.lone_directions], spectra
 
     products, lone_directions, spectra = scores.data.reduce(sums)
@@ -105,7 +108,7 @@ def by_row(scores: Scores, kind: str, is_judged: bool = False) -> Meat:
 
 
 def serial(scores: Scores, lags: int | None) -> Meat:
-    """Newey and West's. Rows of one moment have no order, so their scores are added (Driscoll and Kraay)."""
+    """Make Newey and West's meat. Rows of one moment have no order, so they add up (Driscoll and Kraay)."""
     data = scores.data
     name = data.training.roles.series
     times = _times(scores, name) if name else np.empty(0)
@@ -136,7 +139,7 @@ def serial(scores: Scores, lags: int | None) -> Meat:
 
 
 def _times(scores: Scores, name: str) -> Array:
-    """Each row's time; or nothing, if some lack one and the file's order serves."""
+    """Give each row's time; or nothing, if some lack one and the file's order serves."""
     times = scores.data.subset.rows.column(name)
     if not np.isnan(times).any():
         return times
@@ -166,7 +169,7 @@ class GroupSums:
     source: Scores
     group_of: Callable[[Batch], Array]
     scores: Array
-    """As (groups, rank)."""
+    """The summed scores are (groups, rank)."""
     leverages: Array
 
     @staticmethod
@@ -186,7 +189,7 @@ class GroupSums:
         return GroupSums(source, group_of, source.whitened_sums(sums), leverages)
 
     def lone_directions(self) -> Array:
-        """As columns, the directions that one group fits alone."""
+        """Find, as columns, the directions that one group fits alone."""
         source = self.source
         if self.leverages.max() < 0.99:  # that takes a leverage of 1
             return np.empty((source.rank, 0))

@@ -16,18 +16,18 @@ from regcli.numerics.matrix import RowForms, dense, scaled_rows, weighted_cross
 @dataclass(frozen=True)
 class RowScores:
     terms: Any
-    """What each linear predictor is made of, as (outputs, rows, coordinates)."""
+    """It holds what each linear predictor is made of, as (outputs, rows, coordinates)."""
     score: Array
-    """By each linear predictor, as (outputs, rows), and weighted."""
+    """The weighted scores by each linear predictor are (outputs, rows)."""
     information: Array
-    """As (outputs, outputs, rows), and weighted."""
+    """The weighted information is (outputs, outputs, rows)."""
 
     def forms(self) -> Array:
-        """The products of each row's whitened terms with each other, as (outputs, outputs, rows)."""
+        """Give the products of each row's whitened terms with each other, as (outputs, outputs, rows)."""
         return np.asarray(np.einsum("knr,lnr->kln", self.terms, self.terms))
 
     def by_coordinate(self, score: Array) -> Any:
-        """Scores by linear predictor, restated as (rows, coordinates)."""
+        """Restate scores by linear predictor as (rows, coordinates)."""
         return np.einsum("kn,knr->nr", score, self.terms)
 
     def summed_information(self, rows: slice, factors: Array | float = 1.0) -> Array:
@@ -36,24 +36,24 @@ class RowScores:
         return np.asarray((terms.mT @ weighted).sum(axis=0))
 
     def information_along(self, directions: Array) -> Array:
-        """Each row's information in some directions, which are columns, as (rows, directions)."""
+        """Give each row's information in some directions, which are columns, as (rows, directions)."""
         along = self.terms @ directions
         return np.asarray(np.einsum("knd,kln,lnd->nd", along, self.information, along))
 
     def information_root(self, rows: slice) -> Array:
-        """R, as (outputs × rows, rank), where RᵀR is the whitened information of these rows."""
+        """Give R, as (outputs × rows, rank), where RᵀR is the whitened information of these rows."""
         values, vectors = np.linalg.eigh(self.information[..., rows].transpose(2, 0, 1))
         roots = np.einsum("nkj,nj,knr->jnr", vectors, np.sqrt(values.clip(0)), self.terms[:, rows])
         return np.asarray(roots.reshape(-1, self.terms.shape[2]))
 
     def whitened_terms(self, rows: Array | slice) -> Array:
-        """As (outputs × rows, rank)."""
+        """Give these rows' whitened terms, as (outputs × rows, rank)."""
         return np.asarray(self.terms[:, rows].reshape(-1, self.terms.shape[2]))
 
 
 @dataclass(frozen=True)
 class SparseRowScores(RowScores):
-    """For one output. `terms` is the rows' [1 x] as it is."""
+    """The scores of a model of one output, whose `terms` are the rows' [1 x] as it is."""
 
     whitening: RowForms
 

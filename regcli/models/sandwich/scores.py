@@ -45,7 +45,7 @@ class Scores:
         return RowForms(self.bread.reshape(-1, self.data.width + 1, self.rank))
 
     def whitened_terms(self, batch: Batch) -> Array:
-        """What each linear predictor is made of, as (outputs, rows, rank)."""
+        """Give what each linear predictor is made of, as (outputs, rows, rank)."""
         return np.asarray(with_ones(batch.x) @ self._whitening.roots)
 
     def of(self, batch: Batch) -> RowScores:
@@ -55,7 +55,7 @@ class Scores:
 
     @property
     def coordinates(self) -> int:
-        """How many entries a row's score has. Sparse rows are whitened only once they are summed."""
+        """Count the entries that a row's score has. Sparse rows are whitened only once they are summed."""
         return self.data.width + 1 if self.data.is_sparse else self.rank
 
     def whitened_sums(self, sums: Array) -> Array:
@@ -65,14 +65,14 @@ class Scores:
         return np.asarray(self.bread.T @ sums @ self.bread) if self.data.is_sparse else sums
 
     def grouped_by(self, codes: Array) -> Self:
-        """With each row's group in its batch."""
+        """Put each row's group in its batch."""
         return replace(self, data=replace(self.data, groups=codes))
 
     # Absorbed effects change the rest.
 
     @property
     def absorbed(self) -> dict[str, Numbering]:
-        """The rows' levels in each effect, in the formula's order."""
+        """Give the rows' levels in each effect, in the formula's order."""
         return {}
 
     def numbered(self, column: str) -> Numbering:
@@ -87,12 +87,12 @@ class Scores:
         return hat
 
     def parameter_count(self, clusters: Sequence[Numbering] = ()) -> int:
-        """How many parameters the corrections for small samples count."""
+        """Count the parameters that the corrections for small samples allow for."""
         return self.rank
 
     def serial_correction(self, periods: int) -> float:
         return 1.0
 
     def refitted_jackknife(self, clusters: Numbering, is_named: bool) -> tuple[Array, Array] | None:
-        """The meat and its blind directions, where one Newton step is too far from a refit."""
+        """Give the meat and its blind directions, where one Newton step is too far from a refit."""
         return None
