@@ -30,11 +30,18 @@ _OPTIONS = sorted(FitKeywords.__optional_keys__)
 
 @contextmanager
 def _as_value_errors() -> Iterator[None]:
-    """Those are what scikit-learn's searches expect of a bad candidate."""
+    """Raise regcli's errors as ValueError, which scikit-learn's searches expect of a bad candidate."""
     try:
         yield
     except RegcliError as error:
         raise ValueError(str(error)) from error
+
+
+def _has_named_columns(x: Any) -> bool:
+    if not hasattr(x, "columns"):
+        return False
+    names = getattr(x, "column_names", x.columns)  # an Arrow table's columns are its values
+    return all(isinstance(name, str) for name in names)
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -65,18 +72,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _frame(self, x: Any, reset: bool) -> pd.DataFrame:
-        """A table with named columns may hold labels, dates and gaps; an array holds numbers."""
-        if hasattr(x, "columns") and all(
-            isinstance(name, str) for name in getattr(x, "column_names", x.columns)
-        ):
+        """Check the features and return them as a frame. In fitting, `reset` records their names.
+
+        A table with named columns may hold labels, dates and gaps; an array holds numbers.
+        """
+        if _has_named_columns(x):
             frame = as_frame(x)
             validate_data(self, frame, reset=reset, skip_check_array=True)
         else:
-            gaps = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-            least = 2 if reset else 1
-            frame = as_frame(
-                validate_data(self, x, reset=reset, ensure_all_finite=gaps, ensure_min_samples=least)
+            finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+            fewest_rows = 2 if reset else 1
+            array = validate_data(
+                self, x, reset=reset, ensure_all_finite=finite, ensure_min_samples=fewest_rows
             )
+            frame = as_frame(array)
         if reset:
             self._columns = list(frame.columns)
         return frame.set_axis(self._columns, axis=1)
@@ -89,7 +98,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         )
 
     def _fit(self, frame: pd.DataFrame, y: Any, sample_weight: Any, options: dict[str, Any]) -> Self:
-        """A formula names the target y."""
+        """Fit the model. The target is called y, so that a formula can name it."""
         check_consistent_length(frame, y)
         target = pd.Series(y, frame.index, name=fresh_name("y", set(frame.columns)))
         if sample_weight is not None:
@@ -103,12 +112,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             frame = frame.assign(**{options["weights"]: weights})
         with _as_value_errors():
             self.model_ = regcli.fit(frame, target, **options)
-            run = self.model_.fitted.result.convergence
-        self.n_iter_ = (run and run.iterations) or 1
+            convergence = self.model_.fitted.result.convergence
+        self.n_iter_ = convergence.iterations if convergence and convergence.iterations else 1
         return self
 
     def _predictions(self, x: Any) -> pd.DataFrame:
-        """As in a fold, a term that training could not determine has no effect."""
+        """Predict every row. As in a fold, a term that training could not determine has no effect."""
         check_is_fitted(self)
         fitted = self.model_.fitted
         with _as_value_errors():
@@ -124,7 +133,8 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """Predicts a number. The keywords are the options of `regcli.fit`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        frame, given = self._frame(X, reset=True), self._given()
+        frame = self._frame(X, reset=True)
+        given = self._given()
         usual = {} if given.get("curve") or given.get("exposure") else {"method": "ols"}
         if len(frame) <= frame.shape[1] and not given:  # as LinearRegression does
             usual["solver"] = "svd"
@@ -132,17 +142,18 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         predictions = self._predictions(X)
-        # gam takes a target of 0 and 1 for classes, whose mean is the second's probability.
-        return np.asarray(
-            predictions.iloc[:, -1] if self.model_.fitted.result.classes else predictions["prediction"]
-        )
+        if self.model_.fitted.result.classes:
+            # gam takes a target of 0 and 1 for classes, whose mean is the second's probability.
+            return np.asarray(predictions.iloc[:, -1])
+        return np.asarray(predictions["prediction"])
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Predicts a class. The keywords are the options of `regcli.fit`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        frame, y = self._frame(X, reset=True), self._target(y)
+        frame = self._frame(X, reset=True)
+        y = self._target(y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         options = self._given()

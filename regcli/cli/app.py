@@ -32,6 +32,7 @@ _DATA = Annotated[
         metavar="[DATA]...", help="Files with the same columns; '-' or nothing reads standard input."
     ),
 ]
+_TEXT = str | None
 _SAVED = "saved with -o; '-' reads standard input."
 _ARGUMENTS = {
     "model": Annotated[str, typer.Argument(metavar="MODEL", help=f"A file {_SAVED}")],
@@ -46,17 +47,19 @@ _ARGUMENTS = {
 def _option(
     name: str,
     kind: Any,
-    flags: Sequence[str],
     help: str,
     panel: str,
-    metavar: str,
+    metavar: str = "",
     choices: Sequence[str] = (),
+    flags: Sequence[str] = (),
 ) -> inspect.Parameter:
+    """Declare an option to Typer. Unless its `flags` are given, it is typed as its name is, with dashes."""
+
     def complete(incomplete: str) -> list[str]:
         return [choice for choice in choices if choice.startswith(incomplete)]
 
     info = typer.Option(
-        *filter(None, flags),
+        *(flags or [f"--{name.replace('_', '-')}"]),
         help=help,
         rich_help_panel=panel,
         metavar=metavar or None,
@@ -70,68 +73,81 @@ def _option(
     )
 
 
-def _parameters(command: str) -> Iterator[inspect.Parameter]:
-    """Values arrive as strings: Spec parses them, as it does for Python callers."""
-    wanted = inspect.signature(COMMANDS[command]).parameters
-    for name in filter(wanted.__contains__, _ARGUMENTS):
-        default = None if name == "data" else inspect.Parameter.empty
-        yield inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, annotation=_ARGUMENTS[name], default=default
-        )
-    text = str | None
+def _parameters(command: str) -> list[inspect.Parameter]:
+    """Return all that a command takes, in the order in which its help lists it."""
+    return [*_arguments(command), *_spec_options(command), *_output_options(command)]
+
+
+def _arguments(command: str) -> Iterator[inspect.Parameter]:
+    taken = inspect.signature(COMMANDS[command]).parameters
+    for name, annotation in _ARGUMENTS.items():
+        if name in taken:
+            default = None if name == "data" else inspect.Parameter.empty
+            yield inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default
+            )
+
+
+def _spec_options(command: str) -> Iterator[inspect.Parameter]:
+    """Declare the options of Spec. Values stay strings, which Spec parses as it does for Python callers."""
     for name, field in options_of(command).items():
-        option, default = OPTIONS[field], DEFAULTS.value(field)
-        combines = option.is_repeatable or name in comma_lists(command)
-        kind = bool if option.parse is values.flag else list[str] | None if combines else text
+        option = OPTIONS[field]
+        kind: Any
+        if option.parse is values.flag:
+            kind = bool
+        elif option.is_repeatable or name in comma_lists(command):
+            kind = list[str] | None
+        else:
+            kind = _TEXT
+        default = DEFAULTS.value(field)
+        help = f"{option.help} Default: {default}." if default else option.help
         choices = {"method": list(METHODS), "solver": ["auto", *SOLVERS]}.get(field, option.choices)
-        help = option.help + (f" Default: {default}." if default else "")
-        yield _option(name, kind, [option.short, flag_of(name)], help, option.panel, option.metavar, choices)
+        flags = [option.short, flag_of(name)] if option.short else [flag_of(name)]
+        yield _option(name, kind, help, option.panel, option.metavar, choices, flags)
+
+
+def _output_options(command: str) -> Iterator[inspect.Parameter]:
+    """Declare the options that only the command line has: where results go, and in what form."""
     if command in FITTING:
-        yield _option(
-            "output",
-            text,
-            ["-o", "--output"],
-            "Save the model; '-' writes it in place of the report.",
-            "Output",
-            "FILE",
-        )
+        help = "Save the model; '-' writes it in place of the report."
+        yield _option("output", _TEXT, help, "Output", "FILE", flags=["-o", "--output"])
     if command in (*FITTING, "explain", "corr", "show"):
-        yield _option("no_plot", bool, ["--no-plot"], "Leave out the plots.", "Plots", "")
-        yield _option(
-            "plot_file",
-            text,
-            ["--plot-file"],
-            "Also draw them in a .png, .svg or .pdf file.",
-            "Plots",
-            "FILE",
-        )
-        for name, what in (("title", "title"), ("xlabel", "x label"), ("ylabel", "y label")):
-            yield _option(name, text, [f"--{name}"], f"The first plot's {what}.", "Plots", "TEXT")
+        yield _option("no_plot", bool, "Leave out the plots.", "Plots")
+        yield _option("plot_file", _TEXT, "Also draw them in a .png, .svg or .pdf file.", "Plots", "FILE")
+        yield _option("title", _TEXT, "The first plot's title.", "Plots", "TEXT")
+        yield _option("xlabel", _TEXT, "The first plot's x label.", "Plots", "TEXT")
+        yield _option("ylabel", _TEXT, "The first plot's y label.", "Plots", "TEXT")
     elif command != "predict":
-        yield _option("no_plot", bool, ["--no-plot"], "", "", "")
+        yield _option("no_plot", bool, help="", panel="")  # accepted, though help does not list it
     if command == "show":
         forms = ("equation", "sql", "python")
-        yield _option("as_", text, ["--as"], f"Export as {', '.join(forms)}.", "Output", "NAME", forms)
+        yield _option("as_", _TEXT, f"Export as {', '.join(forms)}.", "Output", "NAME", forms, flags=["--as"])
     usual = "csv" if command == "predict" else "table"
-    yield _option(
-        "format", text, ["--format"], f"{', '.join(FORMATS)}. Default: {usual}.", "Output", "NAME", FORMATS
-    )
-    yield _option("json", bool, ["--json"], "Short for --format json.", "Output", "")
+    yield _option("format", _TEXT, f"{', '.join(FORMATS)}. Default: {usual}.", "Output", "NAME", FORMATS)
+    yield _option("json", bool, "Short for --format json.", "Output")
+
+
+def _run(command: str, given: dict[str, Any]) -> None:
+    """Sort what was typed into the output's options, the arguments and Spec's options; then run."""
+    output_names = [field.name for field in fields(Output) if field.name in given]
+    output = Output(**{name: given.pop(name) for name in output_names})
+    for name in comma_lists(command):
+        if given.get(name):
+            given[name] = ",".join(given[name])
+    arguments = {name: given.pop(name) or () for name in _ARGUMENTS if name in given}
+    other_inputs = [str(path) for path in (given.get("test"), arguments.get("model")) if path]
+    output.check([*(arguments.get("data") or ["-"]), *other_inputs])
+    with progress.task("Working", None):  # so that even a step that cannot count its work shows the time
+        COMMANDS[command](**arguments, options=given, output=output)
 
 
 def _callback(command: str, with_options: bool) -> Callable[..., None]:
-    def callback(**given: Any) -> None:
-        output = Output(
-            **{field.name: given.pop(field.name) for field in fields(Output) if field.name in given}
-        )
-        given |= {name: ",".join(given[name]) for name in comma_lists(command) if given.get(name)}
-        arguments = {name: given.pop(name) or () for name in _ARGUMENTS if name in given}
-        other_inputs = [str(path) for path in (given.get("test"), arguments.get("model")) if path]
-        output.check([*(arguments.get("data") or ["-"]), *other_inputs])
-        with progress.task("Working", None):  # so that even a step that cannot count its work shows the time
-            COMMANDS[command](**arguments, options=given, output=output)
+    """Return a function that runs a command, with the signature that Typer reads its options from."""
 
-    parameters = list(_parameters(command)) if with_options else []
+    def callback(**given: Any) -> None:
+        _run(command, given)
+
+    parameters = _parameters(command) if with_options else []
     callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return callback
@@ -152,8 +168,9 @@ def _root(
 
 
 def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
-    """With a single command, the app is that command, and starts faster for not declaring the others."""
-    commands, settings = list(commands), {"help_option_names": ["-h", "--help"]}
+    """Build the application. With one command it is that command, and starts faster for it."""
+    commands = list(commands)
+    settings = {"help_option_names": ["-h", "--help"]}
     is_whole = len(commands) > 1
     with_options = not is_whole or "_REGCLI_COMPLETE" in os.environ
     app = typer.Typer(
@@ -176,7 +193,8 @@ def build_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
 
 def invoke(arguments: list[str]) -> Any:
     if arguments and arguments[0] in COMMANDS:
-        return build_app(arguments[:1])(
-            arguments[1:], prog_name=f"regcli {arguments[0]}", standalone_mode=False
-        )
-    return build_app()(arguments or ["--help"], prog_name="regcli", standalone_mode=False)
+        command, *rest = arguments
+        app = build_app([command])
+        return app(rest, prog_name=f"regcli {command}", standalone_mode=False)
+    app = build_app()
+    return app(arguments or ["--help"], prog_name="regcli", standalone_mode=False)

@@ -29,8 +29,8 @@ def fit(data: list[str], options: Options, output: Output) -> None:
     """
     from regcli.commands.fit import run_fit
 
-    if output.output and (listed := [n for n in LISTS["fit"][1:] if "," in (options.get(n) or "")]):
-        raise UsageError(f"A list gives several fits, and -o saves one. Give {flag_of(listed[0])} one value.")
+    if output.output:
+        _refuse_lists(options)
     if options.get("like"):
         options["like"] = _load(options["like"], data or ["-"])
     model = run_fit(data, options, saving=output.output is not None)
@@ -51,9 +51,11 @@ def predict(model: str, data: list[str], options: Options, output: Output) -> No
     spec, _ = parse_request("predict", options)
     if spec.prediction.at and data:
         raise UsageError("--at predicts without a file. Drop one or the other.")
-    predictor = _load(model, [] if spec.prediction.at else data or ["-"]).fitted.predictor
-    run = PredictRun(predictor, data, spec, is_live=output.format in (None, "csv"))
-    if output.format not in (None, "csv"):
+    inputs = [] if spec.prediction.at else (data or ["-"])
+    predictor = _load(model, inputs).fitted.predictor
+    is_live = output.format in (None, "csv")
+    run = PredictRun(predictor, data, spec, is_live=is_live)
+    if not is_live:
         output.deliver(run.report())
         return
     streams.write_stream(run.csv())
@@ -128,8 +130,9 @@ def explain(model: str, data: list[str], options: Options, output: Output) -> No
     With no rows, it gives what the model alone can tell.
     """
     loaded = _load(model, data)
-    rows = data or (["-"] if model != "-" and streams.has_input() else None)
-    output.deliver(loaded.explain(rows, **options).report)
+    if not data and model != "-" and streams.has_input():
+        data = ["-"]
+    output.deliver(loaded.explain(data or None, **options).report)
 
 
 def anova(models: list[str], options: Options, output: Output) -> None:
@@ -184,7 +187,15 @@ def methods(options: Options, output: Output) -> None:
     output.deliver(methods_report())
 
 
+def _refuse_lists(options: Options) -> None:
+    """Refuse a list that gives several models to save. A list of solvers gives only one."""
+    for name in LISTS["fit"]:
+        if name != "solver" and "," in (options.get(name) or ""):
+            raise UsageError(f"A list gives several fits, and -o saves one. Give {flag_of(name)} one value.")
+
+
 def _load(model: str, data: list[str]) -> regcli.Model:
+    """Load a model for use on the inputs named in `data`."""
     if model == "-" and "-" in data:
         raise UsageError("The model and the data cannot both come from standard input. Name a file for one.")
     return regcli.load(model)

@@ -11,20 +11,21 @@ from regcli.core.options.hints import unknown_option
 
 
 def panels(command: TyperCommand) -> dict[str, list[tuple[str, str]]]:
-    """Each topic's options: how each is typed, and what it does."""
-    found: dict[str, list[tuple[str, str]]] = {}
+    """Return each topic's options: how each is typed, and what it does."""
+    by_topic: dict[str, list[tuple[str, str]]] = {}
     parameter: Any
     for parameter in command.params:
         if isinstance(parameter, TyperArgument):
-            found.setdefault("Arguments", []).append((parameter.metavar or "", parameter.help or ""))
+            by_topic.setdefault("Arguments", []).append((parameter.metavar or "", parameter.help or ""))
         elif parameter.help:
-            typed = f"{', '.join(sorted(parameter.opts, key=len))} {parameter.metavar or ''}".strip()
-            found.setdefault(parameter.rich_help_panel, []).append((typed, parameter.help))
-    return found
+            flags = ", ".join(sorted(parameter.opts, key=len))
+            typed = f"{flags} {parameter.metavar or ''}".strip()
+            by_topic.setdefault(parameter.rich_help_panel, []).append((typed, parameter.help))
+    return by_topic
 
 
 def _refuse_repeats(parameters: list[Any]) -> None:
-    """The parser would keep an option's last value, and drop the others unsaid."""
+    """Refuse a repeated option, since the parser would keep its last value and drop the others unsaid."""
     for parameter, times in Counter(parameters).items():
         if times > 1 and not parameter.multiple:
             flag = max(parameter.opts, key=len)
@@ -33,14 +34,12 @@ def _refuse_repeats(parameters: list[Any]) -> None:
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Spec checks the values, so a sound call skips Typer's conversion, which takes long to load."""
+        """Parse a call. Spec checks the values, so a sound call skips Typer's slow-loading conversion."""
         try:
             typed, extra, in_order = self.make_parser(ctx).parse_args(list(args))
         except typer.TyperException as error:
-            flags, unknown = (
-                [flag for p in self.params for flag in p.opts],
-                getattr(error, "option_name", None),
-            )
+            flags = [flag for parameter in self.params for flag in parameter.opts]
+            unknown = getattr(error, "option_name", None)
             if unknown is None or unknown in ("--help", *flags):
                 raise
             raise UsageError(f"{unknown_option(self.name or '', unknown, flags)} See --help.") from None

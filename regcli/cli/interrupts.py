@@ -14,7 +14,10 @@ _GRACE_SECONDS = 0.5
 
 
 def watch() -> None:
-    """Python raises KeyboardInterrupt only between calls, and one call into a library can take minutes."""
+    """Start a thread that ends the program if a signal goes unanswered.
+
+    Python raises KeyboardInterrupt only between calls, and one call into a library can take minutes.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     receiver, sender = socket.socketpair()
     sender.setblocking(False)

@@ -12,6 +12,7 @@ from regcli.core.errors import RegcliError
 
 
 def run(arguments: list[str]) -> int:
+    """Run one command line, and return its exit code."""
     import typer
 
     from regcli.cli.app import invoke
@@ -25,10 +26,9 @@ def run(arguments: list[str]) -> int:
         return interrupts.EXIT_CODE
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
-        return _fail(
-            f"{message}{'' if message.endswith(('.', '?')) else '.'} See --help.",
-            getattr(error, "exit_code", 2),
-        )
+        if not message.endswith((".", "?")):
+            message += "."
+        return _fail(f"{message} See --help.", getattr(error, "exit_code", 2))
     except BrokenPipeError:
         return 0
     except SystemExit as stop:  # Typer and rich both answer a closed pipe by exiting with 1
@@ -38,8 +38,10 @@ def run(arguments: list[str]) -> int:
     except MemoryError:
         return _fail("Out of memory. Use fewer rows or columns, or a linear method.", 1)
     except OSError as error:
-        full = " Free some space; TMPDIR sets where temporary rows go." if error.errno == errno.ENOSPC else ""
-        return _fail(f"{error.filename or 'Reading or writing failed'}: {error.strerror or error}.{full}", 1)
+        message = f"{error.filename or 'Reading or writing failed'}: {error.strerror or error}."
+        if error.errno == errno.ENOSPC:
+            message += " Free some space; TMPDIR sets where temporary rows go."
+        return _fail(message, 1)
     except Exception as error:
         if os.environ.get("REGCLI_DEBUG"):
             raise

@@ -25,6 +25,8 @@ FORMATS = ("table", "json", "csv", "markdown", "latex")
 
 @dataclass
 class Output:
+    """The options that say where results go, and in what form."""
+
     format: str | None = None
     json: bool = False
     no_plot: bool = False
@@ -35,17 +37,19 @@ class Output:
     output: str | None = None
 
     def __post_init__(self) -> None:
-        self.format = self.format and self.format.lower()
+        if self.format:
+            self.format = self.format.lower()
         if self.format not in (None, *FORMATS):
             raise UsageError(f"--format must be one of {', '.join(FORMATS)}, not '{self.format}'.")
         if self.json and self.format not in (None, "json"):
             raise UsageError("--json is short for --format json, so it cannot go with another --format.")
-        self.format = "json" if self.json else self.format
+        if self.json:
+            self.format = "json"
         if self.plot_file and not self.plot_file.lower().endswith((".png", ".svg", ".pdf")):
             raise UsageError("--plot-file must end in .png, .svg or .pdf.")
 
     def check(self, inputs: Sequence[str]) -> None:
-        """Before any work, so that none is lost."""
+        """Refuse a destination that cannot be written. This comes before any work, so that none is lost."""
         if self.output not in (None, "-"):
             from regcli.fitted.file import check_can_save
 
@@ -59,8 +63,8 @@ class Output:
             library_for_files()
 
     def deliver(self, report: Report, model: Callable[[], Model] | None = None) -> None:
-        """The model is saved first, so that nothing in drawing can lose it."""
-        saved = self._save(model()) if model and self.output else []
+        """Save the model, draw the image and print the report, in that order, so that no drawing loses it."""
+        saving_notes = self._save(model()) if model and self.output else []
         plots = report.plots
         report = replace(
             report, plots=cache(lambda: relabelled(plots(), self.title, self.xlabel, self.ylabel))
@@ -73,10 +77,11 @@ class Output:
                 self._print(report)
         finally:
             streams.notify(report.notices)
-            for message in saved:
+            for message in saving_notes:
                 streams.tell("note", message)
 
     def _save(self, model: Model) -> list[str]:
+        """Save the model, and return what the user should be told about that."""
         if self.output == "-":
             content = model.to_bytes()
             streams.stop_progress()
@@ -90,7 +95,9 @@ class Output:
                 f"The saved model holds {rows}, which {result.method} predicts from. "
                 "Share it as you would the data."
             ]
-        return [f"Saved the model to {self.output}."] if self.output != "-" and sys.stderr.isatty() else []
+        if self.output != "-" and sys.stderr.isatty():
+            return [f"Saved the model to {self.output}."]
+        return []
 
     @staticmethod
     def _save_image(report: Report, path: str) -> None:

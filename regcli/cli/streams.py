@@ -36,14 +36,18 @@ _DRAWN |= dict(zip("▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "..::++##...
 
 
 def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """Return ASCII stand-ins for characters that a stream cannot encode, and the place to go on from."""
     assert isinstance(error, UnicodeEncodeError)
-    characters = error.object[error.start : error.end]
-    return "".join(
-        (_SPELT | _DRAWN).get(c) or c.encode("ascii", "backslashreplace").decode() for c in characters
-    ), error.end
+    stand_ins = _SPELT | _DRAWN
+    spellings = [
+        stand_ins.get(character) or character.encode("ascii", "backslashreplace").decode()
+        for character in error.object[error.start : error.end]
+    ]
+    return "".join(spellings), error.end
 
 
 def prepare() -> None:
+    """Make both streams safe to write any text to, and show progress on a terminal."""
     codecs.register_error("regcli", _in_ascii)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by the shell
@@ -58,18 +62,22 @@ def prepare() -> None:
 
 
 def has_input() -> bool:
-    """Whether anything is piped in."""
+    """Tell whether anything is piped in."""
     if sys.stdin is None or sys.stdin.isatty():
         return False
-    return isinstance(stream := sys.stdin.buffer, io.BufferedReader) and bool(stream.peek(1))
+    stream = sys.stdin.buffer
+    return isinstance(stream, io.BufferedReader) and bool(stream.peek(1))
 
 
 def stop_progress() -> None:
-    getattr(progress.display, "close", lambda: None)()
+    close = getattr(progress.display, "close", None)
+    if close:
+        close()
     progress.display = None
 
 
 def tell(kind: str, message: str) -> None:
+    """Write a note or an error to standard error."""
     stop_progress()
     text = f"{kind}: {printable(message)}"
     if sys.stderr.isatty():
@@ -88,7 +96,7 @@ def notify(notices: Iterable[Notice]) -> None:
 
 @contextmanager
 def writing() -> Iterator[None]:
-    """To standard output, whose failures must not pass for those of a temporary file."""
+    """Guard writes to standard output, whose failures must not pass for those of a temporary file."""
     try:
         yield
         sys.stdout.flush()
@@ -99,7 +107,7 @@ def writing() -> Iterator[None]:
 
 
 def write_data(data: bytes) -> None:
-    """UTF-8 text: as it is to a file or a pipe; to a terminal, with control characters spelt out."""
+    """Write UTF-8 text as it is to a file or a pipe, and with control characters spelt out to a terminal."""
     with writing():
         if sys.stdout.isatty():
             sys.stdout.write(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), data.decode()))

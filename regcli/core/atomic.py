@@ -24,7 +24,8 @@ def check_destination(
         return
     for source in inputs:
         with suppress(OSError):
-            if os.path.samestat(os.stat(path), os.fstat(0) if source == "-" else os.stat(source)):
+            source_status = os.fstat(0) if source == "-" else os.stat(source)
+            if os.path.samestat(os.stat(path), source_status):
                 raise UsageError(f"{path} is an input, and would be overwritten. Choose another name.")
     try:
         with open(path, "rb") as file:
@@ -39,6 +40,7 @@ def check_destination(
 
 @contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
+    """Yield a temporary file that takes the place of `path` once it is completely written."""
     if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must not be replaced
         with open(path, "wb") as stream:
             yield stream
@@ -63,7 +65,7 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
 
 
 def remove_unfinished() -> None:
-    """For a program that ends without unwinding."""
+    """Delete the temporary files, for a program that ends without unwinding."""
     for temporary in list(_unfinished):
         with suppress(OSError):
             os.unlink(temporary)

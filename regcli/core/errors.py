@@ -25,6 +25,7 @@ def row_error(source: str, line: int, problem: str) -> DataError:
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional library, or say which extra brings it."""
     try:
         return import_module(module)
     except ImportError:

@@ -5,10 +5,10 @@ from typing import Any
 
 
 def optional(beside: str | None = None) -> Any:
-    """A field that JSON leaves out while it is None; or, with `beside`, while that other field is."""
+    """Declare a field that JSON leaves out while it is None; or, with `beside`, while that field is."""
     return field(default=None, metadata={"beside": beside})
 
 
 def inline(**default: Any) -> Any:
-    """A field whose own entries stand in JSON in its place."""
+    """Declare a field whose own entries stand in JSON in its place."""
     return field(metadata={"inline": True}, **default)

@@ -6,11 +6,11 @@ from regcli.core.errors import DataError
 
 TERMS = 5_000
 WIDE_TERMS = 100_000
-"""For the methods that take wide tables, on at most TERMS rows."""
+"""The limit on terms for the methods that take wide tables, on at most TERMS rows."""
 DEGREE = 50
 SPLINE_COLUMNS = 200
 PARAMETERS = 40
-"""Of a curve."""
+"""The limit on a curve's parameters."""
 CLASSES = 100
 GROUPS = 10_000
 LABELS = 50_000
@@ -21,9 +21,17 @@ MODEL_BYTES = 1 << 30
 
 def require_memory(cells: float, job: str, way_out: str) -> None:
     """Refuse a job that would hold more numbers than fit in half of this machine's memory."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 16e9
-    if 8 * cells > total / 2:
+    needed = 8 * cells
+    installed = _memory_bytes()
+    if needed > installed / 2:
         raise DataError(
-            f"{job} needs about {8 * cells / 1e9:,.0f} GB, and this machine has {total / 1e9:,.0f} GB. "
+            f"{job} needs about {needed / 1e9:,.0f} GB, and this machine has {installed / 1e9:,.0f} GB. "
             f"{way_out}"
         )
+
+
+def _memory_bytes() -> float:
+    """Return the size of this machine's memory, or a usual size where the system does not tell."""
+    if not hasattr(os, "sysconf"):
+        return 16e9
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -26,9 +26,9 @@ class Axis:
     dates: bool = False
     """Whether it holds days since 1970."""
     limits: tuple[float, float] | None = None
-    """In place of the series' own range. Whatever lies beyond is cut off."""
+    """The range to show in place of the series' own. Whatever lies beyond is cut off."""
     names: Sequence[str] = ()
-    """Of the positions 0, 1, ..., where it lists things."""
+    """The names of the positions 0, 1, ..., on an axis that lists things."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,15 @@ class Plot:
     y: Axis
     series: Sequence[Series]
     caption: str = ""
-    """For an image, which has no report beside it."""
+    """The words under an image, which has no report beside it."""
     is_panel: bool = False
     """Whether it is small, and stands beside its neighbours under one title."""
     heat: Sequence[Sequence[float]] = ()
-    """In place of series, strengths from -1 to 1, by y and x. Only an image draws them."""
+    """Strengths from -1 to 1, by y and x, that stand in place of series. Only an image draws them."""
 
     @property
     def colours(self) -> list[int | None]:
-        """Of each series."""
+        """The number of each series' colour, or None for a plain one."""
         lines = [place for place, series in enumerate(self.series) if series.kind == "line"]
         return [
             lines.index(place) if series.colour is None and place in lines else series.colour
@@ -55,12 +55,14 @@ class Plot:
 
 
 def relabelled(plots: list[Plot], title: str | None, x_label: str | None, y_label: str | None) -> list[Plot]:
-    """With the user's own words on the first."""
+    """Return the plots with the user's own words, where given, on the first."""
     if not plots:
         return []
     first, *others = plots
-    x, y = (
-        axis if label is None else replace(axis, label=label)
-        for axis, label in ((first.x, x_label), (first.y, y_label))
-    )
-    return [replace(first, title=first.title if title is None else title, x=x, y=y), *others]
+    if title is not None:
+        first = replace(first, title=title)
+    if x_label is not None:
+        first = replace(first, x=replace(first.x, label=x_label))
+    if y_label is not None:
+        first = replace(first, y=replace(first.y, label=y_label))
+    return [first, *others]

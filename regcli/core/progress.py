@@ -10,10 +10,12 @@ display: Display | None = None
 
 
 def task(label: str, total: float | None) -> AbstractContextManager[Advance]:
+    """Announce work of `total` units, if known. The context gives a function that counts those done."""
     return display(label, total) if display else nullcontext(lambda amount: None)
 
 
 def track[T](items: Sequence[T], label: str) -> Iterator[T]:
+    """Yield the items, counting each as one unit of a task."""
     with task(label, len(items)) as advance:
         for item in items:
             yield item

@@ -13,33 +13,33 @@ Expression = list[Any]
 
 
 def is_blank(cell: object) -> bool:
-    """Whether a table's cell stands for a figure that cannot be given."""
+    """Tell whether a table's cell stands for a figure that cannot be given."""
     return cell is None or (isinstance(cell, float) and not math.isfinite(cell))
 
 
 # A heading's type says how the figures under it are shown, so that a user's column named "p" is plain.
 class PValue(str):
-    """Shown to four decimals, or by its order of magnitude."""
+    """A heading whose figures are shown to four decimals, or by their order of magnitude."""
 
 
 class Estimate(str):
-    """Shown to six digits."""
+    """A heading whose figures are shown to six digits."""
 
 
 class Ranked(str):
-    """Shown to five digits, since neighbours in a ranking often differ late."""
+    """A heading whose figures are shown to five digits, since neighbours in a ranking often differ late."""
 
 
 class Share(str):
-    """Shown to four decimals."""
+    """A heading whose figures are shown to four decimals."""
 
 
 class Ratio(str):
-    """Shown to enough digits to differ from 1."""
+    """A heading whose figures are shown to enough digits to differ from 1."""
 
 
 class Figures(str):
-    """Already written out, and set to the right."""
+    """A heading whose figures are already written out, and are only set to the right."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Facts:
 
     title: str
     groups: Sequence[Mapping[str, object]]
-    """Those of a group belong together, and share a line."""
+    """The figures by their labels. Those of a group belong together, and share a line."""
 
     @property
     def pairs(self) -> list[tuple[str, object]]:
@@ -95,17 +95,18 @@ class Table:
     rules: Sequence[int] = ()
     """The rows that have a line above them."""
     gap: int = 2
-    """Between columns, in a terminal."""
+    """The number of spaces between columns, in a terminal."""
 
     @classmethod
     def of(cls, records: Sequence[Json], columns: Sequence[str] = (), **style: Any) -> Table:
+        """Build a table with a row for each record. The columns default to all the records' keys."""
         columns = columns or list(dict.fromkeys(key for record in records for key in record))
         return cls(columns, [[record.get(column) for column in columns] for record in records], **style)
 
 
 @dataclass(frozen=True)
 class Either:
-    """The first choice whose first table fits the terminal, or else the last."""
+    """Several layouts. The first whose first table fits the terminal is shown, or else the last."""
 
     choices: Sequence[Sequence[Table]]
 
@@ -121,9 +122,9 @@ class Report:
     sections: Sequence[Section]
     notices: Sequence[Notice] = ()
     plots: Callable[[], list[Plot]] = field(default=list)
-    """Called only when plots are shown, since they can cost more than the fit."""
+    """Makes the plots. It is called only when they are shown, since they can cost more than the fit."""
 
     @property
     def sections_and_notes(self) -> list[Section]:
-        """For Python, where the notes do not go to stderr."""
+        """The sections followed by the notices, for Python, where those do not go to stderr."""
         return [*self.sections, *(Text(f"note: {notice.message}") for notice in self.notices)]

@@ -11,8 +11,6 @@ from regcli.core.errors import UsageError
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x3000: 0x20, 0xA0: 0x20}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-
-
 _NEAR_MISS = 0.8
 BLANKS = (
     "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
@@ -22,15 +20,17 @@ BLANKS = (
 
 
 def tidy(label: str) -> str:
+    """Strip a label of what does not show, and give its accents one Unicode form."""
     return unicodedata.normalize("NFC", label.strip(BLANKS + "\0"))
 
 
 def column_name(heading: str) -> str:
+    """Return the name that a heading gives its column, on one line."""
     return " ".join(map(str.strip, tidy(heading).splitlines()))
 
 
 def narrowed(text: str) -> str:
-    """With full-width letters, digits and signs as their ASCII twins."""
+    """Replace full-width letters, digits and signs by their ASCII twins."""
     return text if text.isascii() else text.translate(_NARROW)
 
 
@@ -39,14 +39,15 @@ def is_plain_number(text: str) -> bool:
 
 
 def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    """Spell out control characters, so that a terminal shows them and does not obey them."""
+    return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
 
 
 def spreadsheet_text(text: str) -> str:
     """Mark text that a spreadsheet would run as a formula."""
     text = printable(text)
-    runs = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@")) and not is_plain_number(text)
-    return f"'{text}" if runs else text
+    starts_as_formula = len(text) > 1 and text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if starts_as_formula and not is_plain_number(text) else text
 
 
 def quoted(text: str) -> str:
@@ -60,7 +61,7 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """In a noun such as "line above the table", the first word takes the plural."""
+    """Write a count with its noun. In "line above the table", the first word takes the plural."""
     head, above, rest = noun.partition(" above")
     return f"{count:,} {agreeing(count, head, head + 's')}{above}{rest}"
 
@@ -74,7 +75,7 @@ def shell_list(names: Iterable[str]) -> str:
 
 
 def sorted_levels(levels: Iterable[str]) -> list[str]:
-    """By value when all are numbers, else by code point; but a lowest band, such as <25, comes first."""
+    """Sort by value if all are numbers, and else by code point with a lowest band, such as <25, first."""
     levels = sorted(levels)
     if all(map(is_plain_number, levels)):
         return sorted(levels, key=float)
@@ -82,22 +83,34 @@ def sorted_levels(levels: Iterable[str]) -> list[str]:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """Only for a likely slip: a near miss, swapped letters, or just one choice cut short or run on."""
-    from difflib import get_close_matches
+    """Return " Did you mean ...?" if the word is a likely slip for one of the choices, or else nothing."""
 
     def bare(text: str) -> str:
         return text.casefold().lstrip("-")
 
-    by_bare, typed = {bare(choice): choice for choice in choices}, bare(word)
-    begun = [own for own in by_bare if len(typed) > 2 and own.startswith(typed)]
-    begun += [own for own in by_bare if len(own) > 1 and own in (typed[:-1], typed[:-2])]
-    swapped = [own for own in by_bare if sorted(own) == sorted(typed)]
-    close = get_close_matches(typed, by_bare, 1, _NEAR_MISS) or swapped or (begun if len(begun) == 1 else [])
-    return f" Did you mean {quoted(by_bare[close[0]])}?" if close else ""
+    choice_of_bare = {bare(choice): choice for choice in choices}
+    meant = _likely_meant(bare(word), list(choice_of_bare))
+    return "" if meant is None else f" Did you mean {quoted(choice_of_bare[meant])}?"
+
+
+def _likely_meant(typed: str, choices: Sequence[str]) -> str | None:
+    """Find a near miss, or else swapped letters, or else the only choice that was cut short or run on."""
+    from difflib import get_close_matches
+
+    near_misses = get_close_matches(typed, choices, n=1, cutoff=_NEAR_MISS)
+    if near_misses:
+        return near_misses[0]
+    for choice in choices:
+        if sorted(choice) == sorted(typed):
+            return choice
+    cut_short = [choice for choice in choices if len(typed) > 2 and choice.startswith(typed)]
+    run_on = [choice for choice in choices if len(choice) > 1 and choice in (typed[:-1], typed[:-2])]
+    partial_matches = cut_short + run_on
+    return partial_matches[0] if len(partial_matches) == 1 else None
 
 
 def find_name(name: str, names: Sequence[str]) -> str | None:
-    """The exact name, or else the only one that matches ignoring case, spacing and Unicode form."""
+    """Return the exact name, or else the only one that matches ignoring case, spacing and Unicode form."""
     if name in names:
         return name
 
@@ -112,26 +125,29 @@ def find_name(name: str, names: Sequence[str]) -> str | None:
 
 
 def match_name(name: str, names: Sequence[str]) -> str:
-    found = find_name(name, names)
-    if found is None:
+    """Return the column that a user means by a name, or raise an error that lists the columns."""
+    column = find_name(name, names)
+    if column is None:
         raise UsageError(
             f"There is no column {quoted(name)}.{suggestion(name, names)} "
             f"The columns are: {listed(names, 20)}."
         )
-    return found
+    return column
 
 
 def split_names(lists: Iterable[str], names: Sequence[str]) -> Iterator[str]:
-    """The items of comma-separated lists, in which one of `names` may itself hold commas."""
-    longest = 1 + max((name.count(",") for name in names), default=0)
+    """Yield the items of comma-separated lists, in which one of `names` may itself hold commas."""
+    most_parts = 1 + max((name.count(",") for name in names), default=0)
     for text in lists:
         parts = text.split(",")
         while parts:
-            sizes = range(min(longest, len(parts)), 1, -1)
-            size = next((size for size in sizes if find_name(",".join(parts[:size]), names)), 1)
+            size = min(most_parts, len(parts))
+            while size > 1 and not find_name(",".join(parts[:size]), names):
+                size -= 1
             yield ",".join(parts[:size])
             del parts[:size]
 
 
 def match_names(lists: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Return the columns that some comma-separated lists name, each once."""
     return list(dict.fromkeys(match_name(item, names) for item in split_names(lists, names)))

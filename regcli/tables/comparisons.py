@@ -15,47 +15,62 @@ _CONSTANTS = ("number", "text")
 
 
 def matched_with_text(expression: Expression) -> set[str]:
-    """The columns that == or != compares with text in quotes."""
+    """Return the columns that == or != compares with text in quotes."""
     head, *parts = expression
     if head in ("==", "!=") and sorted(part[0] for part in parts) == ["column", "text"]:
         return {part[1] for part in parts if part[0] == "column"}
-    return set().union(*(matched_with_text(part) for part in parts if isinstance(part, list)))
+    names: set[str] = set()
+    for part in parts:
+        if isinstance(part, list):
+            names |= matched_with_text(part)
+    return names
 
 
 def resolved(expression: Expression, columns: Mapping[str, Column]) -> Expression:
-    """With dates as numbers, and comparisons of labels as ["is", column, text]."""
+    """Return the expression with dates as numbers, and comparisons of labels as ["is", column, text]."""
     head, *parts = expression
     if head == "column" and columns[parts[0]].is_label:
         raise UsageError(
             f"{quoted(parts[0])} holds labels, which take no arithmetic. "
             "Compare it with a label in quotes, by == or !=."
         )
-    if head in COMPARISONS:
-        for side, other in (parts, parts[::-1]):
-            column = columns[side[1]] if side[0] == "column" else None
-            if column and column.is_label and other[0] in _CONSTANTS and head in ("==", "!="):
-                test = ["is", side, ["text", _label(str(other[1]), column)]]
-                return test if head == "==" else ["-", ["number", 1], test]
-        left, right = parts
-        return [head, _as_number(left, right, columns), _as_number(right, left, columns)]
-    return [head, *(resolved(part, columns) if isinstance(part, list) else part for part in parts)]
+    if head not in COMPARISONS:
+        return [head, *(resolved(part, columns) if isinstance(part, list) else part for part in parts)]
+    left, right = parts
+    if head in ("==", "!="):
+        is_equal = _label_test(left, right, columns) or _label_test(right, left, columns)
+        if is_equal:
+            return is_equal if head == "==" else ["-", ["number", 1], is_equal]
+    return [head, _as_number(left, right, columns), _as_number(right, left, columns)]
 
 
-def _label(text: str, column: Column) -> str:
-    label = column.label_of(text)
+def _label_test(side: Expression, other: Expression, columns: Mapping[str, Column]) -> Expression | None:
+    """Return the test that `side` equals `other`, if these are a column of labels and a constant."""
+    if side[0] != "column":
+        return None
+    column = columns[side[1]]
+    if not column.is_label or other[0] not in _CONSTANTS:
+        return None
+    label = column.label_of(str(other[1]))
     if column.kind == "code" and not is_plain_number(label):
         raise UsageError(f"{quoted(label)} is not a number, as {quoted(column.name)} is.")
-    return label
+    return ["is", side, ["text", label]]
 
 
 def _as_number(side: Expression, other: Expression, columns: Mapping[str, Column]) -> Expression:
+    """Resolve one side of a comparison. A constant is a date if the `other` side is one, else a number."""
     is_dated = other[0] == "column" and columns[other[1]].kind == "date"
-    if side[0] != "text" and not (side[0] == "number" and is_dated):
+    needs_reading = side[0] == "text" or (side[0] == "number" and is_dated)
+    if not needs_reading:
         return resolved(side, columns)
-    resolved(other, columns)  # labels are the likelier mistake
+    resolved(other, columns)  # labels are the likelier mistake, so their error comes first
     text = str(side[1])
-    value = parse_dates([text], ISO)[0] if is_dated else float(text) if is_plain_number(text) else np.nan
+    if is_dated:
+        value = parse_dates([text], ISO)[0]
+        expected = 'a date in quotes, such as "2024-03-01"'
+    else:
+        value = float(text) if is_plain_number(text) else np.nan
+        expected = "a number"
     if np.isnan(value):
-        wanted = 'a date in quotes, such as "2024-03-01"' if is_dated else "a number"
-        raise UsageError(f"{quoted(text)} is compared with {spelt(other)}, and is not {wanted}.")
+        raise UsageError(f"{quoted(text)} is compared with {spelt(other)}, and is not {expected}.")
     return ["number", float(value)]

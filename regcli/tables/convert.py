@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from regcli.core.text import is_plain_number, narrowed, quoted, tidy
 from regcli.numerics.arrays import Array
 from regcli.tables.block import Block, Levels, ReadingTally
 from regcli.tables.columns import ZERO_PADDED, Column, DoubtError, Marks, by_value, written
-from regcli.tables.dates import days_of, parse_dates
+from regcli.tables.dates import SECONDS_IN_A_DAY, days_of, parse_dates
 from regcli.tables.numbers import is_number, parse_either, parse_numbers, units_in
 from regcli.tables.weighing import Weighing
 from regcli.tables.where import Where
 
 _LONG_CODE = 1e15
+"""From here on, a float may not hold every digit of a whole number."""
 
 
 @dataclass(frozen=True)
@@ -29,84 +30,104 @@ class Wanted:
     tested: Mapping[int, Column] = field(default_factory=dict)
     """The columns that `where` needs."""
     keep_empty: bool = False
+    """Whether a line of empty cells is a row, as it is when every line must be answered."""
     identifiers: Container[str] = ()
     """The columns of labels that are read as whole numbers."""
     weighing: Weighing | None = None
-    """Its columns are among `columns`."""
+    """What leaves out the rows of weight 0. The columns that it needs are among `columns`."""
 
     def block(self, frame: pd.DataFrame, marks: Marks, source: str, lines: Array) -> tuple[Block, Array]:
-        """The rows that are wanted, and which those are. The others' cells are never looked at."""
+        """Return the wanted rows, and a mask of which those are. The others' cells are never looked at."""
         kept = np.ones(len(frame), dtype=bool)
-        tally = ReadingTally()
+        tested_marks = {}
+        weightless = 0
         if self.where:
             tested = _to_block(frame, self.tested, marks, source, lines)
             kept &= self.where.holds(tested, {column.name: column for column in self.tested.values()})
-            tally.marks = tested.tally.marks
-            frame, lines = frame[kept], lines[kept]
+            tested_marks = tested.tally.marks
+            frame = frame[kept]
+            lines = lines[kept]
         if self.weighing:
-            columns = {place: c for place, c in self.columns.items() if c.name in self.weighing.columns}
+            names = self.weighing.columns
+            columns = {place: column for place, column in self.columns.items() if column.name in names}
             weighed = _to_block(frame, columns, marks, source, lines)
-            if not (counted := self.weighing.counted(weighed)).all():
-                tally.weightless = int(np.count_nonzero(self.weighing.weightless(weighed)))
-                kept[kept] = counted
-                frame, lines = frame[counted], lines[counted]
+            is_counted = self.weighing.counted(weighed)
+            if not is_counted.all():
+                weightless = int(np.count_nonzero(self.weighing.weightless(weighed)))
+                kept[kept] = is_counted
+                frame = frame[is_counted]
+                lines = lines[is_counted]
         block = _to_block(frame, self.columns, marks, source, lines)
-        block.tally.marks |= tally.marks
-        block.tally.weightless = tally.weightless
-        return self._checked(frame, block), kept
+        self._check_identifiers(frame, block)
+        tally = ReadingTally(marks=block.tally.marks | tested_marks, weightless=weightless)
+        return replace(block, tally=tally), kept
 
-    def _checked(self, frame: pd.DataFrame, block: Block) -> Block:
-        """As numbers, 042 would be 42, 3.10 would be 3.1, and long codes would lose digits."""
+    def _check_identifiers(self, frame: pd.DataFrame, block: Block) -> None:
+        """Doubt codes that numbers would spoil: 042 would be 42, 3.10 be 3.1, and long ones lose digits."""
         for place, column in self.columns.items():
-            if column.name in self.identifiers and column.kind == "number":
-                series, values = frame.iloc[:, place], block[column.name]
-                cells = [] if series.dtype.kind in "fiu" else _distinct(series)[1]
-                is_padded = any(ZERO_PADDED.match(cell.strip()) for cell in cells)
-                if is_padded or (values > np.floor(values)).any() or (np.abs(values) >= _LONG_CODE).any():
-                    raise DoubtError("These codes are not all plain whole numbers.", [column.name])
-        return block
+            if column.name not in self.identifiers or column.kind != "number":
+                continue
+            series = frame.iloc[:, place]
+            values = block[column.name]
+            cells = [] if series.dtype.kind in "fiu" else _distinct(series)[1]
+            is_padded = any(ZERO_PADDED.match(cell.strip()) for cell in cells)
+            if is_padded or (values > np.floor(values)).any() or (np.abs(values) >= _LONG_CODE).any():
+                raise DoubtError("These codes are not all plain whole numbers.", [column.name])
 
 
 def _to_block(
     frame: pd.DataFrame, columns: Mapping[int, Column], marks: Marks, source: str, lines: Array
 ) -> Block:
-    places, dtypes = np.array(list(columns), dtype=np.intp), frame.dtypes.tolist()
-    ready = np.array(
-        [c.kind == "number" and dtypes[place] == np.float64 for place, c in columns.items()], bool
+    """Convert the columns at these places in a frame. Those that are floats already are copied together."""
+    dtypes = frame.dtypes.tolist()
+    is_ready = np.array(
+        [column.kind == "number" and dtypes[place] == np.float64 for place, column in columns.items()], bool
     )
-    if len(ready) == frame.shape[1] and ready.all():  # one copy, in the frame's order
+    if len(is_ready) == frame.shape[1] and is_ready.all():  # one copy, in the frame's order
         values = np.require(frame.to_numpy().T, requirements=["C", "W"] if marks.given else ["C"])
         positions = {column.name: place for place, column in columns.items()}
     else:
+        places = np.array(list(columns), dtype=np.intp)
         values = np.empty((len(columns), len(frame)))
+        values[is_ready] = frame.iloc[:, places[is_ready]].to_numpy().T
         positions = {column.name: position for position, column in enumerate(columns.values())}
-        values[ready] = frame.iloc[:, places[ready]].to_numpy().T
+
     levels: dict[str, Levels] = {}
     block = Block(source, positions, values, levels, lines)
     numeric_marks = [float(mark) for mark in marks.given or () if is_plain_number(mark)]
-    for (place, column), converted in zip(columns.items(), ready.tolist(), strict=True):
-        row = block[column.name]
+    for (place, column), is_copied in zip(columns.items(), is_ready.tolist(), strict=True):
+        column_values = block[column.name]
         if column.is_label:
-            row[:], levels[column.name] = _labels(frame.iloc[:, place], column, marks, block)
-        elif not converted:
-            row[:] = _numbers(frame.iloc[:, place], column, marks, block)
+            column_values[:], levels[column.name] = _labels(frame.iloc[:, place], column, marks, block)
+        elif not is_copied:
+            column_values[:] = _numbers(frame.iloc[:, place], column, marks, block)
         if numeric_marks and column.kind == "number":
-            narrow = getattr(dtypes[place], "itemsize", 8) == 4 and dtypes[place].kind == "f"
-            row[np.isin(row, np.array(numeric_marks, np.float32 if narrow else float))] = np.nan
+            _blank_marks(column_values, numeric_marks, dtypes[place])
         if column.unit == "%" and dtypes[place].kind in "fiu":
-            _refuse_shares(row, np.arange(len(row)), column, block)
-    if np.isinf(values).any():
-        first, position = np.argwhere(np.isinf(values.T))[0]
-        name, value = next(n for n, place in positions.items() if place == position), values[position, first]
-        problem = f"column {quoted(name)} holds {value}, which cannot be fitted."
-        raise block.error(
-            int(first), f"{problem} Mend it, or make it a gap with {marks.option_with([str(value)])}"
-        )
+            _refuse_shares(column_values, np.arange(len(column_values)), column, block)
+    _refuse_infinities(block, marks)
     return block
 
 
+def _blank_marks(values: Array, marks: list[float], stored_as: Any) -> None:
+    """Make gaps, in place, of marks such as -99.9. They are rounded as the column's values were."""
+    is_single_precision = stored_as.kind == "f" and getattr(stored_as, "itemsize", 8) == 4
+    rounded_marks = np.array(marks, np.float32 if is_single_precision else float)
+    values[np.isin(values, rounded_marks)] = np.nan
+
+
+def _refuse_infinities(block: Block, marks: Marks) -> None:
+    if not np.isinf(block.values).any():
+        return
+    row, position = np.argwhere(np.isinf(block.values.T))[0]
+    name = next(name for name, place in block.positions.items() if place == position)
+    value = block.values[position, row]
+    problem = f"column {quoted(name)} holds {value}, which cannot be fitted."
+    raise block.error(int(row), f"{problem} Mend it, or make it a gap with {marks.option_with([str(value)])}")
+
+
 def _distinct(series: pd.Series[Any]) -> tuple[Array, list[str]]:
-    """Each row's position among the distinct cells, or -1; and those cells."""
+    """Return each row's position among the distinct cells (-1 for a gap), and those cells as text."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.cat.remove_unused_categories()
         return series.cat.codes.to_numpy(), [str(cell) for cell in series.cat.categories.tolist()]
@@ -114,91 +135,121 @@ def _distinct(series: pd.Series[Any]) -> tuple[Array, list[str]]:
         codes, cells = pd.factorize(series)
     except TypeError:  # cells that are lists or dicts count by their text
         codes, cells = pd.factorize(series.map(str, na_action="ignore"))
-    return codes, [str(cell) for cell in (cells.to_numpy() if series.dtype == np.float32 else cells.tolist())]
+    # A float32 prints its own digits only while it stays one.
+    values = cells.to_numpy() if series.dtype == np.float32 else cells.tolist()
+    return codes, [str(value) for value in values]
 
 
-def _doubt(block: Block, row: Any, column: Column, problem: str) -> DoubtError:
-    return DoubtError(str(block.error(int(row), problem)), [column.name], int(block.lines[row]))
+def _doubt(block: Block, is_at_fault: Array, column: Column, problem: str) -> DoubtError:
+    """Return the error for the first of the rows that are at fault."""
+    row = int(is_at_fault.argmax())
+    return DoubtError(str(block.error(row, problem)), [column.name], int(block.lines[row]))
 
 
 def _labels(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> tuple[Array, Levels]:
-    codes, cells = _distinct(series)
-    numbering, renumbered = dict[str, int](), np.full(len(cells) + 1, np.nan)
-    keeps_digits = column.kind != "boolean" and marks.given is None
+    """Return each row's code, and the labels that the codes stand for. Several cells may mean one label."""
+    cell_of_row, cells = _distinct(series)
+    code_of_label: dict[str, int] = {}
+    code_of_cell = np.full(len(cells) + 1, np.nan)  # the last serves the gaps, whose position is -1
+    has_usual_marks = marks.given is None
+    keeps_digits = column.kind != "boolean" and has_usual_marks
     for position, cell in enumerate(cells):
         if keeps_digits and cell.isdigit() and cell.isascii() and cell[0] != "0":  # identifiers can be many
-            renumbered[position] = numbering.setdefault(cell, len(numbering))
+            code_of_cell[position] = code_of_label.setdefault(cell, len(code_of_label))
             continue
-        lowered = cell.lower() if column.narrows and marks.given is None else cell
-        if marks.is_missing(lowered, numeric=column.kind != "label"):
-            if column.kind == "label" and cell.strip() and marks.given is None:
-                block.tally.marks.setdefault(column.name, {})[cell.strip()] = 1
-            continue
-        label = narrowed(tidy(cell)) if column.narrows else tidy(cell)
-        if column.kind == "boolean":
-            label = column.label_of(label)
-        elif column.kind == "code":
-            label = by_value(typed := written(cell, column.decimal))
-            if label != typed and not column.settled:
-                raise DoubtError("The spelling of these codes may tell them apart.", [column.name])
-        renumbered[position] = numbering.setdefault(label, len(numbering))
-    return renumbered[codes], Levels(list(numbering))
+        compared = cell.lower() if column.narrows and has_usual_marks else cell
+        if not marks.is_missing(compared, numeric=column.kind != "label"):
+            code_of_cell[position] = code_of_label.setdefault(_label(cell, column), len(code_of_label))
+        elif column.kind == "label" and cell.strip() and has_usual_marks:
+            block.tally.marks.setdefault(column.name, {})[cell.strip()] = 1
+    return code_of_cell[cell_of_row], Levels(list(code_of_label))
+
+
+def _label(cell: str, column: Column) -> str:
+    """Return the level that a cell stands for."""
+    if column.kind == "code":
+        typed = written(cell, column.decimal)
+        label = by_value(typed)
+        if label != typed and not column.settled:
+            raise DoubtError("The spelling of these codes may tell them apart.", [column.name])
+        return label
+    label = narrowed(tidy(cell)) if column.narrows else tidy(cell)
+    return column.label_of(label) if column.kind == "boolean" else label
 
 
 def _numbers(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> Array:
+    """Return a column of numbers or dates as floats. Dates and durations count in days."""
     if series.dtype.kind in "fiub" and column.kind == "number":
         return series.to_numpy(dtype=float, na_value=np.nan)
     if series.dtype.kind == "m" and column.kind == "number":
-        return np.asarray(series.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan) / 86_400)
-    series = series.dt.start_time if isinstance(series.dtype, pd.PeriodDtype) else series
+        seconds = series.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
+        return np.asarray(seconds / SECONDS_IN_A_DAY)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.start_time
     if series.dtype.kind == "M" and column.kind == "date":
         return days_of(series)
-    codes, cells = _distinct(series)
+    return _numbers_from_text(series, column, marks, block)
+
+
+def _numbers_from_text(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> Array:
+    """Parse each distinct cell once, and give every row its cell's value."""
+    cell_of_row, cells = _distinct(series)
     cells = [cell.strip() for cell in cells]
     if column.kind == "date":
         values = parse_dates(cells, column.date_format)
+    elif column.settled:
+        values = parse_numbers(cells, column.decimal)
     else:
-        values = parse_numbers(cells, column.decimal) if column.settled else parse_either(cells)
-    for position in range(len(cells)) if marks.given else np.flatnonzero(np.isnan(values)).tolist():
+        values = parse_either(cells)
+    # A mark from --na may itself be a number, so then any cell could be a gap.
+    suspects = range(len(cells)) if marks.given else np.flatnonzero(np.isnan(values)).tolist()
+    for position in suspects:
         if marks.is_missing(cells[position], numeric=True):
             values[position] = np.nan
         elif np.isnan(values[position]) and not column.lenient:
-            raise _doubt(
-                block, (codes == position).argmax(), column, _unreadable(cells[position], column, marks)
-            )
+            raise _doubt(block, cell_of_row == position, column, _unreadable(cells[position], column, marks))
     if column.kind == "number" and not column.lenient:
-        _check_units(cells, values, codes, column, block)
-    return np.asarray(np.r_[values, np.nan][codes])
+        _check_units(cells, values, cell_of_row, column, block)
+    return np.asarray(np.append(values, np.nan)[cell_of_row])
 
 
-def _check_units(cells: list[str], values: Array, codes: Array, column: Column, block: Block) -> None:
-    for position in np.flatnonzero(~np.isnan(values)).tolist() if units_in(cells) - {column.unit} else ():
-        if units := units_in([cells[position]]) - {column.unit}:
-            kinds = f"{min(units)} and {column.unit or 'plain numbers'}"
-            problem = (
-                f"column {quoted(column.name)} mixes units: {kinds}. Convert it to one, or --exclude it."
-            )
-            raise _doubt(block, (codes == position).argmax(), column, problem)
+def _check_units(cells: list[str], values: Array, cell_of_row: Array, column: Column, block: Block) -> None:
+    """Refuse a number whose currency or percent sign is not the column's."""
+    if units_in(cells) - {column.unit}:
+        for position in np.flatnonzero(~np.isnan(values)).tolist():
+            other_units = units_in([cells[position]]) - {column.unit}
+            if other_units:
+                kinds = f"{min(other_units)} and {column.unit or 'plain numbers'}"
+                problem = f"column {quoted(column.name)} mixes units: {kinds}."
+                advice = "Convert it to one, or --exclude it."
+                raise _doubt(block, cell_of_row == position, column, f"{problem} {advice}")
     if column.unit == "%":
-        _refuse_shares(np.where(["%" in cell for cell in cells], 0, values), codes, column, block)
+        has_sign = ["%" in cell for cell in cells]
+        _refuse_shares(np.where(has_sign, 0, values), cell_of_row, column, block)
 
 
-def _refuse_shares(bare: Array, codes: Array, column: Column, block: Block) -> None:
-    """Among percentages, 0.5 without its sign could be 0.5% or 50%."""
-    for position in np.flatnonzero((bare != 0) & (np.abs(bare) <= 1))[:1]:
-        problem = (
-            f"column {quoted(column.name)} mixes units: it is in %, and {bare[position]:g} may be a fraction."
-        )
-        raise _doubt(block, (codes == position).argmax(), column, f"{problem} Write it with a % sign.")
+def _refuse_shares(bare_values: Array, cell_of_row: Array, column: Column, block: Block) -> None:
+    """Refuse a small number without its sign among percentages, since 0.5 could be 0.5% or 50%."""
+    may_be_fraction = (bare_values != 0) & (np.abs(bare_values) <= 1)
+    if not may_be_fraction.any():
+        return
+    position = may_be_fraction.argmax()
+    value = bare_values[position]
+    problem = f"column {quoted(column.name)} mixes units: it is in %, and {value:g} may be a fraction."
+    raise _doubt(block, cell_of_row == position, column, f"{problem} Write it with a % sign.")
 
 
 def _unreadable(cell: str, column: Column, marks: Marks) -> str:
-    gap = f"mark it as a gap with {marks.option_with([cell[:60]])}"
-    labels = f"train with --categorical {shlex.quote(column.name)}"
+    """Say why a cell cannot be read, and what can be done about it."""
+    as_gap = f"mark it as a gap with {marks.option_with([cell[:60]])}"
+    as_labels = f"train with --categorical {shlex.quote(column.name)}"
     if column.kind == "date":
-        wanted, ways = "a date like the others", f"{gap}, give --date-format, or {labels}"
+        expected = "a date like the others"
+        ways_out = f"{as_gap}, give --date-format, or {as_labels}"
     elif is_number(cell):
-        wanted, ways = "a number with the others' decimal mark", "or name the mark with --decimal"
+        expected = "a number with the others' decimal mark"
+        ways_out = "or name the mark with --decimal"
     else:
-        wanted, ways = "a number", f"{gap}, or {labels}"
-    return f"{quoted(cell)} in column {quoted(column.name)} is not {wanted}. Mend it, {ways}."
+        expected = "a number"
+        ways_out = f"{as_gap}, or {as_labels}"
+    return f"{quoted(cell)} in column {quoted(column.name)} is not {expected}. Mend it, {ways_out}."

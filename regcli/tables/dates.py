@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,9 @@ import pandas as pd
 from regcli.numerics.arrays import Array
 
 ISO = "ISO8601"
-_CENTURY, _YEAR_2050 = 36_525, 29_220
+SECONDS_IN_A_DAY = 86_400
+_DAYS_IN_A_CENTURY = 36_525
+_FIRST_DAY_OF_2050 = 29_220
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOOKS_LIKE_DATE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{2,4}|\d{4}([-/.])\d\d?\2\d|(?:19|20)\d\d[-/](?:0\d|1[012])|\d\d?/(?:19|20)\d\d"
@@ -49,13 +52,17 @@ def looks_like_date(cell: str) -> bool:
 
 
 def days_of(moments: pd.Series[pd.Timestamp] | pd.DatetimeIndex) -> Array:
+    """Return the days since 1970-01-01 in UTC, with the time of day as a fraction."""
     index = pd.DatetimeIndex(moments)
     stamps = (index.tz_convert(None) if index.tz else index).to_numpy()
     return np.asarray((stamps - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
 
 
 def moments_in(texts: Array, form: str) -> pd.DatetimeIndex:
-    """NaT where a text does not fit. Python 3.15 refuses a day without a year, so that gets 1900."""
+    """Parse texts in one format, with NaT for those that do not fit.
+
+    Python 3.15 refuses a day without a year, so that gets 1900.
+    """
     if re.search("%[de]", form) and not re.search("%[YyGcx]", form):
         texts = np.array([f"1900 {text}" for text in texts], dtype=object)
         form = f"%Y {form}"
@@ -68,65 +75,113 @@ def times_after(date_format: str) -> tuple[str, ...]:
     return () if has_time else _TIMES + _TIMES_AFTER_A_COMMA
 
 
+def with_times(date_format: str) -> list[str]:
+    """Return a format, and its forms with each time of day that may follow."""
+    return [date_format, *(date_format + time for time in times_after(date_format))]
+
+
 def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
-    """NaN where a cell is not a date. A time of day may follow, and ISO dates are always understood."""
-    texts = np.array(
-        [re.sub(r"\bSept\b", "Sep", cell) for cell in cells] if "%b" in date_format else cells, dtype=object
-    )
+    """Return each cell's days since 1970, or NaN if it is not a date.
+
+    A time of day may follow, and ISO dates are always understood.
+    """
+    if "%b" in date_format:
+        cells = [re.sub(r"\bSept\b", "Sep", cell) for cell in cells]
+    texts = np.array(cells, dtype=object)
     days = np.full(len(texts), np.nan)
-    left = np.arange(len(texts))
-    forms = [date_format, *(date_format + time for time in times_after(date_format))]
-    forms += [*(form.replace("%b", "%B") for form in forms if "%b" in form), ISO]  # months spelt in full
-    if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
-        probes = texts[::100][:9]
-        forms.sort(key=lambda form: -len(moments_in(probes, form).dropna()))
-    for form in forms:
-        days[left] = days_of(moments_in(texts[left], form))
+    unread = np.arange(len(texts))
+    for form in _forms_to_try(date_format, texts):
+        days[unread] = days_of(moments_in(texts[unread], form))
         if "%y" in form:  # two-digit years run from 1950 to 2049
-            days[left] -= _CENTURY * (days[left] >= _YEAR_2050)
-        left = left[np.isnan(days[left])]
-        left = left[[any(map(str.isdigit, text)) for text in texts[left]]] if len(left) else left
-        if not len(left):
+            too_late = unread[days[unread] >= _FIRST_DAY_OF_2050]
+            days[too_late] -= _DAYS_IN_A_CENTURY
+        unread = unread[np.isnan(days[unread])]
+        has_digits = np.array([any(map(str.isdigit, text)) for text in texts[unread]], dtype=bool)
+        unread = unread[has_digits]
+        if not len(unread):
             break
     if date_format != "%Y":  # pandas takes "now", "today" and a bare year for dates
         days[[len(text) < 6 and not looks_like_date(text) for text in texts]] = np.nan
     return days
 
 
+def _forms_to_try(date_format: str, texts: Array) -> list[str]:
+    """Return a format's variants in the order in which to try them on these texts."""
+    forms = with_times(date_format)
+    with_full_months = [form.replace("%b", "%B") for form in forms if "%b" in form]
+    forms = [*forms, *with_full_months, ISO]
+    if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
+        probes = texts[::100][:9]
+        forms.sort(key=lambda form: -len(moments_in(probes, form).dropna()))
+    return forms
+
+
 def as_iso(days: float) -> str:
-    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")
+    """Spell days since 1970 as an ISO date, with the time unless it is midnight."""
+    return str(np.datetime64(round(days * SECONDS_IN_A_DAY), "s")).removesuffix("T00:00:00")
 
 
 def is_sorted(days: Array) -> bool:
-    """Rising or falling, gaps aside."""
+    """Tell whether the values only rise or only fall, gaps aside."""
     steps = np.diff(days[~np.isnan(days)])
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def day_of(cell: str) -> str:
-    """Without the time, which tells nothing about the order of day, month and year."""
+    """Strip a date of its time, which tells nothing about the order of day, month and year."""
     return re.sub(r"(?:,? |T)\d\d?:\d\d.*", "", cell)
 
 
-def formats_of(cells: Sequence[str]) -> tuple[list[str], bool]:
-    """The formats that could be meant; and whether more cells could change that."""
+@dataclass(frozen=True)
+class PossibleFormats:
+    """The formats that some dates could be meant in."""
+
+    formats: list[str]
+    may_change: bool
+    """Whether more cells could change the answer."""
+
+
+def formats_of(cells: Sequence[str]) -> PossibleFormats:
+    """Find the formats that read the most cells. Formats that give the same dates count as one."""
     distinct = list(dict.fromkeys(cells))
     probes = distinct[:: max(1, len(distinct) // 12)]
-    if not any(np.isnan(parse_dates(part, ISO)).any() for part in (probes, distinct)):
-        return [ISO], False
-    marks, worded = set("".join(probes)), bool(re.search(_MONTH, " ".join(probes), re.IGNORECASE))
-    readings = {
-        form: parse_dates(distinct, form)
-        for form in (*_FORMATS, *_UNUSUAL)
-        if ("%b" in form) == worded and (form == ISO or set(re.sub("%.", "", form)) <= marks)
-        if np.isnan(parse_dates(probes, form)).mean() <= 0.5
-    }
-    fewest = min((np.isnan(days).sum() for days in readings.values()), default=0)
-    best = {
-        days.tobytes(): form for form, days in reversed(readings.items()) if np.isnan(days).sum() == fewest
-    }
-    found = sorted(best.values())
-    usual = [form for form in found if form not in _UNUSUAL]
-    ordered = [form for form in found if is_sorted(readings[form])]
-    meant = found if not usual else usual if set(usual) & set(ordered) else usual + ordered
-    return meant, len(found) > 1 or any("%y" in form for form in found)
+    if _are_iso(probes) and _are_iso(distinct):
+        return PossibleFormats([ISO], may_change=False)
+    readings = {form: parse_dates(distinct, form) for form in _plausible_formats(probes)}
+    failures = {form: np.count_nonzero(np.isnan(days)) for form, days in readings.items()}
+    fewest_failures = min(failures.values(), default=0)
+    format_of_reading: dict[bytes, str] = {}
+    for form, days in readings.items():
+        if failures[form] == fewest_failures:
+            format_of_reading.setdefault(days.tobytes(), form)
+    best = sorted(format_of_reading.values())
+
+    usual = [form for form in best if form not in _UNUSUAL]
+    in_order = [form for form in best if is_sorted(readings[form])]
+    if not usual:
+        meant = best
+    elif any(form in in_order for form in usual):
+        meant = usual
+    else:
+        meant = usual + in_order
+    return PossibleFormats(meant, may_change=len(best) > 1 or any("%y" in form for form in best))
+
+
+def _are_iso(cells: Sequence[str]) -> bool:
+    return not np.isnan(parse_dates(cells, ISO)).any()
+
+
+def _plausible_formats(probes: Sequence[str]) -> list[str]:
+    """Return the formats that read at least half of a few cells. Parsing is slow, so looks come first."""
+    characters = set("".join(probes))
+    names_months = re.search(_MONTH, " ".join(probes), re.IGNORECASE) is not None
+    plausible = []
+    for form in (*_FORMATS, *_UNUSUAL):
+        if ("%b" in form) != names_months:
+            continue
+        separators = set(re.sub("%.", "", form))
+        if form != ISO and not separators <= characters:
+            continue
+        if np.isnan(parse_dates(probes, form)).mean() <= 0.5:
+            plausible.append(form)
+    return plausible

@@ -16,7 +16,7 @@ from regcli.tables.block import Block
 
 
 def _periodic(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """sin(pi * k) must be exactly 0, or its rounding would be fitted as a feature."""
+    """Make sin(pi * k) and the like exactly 0, or their rounding would be fitted as a feature."""
 
     def exact_at_zeros(angle: Any) -> Any:
         values = function(angle)
@@ -56,6 +56,8 @@ COMPARISONS: dict[str, Callable[..., Any]] = {
 COMPARISON_OF = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _OPERATOR_OF = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
 _PRECEDENCE = {"^": 3, "*": 2, "/": 2, "+": 1, "-": 1, **dict.fromkeys(COMPARISONS, 0)}
+_TIGHTEST = 4
+"""The precedence of a name, a number or a call, none of which ever needs parentheses."""
 _LEAVES = ("column", "number", "text", "pi", "parameter")
 _LARGEST = 1e300
 
@@ -78,29 +80,32 @@ class Aliases:
         return self._alias(f"c{self._names.index(name)}", ["column", name])
 
     def of_token(self, token: re.Match[str]) -> str:
-        if token[3]:
-            return self._alias(
-                f"t{len(self.meanings)}", ["text", re.sub(r'\\(["\\])', r"\1", token[3][1:-1])]
-            )
-        if token[2] == "pi":
+        """Return the alias of a match of `TOKEN`."""
+        backquoted_name, bare_name, quoted_text = token.groups()
+        if quoted_text:
+            text = re.sub(r'\\(["\\])', r"\1", quoted_text[1:-1])
+            return self._alias(f"t{len(self.meanings)}", ["text", text])
+        if bare_name == "pi":
             column = None if _is_in_an_angle(token) else find_name("pi", self._names)
             if column is None:
                 return self._alias("pi", ["pi"])
             self._column_typed_as_pi = column
-        return self.of_column(match_name(token[1] or token[2] or "", self._names))
+        return self.of_column(match_name(backquoted_name or bare_name or "", self._names))
 
     def _alias(self, alias: str, meaning: Expression) -> str:
         self.meanings[alias] = meaning
         return alias
 
     def hide(self, text: str) -> str:
+        """Rewrite a user's text as Python, with an alias for every name and quoted text."""
         return TOKEN.sub(self.of_token, text).replace("^", "**")
 
     def reveal(self, text: str) -> str:
+        """Put back what the aliases in some text stand for."""
         return re.sub(r"\b[ct]\d+\b", lambda alias: spelt(self.meanings.get(alias[0], ["pi"])), text)
 
     def expression(self, node: ast.expr) -> Expression:
-        """Anything that is not on the closed list raises SyntaxError."""
+        """Convert a parsed tree. Anything that is not on the closed list raises SyntaxError."""
         return self.checked(self._expression(node))
 
     def checked(self, expression: Expression) -> Expression:
@@ -110,7 +115,8 @@ class Aliases:
         """
         if self._column_typed_as_pi is None:
             return expression
-        name, used = self._column_typed_as_pi, columns_in(expression)
+        name = self._column_typed_as_pi
+        used = columns_in(expression)
         if name in used and len(used) > 1:
             raise UsageError(
                 f"pi could be the constant or the column {quoted(name)}. "
@@ -145,28 +151,33 @@ class Aliases:
 
 
 def _is_in_an_angle(token: re.Match[str]) -> bool:
-    """Whether a name stands within sin(), cos() or tan()."""
+    """Tell whether a name stands within sin(), cos() or tan()."""
+    before = TOKEN.sub("x", token.string[: token.start()])
     open_calls: list[str] = []
-    for bracket in re.finditer(r"(\w*)\s*\(|\)", TOKEN.sub("x", token.string[: token.start()])):
-        open_calls = open_calls[:-1] if bracket[0] == ")" else [*open_calls, bracket[1]]
-    return not {"sin", "cos", "tan"}.isdisjoint(open_calls)
+    for bracket in re.finditer(r"(\w*)\s*\(|\)", before):
+        if bracket[0] != ")":
+            open_calls.append(bracket[1])
+        elif open_calls:
+            open_calls.pop()
+    return any(function in ("sin", "cos", "tan") for function in open_calls)
 
 
 def names_in(text: str) -> list[str]:
-    """The names in a text as they are typed, but for those of functions."""
+    """Return the names in a text as they are typed, but for those of functions."""
     return [token[1] or token[2] for token in TOKEN.finditer(text) if token[1] or token[2]]
 
 
 def split_at(text: str, mark: str) -> list[str]:
-    """At each of these characters that is not part of a name or a text."""
+    """Split a text at each `mark` that is not within a name or quotes."""
     masked = TOKEN.sub(lambda token: "x" * len(token[0]), text)
     cuts = [-1, *(place for place, character in enumerate(masked) if character == mark), len(text)]
     return [text[start + 1 : stop] for start, stop in pairwise(cuts)]
 
 
 def evaluate(expression: Expression, block: Block, compared: Block | None = None) -> Any:
-    """A comparison is 1 or 0, and NaN where a side is. ["is", column, text] compares a label.
+    """Compute an expression for each row of a block. A constant expression gives one number.
 
+    A comparison is 1 or 0, and NaN where a side is. ["is", column, text] compares a label.
     Comparisons look at the rows in `compared`, if given, so that a slope never straddles a jump.
     """
     head, *rest = expression
@@ -174,8 +185,10 @@ def evaluate(expression: Expression, block: Block, compared: Block | None = None
         return evaluate(expression, compared)
     if head == "column":
         return block[rest[0]]
-    if head in ("number", "pi"):
-        return float(rest[0]) if rest else np.pi
+    if head == "number":
+        return float(rest[0])
+    if head == "pi":
+        return np.pi
     if head == "is":
         (_, name), (_, label) = rest
         return np.where(np.isnan(block[name]), np.nan, block.codes(name, [label]) == 0)
@@ -188,31 +201,50 @@ def evaluate(expression: Expression, block: Block, compared: Block | None = None
 
 
 def columns_in(expression: Expression) -> list[str]:
+    """Return the columns that an expression uses, each once, in order of appearance."""
     head, *rest = expression
+    if head == "column":
+        return rest
     if head in _LEAVES:
-        return rest if head == "column" else []
+        return []
     return list(dict.fromkeys(name for part in rest for name in columns_in(part)))
 
 
 def spelt(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
-    """With only the parentheses that it needs. `backquotes` has the spelling of odd names, where wanted."""
+    """Write an expression with only the parentheses that it needs.
+
+    `backquotes` has the spelling of odd names, where that is wanted.
+    """
     head, *rest = expression
     if head in ("column", "parameter"):
         return backquotes.get(rest[0], str(rest[0]))
+    if head == "pi":
+        return "pi"
     if head in _LEAVES:
-        return json.dumps(rest[0], ensure_ascii=False) if rest else "pi"
+        return json.dumps(rest[0], ensure_ascii=False)
     if head not in _PRECEDENCE:
         return f"{head}({', '.join(spelt(part, backquotes) for part in rest)})"
-    rank, sides = _PRECEDENCE[head], []
-    for is_left, part in zip((True, False), rest, strict=True):
-        inner = _PRECEDENCE.get(part[0], 4) if part[0] != "number" or part[1] >= 0 else _PRECEDENCE["*"]
-        reads_left_to_right = is_left and head in "+-*/" and inner == rank
-        text = spelt(part, backquotes)
-        sides.append(text if inner > rank or reads_left_to_right else f"({text})")
-    return (head if rank > 1 else f" {head} ").join(sides)
+    left, right = rest
+    left_text = spelt(left, backquotes)
+    right_text = spelt(right, backquotes)
+    precedence = _PRECEDENCE[head]
+    reads_left_to_right = head in ("+", "-", "*", "/") and _precedence_of(left) == precedence
+    if _precedence_of(left) <= precedence and not reads_left_to_right:
+        left_text = f"({left_text})"
+    if _precedence_of(right) <= precedence:
+        right_text = f"({right_text})"
+    space = "" if head in ("*", "/", "^") else " "
+    return f"{left_text}{space}{head}{space}{right_text}"
+
+
+def _precedence_of(expression: Expression) -> int:
+    """Return how tightly an expression binds. A negative number binds as a product with -1 does."""
+    if expression[0] == "number" and expression[1] < 0:
+        return _PRECEDENCE["*"]
+    return _PRECEDENCE.get(expression[0], _TIGHTEST)
 
 
 def typed_name(name: str) -> str:
-    """A column's name as an expression needs it."""
+    """Return a column's name as an expression needs it, in backquotes unless it can stand bare."""
     is_bare = re.fullmatch(r"[^\W\d][\w.]*", name) and name.lower() not in ("and", "or", "not", "in")
     return name if is_bare and name != "pi" else f"`{name}`"

@@ -15,25 +15,25 @@ from regcli.tables.reader import Reader, fresh_name
 
 
 def names_inputs(data: object) -> bool:
-    """Whether it is a path, or a list of inputs, and not one table's values."""
-    inputs = str, os.PathLike, Reader, pd.DataFrame
-    is_list = isinstance(data, list | tuple) and all(isinstance(item, inputs) for item in data)
-    return is_list or isinstance(data, str | os.PathLike | Reader)
+    """Tell whether `data` is a path or a list of inputs, rather than one table's values."""
+    if isinstance(data, list | tuple):
+        return all(isinstance(item, str | os.PathLike | Reader | pd.DataFrame) for item in data)
+    return isinstance(data, str | os.PathLike | Reader)
 
 
 def is_array(data: Any) -> bool:
-    """Whether it is a table whose columns have no names."""
+    """Tell whether `data` is a table whose columns have no names."""
     if isinstance(data, list | tuple):
         return not names_inputs(data) and not isinstance(data[0], Mapping)
     if isinstance(data, np.ndarray):
         return not data.dtype.names
-    return isinstance(data, pd.api.extensions.ExtensionArray | pd.Index) or (
-        isinstance(data, pd.Series) and data.name is None
-    )
+    if isinstance(data, pd.Series):
+        return data.name is None
+    return isinstance(data, pd.api.extensions.ExtensionArray | pd.Index)
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """An array's columns are named x1, x2 and so on."""
+    """Convert any table in memory to pandas. An array's columns are named x1, x2 and so on."""
     if isinstance(data, pd.DataFrame):
         return data
     try:
@@ -48,12 +48,14 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def _by_narwhals(data: Any) -> pd.DataFrame:
-    """Column by column, since a whole polars frame converts only where pyarrow is installed."""
+    """Convert column by column, since a whole polars frame converts only where pyarrow is installed."""
     import narwhals as nw
 
     table = nw.from_native(data, pass_through=True, allow_series=True)
-    table = table.collect() if isinstance(table, nw.LazyFrame) else table
-    table = table.to_frame() if isinstance(table, nw.Series) else table
+    if isinstance(table, nw.LazyFrame):
+        table = table.collect()
+    if isinstance(table, nw.Series):
+        table = table.to_frame()
     if not isinstance(table, nw.DataFrame):
         raise UsageError(
             "The data must be a pandas or polars frame, an Arrow table, a dict of columns, an array, a path "
@@ -71,15 +73,17 @@ def _by_narwhals(data: Any) -> pd.DataFrame:
 
 
 def with_target(data: Any, target: Any, name: str | None = None) -> tuple[Any, Any]:
-    """Where a target's values are given in place of its name: a frame that has them, and their name."""
+    """Return the data and the name of its target.
+
+    Where the target's values are given in place of its name, the data gains them as a column.
+    """
     if target is None or isinstance(target, str | Integral):
         return data, target
     if names_inputs(data):
         raise UsageError("With a file, the target is the name of one of its columns.")
     frame = as_frame(data)
-    column = as_frame(
-        target if isinstance(target, list | tuple) or hasattr(target, "shape") else np.asarray(target)
-    )
+    is_convertible = isinstance(target, list | tuple) or hasattr(target, "shape")
+    column = as_frame(target if is_convertible else np.asarray(target))
     if column.shape != (len(frame), 1):
         raise UsageError(
             f"The target has the shape {column.shape}, and needs one value for each of {len(frame):,} rows."
@@ -97,23 +101,24 @@ def _has_index(data: Any) -> bool:
 
 
 def _target_name(frame: pd.DataFrame, values: pd.Series[Any], given: Any) -> str:
-    """The target's own column must not stay on as a feature."""
-    own = given or "y"
-    if own not in frame.columns or frame[own].astype(object).equals(values.astype(object)):
-        return str(own)
+    """Name a target that came as values, so that its own column does not stay on as a feature."""
+    name = given or "y"
+    if name not in frame.columns or frame[name].astype(object).equals(values.astype(object)):
+        return str(name)
     if given:
         raise UsageError(
-            f"The target differs from the data's column {quoted(str(own))}, which would give it away if it "
+            f"The target differs from the data's column {quoted(str(name))}, which would give it away if it "
             "came from there. Drop that column; or, to keep it as a feature, rename the target."
         )
-    return fresh_name(own, set(map(str, frame.columns)))
+    return fresh_name(name, set(map(str, frame.columns)))
 
 
 def as_arguments(data: Any, target: Any, options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The data and the options of a command, from those of its function."""
+    """Turn the arguments of a command's Python function into its data and options."""
     data, name = with_target(data, target)
     left, tilde, _ = str(options.get("formula") or options.get("curve")).partition("~")
-    if name is target or not tilde:
+    came_as_name = name is target
+    if came_as_name or not tilde:
         return data, {"target": name, **options}
     if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", left):
         raise UsageError(f"The target is called {quoted(name)} here, and belongs on the formula's left.")

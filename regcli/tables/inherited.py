@@ -37,20 +37,21 @@ def open_as_asked(opener: Opener, options: ReadingOptions, is_text: bool) -> Rea
     spelling = {}
     if "decimal" in saved and _needs_decimal(reader, saved["decimal"], is_text):
         spelling["decimal"] = saved["decimal"]
-    if "date_format" in saved and not any(
-        _shows_other_dates(reader, n, saved["date_format"]) for n in columns
-    ):
-        spelling["date_format"] = saved["date_format"]
+    if "date_format" in saved:
+        date_format = saved["date_format"]
+        if not any(_shows_other_dates(reader, name, date_format) for name in columns):
+            spelling["date_format"] = date_format
     return opener(replace(options, **layout, **spelling)) if spelling else reader
 
 
 def _columns_in(reader: Reader, wanted: Sequence[str]) -> list[str]:
+    """Return the input's names for those of the wanted columns that it has."""
     names = list(reader.positions)
     return list(filter(None, (find_name(name, names) for name in wanted)))
 
 
 def _shows_utf8(opener: Opener, options: ReadingOptions, layout: Mapping[str, Any]) -> bool:
-    """Text in another encoding is almost never valid UTF-8, unless it is plain ASCII."""
+    """Tell whether the input is UTF-8 beyond plain ASCII, which text in another encoding almost never is."""
     try:
         reader = opener(replace(options, **{**layout, "encoding": options.encoding}))
     except RegcliError:
@@ -59,7 +60,7 @@ def _shows_utf8(opener: Opener, options: ReadingOptions, layout: Mapping[str, An
 
 
 def _subsets(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """From all of them down to single ones."""
+    """Yield every subset of the options, from all of them down to single ones."""
     for size in range(len(options), 0, -1):
         yield from map(dict, combinations(options.items(), size))
 
@@ -67,21 +68,23 @@ def _subsets(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 def _best_layout(
     opener: Opener, options: ReadingLike, saved: Mapping[str, Any]
 ) -> tuple[Reader, dict[str, Any]]:
-    """The reading that finds most of the model's columns, and the saved options that it takes."""
+    """Return the reader that finds most of the model's columns, and the saved options that it takes."""
     best: tuple[Reader, dict[str, Any]] | None = None
-    most = 0
+    most_columns = 0
     for layout in (*_subsets(saved), {}):
         with suppress(RegcliError):
             reader = opener(replace(options, **layout))
-            if (count := len(_columns_in(reader, options.columns))) > most:
-                best, most = (reader, layout), count
-        if most == len(options.columns):
+            column_count = len(_columns_in(reader, options.columns))
+            if column_count > most_columns:
+                best = (reader, layout)
+                most_columns = column_count
+        if most_columns == len(options.columns):
             break
     return best or (opener(options), {})
 
 
 def _needs_decimal(reader: Reader, saved: str, is_text: bool) -> bool:
-    """Whether the input has numbers such as 1,234 that can be read in two ways, and none that tell which."""
+    """Tell whether the input has numbers such as 1,234 that read in two ways, and none that say which."""
     cells = {
         cell.strip()
         for name in reader.positions
@@ -104,7 +107,7 @@ def _needs_decimal(reader: Reader, saved: str, is_text: bool) -> bool:
 
 
 def _shows_other_dates(reader: Reader, name: str, saved: str) -> bool:
-    """Whether the saved format reads only some of a column's dates, and another reads them all."""
+    """Tell whether the saved format reads only some of a column's dates, and another reads them all."""
     cells = reader.conventions.marks.present(reader.sample(name), numeric=True)
     unread = np.isnan(parse_dates(cells, saved))
     if unread.all() or not unread.any():  # a column that it does not suit at all finds its own format

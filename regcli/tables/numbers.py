@@ -14,27 +14,37 @@ _CODES = r"(?:US|[RAC])\$|USD|EUR|GBP|CHF|kr\.?|zł|Kč"
 _CURRENCY = f"(?:[{_SYMBOLS}]|{_CODES})"
 _BLANKS = " \u00a0\u202f\u2009"
 _GROUP_MARKS = f"{_BLANKS}'’"
+_LONGEST_NUMBER = 400
 
 
 def _other(decimal: str) -> str:
+    """Return whichever of the point and the comma is left to set off thousands."""
     return "," if decimal == "." else "."
 
 
 def _plain(decimal: str) -> str:
+    """Return the pattern of a number as programs write it, such as -1.5e3."""
     point = re.escape(decimal)
     return rf"[-+]?+(?:[0-9]++(?:{point}[0-9]*+)?+|{point}[0-9]++)(?:[eE][-+]?[0-9]++)?+"
 
 
 def _written(decimal: str) -> str:
-    point, space = re.escape(decimal), f"[{_BLANKS}]*+"
+    """Return the pattern of a number as people write it, such as $1,200.50, 12 % or (300)."""
+    point = re.escape(decimal)
+    space = f"[{_BLANKS}]*+"
     mark = f"[{_GROUP_MARKS}{_other(decimal)}]"
     whole = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})++(?![0-9])|[0-9]++"
     if decimal == ".":
         whole += r"|[1-9][0-9]?(?:,[0-9]{2}(?![0-9]))++,[0-9]{3}"  # lakhs and crores
     size = rf"(?:(?:{whole})(?:{point}[0-9]*+)?+|{point}[0-9]++)(?:[eE][-+]?[0-9]++)?+"
-    before, after, sign = f"{_CURRENCY}{space}", f"(?:{space}(?:%|{_CURRENCY}))?", "[-+−–]"
+    before = f"{_CURRENCY}{space}"
+    after = f"(?:{space}(?:%|{_CURRENCY}))?"
+    sign = "[-+−–]"
     prefix = f"{sign}?(?:{space}{before})?|{before}{sign}"
-    return rf"(?:{prefix}){size}{after}|{size}-|(?:{before})?\((?:{before})?{size}{after}\)"
+    usual = f"(?:{prefix}){size}{after}"
+    trailing_minus = f"{size}-"
+    bracketed_loss = rf"(?:{before})?\((?:{before})?{size}{after}\)"
+    return f"{usual}|{trailing_minus}|{bracketed_loss}"
 
 
 @cache
@@ -48,14 +58,14 @@ def _not_a_number(decimal: str) -> re.Pattern[str]:
 
 
 def are_plain(cells: Sequence[str], decimal: str) -> bool:
-    """Whether every cell is empty or a number that pandas reads itself."""
+    """Tell whether every cell is empty or a number that pandas reads itself."""
     return _all_plain(decimal).fullmatch("\n".join(cells) + "\n") is not None
 
 
 def is_number(cell: str) -> bool:
-    """Under either decimal mark."""
+    """Tell whether a cell is a number under either decimal mark."""
     cell = narrowed(cell.strip())
-    if len(cell) > 400 or not any(map(str.isdigit, cell)) or "\n" in cell:
+    if len(cell) > _LONGEST_NUMBER or not any(map(str.isdigit, cell)) or "\n" in cell:
         return False
     if are_plain([cell], "."):
         return True
@@ -66,17 +76,17 @@ def is_number(cell: str) -> bool:
 
 
 def parse_numbers(cells: Sequence[str], decimal: str) -> Array:
-    """NaN where a cell is not a number."""
+    """Return each cell's value, or NaN if it is not a number."""
     if not len(cells):
         return np.empty(0)
     # One pass over one string is several times faster than a call for each cell.
     text = "\n".join(map(str.strip, cells))
-    if text.count("\n") >= len(cells):
+    if text.count("\n") >= len(cells):  # some cell holds a line break, and so is no number
         text = "\n".join(cell.strip().replace("\n", "/") for cell in cells)
     text = _not_a_number(decimal).sub("nan", narrowed(text))
     if "-\n" in text or text.endswith("-"):
         text = re.sub("(?m)^(.*)-$", r"-\1", text)
-    if any(letter in text for letter in "URACGkzK"):
+    if any(letter in text for letter in "URACGkzK"):  # every currency code has one of these
         text = re.sub(_CODES, "", text)
     for mark in f"{_SYMBOLS}{_GROUP_MARKS}%){_other(decimal)}":
         text = text.replace(mark, "")
@@ -86,24 +96,33 @@ def parse_numbers(cells: Sequence[str], decimal: str) -> Array:
 
 
 def parse_either(cells: Sequence[str]) -> Array:
-    """With each cell's own decimal mark. NaN also where that could be a thousands mark."""
-    point, comma = (parse_numbers(cells, mark) for mark in ".,")
-    return np.where(np.isnan(point) | (point == comma), comma, np.where(np.isnan(comma), point, np.nan))
+    """Parse each cell with its own decimal mark. One whose mark could also set off thousands is NaN."""
+    with_point = parse_numbers(cells, ".")
+    with_comma = parse_numbers(cells, ",")
+    values = np.where(np.isnan(with_point), with_comma, with_point)
+    reads_both_ways = ~np.isnan(with_point) & ~np.isnan(with_comma)
+    values[reads_both_ways & (with_point != with_comma)] = np.nan
+    return values
 
 
 def units_in(cells: Sequence[str]) -> set[str]:
+    """Return the percent sign, currency signs and currency codes that occur in these cells."""
     text = "\n".join(cells)
-    found = {symbol for symbol in f"%{_SYMBOLS}" if symbol in text}
-    return found | set(
-        re.findall("USD|EUR|GBP|CHF|kr|zł|Kč", text) if any(c in text for c in "UEGCkzK") else ()
-    )
+    units = {symbol for symbol in f"%{_SYMBOLS}" if symbol in text}
+    if any(letter in text for letter in "UEGCkzK"):  # quicker than searching for the codes themselves
+        units.update(re.findall("USD|EUR|GBP|CHF|kr|zł|Kč", text))
+    return units
 
 
 def decimal_of(cells: Sequence[str]) -> str | None:
-    """The decimal mark that makes more of the cells numbers, if either does."""
-    if "," not in (joined := "\n".join(cells)) and are_plain(cells, "."):
-        return (
-            "." if re.search(r"^(?! *[-+]?[1-9][0-9]{0,2}\.[0-9]{3} *$).*\.", joined, re.MULTILINE) else None
-        )
-    point, comma = (np.isnan(parse_numbers(cells, mark)).sum() for mark in ".,")
-    return None if point == comma else "." if point < comma else ","
+    """Return the decimal mark that makes more of the cells numbers, or None if neither does."""
+    text = "\n".join(cells)
+    if "," not in text and are_plain(cells, "."):
+        # Any point settles it, except one that could set off thousands, as in 1.200.
+        has_clear_point = re.search(r"^(?! *[-+]?[1-9][0-9]{0,2}\.[0-9]{3} *$).*\.", text, re.MULTILINE)
+        return "." if has_clear_point else None
+    failures_with_point = np.count_nonzero(np.isnan(parse_numbers(cells, ".")))
+    failures_with_comma = np.count_nonzero(np.isnan(parse_numbers(cells, ",")))
+    if failures_with_point == failures_with_comma:
+        return None
+    return "." if failures_with_point < failures_with_comma else ","

@@ -21,7 +21,10 @@ from regcli.core.options.groups import ReadingOptions
 from regcli.core.options.values import Lines
 
 Read = Callable[[int], bytes]
+"""A function that reads about so many bytes, and none at the end."""
 _PATIENCE_SECONDS = 0.1
+_COMPRESSED_READ_BYTES = 1 << 18
+_PIPE_BYTES_IN_MEMORY = 8 << 20
 _DECOMPRESSORS = {".bz2": ("bz2", "BZ2Decompressor"), ".xz": ("lzma", "LZMADecompressor")}
 
 
@@ -42,7 +45,8 @@ class Stamp:
     """A file as it was when first seen. Passes over a file that changes would mix its versions."""
 
     def __init__(self, path: str) -> None:
-        self._name, self._path = path, os.path.abspath(path)
+        self._name = path
+        self._path = os.path.abspath(path)
         self._first = self._now()
 
     def _now(self) -> tuple[int, int]:
@@ -60,18 +64,20 @@ class SlowPipe:
     """A pipe that, when it keeps its reader waiting, gives what it has and then nothing until resumed."""
 
     def __init__(self, pipe: io.BufferedReader) -> None:
-        self._pipe, self.is_paused = pipe, False
+        self._pipe = pipe
+        self.is_paused = False
         self._deadline: float | None = None
 
     def read(self, size: int) -> bytes:
         if self._deadline is not None and not self.is_paused:
-            self.is_paused = not select.select(
-                [self._pipe], [], [], max(self._deadline - time.monotonic(), 0)
-            )[0]
+            seconds_left = max(self._deadline - time.monotonic(), 0)
+            readable, _, _ = select.select([self._pipe], [], [], seconds_left)
+            self.is_paused = not readable
         if self.is_paused:
             return b""
         data = self._pipe.read1(max(size, io.DEFAULT_BUFFER_SIZE))  # so that none stays in the buffer, unseen
-        self._deadline = self._deadline or time.monotonic() + _PATIENCE_SECONDS
+        if self._deadline is None:
+            self._deadline = time.monotonic() + _PATIENCE_SECONDS
         return data
 
     def resume(self, is_idle: bool) -> None:
@@ -84,7 +90,9 @@ class _Replay(io.RawIOBase):
     """Reads what a pipe has already given, then the rest of the pipe."""
 
     def __init__(self, pipe: IO[bytes] | SlowPipe, record: IO[bytes], recording: bool) -> None:
-        self._pipe, self._record, self._recording = pipe, record, recording
+        self._pipe = pipe
+        self._record = record
+        self._recording = recording
         self._position = 0
 
     def readable(self) -> bool:
@@ -105,49 +113,86 @@ class _Streams(io.RawIOBase):
     """Every stream of a bz2 or xz file. Python's own readers stop silently at a later one that is damaged."""
 
     def __init__(self, path: Path, new_decompressor: Callable[[], Any]) -> None:
-        self._file, self._new, self._stream = path.open("rb"), new_decompressor, new_decompressor()
+        self._file = path.open("rb")
+        self._new_decompressor = new_decompressor
+        self._stream = new_decompressor()
         self.close = self._file.close  # type: ignore[method-assign]
 
     def read(self, size: int = -1) -> bytes:
         while True:
-            data = self._stream.unused_data if self._stream.eof else b""
-            while self._stream.eof and not (data := data.lstrip(b"\0")):  # padding between streams
-                if not (data := self._file.read(1 << 18)):
-                    return b""
+            compressed = b""
             if self._stream.eof:
-                self._stream = self._new()
-            elif self._stream.needs_input and not (data := self._file.read(1 << 18)):
-                raise EOFError("it ends too soon")
-            if text := self._stream.decompress(data, size):
+                compressed = self._start_of_next_stream()
+                if not compressed:
+                    return b""
+                self._stream = self._new_decompressor()
+            elif self._stream.needs_input:
+                compressed = self._file.read(_COMPRESSED_READ_BYTES)
+                if not compressed:
+                    raise EOFError("it ends too soon")
+            text = self._stream.decompress(compressed, size)
+            if text:
                 return bytes(text)
 
+    def _start_of_next_stream(self) -> bytes:
+        """Skip the padding between two streams. Return what follows, which at the file's end is nothing."""
+        compressed: bytes = self._stream.unused_data.lstrip(b"\0")
+        while not compressed:
+            more = self._file.read(_COMPRESSED_READ_BYTES)
+            if not more:
+                break
+            compressed = more.lstrip(b"\0")
+        return compressed
 
-def _blanking(read: Read, ignored: Lines) -> Read:
-    """Ignored lines become empty, so that the others keep their numbers."""
-    line = 1
 
-    def blanked(size: int) -> bytes:
-        nonlocal line
-        data = read(size) if line < ignored.end else b""
-        while data.endswith(b"\r") and (more := read(1)):
+class _Blanking:
+    """Reads with the ignored lines made empty, so that the others keep their numbers."""
+
+    def __init__(self, read: Read, ignored: Lines) -> None:
+        self._read = read
+        self._ignored = ignored
+        self._line = 1
+
+    def read(self, size: int) -> bytes:
+        while self._line < self._ignored.end:
+            data = self._read_whole_line_ends(size)
+            if not data:
+                break
+            kept = self._blanked(data)
+            if kept:
+                return kept
+        return b""
+
+    def _read_whole_line_ends(self, size: int) -> bytes:
+        """Read on after a carriage return, since a line feed may belong to it."""
+        data = self._read(size)
+        while data.endswith(b"\r") and (more := self._read(1)):
             data += more
-        lines = [
-            (number, text) for number, text in enumerate(data.splitlines(True), line) if number < ignored.end
-        ]
-        line += len(data.splitlines()) - (not data.endswith((b"\r", b"\n")) and bool(data))
-        kept = b"".join(
-            text[len(text.rstrip(b"\r\n")) :] if number in ignored else text for number, text in lines
-        )
-        return kept or (blanked(size) if data else b"")
+        return data
 
-    return blanked
+    def _blanked(self, data: bytes) -> bytes:
+        lines = data.splitlines(keepends=True)
+        kept = []
+        for number, text in enumerate(lines, self._line):
+            if number >= self._ignored.end:
+                break
+            if number in self._ignored:
+                line_end = text[len(text.rstrip(b"\r\n")) :]
+                kept.append(line_end)
+            else:
+                kept.append(text)
+        ends_a_line = data.endswith((b"\r", b"\n"))
+        self._line += len(lines) if ends_a_line else len(lines) - 1
+        return b"".join(kept)
 
 
 class Source:
     def __init__(self, path: str, options: ReadingOptions, content: bytes | None = None) -> None:
-        """`path` may be "-". With `content`, it is only a name."""
+        """`path` may be "-", for standard input. With `content`, it is only a name."""
         self.name = "standard input" if path == "-" else path
-        self.encoding, self._ignored, self._content = options.encoding, options.ignore_lines, content
+        self.encoding = options.encoding
+        self._ignored = options.ignore_lines
+        self._content = content
         self._path = Path(path).absolute()
         self._suffix = self._path.suffix.lower()
         self._pipe: IO[bytes] | None = None
@@ -159,14 +204,14 @@ class Source:
             return
         if path == "-" or not stat.S_ISREG(os.stat(path).st_mode):
             self._pipe = standard_input() if path == "-" else open(path, "rb")  # noqa: SIM115
-            self._record = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115 - lives as long as the source
-            weakref.finalize(self, self._record.close)
+            self._record = tempfile.SpooledTemporaryFile(_PIPE_BYTES_IN_MEMORY)  # noqa: SIM115
+            weakref.finalize(self, self._record.close)  # it lives as long as the source
         else:
             self._stamp = Stamp(path)
             self.size = None if self._suffix in (*_DECOMPRESSORS, ".gz", ".zip") else os.stat(path).st_size
 
     def in_encoding(self, encoding: str) -> Source:
-        """The same bytes, decoded in another way."""
+        """Return a source of the same bytes, decoded in another way."""
         if encoding == self.encoding:
             return self
         other = copy.copy(self)
@@ -179,9 +224,9 @@ class Source:
         return self._pipe is not None
 
     def allow_pauses(self) -> None:
-        if (
-            isinstance(self._pipe, io.BufferedReader) and os.name == "posix"
-        ):  # elsewhere, pipes cannot be polled
+        """Let a slow pipe give what it has, rather than keep its reader waiting."""
+        can_poll_pipes = os.name == "posix"
+        if can_poll_pipes and isinstance(self._pipe, io.BufferedReader):
             self._slow = SlowPipe(self._pipe)
 
     @property
@@ -197,27 +242,30 @@ class Source:
         if self._content is not None:
             return io.BytesIO(self._content)
         if self._pipe is not None:
-            return _Replay(self._slow or self._pipe, self._record, again)
+            return _Replay(self._slow or self._pipe, self._record, recording=again)
         if self._suffix == ".zip":
-            import zipfile
+            return self._open_zipped()
+        if self._suffix == ".gz":
+            import gzip
 
-            with zipfile.ZipFile(self._path) as archive:
-                names = [
-                    name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name
-                ]
-                if len(names) != 1:
-                    raise DataError(
-                        f"{self.name} holds {len(names)} files. Unzip it, and name the one to read."
-                    )
-                return archive.open(names[0])
+            return gzip.open(self._path, "rb")
         if self._suffix in _DECOMPRESSORS:
             module, name = _DECOMPRESSORS[self._suffix]
             return _Streams(self._path, getattr(import_module(module), name))
-        return (import_module("gzip").open if self._suffix == ".gz" else open)(self._path, "rb")
+        return open(self._path, "rb")
+
+    def _open_zipped(self) -> IO[bytes]:
+        import zipfile
+
+        with zipfile.ZipFile(self._path) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+            if len(names) != 1:
+                raise DataError(f"{self.name} holds {len(names)} files. Unzip it, and name the one to read.")
+            return archive.open(names[0])
 
     @contextmanager
     def open(self, again: bool = True) -> Iterator[Read]:
-        """A function that reads about so many bytes. Unless it is to be read `again`, a pipe is not saved."""
+        """Start reading from the first byte. Unless it is to be read `again`, a pipe is not saved."""
         with self._explained():
             stream = self._open(again)
         decoder = codecs.getincrementaldecoder(self.encoding)()
@@ -230,15 +278,17 @@ class Source:
                     self._stamp.check()
                 if not transcode:
                     return data
-                return decoder.decode(data, final=not data and not self.is_paused).encode() or (
-                    read(size) if data else b""
-                )
+                text = decoder.decode(data, final=not data and not self.is_paused)
+                if data and not text:  # only part of a character has come, and that must not seem the end
+                    return read(size)
+                return text.encode()
 
         with stream:
-            yield _blanking(read, self._ignored) if self._ignored and self._ignored.own else read
+            yield _Blanking(read, self._ignored).read if self._ignored and self._ignored.own else read
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn the errors of decoding and decompressing into ones that name the file."""
         try:
             yield
         except UnicodeError:

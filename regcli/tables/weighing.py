@@ -17,14 +17,18 @@ class Weighing:
     weights: Expression | None
     frequency: Expression | None
     columns: Mapping[str, Column]
-    """Those that the two are made of."""
+    """The columns that the two expressions use."""
 
     def weightless(self, block: Block) -> Array:
+        """Return a mask of the rows whose weight is 0."""
         return _is_zero(self.weights, block)
 
     def counted(self, block: Block) -> Array:
+        """Return a mask of the rows in which neither the weight nor the frequency is 0."""
         return np.asarray(~self.weightless(block) & ~_is_zero(self.frequency, block))
 
 
 def _is_zero(expression: Expression | None, block: Block) -> Array:
-    return np.broadcast_to(expression is not None and evaluate(expression, block) == 0, len(block))
+    if expression is None:
+        return np.zeros(len(block), dtype=bool)
+    return np.broadcast_to(evaluate(expression, block) == 0, len(block))

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,9 @@ _EXAMPLE = """Write one such as: year == 1995 and region != "north", x in (1, 2)
 
 
 def excluding(name: str, labels: Sequence[str]) -> str:
-    """The condition that leaves out the rows with these labels, and keeps those with a gap."""
-    column, texts = typed_name(name), ", ".join(json.dumps(label, ensure_ascii=False) for label in labels)
+    """Write the condition that leaves out the rows with these labels, and keeps those with a gap."""
+    column = typed_name(name)
+    texts = ", ".join(json.dumps(label, ensure_ascii=False) for label in labels)
     return f"not {column} == {texts}" if len(labels) == 1 else f"not {column} in ({texts})"
 
 
@@ -37,6 +39,7 @@ class Where:
         """The columns that are matched against text in quotes, so that "3.10" is not 3.1."""
 
     def holds(self, block: Block, columns: Mapping[str, Column]) -> Array:
+        """Return a mask of the rows to keep."""
         return np.broadcast_to(_holds(self._condition, block, columns), len(block))
 
 
@@ -57,25 +60,38 @@ def _parsed(text: str, names: Sequence[str]) -> Expression:
 
 
 def _condition(node: ast.expr, aliases: Aliases) -> Expression:
+    """Convert a parsed tree. Anything that is not a condition raises SyntaxError."""
     match node:
-        case ast.BoolOp(joint, parts):
-            return ["and" if isinstance(joint, ast.And) else "or", *(_condition(p, aliases) for p in parts)]
+        case ast.BoolOp(ast.And(), parts):
+            return ["and", *(_condition(part, aliases) for part in parts)]
+        case ast.BoolOp(ast.Or(), parts):
+            return ["or", *(_condition(part, aliases) for part in parts)]
         case ast.UnaryOp(ast.Not(), part):
             return ["not", _condition(part, aliases)]
-        case ast.Compare(left, [ast.In() | ast.NotIn() as test], [right]):
-            items = right.elts if isinstance(right, ast.Tuple | ast.List) and right.elts else [right]
-            join, each = ("or", "==") if isinstance(test, ast.In) else ("and", "!=")
-            subject = aliases.expression(left)
-            return aliases.checked([join, *([each, subject, aliases.expression(item)] for item in items)])
+        case ast.Compare(left, [ast.In()], [right]):
+            return aliases.checked(["or", *_compared_with_each("==", left, right, aliases)])
+        case ast.Compare(left, [ast.NotIn()], [right]):
+            return aliases.checked(["and", *_compared_with_each("!=", left, right, aliases)])
         case ast.Compare(left, tests, rights) if all(type(test) in COMPARISON_OF for test in tests):
             sides = [aliases.expression(side) for side in (left, *rights)]
-            comparisons = ([COMPARISON_OF[type(test)], *sides[i : i + 2]] for i, test in enumerate(tests))
+            comparisons = [
+                [COMPARISON_OF[type(test)], *pair] for test, pair in zip(tests, pairwise(sides), strict=True)
+            ]
             return aliases.checked(["and", *comparisons])
     raise SyntaxError
 
 
+def _compared_with_each(
+    comparison: str, left: ast.expr, right: ast.expr, aliases: Aliases
+) -> list[Expression]:
+    """Return a comparison of the left side with each item on the right, which may be a single one."""
+    items = right.elts if isinstance(right, ast.Tuple | ast.List) and right.elts else [right]
+    subject = aliases.expression(left)
+    return [[comparison, subject, aliases.expression(item)] for item in items]
+
+
 def _holds(condition: Expression, block: Block, columns: Mapping[str, Column]) -> Any:
-    """A comparison with a gap is false."""
+    """Tell for each row whether a condition holds. A comparison with a gap is false."""
     head, *parts = condition
     if head == "not":
         return np.logical_not(_holds(parts[0], block, columns))
@@ -83,7 +99,8 @@ def _holds(condition: Expression, block: Block, columns: Mapping[str, Column]) -
         join = np.logical_and if head == "and" else np.logical_or
         return reduce(join, (_holds(part, block, columns) for part in parts))
     if head in ("==", "!=") and all(part[0] == "column" and part[1] in block.levels for part in parts):
-        (_, first), (_, second) = parts
-        same = block.codes(first, block.levels[second].names) == block[second]
-        return (same if head == "==" else ~same) & ~np.isnan(block[first] + block[second])
+        first, second = (name for _, name in parts)
+        is_same = block.codes(first, block.levels[second].names) == block[second]
+        has_both = ~np.isnan(block[first]) & ~np.isnan(block[second])
+        return has_both & (is_same if head == "==" else ~is_same)
     return evaluate(resolved(condition, columns), block) == 1

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,9 +11,11 @@ from typing import NamedTuple
 from regcli.core import limits
 
 SPACES = " "
+"""Any run of spaces and tabs, as a separator."""
 GAPS = "  "
 """Two or more spaces, as between aligned cells that may hold single spaces."""
 ONE_COLUMN = "\x1f"
+"""A separator that text does not hold, so that each line is one cell."""
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.LINE_BYTES))
 
@@ -51,9 +53,7 @@ class Dialect:
     def records(self, text: str) -> Iterator[Record]:
         lines = io.StringIO(text, newline="")
         if self.aligned:
-            gap = re.compile(r'("[^"]*")|' + (r"[ \t]+" if self.sep == SPACES else r"[ \t]{2,}|\t"))
-            tabbed = (gap.sub(lambda found: found[1] or "\t", line.strip(" \t\r\n")) for line in lines)
-            reader = csv.reader(tabbed, delimiter="\t")
+            reader = csv.reader(self._with_tabs(lines), delimiter="\t")
         else:
             reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=self.padded)
         line = 0
@@ -61,27 +61,36 @@ class Dialect:
             yield Record(line, cells)
             line = reader.line_num
 
+    def _with_tabs(self, lines: Iterable[str]) -> Iterator[str]:
+        """Put one tab in place of each gap between aligned cells, outside quotes."""
+        gap = r"[ \t]+" if self.sep == SPACES else r"[ \t]{2,}|\t"
+        quoted_or_gap = re.compile(f'("[^"]*")|{gap}')
+        for line in lines:
+            yield quoted_or_gap.sub(lambda match: match[1] or "\t", line.strip(" \t\r\n"))
+
     @cached_property
     def _balanced(self) -> re.Pattern[bytes]:
-        """Text in which every quoted cell closes. A quote opens a cell only at the cell's start."""
+        """The pattern of text in which every quoted cell closes. A quote opens a cell only at its start."""
         ends = rb" \t\r\n" if self.aligned else re.escape(self.sep.encode()) + rb"\r\n"
         opening = rb'(?<![^%s])%s"' % (ends, b" *+" if self.padded else b"")
         # Across lines, text after the closing quote means that two stray quotes have swallowed rows.
         closed = rb'(?:[^"]++|"")*+" *+(?![^%s])|(?:[^"\r\n]++|"")*+"' % ends
-        plain, stray = (b'[^" ]++', b'[" ]') if self.padded else (b'[^"]++', b'"')
+        plain = b'[^" ]++' if self.padded else b'[^"]++'
+        stray = b'[" ]' if self.padded else b'"'
         return re.compile(b"(?:%s|%s(?:%s)|(?!%s)%s)*+" % (plain, opening, closed, opening, stray))
 
     def balanced_length(self, data: bytes, stop: int) -> int:
-        """How far `data[:stop]` runs before a quoted cell that it does not close."""
-        first = data.find(b'"', 0, stop)
-        if first < 0:
+        """Return how far `data[:stop]` runs before a quoted cell that it does not close."""
+        first_quote = data.find(b'"', 0, stop)
+        if first_quote < 0:
             return stop
-        found = self._balanced.match(data, data.rfind(self.newline, 0, first) + 1, stop)
-        assert found is not None
-        return found.end()
+        line_start = data.rfind(self.newline, 0, first_quote) + 1
+        balanced = self._balanced.match(data, line_start, stop)
+        assert balanced is not None
+        return balanced.end()
 
     def last_record_end(self, data: bytes, stop: int) -> int:
-        """Where the last whole record in `data[:stop]` ends, or 0."""
+        """Return where the last whole record in `data[:stop]` ends, or 0 if there is none."""
         while (end := data.rfind(self.newline, 0, max(stop, 0)) + 1) > 0:
             stop = self.balanced_length(data, end)
             if stop == end:

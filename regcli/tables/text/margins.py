@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+import numpy as np
+
 from regcli.core.errors import DataError, row_error
 from regcli.core.text import quoted
 from regcli.tables.text.dialect import Record
@@ -13,6 +15,32 @@ from regcli.tables.text.layout import Layout
 
 _NOTE = re.compile(r"(?:sources?|notes?|footnotes?)(?: \d+)? ?[:：]", re.IGNORECASE)
 _ONE_WORD = re.compile(r"[^\W_]+")
+_TOTAL_STEMS = {
+    "tota": "(?:l[es]?|al)",
+    "sum": "(?<![a-z]sum)(?:me|m?a)?",
+    "mean": "(?<![a-z]mean)",
+    "average": "",
+    "gesamt": "",
+    **dict.fromkeys(("того", "合计", "总计", "合計"), ""),
+}
+"""The stems of the words for a total or a mean, each with the pattern that must follow it."""
+_TOTAL_WORDS = {
+    stem.encode(): re.compile(f"{stem}{ending}(?![a-z])".encode()) for stem, ending in _TOTAL_STEMS.items()
+}
+
+
+def places_of_total_words(text: bytes) -> list[int]:
+    """Return the offsets at which a text says total or mean."""
+    has_letters = np.frombuffer(text, np.uint8).max(initial=0) >= ord("A")
+    if not has_letters:
+        return []
+    text = text.lower()
+    places: list[int] = []
+    for stem, word in _TOTAL_WORDS.items():
+        # Looking for one byte is far quicker than for a word, and rules out most stems.
+        if all(byte in text for byte in stem) and stem in text:
+            places += [match.start() for match in word.finditer(text)]
+    return places
 
 
 @dataclass(frozen=True)
@@ -27,64 +55,84 @@ class Margins:
         return {_identity(record) for record in self.layout.preamble}
 
     def reason_to_skip(self, record: Record) -> str | None:
-        cells, layout = record.cells, self.layout
+        """Return the kind of line that a record is, or None if it is a row."""
         if not record.filled:
             return "empty row"
         if _identity(record) in self._preamble:
             return "repeated header"
-        if cells[0].startswith("#") and record.is_comment:
-            spaced = cells[0].startswith(("# ", "##")) or cells[0] == "#"
-            if len(cells) == 1 < layout.width or (spaced and not layout.is_row(record)):
+        first_cell = record.cells[0]
+        if first_cell.startswith("#") and record.is_comment:
+            is_lone_cell = len(record.cells) == 1 and self.layout.width > 1
+            is_spaced = first_cell.startswith(("# ", "##")) or first_cell == "#"
+            if is_lone_cell or (is_spaced and not self.layout.is_row(record)):
                 return "comment"
         return None
 
     def check_for_second_table(self, records: Sequence[Record]) -> None:
-        """It starts with the same header under a new title, or with another header after a blank line."""
-        layout, first_name = self.layout, (self.layout.header or [""])[0].strip()
+        """Refuse the same header under a new title, or another header after a blank line."""
+        if not self.asks or self.layout.width <= 1:
+            return
+        first_name = self.layout.header[0].strip() if self.layout.header else ""
         filled = [record for record in records if record.filled]
-        for above, record in pairwise(filled) if self.asks and layout.width > 1 else ():
-            repeats = _identity(record) in self._preamble
-            is_title = not layout.figures(above) and (len(above.filled) == 1 or self.is_prose(above))
-            if repeats and is_title and self.reason_to_skip(above) is None:
-                raise self.doubt(above, "starts a second table", f"{above.line + 1}-", may_be_data=True)
-            if not repeats and record.line > above.end and first_name == record.cells[0].strip() != "":
-                raise self.doubt(record, "starts a second table", f"{record.line + 1}-", may_be_data=True)
+        for above, record in pairwise(filled):
+            if _identity(record) in self._preamble:
+                if self._is_title(above) and self.reason_to_skip(above) is None:
+                    raise self._doubt(above, "starts a second table")
+            elif record.line > above.end and first_name and record.cells[0].strip() == first_name:
+                raise self._doubt(record, "starts a second table")
 
-    def is_prose(self, record: Record) -> bool:
-        """Whether it is a title or a note, rather than a row whose figures are all missing."""
-        filled, layout = record.filled, self.layout
+    def _is_title(self, record: Record) -> bool:
+        return not self.layout.figures(record) and (len(record.filled) == 1 or self._is_prose(record))
+
+    def _is_prose(self, record: Record) -> bool:
+        """Tell whether a record is a title or a note, rather than a row whose figures are all missing."""
+        filled = record.filled
+        layout = self.layout
         if not filled or layout.width == 1 or layout.figures(record):
             return False
-        misfit = len(record.cells) < layout.width or (len(filled) == 1 and bool(layout.words(record)))
-        return bool(_NOTE.match(filled[0])) or (misfit and not _ONE_WORD.fullmatch(" ".join(filled)))
+        if _NOTE.match(filled[0]):
+            return True
+        is_short = len(record.cells) < layout.width
+        is_lone_text = len(filled) == 1 and bool(layout.words(record))
+        return (is_short or is_lone_text) and not _ONE_WORD.fullmatch(" ".join(filled))
 
     def footer_start(self, tail: Sequence[Record]) -> int:
-        """How many of a file's last records come before its footnotes and closing blank lines."""
-        end = position = len(tail)
-        while position and not self.layout.figures(record := tail[position - 1]):
-            position -= 1
-            after_blank = position > 0 and not tail[position - 1].filled and bool(self.layout.numeric)
-            # A row whose figures are all missing is still a row, unless it is a lone phrase.
-            is_phrase = len(record.filled) == 1 and len(record.filled[0].split()) > 2
-            set_apart = after_blank and (is_phrase or not self.layout.is_row(record))
-            if self.is_prose(record) or (set_apart and record.filled and self.layout.width > 1):
+        """Return how many of a file's last records come before its footnotes and closing blank lines."""
+        end = len(tail)
+        for position in reversed(range(len(tail))):
+            record = tail[position]
+            if self.layout.figures(record):
+                if self.asks and _NOTE.match(record.cells[0]):
+                    raise self._doubt(record, "may be a note or a row")
+                break
+            is_after_blank = position > 0 and not tail[position - 1].filled
+            if self._is_prose(record) or (is_after_blank and self._is_note_if_set_apart(record)):
                 end = position
-        if position and self.asks and _NOTE.match((last := tail[position - 1]).cells[0]):
-            raise self.doubt(last, "may be a note or a row", f"{last.line + 1}-", may_be_data=True)
         # Empty rows with separators are rows to `predict`, unless they only set a footer apart.
-        footed = end < len(tail)
-        while end and not tail[end - 1].filled and (footed or len(tail[end - 1].cells) <= 1):
+        has_footer = end < len(tail)
+        while end and not tail[end - 1].filled and (has_footer or len(tail[end - 1].cells) <= 1):
             end -= 1
         return end
 
-    def doubt(self, record: Record, problem: str, lines: str, may_be_data: bool = False) -> DataError:
-        keep = f"; to fit it, {self.layout.ignoring('none')}" if may_be_data else ""
-        advice = f"To leave it out, add {self.layout.ignoring(lines)}{keep}."
-        return row_error(
-            self.source, record.line + 1, f"{quoted(', '.join(record.filled))} {problem}. {advice}"
-        )
+    def _is_note_if_set_apart(self, record: Record) -> bool:
+        """Tell whether a record without figures is a note, given a blank line above it.
+
+        A row whose figures are all missing is still a row, unless it is a lone phrase.
+        """
+        filled = record.filled
+        if not filled or not self.layout.numeric or self.layout.width <= 1:
+            return False
+        is_phrase = len(filled) == 1 and len(filled[0].split()) > 2
+        return is_phrase or not self.layout.is_row(record)
+
+    def _doubt(self, record: Record, problem: str) -> DataError:
+        """Return the error that asks whether the table ends above this record."""
+        line = record.line + 1
+        leave_out = self.layout.ignoring(f"{line}-")
+        advice = f"To leave it out, add {leave_out}; to fit it, {self.layout.ignoring('none')}."
+        return row_error(self.source, line, f"{quoted(', '.join(record.filled))} {problem}. {advice}")
 
 
 def _identity(record: Record) -> tuple[str, ...]:
-    """What a record has in common with its repeats, which `cat` may start with a byte-order mark."""
+    """Return what a record has in common with its repeats, which `cat` may start with a byte-order mark."""
     return tuple(cell.strip('\ufeff "') for cell in record.filled)

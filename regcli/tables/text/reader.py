@@ -14,23 +14,29 @@ from regcli.core.text import column_name, find_name, quoted
 from regcli.tables.columns import Conventions, Marks
 from regcli.tables.convert import Wanted
 from regcli.tables.numbers import decimal_of, is_number
-from regcli.tables.reader import Parsed, Reader
+from regcli.tables.reader import Parsed, Reader, TotalLabel
 from regcli.tables.source import Source, encoding_error
 from regcli.tables.text import chunks
 from regcli.tables.text.chunk_parser import ChunkParser
 from regcli.tables.text.chunks import Chunk, decode, offset_of_line
-from regcli.tables.text.layout import find_layout
-from regcli.tables.text.margins import Margins
-from regcli.tables.text.totals import places_of_words
+from regcli.tables.text.dialect import Record
+from regcli.tables.text.layout import Layout, find_layout
+from regcli.tables.text.margins import Margins, places_of_total_words
 
 SAMPLE_BYTES = 1 << 17
 _SAMPLE_LINES = 30
-_LONG_SAMPLE_BYTES, _FEWEST_LONG_LINES = 1 << 18, 8
+_LONG_SAMPLE_BYTES = 1 << 18
+_FEWEST_LONG_LINES = 8
 _ROWS_OF_A_STREAM = 1000
+"""The number of rows to expect where the size is unknown."""
+
+
+def _header_of(layout: Layout) -> list[str]:
+    return layout.header or [f"V{position + 1}" for position in range(layout.width)]
 
 
 def _starts_a_table(head: bytes, options: ReadingOptions, names: Sequence[str]) -> bool:
-    """Whether these lines have a header with these columns, and a whole row."""
+    """Tell whether these lines have a header with these columns, and a whole row."""
     try:
         text = head.decode("utf-8-sig")
         layout = find_layout(text, options, Marks.of(options.na))
@@ -38,9 +44,16 @@ def _starts_a_table(head: bytes, options: ReadingOptions, names: Sequence[str]) 
         return False
     if layout is None or len(text.splitlines()) <= layout.start:
         return False
-    header = list(map(column_name, layout.header or (f"V{n + 1}" for n in range(layout.width))))
+    header = list(map(column_name, _header_of(layout)))
     is_closed = layout.dialect.balanced_length(head, len(head)) == len(head)
     return is_closed and all(find_name(name, header) for name in names)
+
+
+def _as_columns(rows: Sequence[Record], width: int) -> list[tuple[str, ...]]:
+    """Turn rows into at least `width` columns of cells. What a short row lacks is empty."""
+    columns = list(zip_longest(*(row.cells for row in rows), fillvalue=""))
+    empty_column = ("",) * len(columns[0]) if columns else ()
+    return columns + [empty_column] * (width - len(columns))
 
 
 class TextReader(Reader):
@@ -48,66 +61,90 @@ class TextReader(Reader):
         """With the names of some `awaited` columns, a slow pipe is read as soon as it has shown them."""
         if awaited is not None:
             source.allow_pauses()
-        self.source, self.name, self.size = source, source.name, source.size
+        self.source = source
+        self.name = source.name
+        self.size = source.size
         self.shareable = not source.is_pipe
-        head, self.whole = self._read_head(options, awaited or ())
-        mark = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
-        text = decode(head := head[mark:], self.name, 1)
-        if text.count("\0", 0, 4096) > min(len(text), 4096) / 8:  # UTF-16 without its mark
-            raise encoding_error(self.name, source.encoding)
+
+        marked_head, self.whole = self._read_head(options, awaited or ())
+        head = marked_head.removeprefix(codecs.BOM_UTF8)
+        self.layout = self._find_layout(head, options)
+        self.totals_known = self.layout.ignored.complete
+        body = head[offset_of_line(head, self.layout.start) :]
+        self._bytes_above_rows = len(marked_head) - len(body)
+
+        margins = Margins(self.name, self.layout, asks=not self.layout.ignored.complete)
+        records = self._first_records(body, margins)
+        self.expected_rows = len(records) * self.size / len(head) if self.size else _ROWS_OF_A_STREAM
+        self._rows = [record for record in records if margins.reason_to_skip(record) is None]
+        self._sample = _as_columns(self._rows, self.layout.width)
+
+        self.header = _header_of(self.layout)
+        self.notes = [] if options.no_header or options.skip_rows is not None else self._header_notes()
+        self._name_columns(is_empty=lambda position: not any(map(str.strip, self._sample[position])))
+
+        marks = replace(self.layout.marks, seen=self._marks_in_sample())
+        self.layout = replace(self.layout, marks=marks)
+        decimal = options.decimal or self._hinted_decimal()
+        self.conventions = Conventions(
+            marks, options.decimal, options.date_format, hinted_decimal=decimal, sep=self.layout.dialect.sep
+        )
+        nameless = sorted(set(range(self.layout.width)) - set(self.positions.values()))
+        self._parser = ChunkParser(replace(margins, layout=self.layout), decimal or ".", nameless)
+
+    def _find_layout(self, head: bytes, options: ReadingOptions) -> Layout:
+        text = decode(head, self.name, first_line=1)
+        opening = text[:4096]
+        if opening.count("\0") > len(opening) / 8:  # UTF-16 without its mark
+            raise encoding_error(self.name, self.source.encoding)
         layout = find_layout(text, options, Marks.of(options.na))
         if layout is None:
             raise DataError(f"{self.name} has no rows. Check that it is the right file, and is complete.")
-        self.layout, start = layout, offset_of_line(head, layout.start)
-        self._skip, self.totals_known = mark + start, layout.ignored.complete
+        return layout
+
+    def _first_records(self, body: bytes, margins: Margins) -> list[Record]:
+        """Return the records below the header, without a footer or a last one that may be cut short."""
+        dialect = self.layout.dialect
+        start = self.layout.start
         if self.whole:
-            chunks.check_quotes(head[start:], layout.dialect, self.name, layout.start + 1)
-        margins = Margins(self.name, layout, asks=not layout.ignored.complete)
-        self._parser = ChunkParser(margins, ".", [])
-        rows = self._parser.records(head[start:], layout.start + 1)
-        if self.whole or not source.is_paused:
-            rows = rows[: margins.footer_start(rows)] if self.whole else rows[:-1]
-        self._rows = [row for row in rows if margins.reason_to_skip(row) is None]
-        self.leave_out(set())
-        self.expected_rows = len(rows) * self.size / len(head) if self.size else _ROWS_OF_A_STREAM
-        self.header = layout.header or [f"V{position + 1}" for position in range(layout.width)]
-        self.notes = [] if options.no_header or options.skip_rows is not None else self._header_notes()
-        self._name_columns(lambda position: not any(map(str.strip, self._sample[position])))
-        cells = {cell.strip() for column in self._sample for cell in set(column) if len(cell) < 9}
-        layout.marks = replace(
-            layout.marks, seen=tuple(sorted(c for c in cells if layout.marks.is_missing(c, True)))
-        )
-        hint = options.decimal or self._hinted_decimal()
-        self.conventions = Conventions(
-            layout.marks, options.decimal, options.date_format, hint, layout.dialect.sep
-        )
-        self._parser.decimal = hint or "."
-        self._parser.nameless = sorted(set(range(layout.width)) - set(self.positions.values()))
+            chunks.check_quotes(body, dialect, self.name, start + 1)
+        records = [Record(start + line, cells) for line, cells in dialect.records(body.decode())]
+        if self.whole:
+            return records[: margins.footer_start(records)]
+        return records if self.source.is_paused else records[:-1]
+
+    def _marks_in_sample(self) -> tuple[str, ...]:
+        """Return the marks for a gap that the first rows use."""
+        short_cells = {cell.strip() for column in self._sample for cell in set(column) if len(cell) < 9}
+        return tuple(sorted(cell for cell in short_cells if self.layout.marks.is_missing(cell, numeric=True)))
 
     def _read_head(self, options: ReadingOptions, awaited: Sequence[str]) -> tuple[bytes, bool]:
-        """Whole lines from the start, as many from a pipe as from a file; and whether that is everything."""
-        head, wanted, skipped_lines = b"", SAMPLE_BYTES, options.skip_rows or 0
+        """Return whole lines from the start, as many from a pipe as from a file, and whether that is all."""
+        head = b""
+        size = SAMPLE_BYTES
         with self.source.open() as read:
             while True:
-                head += chunks.read_fully(read, wanted + 1 - len(head))
+                head += chunks.read_fully(read, size + 1 - len(head))
                 if self.source.is_paused:
                     whole_lines = head[: head.rfind(b"\n") + 1]
                     if _starts_a_table(whole_lines, options, awaited):
                         return whole_lines, False
                     self.source.resume(is_idle=True)
                     continue
-                if len(head) <= wanted:
+                if len(head) <= size:
                     return head, True
-                lines = head[:wanted].splitlines(keepends=True)[:-1]
-                rows = sum(not line.startswith((b"#", b"\n", b"\r")) for line in lines[skipped_lines:])
-                enough = _SAMPLE_LINES if wanted < _LONG_SAMPLE_BYTES else _FEWEST_LONG_LINES
-                if rows >= enough or (len(lines) > 1 and wanted >= limits.LINE_BYTES):
+                lines = head[:size].splitlines(keepends=True)[:-1]
+                unskipped = lines[options.skip_rows or 0 :]
+                rows = [line for line in unskipped if not line.startswith((b"#", b"\n", b"\r"))]
+                enough = _SAMPLE_LINES if size < _LONG_SAMPLE_BYTES else _FEWEST_LONG_LINES
+                if len(rows) >= enough or (len(lines) > 1 and size >= limits.LINE_BYTES):
                     return b"".join(lines), False
-                if wanted - sum(map(len, lines)) > limits.LINE_BYTES:
+                if size - sum(map(len, lines)) > limits.LINE_BYTES:
                     raise chunks.too_long(self.name, len(lines) + 1)
-                wanted *= 2
+                size *= 2
 
     def _header_notes(self) -> list[str]:
+        """Say where the header was a guess. One that is too doubtful to guess is an error."""
         layout = self.layout
         if layout.header is None:
             names = "the columns are called V1, V2 and so on"
@@ -125,47 +162,58 @@ class TextReader(Reader):
         return []
 
     def _hinted_decimal(self) -> str | None:
-        """The decimal mark that the file's unambiguous numbers agree on."""
+        """Return the decimal mark that the file's unambiguous numbers agree on, if they do."""
         columns = [self._sample[position] for position in self.layout.numeric if position < len(self._sample)]
-        commas = any("," in "".join(cells) for cells in columns)
-        if not commas and self.layout.dialect.sep == ",":
+        has_commas = any("," in "".join(cells) for cells in columns)
+        if not has_commas and self.layout.dialect.sep == ",":
             return None
-        marks = (decimal_of(self.layout.marks.present(cells, numeric=True)) for cells in columns)
-        found = set(marks) - {None} if commas else {next(filter(None, marks), None)}
-        return found.pop() if len(found) == 1 else None
+        decimals = (decimal_of(self.layout.marks.present(cells, numeric=True)) for cells in columns)
+        if not has_commas:  # the first column that shows a mark is then taken for all
+            return next(filter(None, decimals), None)
+        shown = set(decimals) - {None}
+        return shown.pop() if len(shown) == 1 else None
 
     def sample(self, name: str) -> Sequence[str]:
         return self._sample[self.positions[name]]
 
     def leave_out(self, totals: set[int]) -> None:
+        """Settle that just these lines are totals, and drop them from the sample and from every pass."""
+        self.totals_known = True
         self._parser.totals = totals
-        columns = list(
-            zip_longest(*(row.cells for row in self._rows if row.line + 1 not in totals), fillvalue="")
-        )
-        self._sample = columns + [("",) * len(columns[0]) if columns else ()] * (
-            self.layout.width - len(columns)
-        )
+        rows = [row for row in self._rows if row.line + 1 not in totals]
+        self._sample = _as_columns(rows, self.layout.width)
 
-    def total_labels(self, chunk: Chunk) -> dict[int, tuple[str, str]]:
-        places, found = places_of_words(chunk.data), {}
+    def total_labels(self, chunk: Chunk) -> dict[int, TotalLabel]:
+        places = places_of_total_words(chunk.data)
         if not places:
             return {}
         ends = np.flatnonzero(chunks.line_ends(chunk.data))
+        labels = {}
         for row in np.unique(np.searchsorted(ends, places)).tolist():
-            text = chunk.data[ends[row - 1] + 1 if row else 0 : ends[row]].decode(errors="replace")
-            cells = zip(self.header, next(self.layout.dialect.records(text)).cells, strict=False)
-            labels = [(name, cell.strip()) for name, cell in cells if not is_number(cell)]
-            if label := next((pair for pair in labels if places_of_words(pair[1].encode())), None):
-                found[chunk.first_line + row] = label
-        return found
+            start = ends[row - 1] + 1 if row else 0
+            text = chunk.data[start : ends[row]].decode(errors="replace")
+            cells = next(self.layout.dialect.records(text)).cells
+            for heading, cell in zip(self.header, cells, strict=False):
+                if not is_number(cell) and places_of_total_words(cell.strip().encode()):
+                    labels[chunk.first_line + row] = TotalLabel(heading, cell.strip())
+                    break
+        return labels
 
     def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Chunk | None, int]]:
-        layout, step = self.layout, chunks.step_for(self.size, self.layout.width)
-        skipped = {"line above the table": len(layout.preamble) - (layout.header is not None)}
+        layout = self.layout
+        step = chunks.step_for(self.size, layout.width)
+        header_lines = 0 if layout.header is None else 1
+        skipped = {"line above the table": len(layout.preamble) - header_lines}
+        first_line = layout.start + 1
         with self.source.open(again) as read:
-            for chunk in chunks.cut(read, self._skip, layout.start + 1, layout.dialect, self.source, step):
-                yield (replace(chunk, skipped=skipped), len(chunk.data)) if chunk else (None, 0)
-                skipped = {} if chunk else skipped
+            for chunk in chunks.cut(
+                read, self._bytes_above_rows, first_line, layout.dialect, self.source, step
+            ):
+                if chunk is None:
+                    yield None, 0
+                else:
+                    yield replace(chunk, skipped=skipped), len(chunk.data)
+                    skipped = {}  # only the first chunk counts them
 
     def parse(self, chunk: Chunk, wanted: Wanted) -> Parsed:
         return self._parser.parse(chunk, wanted)
