@@ -13,6 +13,8 @@ from regcli.numerics.tolerances import TINY
 
 
 class Mean(Estimator):
+    """Predicts the target's mean, each class's share, or one rate for every exposure."""
+
     solution_type = Coefficients
 
     @classmethod
@@ -23,7 +25,8 @@ class Mean(Estimator):
         return 0.0
 
     def solve(self) -> Coefficients:
-        data, classes = self.data, self.data.classes
+        data = self.data
+        classes = data.classes
         values = np.zeros((data.width + 1, classes or 1))
         if classes:
             counts = data.reduce(lambda rows: np.bincount(rows.y.astype(np.intp), rows.weights, classes))

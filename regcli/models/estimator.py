@@ -25,7 +25,7 @@ from regcli.numerics.metrics import AUC_ROWS, Errors
 from regcli.numerics.solvers.iteration import Run
 
 Path = Callable[[Batch], Array]
-"""From rows to their predictions at each point of a grid, as (points, rows) or (points, classes, rows)."""
+"""A function that predicts rows at each point of a grid, as (points, rows) or (points, classes, rows)."""
 
 
 @dataclass
@@ -37,30 +37,32 @@ class Estimates:
     metrics: Metrics = field(default_factory=dict)
     coefficients: list[Coefficient] = field(default_factory=list)
     params: Params = field(default_factory=dict)
-    """Beyond the options."""
+    """Values that define the fit, beyond those that the options gave."""
     kept: Array | None = None
     """Which columns of the matrix were not dropped as dependent."""
     errors: ErrorKind = field(default_factory=ErrorKind)
     confusion: Array | None = None
     run: Run | None = None
+    """The course of an iterative solver."""
     optimum: float = math.nan
+    """The least loss that such a solver could have reached."""
     smooths: list[Smooth] | None = None
     notices: list[Notice] = field(default_factory=list)
     design: Design | None = None
-    """That of the solution, if the fit changed it."""
+    """The solution's design, if the fit changed it."""
     left_out: int = 0
-    """Observations that the fit could not use."""
+    """The number of observations that the fit could not use."""
     absorbed: list[Absorbed] | None = None
     first_stage: list[FirstStage] | None = None
     overidentification: Test | None = None
 
     def inferred(self, solution: Solution, inference: Inference) -> Estimates:
-        """With a solution that has the covariance of this inference."""
+        """Take in an inference's kind of errors and notices, and a solution that has its covariance."""
         notices = [*self.notices, *inference.notices]
         return replace(self, solution=solution, errors=inference.kind, notices=notices)
 
     def without_inference(self) -> Estimates:
-        """Prediction intervals then come from held-out errors."""
+        """Remove every standard error and test. Prediction intervals then come from held-out errors."""
         return replace(
             self,
             solution=self.solution.without_inference(),
@@ -88,7 +90,11 @@ class Likelihood(NamedTuple):
 
 
 class Estimator(ABC):
-    """A method with its options, bound to some rows."""
+    """A method with its options, bound to some rows.
+
+    A method must say what it costs (`seconds`) and how to `solve` it. It overrides `fit` to report more
+    than its errors, and `grid` to be tuned. The rest are shortcuts and special cases.
+    """
 
     solution_type: type[Solution]
     default_degree = 1
@@ -96,112 +102,124 @@ class Estimator(ABC):
     """How many times the usual cost a leaderboard allows it."""
     tuning_rows = math.inf
     """The most held-out rows of a fold that tuning predicts."""
-    grid_step, steps_at_once = 3.0, 4
-    """How a grid is continued past its edge: by this factor, so many times."""
+    grid_step = 3.0
+    """The factor by which a grid is continued past its edge."""
+    steps_at_once = 4
+    """How many such steps are tried at a time."""
 
     def __init__(self, data: Dataset, spec: Spec) -> None:
-        self.data, self.spec = data, spec
-        self.method, self.parameters = method_of(spec), spec.parameters
+        self.data = data
+        self.spec = spec
+        self.method = method_of(spec)
+        self.parameters = spec.parameters
 
     def on(self, data: Dataset) -> Estimator:
+        """Bind the same method and options to other rows."""
         return estimator_for(data, self.spec)
 
     def using(self, **options: Any) -> Estimator:
-        """With other options, which must leave the terms as they are."""
+        """Change some options, which must leave the terms as they are."""
         return estimator_for(self.data, self.spec.changed(**options))
 
     @classmethod
     def tunable(cls, spec: Spec) -> list[str]:
-        """The options that are left to cross-validation."""
+        """List the options that are left to cross-validation."""
         return [name for name in TUNABLE if spec.value(name) is None and objection(spec, name) is None]
 
     @classmethod
     def params(cls, spec: Spec) -> Params:
-        """The options that define the model."""
-        names = (
-            name for name, option in OPTIONS.items() if option.reported and objection(spec, name) is None
-        )
-        values = {name: spec.value(name) for name in names}
+        """Give the values of the options that define the model, by their public names."""
+        values = {
+            name: spec.value(name)
+            for name, option in OPTIONS.items()
+            if option.reported and objection(spec, name) is None
+        }
         if "degree" in values:
             values["degree"] = spec.parameters.degree or cls.default_degree
         return {public_name(name): value for name, value in values.items() if value is not None}
 
     @classmethod
     def adapted(cls, design: Design) -> Design:
-        """The usual design, with any change that the method needs."""
+        """Make any change that the method needs to the usual design."""
         return design
 
     @classmethod
     def for_design(cls, design: Design) -> type[Estimator]:
-        """The class that fits these terms, where that is another."""
+        """Choose the class that fits these terms, which may be another."""
         return cls
 
     @classmethod
     def works_from_summary(cls, spec: Spec) -> bool:
+        """Whether the rows' summary is all that a fit needs."""
         return False
 
     @abstractmethod
     def seconds(self) -> float:
-        """Roughly what one fit costs, with its tuning, so that a leaderboard can skip it."""
+        """Estimate what one fit costs, with its tuning, so that a leaderboard can skip it."""
 
     def cheaper_forms(self) -> list[Estimator]:
-        """Approximations of it, best first, for a leaderboard that cannot afford it."""
+        """List approximations of it, best first, for a leaderboard that cannot afford it."""
         return []
 
     def prepared(self) -> Estimator:
-        """With any terms that the method chooses for itself. It comes before tuning."""
+        """Add any terms that the method chooses for itself. This comes before tuning."""
         return self
 
     @abstractmethod
     def solve(self) -> Solution:
-        """Just enough to predict, as cross-validation needs."""
+        """Fit just enough to predict, as cross-validation needs."""
 
     def fit(self) -> Estimates:
-        """The final fit, with all that its report shows."""
+        """Make the final fit, with all that its report shows."""
         return self.scored(Estimates(self.solve(), "exact"))
 
     def fit_groups(self, name: str, levels: Sequence[str]) -> dict[str, GroupEstimates]:
-        """The final fits of those groups of the rows that are cheaper to fit together than one by one."""
+        """Make the final fits of those groups of rows that are cheaper to fit together than one by one."""
         return {}
 
     def grid(self) -> list[Params]:
-        """Values to try for the tunable options, simplest model first."""
+        """List values to try for the tunable options, simplest model first."""
         return []
 
     def beyond(self, name: str, edge: float, direction: int) -> list[Any]:
-        """Values of an option that lie above (direction 1) or below (-1) its grid's edge."""
-        powers = range(direction, direction * (self.steps_at_once + 1), direction)
+        """List values of an option that lie above (direction 1) or below (-1) its grid's edge."""
+        powers = [direction * step for step in range(1, self.steps_at_once + 1)]
         return [float(f"{edge * self.grid_step**power:.3g}") for power in powers]
 
     def tuning_folds(self, count: int) -> int:
-        """How many of the folds tuning can afford."""
+        """Say how many of the folds tuning can afford."""
         return count
 
     def path(self, grid: Sequence[Params]) -> Path:
-        """Override this to share work between the grid's points."""
+        """Fit every point of the grid. Override this to share work between them."""
         solutions = [self.using(**point).solve() for point in grid]
         return lambda rows: np.array([solution.predict(rows) for solution in solutions])
 
     def left_out_path(self, grid: Sequence[Params]) -> Path | None:
-        """Predicts each of the rows as a fit to the others would, if a closed form can."""
+        """Predict each of the rows as a fit to the others would, if a closed form can."""
         return None
 
     def slopes_along(self, grid: Sequence[Params]) -> Array:
-        """For a method with a penalty, each column's coefficient at each point, as (columns, points)."""
+        """Compute a penalised method's coefficients at each point, as (columns, points)."""
         raise NotImplementedError
 
     def likelihood(self, largest: Estimator) -> Likelihood | None:
-        """Without any penalty, for comparing sets of terms; `largest` has them all. None if there is none."""
+        """Compute the unpenalised likelihood, if the method has one, for comparing sets of terms.
+
+        `largest` has all the terms that are compared.
+        """
         return None
 
-    def score_tests(self, largest: Estimator, own: Array) -> Array | None:
-        """For each column of `largest`, about what it would add to this model, whose columns are `own`."""
+    def score_tests(self, largest: Estimator, columns: Array, /) -> Array | None:
+        """Estimate what each column of `largest` would add to this model, which has `columns` of them."""
         return None
 
     def infer(self, evidence: Evidence) -> Inference:
+        """Compute the standard errors that were asked for, or else those that the model calls for."""
         return infer(evidence, choose(evidence, self.spec.inference))
 
     def scored(self, estimates: Estimates) -> Estimates:
+        """Add the errors on the training rows to the metrics, keeping any that are already there."""
         errors = self.training_errors(estimates.solution)
         return replace(estimates, metrics=errors.metrics() | estimates.metrics, confusion=errors.confusion)
 
@@ -218,7 +236,7 @@ def estimator_for(data: Dataset, spec: Spec) -> Estimator:
 
 
 def on_all_rows(training: Training, spec: Spec) -> Estimator:
-    """With the design that the method needs."""
+    """Bind a method to all the training rows, with the design that it needs."""
     method = method_of(spec)
     design = training.design(degree_of_terms(spec), every_level=method.has(Trait.LOCAL))
     if len(design.products) > limits.TERMS and not takes_wide_tables(spec):

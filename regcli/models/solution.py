@@ -28,23 +28,26 @@ class Equations(NamedTuple):
     """More columns of coefficients. A row has a prediction only if each comes to between −1 and 1."""
     in_target_units: bool
     curve: Expression | None = None
-    """If it has no coefficients, its only predictor, in terms of ["column", name]."""
+    """The only predictor of a model without coefficients, in terms of ["column", name]."""
 
 
 @dataclass(frozen=True, eq=False)
 class Solution(ABC):
-    """Its fields are what a model file holds. The defaults suit a model with no formula and no errors."""
+    """A fitted rule for predicting, whose fields are what a model file holds.
+
+    The defaults suit a model with no formula and no standard errors.
+    """
 
     takes_sparse_rows: ClassVar[bool] = False
 
     @classmethod
     def batches_of(cls, data: Dataset) -> Dataset:
-        """The rows in the smallest form that it can predict."""
+        """Give the rows in the smallest form that it can predict."""
         return data.compact if cls.takes_sparse_rows else data
 
     @abstractmethod
     def predict(self, rows: Batch) -> Array:
-        """A number for each row or, for classes, probabilities as (classes, rows)."""
+        """Predict a number for each row or, for classes, probabilities as (classes, rows)."""
 
     @property
     def uncertainty(self) -> Covariance | None:
@@ -57,35 +60,39 @@ class Solution(ABC):
         return self.uncertainty.test_df if self.uncertainty else None
 
     def has_interval(self, kind: Interval) -> bool:
-        """Whether it has a formula for one. Otherwise a prediction interval comes from held-out errors."""
+        """Whether it has a formula for this interval. If not, a prediction interval uses held-out errors."""
         return False
 
     def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
-        """The ends, as (2, rows). `noise` is each row's error SD against that of a row of weight 1."""
+        """Compute the ends of each row's interval, as (2, rows).
+
+        `noise` is each row's error SD against that of a row of weight 1.
+        """
         raise NotImplementedError
 
     def error_scale(self, predictions: Array) -> Array:
-        """How the size of errors varies with the prediction."""
+        """Give the relative size of the errors at each of these predictions."""
         return np.ones_like(predictions)
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """Of the target."""
+        """The least and the greatest value that the target can take."""
         return -math.inf, math.inf
 
     def lacking_terms(self, rows: Batch) -> Array:
-        """For each row, the number of a dropped coefficient that its prediction would need, or 0 if none."""
+        """Find for each row the number of a dropped coefficient that its prediction needs, or 0 if none."""
         return np.zeros(len(rows), dtype=np.intp)
 
     def squared_error(self, summary: Summary) -> float | None:
-        """The weighted sum over the summarised rows, if it can be had without them."""
+        """Compute the weighted SSE of the summarised rows, or None if that needs the rows themselves."""
         return None
 
     def equations(self, design: Design) -> Equations | None:
+        """Write the model in closed form, if it has one."""
         return None
 
     def meaning(self, design: Design) -> str | None:
-        """A sentence on how to read the coefficients."""
+        """Say in a sentence how to read the coefficients."""
         return None
 
     @property
@@ -97,5 +104,5 @@ class Solution(ABC):
         return self
 
     def as_in_validation(self) -> Self:
-        """A term that the rows could not determine then has no effect, as in a fold."""
+        """Predict every row, as a fold does: a term that the rows could not determine has no effect."""
         return self

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from regcli.numerics.matrix import stacked
+
 Array = NDArray[Any]
+
+_FEWEST_ROWS_TO_HALVE = 32
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Batch:
     weights: Array | None
     """Each row's precision times its repeats."""
     lines: Array
+    """Where each row stands in its file."""
     repeats: Array | None = None
     """How many observations each row stands for; None for one each."""
     groups: Array | None = None
@@ -40,11 +45,11 @@ class Batch:
         if len(batches) == 1:
             return batches[0]
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        parts: list[Any] = [None if field[0] is None else _stacked(field) for field in fields]
+        parts: list[Any] = [None if field[0] is None else stacked(field) for field in fields]
         return Batch(*parts)
 
     def in_basis(self, basis: Array) -> Batch:
-        """With [1 x] @ basis in place of x."""
+        """Put [1 x] @ basis in place of x."""
         x = self.x @ basis[1:]
         x += basis[0]
         return replace(self, x=x)
@@ -54,11 +59,11 @@ class Batch:
         return values if self.weights is None else values * self.weights
 
     def total(self, values: Array) -> float:
-        """The weighted sum of a value for each row."""
+        """Sum a value for each row, with the rows' weights."""
         return float(self.weigh(values).sum())
 
     def less_offset(self) -> Batch:
-        """Under the identity link, an offset is the same as a smaller target."""
+        """Subtract the offset from the target, which under the identity link is the same model."""
         return self if self.offset is None else replace(self, y=self.y - self.offset, offset=None)
 
     def repeat(self, values: Array) -> Array:
@@ -66,7 +71,7 @@ class Batch:
         return values if self.repeats is None else values * self.repeats
 
     def once(self) -> Batch:
-        """One observation of each row."""
+        """Keep one observation of each row, so that its weight is only its precision."""
         if self.repeats is None:
             return self
         return replace(self, weights=self.weigh(1 / self.repeats), repeats=None)
@@ -76,46 +81,44 @@ class Batch:
         return len(self) if self.repeats is None else int(self.repeats.sum())
 
 
-def _stacked(parts: Sequence[Any]) -> Any:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    from scipy.sparse import vstack
-
-    return vstack(parts, format="csr")
-
-
 def quiet[F: Callable[..., Any]](function: F) -> F:
-    """Overflow and 0/0 become null figures or clear errors, so numpy need not warn of them."""
+    """Silence numpy's warnings of overflow and 0/0, which become null figures or clear errors."""
     return np.errstate(all="ignore")(function)
 
 
 def slices(count: int, size: int) -> list[slice]:
+    """Cut the positions below `count` into runs of `size`."""
     size = max(size, 1)
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def triangle_of(matrix: Array) -> Array:
-    """R of the QR factorisation."""
+    """Compute R of the QR factorisation."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def root_of_rows(matrix: Array) -> Array:
-    """An R with RᵀR = MᵀM, and no more rows than columns."""
+    """Find an R with RᵀR = MᵀM, and no more rows than columns."""
     return matrix if len(matrix) < matrix.shape[1] else triangle_of(matrix)
 
 
 def invert_upper(triangle: Array) -> Array:
-    """By halves. scipy has a routine, but its BLAS threads and numpy's fight when calls alternate."""
-    half = len(triangle) // 2
-    if half < 16:
+    """Invert an upper triangle by halves.
+
+    scipy has a routine, but its BLAS threads and numpy's fight when calls alternate.
+    """
+    if len(triangle) < _FEWEST_ROWS_TO_HALVE:
         return np.linalg.inv(triangle)
+    half = len(triangle) // 2
+    first = invert_upper(triangle[:half, :half])
+    second = invert_upper(triangle[half:, half:])
     inverse = np.zeros_like(triangle)
-    first = inverse[:half, :half] = invert_upper(triangle[:half, :half])
-    second = inverse[half:, half:] = invert_upper(triangle[half:, half:])
+    inverse[:half, :half] = first
+    inverse[half:, half:] = second
     inverse[:half, half:] = -first @ triangle[:half, half:] @ second
     return inverse
 
 
 def or_one(scale: ArrayLike) -> Array:
-    """A divisor that leaves constant columns alone."""
+    """Replace a scale of 0 by 1, so that dividing by it leaves a constant column alone."""
     return np.where(np.asarray(scale) > 0, scale, 1.0)

@@ -8,10 +8,11 @@ import numpy as np
 from regcli.numerics.arrays import Array
 
 _EXACT_PLACES = 9
-"""20 × 0.95 must not round up to 20."""
+"""Ranks are rounded to so many places before their ceiling is taken, or 20 × 0.95 could become 20."""
 
 
 def critical_value(level: float, degrees_of_freedom: Array | float) -> Array | float:
+    """Find how many standard errors each side of an interval spans, to cover with probability `level`."""
     tail = (1 - level) / 2
     if np.all(np.isinf(degrees_of_freedom)):  # the standard library's normal law spares loading scipy
         return -NormalDist().inv_cdf(tail)
@@ -31,8 +32,9 @@ def two_sided_p(statistic: Array, degrees_of_freedom: Array | float) -> Array:
 def wald_figures(
     estimates: Array, errors: Array, degrees_of_freedom: Array | float, level: float
 ) -> dict[str, Array]:
-    """The columns of a table of estimates."""
-    statistics, margins = estimates / errors, errors * critical_value(level, degrees_of_freedom)
+    """Compute the columns of a table of estimates: each one's test and interval."""
+    statistics = estimates / errors
+    margins = errors * critical_value(level, degrees_of_freedom)
     return {
         "estimate": estimates,
         "std_error": errors,
@@ -56,10 +58,11 @@ def f_p(statistic: float, terms: float, degrees_of_freedom: float) -> float:
 
 
 def holm(p_values: Array) -> Array:
-    """Adjusted for being so many, as p.adjust does. Those that are NaN do not count."""
+    """Adjust p-values for being so many, as p.adjust does by default. Those that are NaN do not count."""
     order = np.argsort(p_values)
-    factors = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))
-    return np.asarray(np.minimum(np.maximum.accumulate(p_values[order] * factors), 1)[order.argsort()])
+    tests_left = np.count_nonzero(~np.isnan(p_values)) - np.arange(len(order))
+    ascending = np.maximum.accumulate(p_values[order] * tests_left)
+    return np.asarray(np.minimum(ascending, 1)[order.argsort()])
 
 
 def gaussian_log_likelihood(sse: Array | float, count: int, log_weights: float) -> Array:
@@ -67,8 +70,9 @@ def gaussian_log_likelihood(sse: Array | float, count: int, log_weights: float) 
 
 
 def criterion(name: str, log_likelihood: Array | float, parameters: Array | float, count: int) -> Array:
-    """The AIC or the BIC."""
-    return np.asarray((math.log(count) if name == "bic" else 2) * parameters - 2 * log_likelihood)
+    """Compute the AIC or the BIC."""
+    cost_of_a_parameter = math.log(count) if name == "bic" else 2
+    return np.asarray(cost_of_a_parameter * parameters - 2 * log_likelihood)
 
 
 def likelihood_metrics(log_likelihood: float, parameters: float, count: int) -> dict[str, float]:
@@ -77,11 +81,14 @@ def likelihood_metrics(log_likelihood: float, parameters: float, count: int) -> 
 
 
 def rows_for_conformal(level: float) -> int:
-    """The fewest held-out rows that give an interval."""
+    """Count the fewest held-out rows that give an interval."""
     return math.ceil(round(level / (1 - level), _EXACT_PLACES))
 
 
 def conformal_margin(residuals: Array, level: float) -> float:
-    """The half-width that covers a new row with probability `level`, given sorted held-out residual sizes."""
+    """Find the half-width that covers a new row with probability `level`.
+
+    `residuals` are the sizes of the held-out residuals, in ascending order.
+    """
     rank = math.ceil(round((len(residuals) + 1) * level, _EXACT_PLACES))
     return float(residuals[rank - 1]) if rank <= len(residuals) else math.inf

@@ -8,7 +8,7 @@ from regcli.numerics.arrays import Array
 
 
 def quantiles(values: Array, shares: Sequence[float] | Array, repeats: Array | None = None) -> Array:
-    """As R's default, with each value taken `repeats` times."""
+    """Compute R's default quantiles, with each value taken `repeats` times."""
     if repeats is None:
         return np.asarray(np.quantile(values, shares))
     order = np.argsort(values)
@@ -20,7 +20,7 @@ def quantiles(values: Array, shares: Sequence[float] | Array, repeats: Array | N
 
 
 def typical_size(values: Array) -> float:
-    """A middling size among the values that are not zero; 1 if all are."""
+    """Find the median size of the values that are not zero, or 1 if all are."""
     sizes = np.abs(values[values != 0])
     middle = (len(sizes) - 1) // 2
     return float(np.partition(sizes, middle)[middle]) if len(sizes) else 1.0

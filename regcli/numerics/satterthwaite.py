@@ -29,7 +29,7 @@ class Shares:
     """
 
     directions: Array
-    """As (rank, directions). Those of one cluster are orthonormal, and stand together."""
+    """Columns, as (rank, directions). Those of one cluster are orthonormal, and stand together."""
     leverages: Array
     """The cluster's share of the information in each direction, which is below 1."""
     owners: Array
@@ -40,11 +40,13 @@ class Shares:
         """Join the directions and the leverages of each cluster."""
         directions = np.hstack([np.empty((rank, 0)), *(vectors for vectors, _ in spectra)])
         leverages = np.concatenate([np.empty(0), *(values for _, values in spectra)])
-        owners = np.repeat(np.arange(len(spectra), dtype=float), [len(values) for _, values in spectra])
+        counts = [len(values) for _, values in spectra]
+        owners = np.repeat(np.arange(len(spectra), dtype=float), counts)
         return Shares(directions, leverages, owners)
 
     @cached_property
     def _starts(self) -> Array:
+        """The position of each cluster's first direction."""
         return np.flatnonzero(np.diff(self.owners, prepend=-1))
 
     @cached_property
@@ -58,34 +60,34 @@ class Shares:
         return np.asarray(np.minimum(1 / (1 - self.leverages), _MOST_OVERLAP))
 
     def of_each(self, contrasts: Array, if_even: float) -> Array:
-        """The degrees of freedom of each row of `contrasts`, which are `if_even` if no cluster stands out."""
+        """Compute the degrees of freedom of each row of `contrasts`: `if_even` if no cluster stands out."""
         degrees = np.full(len(contrasts), if_even, dtype=float)
         if not len(self.leverages):
             return degrees
         for rows in slices(len(contrasts), _CELLS_AT_ONCE // len(self.leverages)):
             squares = np.square(contrasts[rows] @ self.directions)
-            rest = np.maximum(1 - squares @ self.leverages, 0)
+            even_share = np.maximum(1 - squares @ self.leverages, 0)
             squares *= self._inflation
             by_cluster = np.add.reduceat(squares, self._starts, axis=1)
             with_overlap = np.add.reduceat(squares * self._overlap, self._starts, axis=1)
-            mean = by_cluster.sum(axis=1) + rest
-            half_variance = (by_cluster * with_overlap).sum(axis=1) + rest**2 / if_even
+            mean = by_cluster.sum(axis=1) + even_share
+            half_variance = (by_cluster * with_overlap).sum(axis=1) + even_share**2 / if_even
             degrees[rows] = mean**2 / half_variance
         return degrees
 
     def of_all(self, contrasts: Array, if_even: float) -> float:
-        """The degrees of freedom of the covariance of some orthonormal contrasts."""
+        """Compute the degrees of freedom of the covariance of some orthonormal contrasts."""
         count = len(contrasts)
-        along = contrasts @ self.directions
-        rest = np.eye(count) - (along * self.leverages) @ along.T
-        along = along * np.sqrt(self._inflation)
+        loadings = contrasts @ self.directions
+        even_share = np.eye(count) - (loadings * self.leverages) @ loadings.T
+        loadings = loadings * np.sqrt(self._inflation)
         # Restate the contrasts so that their expected covariance is the identity.
-        whitening = np.linalg.inv(np.linalg.cholesky(along @ along.T + rest))
-        along = whitening @ along
-        rest = whitening @ rest @ whitening.T
-        variance = (np.square(rest).sum() + rest.trace() ** 2) / if_even
+        whitening = np.linalg.inv(np.linalg.cholesky(loadings @ loadings.T + even_share))
+        loadings = whitening @ loadings
+        even_share = whitening @ even_share @ whitening.T
+        variance = (np.square(even_share).sum() + even_share.trace() ** 2) / if_even
         for cluster in np.split(np.arange(len(self.leverages)), self._starts[1:]):
-            products = along[:, cluster].T @ along[:, cluster]
+            products = loadings[:, cluster].T @ loadings[:, cluster]
             overlap = self._overlap[cluster]
             variance += (np.square(products) @ overlap).sum()
             variance += products.trace() * (products.diagonal() @ overlap)

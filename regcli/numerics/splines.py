@@ -2,16 +2,29 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from math import factorial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from regcli.numerics.arrays import Array, or_one
+from regcli.numerics.quantiles import quantiles
+from regcli.numerics.summary import variance_of
 
 Kind = Literal["ns", "bs", "s"]
+Knots = tuple[float, ...]
 
 _DEGREE = 3
 _FAINT = 1e-10
+"""A variance or a bend is raised to this share of the usual one, so that none is exactly 0."""
+
+
+class Piece(NamedTuple):
+    """A polynomial that is one stretch of a spline."""
+
+    origin: float
+    coefficients: list[float]
+    """Those of the powers of x − origin, from the constant up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +33,7 @@ class Spline:
     size: int
     """How many columns are wanted. Few distinct values give fewer."""
     knots: tuple[float, ...] = ()
-    """From the least value to the greatest, once learned."""
+    """Once learned, they run from the least value to the greatest."""
     mixing: Array = field(default_factory=lambda: np.empty((0, 0)))
     """Each column of the basis, as a mix of the B-splines on those knots."""
     roughness: tuple[float, ...] = ()
@@ -30,99 +43,136 @@ class Spline:
     def width(self) -> int:
         return int(self.mixing.shape[1])
 
-    def of(self, mixing: Array) -> Any:
-        from scipy.interpolate import BSpline
-
-        return BSpline(_padded(self.knots), mixing, _DEGREE)
+    def columns(self, x: Array) -> Array:
+        """Evaluate the basis at x, as (columns, rows)."""
+        inside = x.clip(self.knots[0], self.knots[-1])
+        values = self._basis(inside)
+        beyond = np.flatnonzero(x != inside)
+        if len(beyond):
+            slopes = self._basis(inside[beyond], nu=1)
+            values[beyond] += (x - inside)[beyond, None] * slopes
+        return np.asarray(values.T)
 
     @cached_property
     def _basis(self) -> Any:
-        return self.of(np.ascontiguousarray(self.mixing))
+        return _curves(self.knots, np.ascontiguousarray(self.mixing))
 
-    def columns(self, x: Array) -> Array:
-        """As (columns, rows)."""
-        inside = x.clip(self.knots[0], self.knots[-1])
-        values = self._basis(inside)
-        if len(beyond := np.flatnonzero(x != inside)):
-            values[beyond] += (x - inside)[beyond, None] * self._basis(inside[beyond], 1)
-        return np.asarray(values.T)
+    def pieces(self, weights: Array) -> list[Piece]:
+        """Write a mix of the columns as polynomials: one below the first knot, and one from each knot on."""
+        curve = _curves(self.knots, self.mixing @ weights)
+        cubics = [
+            Piece(knot, [float(curve(knot, nu=power)) / factorial(power) for power in range(_DEGREE + 1)])
+            for knot in sorted(set(self.knots))
+        ]
+        line_below = Piece(cubics[0].origin, cubics[0].coefficients[:2])
+        line_above = Piece(cubics[-1].origin, cubics[-1].coefficients[:2])
+        return [line_below, *cubics[:-1], line_above]
 
     def learned(self, x: Array, repeats: Array | None = None) -> Spline:
-        """From the training values, each as often as `repeats` says. Once learned, it keeps its width."""
+        """Place the knots and choose the columns, from training values that each count `repeats` times.
+
+        A spline that was learned before keeps its width.
+        """
         if x.min() == x.max():
-            found = replace(
-                self, knots=(x[0], x[0] + abs(x[0]) + 1), mixing=np.zeros((4, 1)), roughness=(0.0,)
-            )
+            spline = self._flat(x[0])
+        elif self.kind == "s":
+            spline = self._smooth(x, repeats)
         else:
-            found = self._smooth(x, repeats) if self.kind == "s" else self._as_in_r(x, repeats)
-        width = self.width or found.width
-        mixing = np.pad(found.mixing, [(0, 0), (0, max(width - found.width, 0))])[:, :width]
-        roughness = (*found.roughness, *[1.0] * width)[:width] if self.kind == "s" else ()
-        return replace(found, mixing=mixing, roughness=roughness)
+            spline = self._as_in_r(x, repeats)
+        return spline._with_width(self.width or spline.width)
+
+    def _with_width(self, width: int) -> Spline:
+        """Drop the last columns, or add columns of zeros."""
+        missing = max(width - self.width, 0)
+        mixing = np.pad(self.mixing, [(0, 0), (0, missing)])[:, :width]
+        roughness = (*self.roughness, *[1.0] * missing)[:width] if self.kind == "s" else ()
+        return replace(self, mixing=mixing, roughness=roughness)
+
+    def _flat(self, constant: float) -> Spline:
+        """Give a constant one column of zeros."""
+        knots = (constant, constant + abs(constant) + 1)
+        return replace(self, knots=knots, mixing=np.zeros((_DEGREE + 1, 1)), roughness=(0.0,))
 
     def _as_in_r(self, x: Array, repeats: Array | None) -> Spline:
-        """Knots at the rows' quantiles, and no column for the constant."""
-        inner = self.size - (1 if self.kind == "ns" else _DEGREE)
-        distinct, ties = np.unique(_quantiles(x, repeats, np.linspace(0, 1, inner + 2)), return_counts=True)
-        knots = np.repeat(distinct, np.r_[1, ties[1:-1].clip(max=_DEGREE), 1])
-        spline = replace(self, knots=tuple(knots.tolist()))
+        """Make R's `ns` or `bs`, with knots at the rows' quantiles and no column for the constant."""
+        inner_knots = self.size - (1 if self.kind == "ns" else _DEGREE)
+        places = quantiles(x, np.linspace(0, 1, inner_knots + 2), repeats)
+        distinct, ties = np.unique(places, return_counts=True)
+        multiplicities = np.r_[1, ties[1:-1].clip(max=_DEGREE), 1]
+        knots = tuple(np.repeat(distinct, multiplicities).tolist())
         mixing = np.eye(len(knots) + 2)[:, 1:]
-        return replace(spline, mixing=spline._natural(mixing) if self.kind == "ns" else mixing)
-
-    def _natural(self, mixing: Array) -> Array:
-        """The mixes of these columns that do not bend at either end."""
-        bends = self.of(mixing)([self.knots[0], self.knots[-1]], 2)
-        return np.asarray(mixing @ np.linalg.qr(bends.T, mode="complete")[0][:, 2:])
+        if self.kind == "ns":
+            mixing = _natural(knots, mixing)
+        return replace(self, knots=knots, mixing=mixing)
 
     def _smooth(self, x: Array, repeats: Array | None) -> Spline:
-        """Demmler and Reinsch's basis: uncorrelated columns of mean 0 and variance 1, ever rougher.
-
-        Roughness is the squared bend, weighted so that a wiggle between any two knots costs the same. A long
-        tail then gets no more freedom than the crowded middle.
-        """
+        """Make Demmler and Reinsch's basis: uncorrelated columns of mean 0 and variance 1, ever rougher."""
         distinct = np.unique(x)
-        knots = np.quantile(distinct, np.linspace(0, 1, min(self.size + 1, len(distinct))))
-        spline, padded = replace(self, knots=tuple(knots.tolist())), _padded(tuple(knots))
-        natural = spline._natural(np.eye(len(knots) + 2))
-        abscissae = (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3  # as a mix, they give x itself
-        mean = np.average(x, weights=repeats)
-        deviation = np.sqrt(np.average((x - mean) ** 2, weights=repeats))
-        straight = np.column_stack([np.ones(len(abscissae)), (abscissae - mean) / deviation])
-        rows = spline.of(natural)(x)
-        if repeats is not None:
-            rows *= np.sqrt(repeats / repeats.mean())[:, None]
-        root = np.linalg.cholesky(rows.T @ rows / len(x) + _FAINT * np.eye(len(knots))).T
-        bent = np.linalg.qr(root @ natural.T @ straight, mode="complete")[0][:, 2:]
-        mixing, gaps = natural @ np.linalg.solve(root, bent), np.diff(knots)[:, None]
-        bends = spline.of(mixing)(knots, 2)
-        left, right = bends[:-1] * gaps**2, bends[1:] * gaps**2
-        penalty_root = np.vstack([(left + right) / 2, (left - right) / np.sqrt(12)])
-        _, sizes, directions = np.linalg.svd(penalty_root, full_matrices=False)
-        roughness = np.maximum(sizes[::-1] / or_one(sizes.max(initial=0)), _FAINT) ** 2
-        roughness /= roughness.min(initial=1)
-        mixing = np.column_stack([straight[:, 1], mixing @ directions[::-1].T])
-        return replace(spline, mixing=mixing, roughness=(0.0, *roughness.tolist()))
-
-    def pieces(self, weights: Array) -> list[tuple[float, list[float]]]:
-        """A mix of the columns as polynomials: below the first knot, and from each knot on.
-
-        Each has its origin, and the coefficients of the powers of x less that.
-        """
-        spline, knots = self.of(self.mixing @ weights), sorted(set(self.knots))
-        cubics = [(x, [float(spline(x, n)) / factor for n, factor in enumerate((1, 1, 2, 6))]) for x in knots]
-        return [(knots[0], cubics[0][1][:2]), *cubics[:-1], (knots[-1], cubics[-1][1][:2])]
+        shares = np.linspace(0, 1, min(self.size + 1, len(distinct)))
+        knots = tuple(np.quantile(distinct, shares).tolist())
+        straight = _constant_and_line(knots, x, repeats)
+        bent, roughness = _by_roughness(knots, _uncorrelated_bends(knots, straight, x, repeats))
+        mixing = np.column_stack([straight[:, 1], bent])
+        return replace(self, knots=knots, mixing=mixing, roughness=(0.0, *roughness.tolist()))
 
 
-def _quantiles(x: Array, repeats: Array | None, shares: Array) -> Array:
-    """R's usual quantiles of x, with each value as often as `repeats` says."""
-    if repeats is None:
-        return np.asarray(np.quantile(x, shares))
-    order = np.argsort(x)
-    last_ranks = repeats[order].cumsum() - 1
-    ranks = shares * last_ranks[-1]
-    below, above = x[order[np.searchsorted(last_ranks, [np.floor(ranks), np.ceil(ranks)])]]
-    return np.asarray(below + ranks % 1 * (above - below))
+def _padded(knots: Knots) -> Array:
+    """Repeat the outer knots, as B-splines need."""
+    return np.pad(np.array(knots), _DEGREE, mode="edge")
 
 
-def _padded(knots: tuple[float, ...]) -> Array:
-    return np.array([*[knots[0]] * _DEGREE, *knots, *[knots[-1]] * _DEGREE])
+def _curves(knots: Knots, mixing: Array) -> Any:
+    """Make the function that evaluates these mixes of the B-splines or, with `nu`, their derivatives."""
+    from scipy.interpolate import BSpline
+
+    return BSpline(_padded(knots), mixing, _DEGREE)
+
+
+def _complement(columns: Array) -> Array:
+    """Find orthonormal columns for all the directions at right angles to these."""
+    rotation, _ = np.linalg.qr(columns, mode="complete")
+    return np.asarray(rotation[:, columns.shape[1] :])
+
+
+def _natural(knots: Knots, mixing: Array) -> Array:
+    """Find the mixes of these columns that do not bend at either end."""
+    end_bends = _curves(knots, mixing)([knots[0], knots[-1]], nu=2)
+    return np.asarray(mixing @ _complement(end_bends.T))
+
+
+def _constant_and_line(knots: Knots, x: Array, repeats: Array | None) -> Array:
+    """Find the two mixes of the B-splines that give 1 and the standardised x."""
+    padded = _padded(knots)
+    abscissae = (padded[1:-3] + padded[2:-2] + padded[3:-1]) / 3  # as a mix, they give x itself
+    mean = np.average(x, weights=repeats)
+    deviation = np.sqrt(variance_of(x, repeats))
+    return np.column_stack([np.ones(len(abscissae)), (abscissae - mean) / deviation])
+
+
+def _uncorrelated_bends(knots: Knots, straight: Array, x: Array, repeats: Array | None) -> Array:
+    """Find natural splines that, over the rows, are orthonormal and orthogonal to the straight ones."""
+    natural = _natural(knots, np.eye(len(knots) + 2))
+    rows = _curves(knots, natural)(x)
+    if repeats is not None:
+        rows *= np.sqrt(repeats / repeats.mean())[:, None]
+    root = np.linalg.cholesky(rows.T @ rows / len(x) + _FAINT * np.eye(len(knots))).T
+    whitened_bends = _complement(root @ natural.T @ straight)
+    return np.asarray(natural @ np.linalg.solve(root, whitened_bends))
+
+
+def _by_roughness(knots: Knots, mixing: Array) -> tuple[Array, Array]:
+    """Rotate the columns so that each is rougher than the last, and give their roughness against the first's.
+
+    Roughness is the squared bend, weighted so that a wiggle between any two knots costs the same. A long
+    tail then gets no more freedom than the crowded middle.
+    """
+    gaps = np.diff(knots)[:, None]
+    bends = _curves(knots, mixing)(knots, nu=2)
+    left = bends[:-1] * gaps**2
+    right = bends[1:] * gaps**2
+    # The bend is linear between knots, so the mean of its square is that of these two.
+    penalty_root = np.vstack([(left + right) / 2, (left - right) / np.sqrt(12)])
+    _, singular_values, directions = np.linalg.svd(penalty_root, full_matrices=False)
+    roughness = np.maximum(singular_values[::-1] / or_one(singular_values.max(initial=0)), _FAINT) ** 2
+    roughness /= roughness.min(initial=1)
+    return mixing @ directions[::-1].T, roughness

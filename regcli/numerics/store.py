@@ -1,5 +1,6 @@
 """Room for rows that are read more than once."""
 
+import os
 import pickle
 import tempfile
 import weakref
@@ -8,8 +9,9 @@ from typing import IO
 
 
 class Store[T]:
-    """A list that stays in memory up to a budget, and continues in a file that has no name to leave
-    behind.
+    """A list that stays in memory up to a budget of bytes, and continues in a file.
+
+    The file has no name, so it cannot be left behind.
     """
 
     def __init__(self, budget: int) -> None:
@@ -27,12 +29,15 @@ class Store[T]:
             self._room -= size
             self._held.append(item)
         else:
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the store
-                weakref.finalize(self, self._file.close)
-            self._offsets.append(self._file.seek(0, 2))
-            pickle.dump(item, self._file, protocol=5)
+            self._spill(item)
         return len(self) - 1
+
+    def _spill(self, item: T) -> None:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the store
+            weakref.finalize(self, self._file.close)
+        self._offsets.append(self._file.seek(0, os.SEEK_END))
+        pickle.dump(item, self._file, protocol=5)
 
     def __len__(self) -> int:
         return len(self._held) + len(self._offsets)

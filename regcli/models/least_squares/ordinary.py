@@ -1,4 +1,7 @@
-"""Ordinary least squares, with its tests."""
+"""Ordinary least squares, with its tests.
+
+`routes.py` chooses how to solve it, `exact.py` solves it, and `refinement.py` wins back the last digits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,27 +14,29 @@ from regcli.core.report import Notice
 from regcli.design.design import Design
 from regcli.models.estimator import Estimates, Estimator, GroupEstimates
 from regcli.models.figures import ErrorKind
-from regcli.models.least_squares.exact import (
-    COMPARED_CONDITION,
-    REPORTED_CONDITION,
-    LeastSquares,
-    least_squares,
-    rounding_noise,
-    with_intercept,
+from regcli.models.least_squares.exact import LeastSquares, by_route, least_squares
+from regcli.models.least_squares.refinement import Refined, refine
+from regcli.models.least_squares.routes import COMPARED_CONDITION, REPORTED_CONDITION, choose_route
+from regcli.models.least_squares.squared_error import (
+    NEAR_PERFECT,
+    SquaredError,
+    f_metrics,
+    inference_metrics,
+    line_of,
 )
-from regcli.models.least_squares.refinement import refine
-from regcli.models.least_squares.squared_error import NEAR_PERFECT, SquaredError, f_metrics, inference_metrics
 from regcli.models.linear.coefficients import Coefficients
 from regcli.models.linear.coordinates import Coordinates
 from regcli.models.linear.dependence import dependence_notices, undetermined_directions
 from regcli.models.sandwich.scores import Scores, squared_error_derivatives
 from regcli.models.solution import Solution
 from regcli.numerics.arrays import Array
-from regcli.numerics.solvers import direct
 
-_FEW_CELLS, _FEW_CELLS_IN_A_GROUP = 400_000, 5_000
-"""Up to here the most exact route costs nothing to speak of, unless groups are fitted by the hundred."""
+_FEW_CELLS = 400_000
+"""Up to here the most exact route costs nothing to speak of."""
+_FEW_CELLS_IN_A_GROUP = 5_000
+"""Groups may be fitted by the hundred, so each must be smaller."""
 _UNSOUND_NORMAL_EQUATIONS = 1e10
+"""Past this condition number, a user who asks for the normal equations is warned."""
 
 
 class Ordinary(SquaredError):
@@ -41,11 +46,11 @@ class Ordinary(SquaredError):
             from regcli.models.panel.estimators import PanelLine
 
             return PanelLine
-        if not design.is_smoothed:
-            return cls
-        from regcli.models.smooth.line import SmoothedLine
+        if design.is_smoothed:
+            from regcli.models.smooth.line import SmoothedLine
 
-        return SmoothedLine
+            return SmoothedLine
+        return cls
 
     def seconds(self) -> float:
         return 0.0
@@ -53,97 +58,113 @@ class Ordinary(SquaredError):
     def solve(self) -> Solution:
         if is_iterative(self.spec):
             return self._iterate().solution
-        return Coefficients.of_line(self._exact(self.spec.solving.solver, COMPARED_CONDITION).values)
+        return Coefficients.of_line(self._exact(COMPARED_CONDITION).values)
 
     def fit(self) -> Estimates:
-        data, spec, asked = self.data, self.spec, self.spec.solving.solver
-        few = data.cells <= (_FEW_CELLS_IN_A_GROUP if spec.columns.by else _FEW_CELLS)
-        solver = "auto" if is_iterative(spec) else asked
-        exact = self._exact("qr" if solver == "auto" and few else solver, REPORTED_CONDITION)
-        found = (
-            self._iterate()
-            if is_iterative(spec)
-            else Estimates(Coefficients.of_line(exact.values), exact.solver)
-        )
-        found.kept = kept = exact.factorised.kept
-        condition = exact.factorised.condition
-        found.notices[:0] = dependence_notices(data, exact)
-        solution, plain_values, sse = found.solution, None, None
-        assert isinstance(solution, Coefficients)
-        near_perfect = data.summary.sse(solution.values)[0] < NEAR_PERFECT * exact.problem.squares[-1]
-        if asked in ("auto", "qr") and (few or near_perfect or condition > REPORTED_CONDITION):
-            values, plain_values, sse = refine(data, exact.values, exact.inverse, condition)
-            solution = Coefficients.of_line(values)
-        elif asked == "normal" and condition > _UNSOUND_NORMAL_EQUATIONS and found.kept.all():
-            found.notices.append(
-                Notice("ill-conditioned", "The normal equations lose digits here. Drop --solver.")
-            )
-        found.metrics = self._metrics(solution, sse)
-        solution = replace(solution, undetermined=undetermined_directions(data, exact))
-        is_optimal = found.run is None or (found.run.converged and not spec.solving.early_stop)
-        found = replace(found, solution=solution)
-        if is_optimal and data.observations > exact.rank:
-            found = self._with_inference(found, solution, exact)
-        shown = found.solution
-        assert isinstance(shown, Coefficients)
-        if exact.rank < kept.sum() + data.design.intercept:
-            # The least-norm coefficients of dependent terms estimate nothing, so they have no errors.
-            shown = shown.without_inference()
-            found = replace(found, errors=ErrorKind())
-        return replace(found, coefficients=shown.table(data.design, spec.inference.level, kept, plain_values))
+        # An iterative solver needs the exact fit too, for the rank and the standard errors.
+        exact = self._exact(REPORTED_CONDITION, self._is_small)
+        refined = refine(self.data, exact) if self._needs_refining(exact) else None
+        estimates = self._point_estimates(exact, refined)
+        if self._reached_optimum(estimates) and self.data.observations > exact.rank:
+            estimates = self._with_inference(estimates, exact)
+        return self._with_table(estimates, exact, refined)
 
     def fit_groups(self, name: str, levels: Sequence[str]) -> dict[str, GroupEstimates]:
-        from regcli.models.least_squares import grouped as grouped_squares
+        from regcli.models.least_squares import grouped
 
         asked = self.spec.inference
         is_usual = self.spec.solving.solver == "auto" and not asked.is_robust and not asked.diagnose
-        if is_usual and grouped_squares.pays(self.data, len(levels)):
-            return grouped_squares.fit_groups(self.data, name, levels, asked.level)
+        if is_usual and grouped.pays(self.data, len(levels)):
+            return grouped.fit_groups(self.data, name, levels, asked.level)
         return {}
 
-    def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
-        exact = least_squares(self.data)
-        free = coordinates.free(exact.factorised.kept)
-        return free, np.linalg.solve(coordinates.basis[np.ix_(free, free)], exact.values[free])
+    @property
+    def _is_small(self) -> bool:
+        return self.data.cells <= (_FEW_CELLS_IN_A_GROUP if self.spec.columns.by else _FEW_CELLS)
 
-    def _exact(self, solver: str, condition: float) -> LeastSquares:
-        if solver != "svd":
-            return least_squares(self.data, solver, condition)
-        # The least norm, like a penalty, depends on the terms' units.
-        summary = self.data.factored_summary
-        coordinates = self._coordinates(summary)
-        units = np.nan_to_num(np.sqrt(coordinates.summary.squares / summary.squares)[:-1], posinf=0)
-        factorised = direct.by_svd(
-            coordinates.problem, 0.0, rounding_noise(self.data.design, summary) * units
+    def _exact(self, condition: float, is_small: bool = False) -> LeastSquares:
+        route = choose_route(self.data, self.spec.solving.solver, is_small=is_small)
+        return by_route(self.data, route, condition, standardize=not self.parameters.no_standardize)
+
+    def _needs_refining(self, exact: LeastSquares) -> bool:
+        """Whether to spend more passes on the last digits: if that is cheap, or many may have been lost."""
+        if self.spec.solving.solver not in ("auto", "qr"):
+            return False
+        sse = self.data.summary.sse(exact.values[:, None])[0]
+        is_near_perfect = sse < NEAR_PERFECT * exact.problem.squares[-1]
+        return self._is_small or is_near_perfect or exact.factorised.condition > REPORTED_CONDITION
+
+    def _point_estimates(self, exact: LeastSquares, refined: Refined | None) -> Estimates:
+        """Gather the line, how well it fits, and the terms that it had to drop."""
+        if is_iterative(self.spec):
+            estimates = self._iterate()
+        else:
+            values = refined.values if refined else exact.values
+            estimates = Estimates(Coefficients.of_line(values), exact.solver)
+        line = line_of(estimates)
+        return replace(
+            estimates,
+            solution=replace(line, undetermined=undetermined_directions(self.data, exact)),
+            metrics=self._metrics(line, refined.sse if refined else None),
+            kept=exact.factorised.kept,
+            notices=[*dependence_notices(self.data, exact), *estimates.notices, *self._digit_notices(exact)],
         )
-        values, inverse = with_intercept(coordinates.summary, factorised, coordinates.intercept)
-        values, inverse = coordinates.to_design(values[:, None])[:, 0], coordinates.to_design(inverse)
-        return LeastSquares(solver, coordinates.problem, factorised, values, inverse)
 
-    def _with_inference(self, found: Estimates, solution: Coefficients, exact: LeastSquares) -> Estimates:
+    def _digit_notices(self, exact: LeastSquares) -> list[Notice]:
+        is_unsound = exact.factorised.condition > _UNSOUND_NORMAL_EQUATIONS and exact.factorised.kept.all()
+        if self.spec.solving.solver == "normal" and is_unsound:
+            return [Notice("ill-conditioned", "The normal equations lose digits here. Drop --solver.")]
+        return []
+
+    def _reached_optimum(self, estimates: Estimates) -> bool:
+        if estimates.run is None:
+            return True
+        return estimates.run.converged and not self.spec.solving.early_stop
+
+    def _with_inference(self, estimates: Estimates, exact: LeastSquares) -> Estimates:
+        """Add the covariance, σ, the F test and the likelihood."""
         data = self.data
-        metrics = found.metrics | inference_metrics(
-            found.metrics["sse"],
-            exact.problem.squares[-1],
-            data.observations,
-            exact.rank,
-            data.design.intercept,
-            exact.problem.log_weights,
+        line = line_of(estimates)
+        sse = estimates.metrics["sse"]
+        residual_df = data.observations - exact.rank
+        metrics = estimates.metrics | inference_metrics(
+            sse,
+            total=exact.problem.squares[-1],
+            count=data.observations,
+            rank=exact.rank,
+            intercept=data.design.intercept,
+            log_weights=exact.problem.log_weights,
         )
         scores = Scores(
             data if exact.is_ill_conditioned else data.compact,
             exact.inverse,
-            squared_error_derivatives(solution.predict),
+            squared_error_derivatives(line.predict),
             is_least_squares=True,
         )
-        residual_df = data.observations - exact.rank
-        inference = self.infer(
-            solution.evidence(
-                data.design, scores=scores, residual_df=residual_df, dispersion=metrics["sse"] / residual_df
-            )
+        evidence = line.evidence(
+            data.design, scores=scores, residual_df=residual_df, dispersion=sse / residual_df
         )
-        if inference.covariance and self.spec.inference.is_robust:
-            slopes = np.r_[False, exact.factorised.kept]
-            metrics |= f_metrics(inference.covariance.of(itemgetter(slopes)).test(solution.values[slopes, 0]))
-        solution = replace(solution, covariance=inference.covariance, sigma=metrics["sigma"])
-        return replace(found.inferred(solution, inference), metrics=metrics)
+        inference = self.infer(evidence)
+        if inference.covariance and self.spec.inference.is_robust:  # the F from sums of squares does not hold
+            is_slope = np.r_[False, exact.factorised.kept]
+            slopes_covariance = inference.covariance.of(itemgetter(is_slope))
+            metrics |= f_metrics(slopes_covariance.test(line.values[is_slope, 0]))
+        line = replace(line, covariance=inference.covariance, sigma=metrics["sigma"])
+        return replace(estimates.inferred(line, inference), metrics=metrics)
+
+    def _with_table(self, estimates: Estimates, exact: LeastSquares, refined: Refined | None) -> Estimates:
+        design = self.data.design
+        kept = exact.factorised.kept
+        line = line_of(estimates)
+        errors = estimates.errors
+        if exact.factorised.inverse.shape[1] < np.count_nonzero(kept):
+            # The least-norm coefficients of dependent terms estimate nothing, so they have no errors.
+            line = line.without_inference()
+            errors = ErrorKind()
+        table = line.table(design, self.spec.inference.level, kept, refined.plain_values if refined else None)
+        return replace(estimates, coefficients=table, errors=errors)
+
+    def _optimum(self, coordinates: Coordinates) -> tuple[Array, Array]:
+        exact = least_squares(self.data)
+        is_free = coordinates.free(exact.factorised.kept)
+        return is_free, np.linalg.solve(coordinates.basis[np.ix_(is_free, is_free)], exact.values[is_free])

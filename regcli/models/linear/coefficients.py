@@ -21,13 +21,15 @@ from regcli.numerics.summary import Summary
 
 @dataclass(frozen=True, eq=False)
 class Coefficients(Solution):
+    """A linear predictor, and the family that turns it into a prediction."""
+
     family: Family
     values: Array
-    """For the design's matrix, as (1 + columns, outputs), with the intercepts first."""
+    """The coefficients of the design's matrix, as (1 + columns, outputs), with the intercepts first."""
     covariance: Covariance | None = None
-    """Of the values, one output's after another's."""
+    """The covariance of the values, one output's after another's."""
     sigma: float | None = None
-    """Known only where prediction intervals are exact."""
+    """The residual SD, which is known only where prediction intervals are exact."""
     undetermined: Array | None = None
     """A column for each dropped term. A row [1 x] has a prediction if its products with all are within ±1."""
 
@@ -53,18 +55,17 @@ class Coefficients(Solution):
         return self.covariance
 
     def has_interval(self, kind: Interval) -> bool:
-        return (
-            self.covariance is not None
-            and self.outputs == 1
-            and (kind == "confidence" or self.sigma is not None)
-        )
+        if self.covariance is None or self.outputs > 1:
+            return False
+        return kind == "confidence" or self.sigma is not None
 
     def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
         assert self.covariance is not None
         terms = with_ones(rows.x)
         eta = linear_predictor(rows, self.values)[0]
-        new_row = (self.sigma or 0) * noise if kind == "prediction" else None
-        return self.family.link.mean(self.covariance.interval(eta, terms.__matmul__, level, new_row))
+        new_row_sd = (self.sigma or 0) * noise if kind == "prediction" else None
+        ends = self.covariance.interval(eta, lambda root: terms @ root, level, new_row_sd)
+        return self.family.link.mean(ends)
 
     def error_scale(self, predictions: Array) -> Array:
         return np.sqrt(self.family.variance(predictions))
@@ -77,9 +78,11 @@ class Coefficients(Solution):
         if self.undetermined is None:
             return super().lacking_terms(rows)
         # A dropped term depends on earlier ones, so it is the last in its relation.
-        dropped = len(self.values) - 1 - (self.undetermined[::-1] != 0).argmax(axis=0)
-        broken = ~(np.abs(linear_predictor(replace(rows, offset=None), self.undetermined)) <= 1)
-        return np.where(broken.any(axis=0), dropped[broken.argmax(axis=0)], 0)
+        is_involved = self.undetermined != 0
+        dropped = len(self.values) - 1 - is_involved[::-1].argmax(axis=0)
+        departures = linear_predictor(replace(rows, offset=None), self.undetermined)
+        is_broken = ~(np.abs(departures) <= 1)  # a NaN breaks it too
+        return np.where(is_broken.any(axis=0), dropped[is_broken.argmax(axis=0)], 0)
 
     def squared_error(self, summary: Summary) -> float | None:
         return float(summary.sse(self.values)[0]) if self.is_line else None
@@ -108,12 +111,13 @@ class Coefficients(Solution):
         return replace(self, undetermined=None)
 
     def places(self, design: Design) -> list[Place]:
-        """The lines of its table of estimates."""
+        """List the lines of its table of estimates."""
         has_intercept = design.intercept and not design.effects
-        return [p for p in self.family.places(design.names, design.classes) if p.row or has_intercept]
+        places = self.family.places(design.names, design.classes)
+        return [place for place in places if place.row > 0 or has_intercept]
 
     def reporter(self, design: Design, in_plain_terms: bool = True) -> Combine:
-        """From the values, one output's after another's, to the lines of its table of estimates."""
+        """Make the map from the values, one output's after another's, to the lines of its table."""
         places = self.places(design)
         rows = [place.row for place in places]
         outputs = [place.output for place in places]
@@ -128,19 +132,23 @@ class Coefficients(Solution):
         return reported
 
     def evidence(self, design: Design, **rest: Any) -> Evidence:
-        """What the inference step needs, with the part that its table of estimates decides."""
+        """Complete what the inference step needs with the part that its table of estimates decides."""
         terms = [place.term for place in self.places(design)]
         return Evidence(terms=terms, reported=self.reporter(design), **rest)
 
     def table(
         self, design: Design, level: float, kept: Array | None = None, plain_values: Array | None = None
     ) -> list[Coefficient]:
-        """In the variables' own units. `plain_values` may give those more exactly than a conversion would."""
+        """Make its table of estimates, in the variables' own units.
+
+        `plain_values` may give the estimates more exactly than a conversion to those units would.
+        """
         values = design.in_plain_terms(self.values) if plain_values is None else plain_values
         if kept is not None:
             values = np.where(np.r_[True, kept][:, None], values, np.nan)
         places = self.places(design)
-        estimates = np.array([values[place.row, place.output] * place.sign for place in places]) + 0.0
+        estimates = np.array([values[place.row, place.output] * place.sign for place in places])
+        estimates = estimates + 0.0  # turns -0 into 0
         covariance = self.covariance and self.covariance.of(self.reporter(design))
         return tested_rows(places, estimates, covariance, level, bool(self.ratio))
 
@@ -148,34 +156,31 @@ class Coefficients(Solution):
 def tested_rows(
     places: list[Place], estimates: Array, covariance: Covariance | None, level: float, has_ratios: bool
 ) -> list[Coefficient]:
-    """The lines of a table of estimates that have this covariance."""
+    """Make the lines of a table of estimates that have this covariance."""
     if covariance is None:
         return coefficient_rows(places, estimates, np.full(len(places), np.nan), np.inf, level, has_ratios)
-    errors, freedoms = covariance.errors_and_df()
+    errors, df = covariance.errors_and_df()
     errors[np.isnan(estimates)] = np.nan
-    rows = coefficient_rows(places, estimates, errors, freedoms, level, has_ratios)
+    rows = coefficient_rows(places, estimates, errors, df, level, has_ratios)
     if not covariance.has_uneven_support:
         return rows
-    shown = np.where(np.isnan(errors), np.nan, freedoms).tolist()
-    return [replace(row, df=freedom) for row, freedom in zip(rows, shown, strict=True)]
+    shown_df = np.where(np.isnan(errors), np.nan, df).tolist()
+    return [replace(row, df=row_df) for row, row_df in zip(rows, shown_df, strict=True)]
 
 
 def coefficient_rows(
-    places: list[Place],
-    estimates: Array,
-    errors: Array,
-    freedom: Array | float,
-    level: float,
-    has_ratios: bool,
+    places: list[Place], estimates: Array, errors: Array, df: Array | float, level: float, has_ratios: bool
 ) -> list[Coefficient]:
-    figures = wald_figures(estimates, errors, freedom, level)
+    """Make the lines of a table of estimates that have these standard errors."""
+    figures = wald_figures(estimates, errors, df, level)
     if has_ratios:
-        applies = [place.has_ratio for place in places]
+        has_ratio = [place.has_ratio for place in places]
         for ratio, log in (("ratio", "estimate"), ("ratio_low", "conf_low"), ("ratio_high", "conf_high")):
-            figures[ratio] = np.where(applies, np.exp(figures[log]), np.nan)
+            figures[ratio] = np.where(has_ratio, np.exp(figures[log]), np.nan)
+    rows = np.column_stack(list(figures.values())).tolist()
     return [
         Coefficient(class_=place.label, term=place.term, **dict(zip(figures, row, strict=True)))
-        for place, row in zip(places, np.column_stack(list(figures.values())).tolist(), strict=True)
+        for place, row in zip(places, rows, strict=True)
     ]
 
 

@@ -1,7 +1,7 @@
 """The terms that penalties and gradient steps act on: standardised, or raw."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from regcli.design.design import Design
 from regcli.design.shifts import shiftable, substitution
 from regcli.design.terms import Factor
 from regcli.numerics.arrays import Array, or_one
+from regcli.numerics.matrix import Sparse, sparse_diagonal
 from regcli.numerics.summary import Summary
 from regcli.numerics.tolerances import DEPENDENT_LENGTH, DEPENDENT_LENGTH_IN_A_FACTOR
 
@@ -20,27 +21,32 @@ class Coordinates:
 
     def __init__(self, design: Design, summary: Summary, standardize: bool, centre: bool = False) -> None:
         """Standardised terms are always centred, if there is an intercept. Raw ones are with `centre`."""
-        self._mixing: Array | None = None
         self.intercept = design.intercept
-        if design.degree > 1:
-            mixing = self._mixing = _restated(design, summary, standardize)
-            wide = np.eye(len(mixing))
-            wide[:-1, :-1] = mixing[1:, 1:]
-            noise = (DEPENDENT_LENGTH_IN_A_FACTOR if summary.factored else DEPENDENT_LENGTH) * (
-                summary.deviation @ np.abs(wide)
-            )[:-1]
-            summary, shift, scale = summary.mixed(wide), -mixing[0, 1:], np.ones(len(design.products))
+        self._mixing: Array | None = None
+        if design.degree > 1:  # powers and products are made again, from centred or raw variables
+            restated = _restated(design, summary, standardize)
+            self._mixing = restated[1:, 1:]
+            summary, rounding = _mixed(summary, self._mixing)
+            shift = -restated[0, 1:]
+            scale = np.ones(len(design.products))
         else:
-            noise, (offset, unit) = np.zeros(len(design.products)), design.affine
-            shift, scale = -offset / unit, 1 / unit
+            design_shift, design_scale = design.affine
+            rounding = np.zeros(len(design.products))
+            shift = -design_shift / design_scale
+            scale = 1 / design_scale
+        # So far, the shift and the scale give the raw terms.
         if standardize:
             deviation = summary.deviation[:-1]
-            shift = summary.mean[:-1] if design.intercept else 0 * deviation
-            # An infinite scale silences a term that is constant but for rounding.
-            scale = np.where((deviation > noise) | (not design.intercept), or_one(deviation), np.inf)
+            shift = np.zeros_like(deviation)
+            scale = or_one(deviation)
+            if design.intercept:
+                shift = summary.mean[:-1]
+                # An infinite scale silences a term that is constant but for rounding.
+                scale = np.where(deviation > rounding, scale, np.inf)
         elif centre and design.intercept:
             shift = summary.mean[:-1]
-        self._shift, self._scale = shift, scale
+        self._shift = shift
+        self._scale = scale
         self.summary = summary.rescaled(np.r_[shift, 0], np.r_[scale, 1])
 
     @cached_property
@@ -49,32 +55,45 @@ class Coordinates:
         return self.summary.centred_if(self.intercept)
 
     def to_design(self, values: Array) -> Array:
-        """Columns of an intercept and coefficients of z, as the same for x."""
+        """Restate columns of an intercept and coefficients of z as the same for x."""
         slopes = values[1:] / self._scale[:, None]
         intercept = values[0] - self._shift @ slopes
-        return np.vstack([intercept, slopes if self._mixing is None else self._mixing[1:, 1:] @ slopes])
+        return np.vstack([intercept, slopes if self._mixing is None else self._mixing @ slopes])
 
     @cached_property
     def basis(self) -> Array:
-        """`to_design` as a matrix."""
+        """The matrix that does what `to_design` does."""
         return self.to_design(np.eye(len(self._scale) + 1))
 
-    def sparse_basis(self, centred: bool) -> Any:
-        """The same, where no term is made of another. Unless `centred`, it keeps a sparse matrix sparse."""
-        from scipy.sparse import block_array, diags_array
+    def sparse_basis(self, centred: bool) -> Sparse:
+        """Make `basis` sparse, where no term is made of another.
+
+        Unless `centred`, it leaves out the shifts, so that its product with a sparse matrix is sparse.
+        """
+        from scipy.sparse import block_array
 
         assert self._mixing is None
-        shifts = -(self._shift / self._scale)[None] * centred
-        blocks: Any = [[np.ones((1, 1)), shifts], [None, diags_array(1 / self._scale)]]
-        return block_array(blocks, format="csr")
+        shifts = -self._shift / self._scale if centred else np.zeros(len(self._scale))
+        blocks: Any = [[np.ones((1, 1)), shifts[None]], [None, sparse_diagonal(1 / self._scale)]]
+        basis: Sparse = block_array(blocks, format="csr")
+        return basis
 
     def free(self, kept: Array | None = None) -> Array:
-        """Which of the intercept and the terms are fitted."""
+        """Mark which of the intercept and the terms are fitted."""
         return np.append(self.intercept, np.ones(len(self._scale), dtype=bool) if kept is None else kept)
 
 
+def _mixed(summary: Summary, mixing: Array) -> tuple[Summary, Array]:
+    """Summarise these mixes of the terms, and find the SD that rounding alone could give each."""
+    with_target = np.eye(len(mixing) + 1)
+    with_target[:-1, :-1] = mixing
+    tolerance = DEPENDENT_LENGTH_IN_A_FACTOR if summary.factored else DEPENDENT_LENGTH
+    rounding = tolerance * (summary.deviation @ np.abs(with_target))[:-1]
+    return summary.mixed(with_target), rounding
+
+
 def _restated(design: Design, summary: Summary, centred: bool) -> Array:
-    """Column j is term j, made from centred or raw variables, as a sum of the design's terms."""
+    """Write each term, made from centred or raw variables, as a column of multiples of the design's terms."""
     if centred:
         means = dict(zip(design.products, summary.mean.tolist(), strict=False))
         lines = {
@@ -83,33 +102,46 @@ def _restated(design: Design, summary: Summary, centred: bool) -> Array:
         }
     else:
         lines = {variable.name: (variable.scale, variable.shift) for variable in design.numeric}
-    matrix = np.zeros((len(design.products) + 1,) * 2)
+    size = len(design.products) + 1
+    matrix = np.zeros((size, size))
     for made, original, multiplier in substitution(design.products, lines):
         matrix[made, original] = multiplier
     return matrix
 
 
-def penalty_weights(spec: Spec, strength: float, summary: Summary) -> tuple[float, float]:
-    """The L1 and L2 weights on the scale of the mean loss D/2n.
+class PenaltyWeights(NamedTuple):
+    """The weights of ‖β‖₁ and ‖β‖²/2 beside the mean loss D/2n."""
+
+    l1: float
+    l2: float
+
+
+def penalty_weights(spec: Spec, strength: float, summary: Summary) -> PenaltyWeights:
+    """Divide a penalty of the given strength, λ, into its two parts.
 
     The lasso and the elastic net take the rows' weights to average 1, as glmnet and scikit-learn do.
     """
-    share = {"lasso": 1.0, "elastic-net": spec.parameters.l1_ratio}.get(penalty_of(spec) or "")
-    if share is None:
-        return 0.0, strength / summary.count
+    penalty = penalty_of(spec)
+    if penalty not in ("lasso", "elastic-net"):
+        return PenaltyWeights(0.0, strength / summary.count)
+    l1_share = 1.0 if penalty == "lasso" else spec.parameters.l1_ratio
     strength *= summary.weight / summary.count
-    return strength * share, strength * (1 - share)
+    return PenaltyWeights(strength * l1_share, strength * (1 - l1_share))
 
 
 def penalty_grid(spec: Spec, steepest: float, curvature: float, summary: Summary, points: int) -> list[float]:
-    """From the strongest useful penalty down. `steepest` is the loss's largest slope at the null model."""
-    (l1, l2), tall = penalty_weights(spec, 1, summary), summary.count >= len(summary.keys)
-    if not l1:
-        values = np.geomspace(1e3, 1e-6, points) * curvature / l2
+    """List strengths to try, from the strongest useful one down.
+
+    `steepest` is the loss's largest slope at the null model, and `curvature` its mean second derivative.
+    """
+    l1, l2 = penalty_weights(spec, 1, summary)
+    if l1:
+        is_tall = summary.count >= len(summary.keys)
+        strongest = (steepest or 1) / l1
+        weakest = strongest * (1e-4 if is_tall else 1e-2)
+        if l2 and is_tall:  # the L2 part does not scale with the target, so go on to where it is slight
+            weakest = min(weakest, 1e-4 * curvature / (l1 + l2))
+        strengths = np.geomspace(1.01 * strongest, weakest, points)
     else:
-        top = (steepest or 1) / l1
-        bottom = top * (1e-4 if tall else 1e-2)
-        if l2 and tall:  # the L2 part does not scale with the target, so go on to where it is slight
-            bottom = min(bottom, 1e-4 * curvature / (l1 + l2))
-        values = np.geomspace(1.01 * top, bottom, points)
-    return [float(f"{value:.3g}") for value in values]  # short enough to type
+        strengths = np.geomspace(1e3, 1e-6, points) * curvature / l2
+    return [float(f"{strength:.3g}") for strength in strengths]  # short enough to type

@@ -1,6 +1,5 @@
 """One or two stages of least squares among the columns of a `Within`, from its triangle."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,30 +7,22 @@ import numpy as np
 
 from regcli.models.panel.within import Within
 from regcli.numerics.arrays import Array, invert_upper, triangle_of
-from regcli.numerics.tolerances import DEPENDENT_LENGTH
-
-
-def independent(matrix: Array, columns: Sequence[int], lengths: Array) -> list[int]:
-    """Those of the columns that do not follow from earlier ones."""
-    basis, kept = np.empty((len(columns), len(matrix))), list[int]()
-    for column in columns:
-        left, known = matrix[:, column], basis[: len(kept)]
-        for _ in range(2):  # the second round removes the first's rounding
-            left = left - (known @ left) @ known
-        if (length := np.linalg.norm(left)) > DEPENDENT_LENGTH * lengths[column]:
-            basis[len(kept)] = left / length
-            kept.append(column)
-    return kept
+from regcli.numerics.solvers.direct import independent as independent  # MOVED
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
+    """A target regressed on some of the columns.
+
+    Every variable here is a mix of the columns, so `triangle @ mix` stands for its rows in any product.
+    """
+
     within: Within
     target: Array
-    """As a mix of the columns."""
+    """The target, as a mix of the columns."""
     regressors: list[int]
     instruments: list[int] | None = None
-    """With the exogenous regressors. None if the regressors are their own."""
+    """The instruments, which include the exogenous regressors. None makes it ordinary least squares."""
 
     @cached_property
     def stand_ins(self) -> Array:
@@ -40,19 +31,25 @@ class Regression:
         mixing = np.zeros((triangle.shape[1], len(self.regressors)))
         if self.instruments is None:
             mixing[self.regressors] = np.eye(len(self.regressors))
-        else:
-            used = independent(triangle, self.instruments, self.within.lengths)
-            basis, factor = np.linalg.qr(triangle[:, used])
-            mixing[used] = np.linalg.solve(factor, basis.T @ triangle[:, self.regressors])
+        else:  # the first stage fits each regressor from the instruments
+            basis, factor = np.linalg.qr(triangle[:, self._used_instruments])
+            mixing[self._used_instruments] = np.linalg.solve(factor, basis.T @ triangle[:, self.regressors])
         return mixing
+
+    @cached_property
+    def _used_instruments(self) -> list[int]:
+        return independent(self.within.triangle, self.instruments or [], self.within.lengths)
 
     @property
     def is_identified(self) -> bool:
-        fitted, lengths = self.within.triangle @ self.stand_ins, self.within.lengths[self.regressors]
-        return len(independent(fitted, range(len(lengths)), lengths)) == len(lengths)
+        """Whether no stand-in follows from the others."""
+        count = len(self.regressors)
+        fitted = self.within.triangle @ self.stand_ins
+        return len(independent(fitted, range(count), self.within.lengths[self.regressors])) == count
 
     @cached_property
     def _factor(self) -> Array:
+        """R of the QR factorisation of the stand-ins and the target."""
         triangle = self.within.triangle
         return triangle_of(np.column_stack([triangle @ self.stand_ins, triangle @ self.target]))
 
@@ -67,7 +64,7 @@ class Regression:
 
     @cached_property
     def residual(self) -> Array:
-        """As a mix of the columns."""
+        """The residual, as a mix of the columns. It uses the regressors, not their stand-ins."""
         mixing = self.target.copy()
         mixing[self.regressors] -= self.slopes
         return mixing
@@ -80,9 +77,9 @@ class Regression:
     def spare_instruments(self) -> Array:
         """Orthonormal mixes of the instruments that the stand-ins do not use, as (columns, mixes)."""
         triangle = self.within.triangle
-        used = independent(triangle, self.instruments or [], self.within.lengths)
+        used = self._used_instruments
         basis, factor = np.linalg.qr(triangle[:, used])
-        directions = np.linalg.qr(basis.T @ triangle @ self.stand_ins, mode="complete")[0]
+        directions, _ = np.linalg.qr(basis.T @ triangle @ self.stand_ins, mode="complete")
         mixing = np.zeros((triangle.shape[1], len(used) - len(self.regressors)))
         mixing[used] = np.linalg.solve(factor, directions[:, len(self.regressors) :])
         return mixing
