@@ -33,27 +33,38 @@ def test_exact_intervals(table, interval):
     assert_allclose(model.predict(new, interval=interval, level=0.9)[["lower", "upper"]], expected)
 
 
-def test_no_intercept_gives_every_level_and_an_uncentred_r2(table):
+def test_no_intercept_gives_every_level(table):
     model = regcli.fit(table, "y", features="a,g", no_intercept=True)
     peer = sm.OLS(table.y.to_numpy(), np.column_stack([table.a, pd.get_dummies(table.g)])).fit()
     assert_allclose(column(model, "estimate"), peer.params)
+
+
+def test_no_intercept_gives_an_uncentred_r2(table):
     model = regcli.fit(table, "y", features="a,b", no_intercept=True)
     assert model.metrics["r2"] == pytest.approx(sm.OLS(table.y, table[["a", "b"]]).fit().rsquared)
 
 
-def test_textbook_examples():
-    flowers = regcli.fit(SAMPLES / "flowers.csv")
-    assert_allclose(column(flowers, "estimate"), [114.39047619, 1.43428571])
-    humid = regcli.fit(SAMPLES / "humidity.csv")
-    assert humid["coefficients"][2]["estimate"] is None
-    assert codes(humid) == ["dependent"]
+def test_the_textbook_line():
+    model = regcli.fit(SAMPLES / "flowers.csv")
+    assert_allclose(column(model, "estimate"), [114.39047619, 1.43428571])
+
+
+def test_the_textbook_dependent_column_is_dropped():
+    model = regcli.fit(SAMPLES / "humidity.csv")
+    assert model["coefficients"][2]["estimate"] is None
+    assert codes(model) == ["dependent"]
+
+
+def test_the_textbook_ridge():
     options = {"method": "ridge", "lambda_": 0.1, "no_standardize": True, "penalize_intercept": True}
-    ridge = regcli.fit(SAMPLES / "humidity.csv", **options)
-    assert_allclose(column(ridge, "estimate"), [95.97627991, 2.13220123, -4.75616997])
+    model = regcli.fit(SAMPLES / "humidity.csv", **options)
+    assert_allclose(column(model, "estimate"), [95.97627991, 2.13220123, -4.75616997])
+
+
+def test_the_textbook_overfitted_polynomial():
     options = {"degree": 9, "solver": "svd", "no_standardize": True, "test": SAMPLES / "cubic_test.csv"}
-    assert regcli.fit(SAMPLES / "cubic.csv", **options)["test_metrics"]["mse"] == pytest.approx(
-        38492.14, 1e-6
-    )
+    model = regcli.fit(SAMPLES / "cubic.csv", **options)
+    assert model["test_metrics"]["mse"] == pytest.approx(38492.14, 1e-6)
 
 
 def test_log_target_reports_on_the_log_scale_and_predicts_in_units(table):
@@ -67,4 +78,7 @@ def test_log_target_reports_on_the_log_scale_and_predicts_in_units(table):
 
 def test_a_log_target_is_said_to_predict_medians(cli):
     assert "medians" in cli("fit", SAMPLES / "houses.csv", "--log-target").out
+
+
+def test_complete_rows_are_not_said_to_be_imputed():
     assert "imputed" not in codes(regcli.fit(SAMPLES / "flowers.csv", missing="impute"))

@@ -36,17 +36,24 @@ def test_penalised_powers_are_of_centred_features(table, method, peer):
     assert_allclose(model.predict(table).prediction, expected, rtol=1e-8)
 
 
-@pytest.mark.parametrize(("method", "peer"), PENALISED)
-def test_more_columns_than_rows(method, peer):
+@pytest.fixture
+def wide_table():
     x = np.random.default_rng(0).normal(size=(20, 60))
-    frame = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] - 2 * x[:, 1])
-    model = regcli.fit(frame, method=method, lambda_=peer.alpha)
+    return pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] - 2 * x[:, 1])
+
+
+@pytest.mark.parametrize(("method", "peer"), PENALISED)
+def test_more_columns_than_rows(wide_table, method, peer):
+    model = regcli.fit(wide_table, method=method, lambda_=peer.alpha)
+    x = wide_table.drop(columns="y").to_numpy()
     scaler = StandardScaler().fit(x)
-    assert_allclose(
-        column(model, "estimate")[1:], peer.fit(scaler.transform(x), frame.y).coef_ / scaler.scale_, atol=1e-8
-    )
+    expected = peer.fit(scaler.transform(x), wide_table.y).coef_ / scaler.scale_
+    assert_allclose(column(model, "estimate")[1:], expected, atol=1e-8)
+
+
+def test_more_columns_than_rows_need_a_penalty(wide_table):
     with pytest.raises(regcli.DataError, match="ridge"):
-        regcli.fit(frame)
+        regcli.fit(wide_table)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -55,13 +62,18 @@ def test_lasso_meets_its_optimality_conditions(seed):
     rows, width = random.integers(3, 40, size=2)
     x = random.normal(size=(rows, width)) + random.choice([0, 1, 30]) * random.normal(size=(rows, 1))
     x[:, -1] = x[:, 0] if seed % 2 else np.sign(x[:, 0])
-    hessian, linear = x.T @ x, x.T @ (x[:, 0] + random.normal(size=rows))
-    solver, top = ActiveSet(hessian, linear), np.abs(linear).max()
-    for penalty in top * np.geomspace(1, 1e-6, 12):
-        w = solver.solve(np.full(width, penalty))
-        slope = linear - hessian @ w
-        assert np.abs(slope).max() <= penalty + 1e-8 * top
-        assert_allclose(slope[w != 0], penalty * np.sign(w[w != 0]), atol=1e-8 * top)
+    y = x[:, 0] + random.normal(size=rows)
+    hessian = x.T @ x
+    linear = x.T @ y
+    solver = ActiveSet(hessian, linear)
+    strongest = np.abs(linear).max()
+    tolerance = 1e-8 * strongest
+    for penalty in strongest * np.geomspace(1, 1e-6, 12):
+        coefficients = solver.solve(np.full(width, penalty))
+        descent = linear - hessian @ coefficients
+        is_active = coefficients != 0
+        assert np.abs(descent).max() <= penalty + tolerance
+        assert_allclose(descent[is_active], penalty * np.sign(coefficients[is_active]), atol=tolerance)
 
 
 @pytest.mark.parametrize(("method", "peer"), PENALISED)

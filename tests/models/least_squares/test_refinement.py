@@ -11,6 +11,7 @@ import regcli
 
 
 def exact_solution(rows, y):
+    """Solve the normal equations in fractions, by Gauss-Jordan elimination."""
     system = [[sum(r[i] * r[j] for r in rows) for j in range(len(rows[0]))] for i in range(len(rows[0]))]
     for i, equation in enumerate(system):
         equation.append(sum(r[i] * value for r, value in zip(rows, y, strict=True)))
@@ -52,7 +53,8 @@ def test_collinear_columns_of_wild_scales(seed, intercept):
     shared = random.normal(size=(30, 1))
     x = (shared + 1e-5 * random.normal(size=(30, 4))) * [1e9, 1, 1e-7, 3] + [0, 1900, 0, 50]
     y = shared[:, 0] + random.normal(size=30)
-    expected = exact_solution([[Fraction(1)] * intercept + fractions(row) for row in x], fractions(y))
+    constant = [Fraction(1)] if intercept else []
+    expected = exact_solution([constant + fractions(row) for row in x], fractions(y))
     model = regcli.fit(pd.DataFrame(x, columns=list("abcd")).assign(y=y), no_intercept=not intercept)
     np.testing.assert_allclose(column(model, "estimate"), expected, rtol=1e-12)
 
@@ -69,7 +71,8 @@ def test_many_ill_conditioned_rows_go_back_for_every_digit():
 
 def test_a_dependence_hidden_by_the_rounding_of_timestamps_is_found():
     random = np.random.default_rng(1)
-    start, length = np.round(1.7e9 + random.uniform(0, 1e3, 50), 3), np.round(random.uniform(1, 5, 50), 3)
+    start = np.round(1.7e9 + random.uniform(0, 1e3, 50), 3)
+    length = np.round(random.uniform(1, 5, 50), 3)
     frame = pd.DataFrame({"start": start, "end": np.round(start + length, 3), "length": length})
     model = regcli.fit(frame.assign(y=length + random.normal(size=50)))
     assert model["coefficients"][3]["estimate"] is None
@@ -85,10 +88,11 @@ def test_a_shift_never_changes_a_model_without_its_lower_terms(table):
 
 
 def test_a_dropped_term_under_a_kept_one_gets_no_coefficient(table):
-    table["q"] = (table.g == "q") * 2.0
+    table["q"] = np.where(table.g == "q", 2.0, 0.0)
     model = regcli.fit(table, formula="y ~ q + b*g")
     estimates = model.coefficients.set_index("term").estimate
     assert np.isnan(estimates["g[q]"])
-    q, r = table.g == "q", table.g == "r"
+    q = np.where(table.g == "q", 1.0, 0.0)
+    r = np.where(table.g == "r", 1.0, 0.0)
     x = np.column_stack([np.ones(len(table)), table.q, table.b, r, table.b * q, table.b * r])
     np.testing.assert_allclose(estimates.dropna(), np.linalg.lstsq(x, table.y)[0], rtol=1e-8)

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import regcli
 
+ROUNDED_CONSTANTS = [(0.3, 0.1 + 0.2), (1e9, 1e9 - 1e-6)]
+
 
 @pytest.mark.parametrize(
     "options",
@@ -19,11 +21,17 @@ import regcli
         {"method": "knn", "neighbors": 5},
     ],
 )
-@pytest.mark.parametrize("values", [(0.3, 0.1 + 0.2), (1e9, 1e9 - 1e-6)])
+@pytest.mark.parametrize("values", ROUNDED_CONSTANTS)
 def test_a_column_that_is_constant_but_for_rounding_has_no_effect(table, options, values):
     table["k"] = np.resize(values, len(table))
-    model, peer = (regcli.fit(table, "y", features=names, **options) for names in ("a,k", "a"))
-    assert_allclose(model.predict(table), peer.predict(table))
+    with_constant = regcli.fit(table, "y", features="a,k", **options)
+    without_constant = regcli.fit(table, "y", features="a", **options)
+    assert_allclose(with_constant.predict(table), without_constant.predict(table))
+
+
+@pytest.mark.parametrize("values", ROUNDED_CONSTANTS)
+def test_corr_calls_such_a_column_constant(table, values):
+    table["k"] = np.resize(values, len(table))
     assert regcli.corr(table[["a", "k"]])["constant"] == ["k"]
 
 
@@ -47,11 +55,15 @@ def test_a_dropped_column_matters_only_where_a_row_breaks_its_relation(table):
     def with_total(frame):
         return frame.assign(total=(frame.a + frame.b).round(11), year=2024)
 
-    model, new = regcli.fit(with_total(table), "y", features="a,b,total,year"), with_total(make_table(seed=1))
+    model = regcli.fit(with_total(table), "y", features="a,b,total,year")
+    new = with_total(make_table(seed=1))
     new.loc[0, "total"] += 1
     new.loc[1, "year"] = 2025
     predicted = model.predict(new)
     assert list(predicted.prediction.isna()) == [True, True, *[False] * 148]
     assert "'total', 'year'" in predicted.attrs["notices"][0]["message"]
-    later = table.assign(t=table.index, late=(table.index > 100) * 1)
+
+
+def test_held_out_rows_are_scored_even_if_they_break_a_relation(table):
+    later = table.assign(t=table.index, late=np.where(table.index > 100, 1, 0))
     assert regcli.fit(later, "y", features="a,late", order_by="t", test_size=0.4)["test_metrics"]["n"] == 60
