@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from regcli.numerics.tolerances import DEPENDENT_LENGTH, TINY, TRACE_OF_RIDGE
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array, csr_array
     from scipy.sparse.linalg import SuperLU
 
 type Dense = NDArray[Any]
@@ -105,7 +105,7 @@ def weighted_cross_with_ones(x: Matrix, weights: Dense) -> Dense:
         rooted = np.empty((size, len(x)))
         np.sqrt(weights, out=rooted[0])
         np.multiply(x.T, rooted[0], out=rooted[1:])
-        return rooted @ rooted.T
+        return np.asarray(rooted @ rooted.T)
     cross = np.empty((size, size))
     cross[1:, 1:] = (x.T @ scaled_rows(x, weights)).toarray()
     cross[0] = cross[:, 0] = np.r_[weights.sum(), weights @ x]
@@ -132,7 +132,7 @@ def solve_cross(cross: Matrix, vector: Dense) -> Dense:
     return np.asarray(sparse_factors(definite).solve(vector))
 
 
-def sparse_factors(matrix: Sparse) -> SuperLU[Any]:
+def sparse_factors(matrix: Sparse | csc_array[Any]) -> SuperLU[Any]:
     """Factorise a positive definite matrix. Diagonal pivots are stable, and keep the factors sparse."""
     from scipy.sparse.linalg import splu
 

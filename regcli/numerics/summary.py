@@ -26,7 +26,8 @@ def typical_values(columns: Array) -> Array:
 def variance_of(values: Array, weights: Array | None = None) -> np.float64:
     """Compute the variance of one column that is held whole, with the total weight as the divisor."""
     mean = np.average(values, weights=weights)
-    return np.float64(np.average((values - mean) ** 2, weights=weights))
+    variance: np.float64 = np.average((values - mean) ** 2, weights=weights)
+    return variance
 
 
 @dataclass(frozen=True, eq=False)

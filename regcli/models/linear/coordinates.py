@@ -104,8 +104,8 @@ def _restated(design: Design, summary: Summary, centred: bool) -> Array:
         lines = {variable.name: (variable.scale, variable.shift) for variable in design.numeric}
     size = len(design.products) + 1
     matrix = np.zeros((size, size))
-    for made, original, multiplier in substitution(design.products, lines):
-        matrix[made, original] = multiplier
+    for restated, original, multiplier in substitution(design.products, lines):
+        matrix[restated, original] = multiplier
     return matrix
 
 

@@ -23,7 +23,7 @@ def dependence_notices(data: Dataset, fit: LeastSquares) -> list[Notice]:
     if not len(dropped):
         return []
     parts = []
-    for term in dropped[:_MOST_EXPLAINED]:
+    for term in dropped[:_MOST_EXPLAINED].tolist():
         causes = [quoted(names[cause]) for cause in _causes(fit, term)]
         why = f"follows from {listed(causes, 4)}" if causes else "is constant"
         parts.append(f"{quoted(names[term])}, which {why}")
