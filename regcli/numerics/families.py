@@ -14,13 +14,17 @@ import numpy as np
 
 from regcli.core.report import Expression, Json
 from regcli.numerics.arrays import Array, Batch
-from regcli.numerics.links import Identity, Link, Log, Logit, link_named
+from regcli.numerics.links import LINKS, Identity, Link, Log, Logit
 
-_DISTRIBUTIONS: dict[str, type[Family]] = {}
+DISTRIBUTIONS: dict[str, type[Family]] = {}
+"""Every family that names a distribution enters itself here, when its module is imported."""
 
 
 def linear_predictor(rows: Batch, coefficients: Array) -> Array:
-    """`coefficients` has a column for each output, and the intercepts in its first row."""
+    """Compute eta, with any offset, as (outputs, rows).
+
+    `coefficients` has a column for each output, and the intercepts in its first row.
+    """
     eta: Array = coefficients[1:].T @ rows.x.T
     eta += coefficients[0][:, None]
     if rows.offset is not None:
@@ -35,9 +39,16 @@ class Place(NamedTuple):
     row: int
     output: int = 0
     label: str | None = None
-    """Its class, where each has coefficients of its own."""
+    """The class that it belongs to, where each class has coefficients of its own."""
     sign: int = 1
     has_ratio: bool = True
+
+
+class CurvatureParts(NamedTuple):
+    """Each row's curvature as diag(separate) − shared·sharedᵀ. Both parts are only (outputs, rows)."""
+
+    separate: Array
+    shared: Array | None
 
 
 @dataclass(frozen=True)
@@ -45,19 +56,26 @@ class Family(ABC):
     link: Link
 
     distribution: ClassVar[str]
+    links: ClassVar[tuple[type[Link], ...]]
+    """The kinds of link for which its likelihood and derivatives hold."""
+    canonical_link: ClassVar[type[Link] | None] = None
     classifies: ClassVar[bool] = False
     is_for_counts: ClassVar[bool] = False
     dispersion: ClassVar[Literal["fixed", "estimated", "at least 1"]] = "fixed"
-    bounds: ClassVar[tuple[float, float]] = -math.inf, math.inf
-    """Of the target."""
-    canonical_link: ClassVar[type[Link] | None] = None
+    bounds: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    """The least and the greatest value that the target may have."""
     log_ratio_name: ClassVar[str] = "ratio"
+    """What exp(coefficient) is called under the log link."""
     extra_parameters: ClassVar[int] = 0
-    """Those that an information criterion counts besides the coefficients."""
+    """How many parameters an information criterion counts besides the coefficients."""
 
     def __init_subclass__(cls) -> None:
         if "distribution" in vars(cls):
-            _DISTRIBUTIONS[cls.distribution] = cls
+            DISTRIBUTIONS[cls.distribution] = cls
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.link, self.links):
+            raise ValueError(f"The {self.distribution} family cannot take the {self.link.name} link.")
 
     @property
     def is_canonical(self) -> bool:
@@ -65,90 +83,103 @@ class Family(ABC):
         return type(self.link) is self.canonical_link
 
     def predict(self, eta: Array) -> Array:
-        """The mean of each row or, for classes, their probabilities as (classes, rows)."""
+        """Return the mean of each row or, for classes, their probabilities as (classes, rows)."""
         return self.link.mean(eta[0])
 
     def prediction_slopes(self, eta: Array) -> Array:
-        """The derivatives of `predict` by eta, as (1 or classes, outputs, rows)."""
+        """Return the derivatives of `predict` by eta, as (1 or classes, outputs, rows)."""
         return self.link.slope(eta)[None]
 
     def expressions(self, eta: Sequence[Expression]) -> list[Expression]:
-        """What `predict` computes, for export."""
+        """Return what `predict` computes, for export."""
         return [self.link.mean_expression(eta[0])]
 
     def variance(self, mean: Array) -> Array:
-        """At a dispersion and a weight of 1."""
+        """Return the target's variance at a dispersion of 1 and a weight of 1."""
         return np.ones_like(mean)
 
     @abstractmethod
     def deviance(self, y: Array, eta: Array) -> Array:
-        """Of each row."""
+        """Return the deviance of each row, before any weight."""
 
     @abstractmethod
     def score(self, y: Array, eta: Array) -> Array:
-        """Minus the derivative of half the deviance by eta, as (outputs, rows)."""
+        """Return minus the derivative of half the deviance by eta, as (outputs, rows)."""
 
     @abstractmethod
     def information(self, y: Array, eta: Array) -> Array:
-        """The second derivative that standard errors rest on, as (outputs, outputs, rows).
+        """Return the second derivative that standard errors rest on, as (outputs, outputs, rows).
 
         It is the expected one wherever R's is.
         """
 
     def curvature(self, y: Array, eta: Array) -> Array:
-        """The observed second derivative, which Newton's method steps by."""
+        """Return the observed second derivative, which Newton's method steps by."""
         return self.information(y, eta)
 
-    def curvature_parts(self, y: Array, eta: Array) -> tuple[Array, Array | None]:
-        """The curvature as diag(own) − shared·sharedᵀ. Each part is only (outputs, rows)."""
-        return self.curvature(y, eta)[0], None
+    def curvature_parts(self, y: Array, eta: Array) -> CurvatureParts:
+        return CurvatureParts(self.curvature(y, eta)[0], None)
 
     def information_slope(self, eta: Array, matrix: Array) -> Array:
-        """The derivative by eta of trace(matrix · information), for each row, as Firth's penalty needs."""
+        """Return the derivative by eta of trace(matrix · information), for each row.
+
+        Only Firth's penalty needs it, so it holds only under the canonical link, which `FirthLoss` checks.
+        """
         raise NotImplementedError
 
     def saturated(self, rows: Batch, scale: float) -> float:
-        """The log likelihood of a model that fits these rows perfectly."""
+        """Return the log likelihood of a model that fits these rows perfectly, at the dispersion `scale`."""
         return 0.0
 
     @property
     def ratio(self) -> str | None:
         """What exp(coefficient) is called, if it means anything."""
-        return {Log: self.log_ratio_name, Logit: "odds ratio"}.get(type(self.link))
+        if isinstance(self.link, Log):
+            return self.log_ratio_name
+        return "odds ratio" if isinstance(self.link, Logit) else None
 
     def left_sides(self, target: str, classes: Sequence[str]) -> list[str]:
-        """What each output is, as an equation writes it."""
+        """Say what each output is, as an equation writes it."""
         return [self.link.written(target)]
 
     def meaning(self, classes: Sequence[str]) -> str | None:
-        """A sentence on how to read the coefficients."""
+        """Return a sentence on how to read the coefficients."""
         return None
 
     def places(self, terms: Sequence[str], classes: Sequence[str]) -> Iterator[Place]:
-        """`terms` names the rows of the coefficients, from the intercept on."""
+        """List the lines of the table of estimates.
+
+        `terms` names the rows of the coefficients, from the intercept on.
+        """
         return (Place(term, row) for row, term in enumerate(terms))
 
     def to_json(self) -> Json:
-        own = {item.name: getattr(self, item.name) for item in fields(self)}
-        return {"distribution": self.distribution, **own, "link": self.link.name}
+        parameters = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {"distribution": self.distribution, **parameters, "link": self.link.name}
 
     @staticmethod
     def from_json(saved: Json) -> Family:
-        own = {name: value for name, value in saved.items() if name not in ("distribution", "link")}
-        return family_named(saved["distribution"], saved["link"], **own)
+        parameters = {name: value for name, value in saved.items() if name not in ("distribution", "link")}
+        return family_named(saved["distribution"], saved["link"], **parameters)
 
 
 def family_named(distribution: str, link: str, **parameters: float) -> Family:
-    return _DISTRIBUTIONS[distribution](link_named(link), **parameters)
+    return DISTRIBUTIONS[distribution](LINKS[link](), **parameters)
 
 
 @dataclass(frozen=True)
 class Gaussian(Family):
-    """With the identity link: least squares, and the lines of the robust methods."""
+    """The family of least squares, and of the lines of the robust methods."""
 
     distribution = "gaussian"
     dispersion = "estimated"
+    links = (Identity,)
     canonical_link = Identity
+
+    def __post_init__(self) -> None:
+        """Allow the log link too, but only to predict: it undoes the logarithm of a target."""
+        if not isinstance(self.link, Log):
+            super().__post_init__()
 
     def deviance(self, y: Array, eta: Array) -> Array:
         return np.asarray((y - eta[0]) ** 2)
@@ -166,14 +197,19 @@ GAUSSIAN = Gaussian(Identity())
 class Positive(Family):
     """A distribution with a positive mean. It gives derivatives by the log mean, and the link the rest."""
 
-    bounds = 0, math.inf
+    links = (Log, Identity)
+    bounds = (0, math.inf)
 
     @abstractmethod
-    def _log_score(self, y: Array, mean: Array) -> Array: ...
+    def _log_score(self, y: Array, mean: Array) -> Array:
+        """Return the derivative of the log likelihood by the log mean."""
 
     @abstractmethod
     def _log_curvature(self, y: Array, mean: Array) -> Array:
-        """It is linear in y, so its expectation is its value at y = mean."""
+        """Return minus the second derivative of the log likelihood by the log mean.
+
+        It is linear in y, so its expectation is its value at y = mean.
+        """
 
     def score(self, y: Array, eta: Array) -> Array:
         return self._log_score(y, self.link.mean(eta)) * self.link.log_slope(eta)
@@ -183,14 +219,15 @@ class Positive(Family):
         return np.asarray((self._log_curvature(mean, mean) * self.link.log_slope(eta) ** 2)[None])
 
     def curvature(self, y: Array, eta: Array) -> Array:
-        mean, bend = self.link.mean(eta), self.link.log_bend(eta)
+        mean = self.link.mean(eta)
+        bend = self.link.log_bend(eta)
         curvature = self._log_curvature(y, mean) * self.link.log_slope(eta) ** 2
         if bend.any():
             curvature += self._log_score(y, mean) * bend
         return np.asarray(curvature[None])
 
     def _log_ratio(self, y: Array, eta: Array) -> Array:
-        """log(y / mean); but finite where y is 0, since y then multiplies it."""
+        """Return log(y / mean), or a finite stand-in where y is 0, since y then multiplies it."""
         return np.asarray(np.log(np.where(y > 0, y, 1)) - self.link.log_mean(eta[0]))
 
 

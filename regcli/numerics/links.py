@@ -1,4 +1,4 @@
-"""Links between a mean and its linear predictor, eta."""
+"""Links between a mean and its linear predictor, eta. All of them work element by element."""
 
 import math
 from abc import ABC, abstractmethod
@@ -10,27 +10,41 @@ import numpy as np
 from regcli.core.report import Expression
 from regcli.numerics.arrays import Array
 
+LINKS: dict[str, type[Link]] = {}
+"""Every link that has a name enters itself here."""
+
 
 class Link(ABC):
     """Families work with the log of the mean, which keeps its digits far out in the tails."""
 
     name: ClassVar[str]
+    tail_step: ClassVar[float] = 1.0
+    """About how far a Newton step moves the eta of a row whose mean has all but reached its bound.
+
+    The thinner the link's tail, the shorter the step. Separation is recognised by such steps.
+    """
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            LINKS[cls.name] = cls
 
     @abstractmethod
-    def of(self, mean: float) -> float: ...
+    def of(self, mean: float) -> float:
+        """Return the eta that gives this mean."""
 
     @abstractmethod
     def mean(self, eta: Array) -> Array: ...
 
     @abstractmethod
-    def mean_expression(self, eta: Expression) -> Expression: ...
+    def mean_expression(self, eta: Expression) -> Expression:
+        """Return what `mean` computes, for export."""
 
     def written(self, mean: str) -> str:
-        """The left side of the model's equation."""
+        """Return the left side of the model's equation."""
         return f"{self.name}({mean})"
 
     def slope(self, eta: Array) -> Array:
-        """The derivative of the mean by eta."""
+        """Return the derivative of the mean by eta."""
         return np.asarray(self.mean(eta) * self.log_slope(eta))
 
     def log_mean(self, eta: Array) -> Array:
@@ -38,11 +52,11 @@ class Link(ABC):
 
     @abstractmethod
     def log_slope(self, eta: Array) -> Array:
-        """The derivative of the log mean by eta."""
+        """Return the derivative of the log mean by eta."""
 
     @abstractmethod
     def log_bend(self, eta: Array) -> Array:
-        """Minus its second derivative."""
+        """Return minus the second derivative of the log mean by eta."""
 
 
 class Identity(Link):
@@ -92,8 +106,61 @@ class Log(Link):
         return np.zeros(())
 
 
-class Logit(Link):
+class ProbabilityLink(Link):
+    """A link whose mean is the probability of an event.
+
+    It also gives the probability of no event, since 1 − mean loses its digits as the mean nears 1. An outcome
+    `y` is 1 for the event and 0 for none.
+    """
+
+    scale_name: ClassVar[str]
+    """What a report calls values of eta."""
+
+    @abstractmethod
+    def complement(self, eta: Array) -> Array:
+        """Return 1 − mean."""
+
+    @abstractmethod
+    def complement_expression(self, eta: Expression) -> Expression: ...
+
+    @abstractmethod
+    def log_probability(self, y: Array, eta: Array) -> Array:
+        """Return the log of the probability of the outcome y."""
+
+    @abstractmethod
+    def log_probability_slope(self, y: Array, eta: Array) -> Array:
+        """Return the derivative of `log_probability` by eta."""
+
+    @abstractmethod
+    def log_probability_bend(self, y: Array, eta: Array) -> Array:
+        """Return minus the second derivative of `log_probability` by eta."""
+
+
+class SymmetricLink(ProbabilityLink):
+    """A link with 1 − mean(eta) = mean(−eta), so that either outcome has the probability mean(±eta)."""
+
+    def complement(self, eta: Array) -> Array:
+        return self.mean(-eta)
+
+    def complement_expression(self, eta: Expression) -> Expression:
+        return self.mean_expression(_negated(eta))
+
+    def log_probability(self, y: Array, eta: Array) -> Array:
+        sign = 2 * y - 1
+        return self.log_mean(sign * eta)
+
+    def log_probability_slope(self, y: Array, eta: Array) -> Array:
+        sign = 2 * y - 1
+        return np.asarray(sign * self.log_slope(sign * eta))
+
+    def log_probability_bend(self, y: Array, eta: Array) -> Array:
+        sign = 2 * y - 1
+        return self.log_bend(sign * eta)
+
+
+class Logit(SymmetricLink):
     name = "logit"
+    scale_name = "log odds"
 
     def of(self, mean: float) -> float:
         return math.log(mean / (1 - mean))
@@ -103,7 +170,7 @@ class Logit(Link):
 
     def mean_expression(self, eta: Expression) -> Expression:
         one = ["number", 1]
-        return ["/", one, ["+", one, ["exp", ["*", ["number", -1], eta]]]]
+        return ["/", one, ["+", one, ["exp", _negated(eta)]]]
 
     def log_mean(self, eta: Array) -> Array:
         return np.asarray(np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta))))
@@ -116,8 +183,10 @@ class Logit(Link):
         return np.asarray(odds / (1 + odds) ** 2)
 
 
-class Probit(Link):
+class Probit(SymmetricLink):
     name = "probit"
+    scale_name = "probits"
+    tail_step = 0.15
 
     def of(self, mean: float) -> float:
         return NormalDist().inv_cdf(mean)
@@ -145,5 +214,5 @@ class Probit(Link):
         return np.asarray(slope * (slope + eta))
 
 
-def link_named(name: str) -> Link:
-    return next(kind() for kind in Link.__subclasses__() if kind.name == name)
+def _negated(value: Expression) -> Expression:
+    return ["*", ["number", -1], value]

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.special import betaln, digamma, polygamma, xlogy
@@ -10,8 +9,10 @@ from scipy.special import betaln, digamma, polygamma, xlogy
 from regcli.core.errors import DataError
 from regcli.core.options.registry import is_iterative
 from regcli.core.report import Notice
+from regcli.design.training.dataset import Dataset
 from regcli.models.estimator import Estimates
-from regcli.models.generalised.glm import Generalised, Optimum
+from regcli.models.generalised.glm import Generalised
+from regcli.models.generalised.optimiser import Optimum
 from regcli.models.linear.coefficients import Coefficients
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.families import Family, Positive
@@ -19,8 +20,8 @@ from regcli.numerics.links import Log
 
 _POISSON_THETA = 1e15
 """It stands for infinity: the extra variance is then lost in rounding."""
-_SLIGHT = 0.01
-"""Extra variance, as a share of Poisson's."""
+_SLIGHT_EXCESS = 0.01
+"""Extra variance below this share of Poisson's is slight."""
 _MOST_ROUNDS = 100
 _NEGLIGIBLE_GAIN = 1e-13
 """The gain in log likelihood below which θ is left alone: a move of under a millionth of its error."""
@@ -43,9 +44,8 @@ class NegativeBinomial(Positive):
 
     def deviance(self, y: Array, eta: Array) -> Array:
         mean = self.predict(eta)
-        return np.asarray(
-            2 * (y * self._log_ratio(y, eta) - (y + self.theta) * np.log1p((y - mean) / (mean + self.theta)))
-        )
+        log_of_shifted_ratio = np.log1p((y - mean) / (mean + self.theta))  # of (y + θ) / (μ + θ)
+        return np.asarray(2 * (y * self._log_ratio(y, eta) - (y + self.theta) * log_of_shifted_ratio))
 
     def _log_score(self, y: Array, mean: Array) -> Array:
         return np.asarray((y - mean) / (1 + mean / self.theta))
@@ -54,17 +54,23 @@ class NegativeBinomial(Positive):
         return np.asarray(mean * (1 + y / self.theta) / (1 + mean / self.theta) ** 2)
 
     def saturated(self, rows: Batch, scale: float) -> float:
-        (y, weights), theta = _tallied(rows), self.theta
+        y, weights = _tallied(rows)
+        theta = self.theta
         log_ways = -np.log(y + theta) - betaln(theta, y + 1)
         return float(weights @ (log_ways + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)))
 
 
 def _tallied(rows: Batch) -> tuple[Array, Array]:
-    """Values of the target with their weights. Small counts repeat, which spares slow special functions."""
-    if rows.y.max() >= len(rows) or not np.array_equal(whole := rows.y.astype(np.intp), rows.y):
-        return rows.y, rows.weigh(np.ones(len(rows)))
-    weights = np.bincount(whole, rows.weights)
-    return np.arange(len(weights), dtype=float), weights
+    """Return the target's values and their weights.
+
+    Small counts repeat, and listing each only once spares the slow special functions.
+    """
+    if rows.y.max() < len(rows):
+        counts = rows.y.astype(np.intp)
+        if np.array_equal(counts, rows.y):
+            weights = np.bincount(counts, rows.weights)
+            return np.arange(len(weights), dtype=float), weights
+    return rows.y, rows.weigh(np.ones(len(rows)))
 
 
 class Negbin(Generalised):
@@ -75,51 +81,78 @@ class Negbin(Generalised):
 
     def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
         for _ in range(_MOST_ROUNDS):
-            best = self._at_fixed_family(family, strength, start)
-            family, start = self._family_at(family, best.point.w), best.point.w
-            if family == best.family:
-                return best
+            optimum = self._optimum_at_fixed_family(family, strength, start)
+            start = optimum.point.w
+            family = self._family_at(family, start)
+            if family == optimum.family:
+                return optimum
         raise DataError("θ did not settle. Use --method poisson, whose errors allow for overdispersion.")
 
     def _family_at(self, family: Family, w: Array) -> Family:
-        """The most likely θ for these coefficients, by Newton's method on its logarithm."""
+        """Find the most likely θ for these coefficients, by Newton's method on its logarithm.
+
+        Steps are capped, not halved as in `newton.minimise`: where θ is large, rounding in the likelihood
+        hides what a step gains, and θ may leap to infinity or back.
+        """
         assert isinstance(family, NegativeBinomial)
-        solution, theta = Coefficients(family, self._values(w)), family.theta
+        solution = Coefficients(family, self._coefficients(w))
+        theta = family.theta
         for _ in range(_MOST_ROUNDS):
-            excess, means, mean_squares, slope, bend = self._batches.reduce(
-                partial(_theta_sums, solution, theta)
-            )
-            if excess <= 0 and mean_squares / theta < _SLIGHT * means:  # it rises all the way to Poisson's
+            sums = _theta_sums(self._route.batches, solution, theta)
+            is_near_poisson = sums.squared_means / theta < _SLIGHT_EXCESS * sums.means
+            if is_near_poisson and sums.excess_variance <= 0:  # the likelihood rises all the way there
                 return replace(family, theta=_POISSON_THETA)
             if theta == _POISSON_THETA:
-                theta = mean_squares / excess
+                theta = sums.squared_means / sums.excess_variance  # by the method of moments
                 continue
-            slope, bend = theta * slope, theta**2 * bend - theta * slope
-            is_rounding = abs(slope) < _DIGAMMA_ROUNDING * theta * self.data.summary.weight
-            if is_rounding or slope**2 < _NEGLIGIBLE_GAIN * bend:
+            log_score = theta * sums.score
+            log_curvature = theta**2 * sums.curvature - log_score
+            is_rounding = abs(log_score) < _DIGAMMA_ROUNDING * theta * self.data.summary.weight
+            if is_rounding or log_score**2 < _NEGLIGIBLE_GAIN * log_curvature:
                 break
-            theta *= math.exp(slope / max(bend, abs(slope)))  # by a factor of e at most
+            theta *= math.exp(log_score / max(log_curvature, abs(log_score)))  # by a factor of e at most
         return replace(family, theta=float(theta))
 
     def fit(self) -> Estimates:
-        found = super().fit()
-        assert isinstance(found.solution, Coefficients) and isinstance(
-            found.solution.family, NegativeBinomial
-        )
-        found.metrics["theta"] = theta = found.solution.family.theta
+        estimates = super().fit()
+        assert isinstance(estimates.solution, Coefficients)
+        assert isinstance(estimates.solution.family, NegativeBinomial)
+        theta = estimates.solution.family.theta
+        notices = estimates.notices
         if theta == _POISSON_THETA:
-            found.metrics["theta"] = math.inf
+            theta = math.inf
             message = "The counts vary no more than Poisson's, so θ is infinite, and this is the Poisson fit."
-            found.notices.append(Notice("not-overdispersed", message))
-        return found if is_iterative(self.spec) else replace(found, run=None)  # its last round tells nothing
+            notices = [*notices, Notice("not-overdispersed", message)]
+        # The exact fit's run is only that of its last round, which tells nothing.
+        run = estimates.run if is_iterative(self.spec) else None
+        return replace(estimates, metrics=estimates.metrics | {"theta": theta}, notices=notices, run=run)
 
 
-def _theta_sums(solution: Coefficients, theta: float, rows: Batch) -> Array:
-    """The variance in excess of Poisson's, Σμ, Σμ², and the log likelihood's slope and downward bend in θ."""
-    mean, (counts, weights) = solution.predict(rows), _tallied(rows)
-    residuals, inverse = rows.y - mean, 1 / (theta + mean)
-    slope = weights @ (digamma(counts + theta) - digamma(theta))
-    slope -= rows.total(np.log1p(mean / theta) + residuals * inverse)
-    bend = weights @ (polygamma(1, theta) - polygamma(1, counts + theta))
-    bend -= rows.total(inverse * (mean / theta + residuals * inverse))
-    return np.array([rows.total(residuals**2 - rows.y), rows.total(mean), rows.total(mean**2), slope, bend])
+@dataclass(frozen=True)
+class _ThetaSums:
+    """The weighted sums over the rows that a step in θ needs."""
+
+    excess_variance: float
+    """The sum of (y − μ)² − y, which is about 0 for Poisson's counts."""
+    means: float
+    squared_means: float
+    score: float
+    """The derivative of the log likelihood by θ."""
+    curvature: float
+    """Minus its second derivative."""
+
+
+def _theta_sums(data: Dataset, solution: Coefficients, theta: float) -> _ThetaSums:
+    def sums(rows: Batch) -> tuple[float, ...]:
+        mean = solution.predict(rows)
+        counts, weights = _tallied(rows)
+        residuals = rows.y - mean
+        inverse = 1 / (theta + mean)
+        score = weights @ (digamma(counts + theta) - digamma(theta))
+        score -= rows.total(np.log1p(mean / theta) + residuals * inverse)
+        curvature = weights @ (polygamma(1, theta) - polygamma(1, counts + theta))
+        curvature -= rows.total(inverse * (mean / theta + residuals * inverse))
+        return rows.total(residuals**2 - rows.y), rows.total(mean), rows.total(mean**2), score, curvature
+
+    # numpy's floats give infinity on overflow or division by 0, where Python's would raise.
+    return _ThetaSums(*np.array(data.reduce(sums)))

@@ -20,13 +20,16 @@ class SeparationError(DataError):
 
     def __init__(self, cause: str, penalties: Sequence[str]) -> None:
         super().__init__(cause, penalties)
-        self.cause, self.penalties = cause, penalties
+        self.cause = cause
+        self.penalties = penalties
 
     def __str__(self) -> str:
-        return f"{self.cause} Add {' or '.join(f'--penalty {name}' for name in self.penalties)}."
+        remedies = " or ".join(f"--penalty {name}" for name in self.penalties)
+        return f"{self.cause} Add {remedies}."
 
 
 def separation_error(data: Dataset, spec: Spec) -> DataError:
+    """Build the error that names the columns and levels to blame, and the penalties that would help."""
     outcomes = _Outcomes(data, is_ordered=method_of(spec).target == "ordered classes")
     culprits = [*outcomes.separating_terms(), *outcomes.separating_levels()] or ["A combination of columns"]
     subject = f"{listed(culprits, 4)} {agreeing(len(culprits), 'separates', 'separate')}"
@@ -42,72 +45,98 @@ def separation_error(data: Dataset, spec: Spec) -> DataError:
 
 
 class _Outcomes:
-    """The classes; failure and success, both of which a proportion may hold; or a count of zero or more."""
+    """The outcomes that a column may separate.
+
+    They are the classes; or failure and success, both of which a proportion may hold; or a count of zero and
+    a count above it.
+    """
 
     def __init__(self, data: Dataset, is_ordered: bool) -> None:
-        self._data, self._is_ordered = data, is_ordered
+        self._data = data
+        self._is_ordered = is_ordered
         self._is_proportion = data.training.roles.target_kind == "proportion"
         self._is_count = not data.classes and not self._is_proportion
-        self.what = "the zeros" if self._is_count else "the classes" if data.classes else "the outcomes"
         self._labels = [quoted(label) for label in data.design.classes] or ["0", "1"]
 
+    @property
+    def what(self) -> str:
+        """What a message calls them."""
+        if self._is_count:
+            return "the zeros"
+        return "the classes" if self._data.classes else "the outcomes"
+
     def _members(self, y: Array) -> Array:
-        """Whether each row has each outcome, as (outcomes, rows)."""
+        """Tell whether each row has each outcome, as (outcomes, rows)."""
         if self._data.classes:
             return np.asarray(y == np.arange(self._data.classes)[:, None])
-        return np.array([y < 1 if self._is_proportion else y == 0, y > 0])
+        if self._is_proportion:
+            return np.array([y < 1, y > 0])
+        return np.array([y == 0, y > 0])
 
     def _lacks_an_outcome(self, counts: Array) -> bool:
         if self._is_ordered:  # a level may skip classes, so long as it is not all at one end
             return not counts[1:].any() or not counts[:-1].any()
-        return not counts[1] if self._is_count else not counts.all()
+        if self._is_count:  # it need not have zeros
+            return not counts[1]
+        return not counts.all()
 
     def separating_levels(self) -> Iterator[str]:
-        """The levels, the reference included, whose rows lack an outcome that they need."""
+        """Describe the levels, the reference included, whose rows lack an outcome that they need."""
         design = self._data.design
         categories = {name: levels for name, levels in design.maker.categories.items() if len(levels) > 1}
 
-        def tables(block: Block) -> dict[str, Array]:
+        def cross_tables(block: Block) -> dict[str, Array]:
+            """Count the observations for each category, as (levels, outcomes)."""
             repeats = design.repeats(block)
-            weights = self._members(design.response(block)) * (1.0 if repeats is None else repeats)
-            return {
-                name: np.column_stack(
-                    [np.bincount(block.codes(name, levels), row, len(levels)) for row in weights]
-                )
-                for name, levels in categories.items()
-            }
+            observations = np.where(
+                self._members(design.response(block)), 1.0 if repeats is None else repeats, 0
+            )
+            tables = {}
+            for name, levels in categories.items():
+                codes = block.codes(name, levels)
+                by_outcome = [np.bincount(codes, of_outcome, len(levels)) for of_outcome in observations]
+                tables[name] = np.column_stack(by_outcome)
+            return tables
 
-        for name, table in self._data.subset.rows.reduce(tables).items():
+        for name, table in self._data.subset.rows.reduce(cross_tables).items():
             for level, counts in zip(categories[name], table, strict=True):
                 if counts.any() and self._lacks_an_outcome(counts):
-                    has_one = np.count_nonzero(counts) == 1
-                    how = (
-                        f"all {self._labels[counts.argmax()]}"
-                        if has_one
-                        else f"no {self._labels[counts.argmin()]}"
-                    )
-                    yield f"{quoted(f'{name}[{level}]')} ({counted(int(counts.sum()), 'row')}, {how})"
+                    yield self._described(f"{name}[{level}]", counts)
+
+    def _described(self, term: str, counts: Array) -> str:
+        if np.count_nonzero(counts) == 1:
+            outcomes = f"all {self._labels[counts.argmax()]}"
+        else:
+            outcomes = f"no {self._labels[counts.argmin()]}"
+        return f"{quoted(term)} ({counted(int(counts.sum()), 'row')}, {outcomes})"
 
     def separating_terms(self) -> list[str]:
-        """The columns, other than plain levels, at which one outcome's rows all lie to one side."""
+        """Name the columns, other than plain levels, in which one outcome's rows all lie to one side."""
         products = self._data.design.products
         columns = [position for position, factors in enumerate(products) if not is_indicator(factors)]
+        lowest, highest = self._ranges(columns)
+        occurring = np.flatnonzero(np.isfinite(lowest).all(axis=1))
+        separates = np.zeros(len(columns), dtype=bool)
+        for outcome in [0] if self._is_count else occurring:
+            others_lowest = np.delete(lowest, outcome, 0).min(axis=0)
+            others_highest = np.delete(highest, outcome, 0).max(axis=0)
+            is_apart = (highest[outcome] <= others_lowest) | (lowest[outcome] >= others_highest)
+            if self._is_count:  # the means of the positive counts must stay as they are
+                is_apart &= others_lowest == others_highest
+            separates |= is_apart
+        varies = lowest.min(axis=0) < highest.max(axis=0)
+        return [
+            quoted(product_name(products[columns[place]])) for place in np.flatnonzero(separates & varies)
+        ]
 
-        def ranges(rows: Batch) -> list[Array]:
-            parts = [rows.x[np.ix_(members, columns)] for members in self._members(rows.y)]
-            return [
-                np.array([[p.min(axis=0, initial=np.inf), (-p).min(axis=0, initial=np.inf)] for p in parts])
-            ]
+    def _ranges(self, columns: list[int]) -> tuple[Array, Array]:
+        """Return the lowest and the highest value of these columns, each as (outcomes, columns)."""
 
-        bounds = np.min(self._data.reduce(ranges), axis=0)
-        low, high = bounds[:, 0], -bounds[:, 1]
-        found = np.zeros(len(columns), dtype=bool)
-        for outcome in [0] if self._is_count else np.flatnonzero(np.isfinite(low).all(axis=1)):
-            rest_low, rest_high = (
-                np.delete(low, outcome, 0).min(axis=0),
-                np.delete(high, outcome, 0).max(axis=0),
-            )
-            apart = (high[outcome] <= rest_low) | (low[outcome] >= rest_high)
-            found |= apart & (rest_low == rest_high) if self._is_count else apart
-        found &= low.min(axis=0) < high.max(axis=0)
-        return [quoted(product_name(products[columns[position]])) for position in np.flatnonzero(found)]
+        def extremes(rows: Batch) -> tuple[list[Array], list[Array]]:
+            by_outcome = [rows.x[np.ix_(members, columns)] for members in self._members(rows.y)]
+            lowest = np.array([x.min(axis=0, initial=np.inf) for x in by_outcome])
+            highest = np.array([x.max(axis=0, initial=-np.inf) for x in by_outcome])
+            return [lowest], [highest]  # `reduce` joins lists, where it would add arrays
+
+        lowest, highest = self._data.reduce(extremes)
+        return np.min(lowest, axis=0), np.max(highest, axis=0)

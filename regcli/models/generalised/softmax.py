@@ -7,7 +7,7 @@ from regcli.numerics.links import Logit
 
 
 class Softmax(Generalised):
-    """Shrinking treats all classes alike, so then none is the reference."""
+    """The first class is the reference, unless there is a penalty: shrinking treats all classes alike."""
 
     @property
     def family(self) -> Multinomial:
@@ -17,9 +17,9 @@ class Softmax(Generalised):
     def outputs(self) -> int:
         return self.data.classes if self.shrinks else self.data.classes - 1
 
-    def _values(self, w: Array) -> Array:
+    def _coefficients(self, w: Array) -> Array:
         if self.shrinks and self.data.design.intercept and not self.parameters.penalize_intercept:
             by_class = w.reshape(self.outputs, -1).copy()
             by_class[:, 0] -= by_class[:, 0].mean()  # the intercepts can all shift, so they are centred
             w = by_class.ravel()
-        return super()._values(w)
+        return super()._coefficients(w)

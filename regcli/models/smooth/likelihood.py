@@ -1,60 +1,96 @@
-"""A generalised model with smooth terms: Newton steps, and their stiffness, in turn."""
+"""A generalised model with smooth terms: Newton steps, and the choice of their stiffness, in turn."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 from regcli.design.training.dataset import Dataset
 from regcli.models.smooth.stiffness import Penalties, Posterior, Stiffness
 from regcli.numerics.arrays import Array
 from regcli.numerics.families import Family
 from regcli.numerics.solvers import newton
-from regcli.numerics.solvers.objective import Objective
+from regcli.numerics.solvers.objective import Objective, Point
 
-_MOST_STEPS, _UPDATES_IN_A_STEP = 40, 3
+_MOST_STEPS = 40
+_UPDATES_IN_A_STEP = 3
 
 
-class Smoothing(NamedTuple):
+@dataclass(frozen=True)
+class Smoothing:
     ridges: Array
+    """The penalty on each entry of w, on the scale of the summed deviance."""
     posterior: Posterior
     family: Family
 
 
-def _dispersion(family: Family, deviance: float, count: int, unit: float, found: Posterior) -> float:
-    estimate = deviance / max(count - float(found.freedoms.sum()), 1)
-    return {"fixed": unit, "estimated": estimate, "at least 1": max(estimate, unit)}[family.dispersion]
+@dataclass
+class SmoothingProblem(newton.Problem):
+    """Before each step, the stiffness is chosen for the quadratic loss that the step assumes.
 
-
-def smoothed(
-    data: Dataset,
-    penalties: Penalties,
-    w: Array,
-    family: Family,
-    objective_of: Callable[[Family], Objective],
-    family_at: Callable[[Family, Array], Family],
-    least_dispersion: float,
-) -> Smoothing:
-    """From the start w. Between steps, the stiffness is chosen for the quadratic loss that they assume.
-
-    `family_at` estimates any parameters of the family's own, for given coefficients. `least_dispersion` is
-    that which the family takes for granted, on the scale of the weights.
+    So the penalised loss changes from step to step, and a step is halved against the loss that it was for.
     """
-    count, tolerance, stiffness = data.observations, data.design.stiffness_tolerance, None
-    for _ in range(_MOST_STEPS):
-        objective = objective_of(family)
-        point = objective.loss.at(w, 2)
-        information, deviance = count * point.hessian, 2 * count * point.value
-        pull = information @ w - count * point.gradient
-        stiffness = stiffness or Stiffness(penalties, information.diagonal())
-        dispersion = partial(_dispersion, family, deviance, count, least_dispersion)
-        is_settled = stiffness.improve(information, pull, dispersion, _UPDATES_IN_A_STEP, tolerance)
-        found = stiffness.posterior(information, pull)
-        step = found.values - w
-        if is_settled and step @ information @ step < tolerance * dispersion(found):
-            break
-        objective = replace(objective, l2=stiffness.ridges / count)
-        w = newton.advanced(objective, w, point.value + objective.l2 @ w**2 / 2, step)
-        family = family_at(family, w)
-    assert stiffness is not None
-    return Smoothing(stiffness.ridges, replace(found, values=w), family)
+
+    data: Dataset
+    penalties: Penalties
+    family: Family
+    objective_of: Callable[[Family], Objective]
+    """It gives the loss without any penalty."""
+    family_at: Callable[[Family, Array], Family]
+    """It estimates any parameters that the family has, for given coefficients."""
+    least_dispersion: float
+    """The dispersion that the family takes for granted, on the scale of the weights."""
+
+    def __post_init__(self) -> None:
+        self._stiffness: Stiffness | None = None
+
+    def solve(self, start: Array) -> Smoothing:
+        unevaluated = Point(start, value=float("nan"))
+        outcome = newton.minimise(self, unevaluated, lambda _: self._has_settled, _MOST_STEPS)
+        w = outcome.point.w
+        if outcome.last_step is None:
+            self.family = self.family_at(self.family, w)
+        assert self._stiffness is not None
+        return Smoothing(self._stiffness.ridges, replace(self._posterior, values=w), self.family)
+
+    def step_from(self, point: Point) -> newton.Step:
+        w = point.w
+        observations = self.data.observations
+        tolerance = self.data.design.stiffness_tolerance
+        is_first_step = self._stiffness is None
+        if not is_first_step:
+            self.family = self.family_at(self.family, w)
+
+        # Near w, half the deviance is ½wᵀ·information·w − pullᵀw, plus a constant.
+        objective = self.objective_of(self.family)
+        unpenalised = objective.loss.at(w, 2)
+        information = observations * unpenalised.hessian
+        pull = information @ w - observations * unpenalised.gradient
+        dispersion = partial(self._dispersion, 2 * observations * unpenalised.value)
+
+        if self._stiffness is None:
+            self._stiffness = Stiffness(self.penalties, information.diagonal())
+        is_stiffness_settled = self._stiffness.improve(
+            information, pull, dispersion, _UPDATES_IN_A_STEP, tolerance
+        )
+        self._posterior = self._stiffness.posterior(information, pull)
+        self._penalised = replace(objective, l2=self._stiffness.ridges / observations)
+
+        change = self._posterior.values - w
+        is_step_small = change @ information @ change < tolerance * dispersion(self._posterior)
+        self._has_settled = bool(is_stiffness_settled and is_step_small)
+        return newton.Step(Point(w, unpenalised.value + self._penalised.l2 @ w**2 / 2), change)
+
+    def trial(self, w: Array, is_full_step: bool) -> Point:
+        """Derivatives would be wasted here, since the family may change before the next step."""
+        return self._penalised.at(w)
+
+    def _dispersion(self, deviance: float, posterior: Posterior) -> float:
+        residual_df = self.data.observations - float(posterior.freedoms.sum())
+        estimate = deviance / max(residual_df, 1)
+        match self.family.dispersion:
+            case "fixed":
+                return self.least_dispersion
+            case "estimated":
+                return estimate
+            case "at least 1":
+                return max(estimate, self.least_dispersion)

@@ -16,72 +16,83 @@ from regcli.numerics.solvers.working_set import Curvature
 @dataclass(frozen=True)
 class HeldRows:
     rows: Batch
-    """In the solver's coordinates, with the intercept's column. `x` may be sparse."""
+    """They are in the solver's coordinates, with the intercept's column. `x` may be sparse."""
+
+    @property
+    def width(self) -> int:
+        return int(self.rows.x.shape[1])
 
     @cached_property
     def squares(self) -> Any:
         return self.rows.x**2
 
     def predictors(self, w: Array) -> Array:
-        """As (outputs, rows)."""
-        return np.asarray(w.reshape(-1, self.rows.x.shape[1]) @ self.rows.x.T)
+        """Compute the linear predictors without any offset, as (outputs, rows)."""
+        return np.asarray(w.reshape(-1, self.width) @ self.rows.x.T)
 
 
 @dataclass(frozen=True)
 class RowCurvature(Curvature):
-    """Each row adds (diag(own) − shared·sharedᵀ) ⊗ x·xᵀ. Both are (outputs, rows), and weighted."""
+    """A Hessian to which each row adds (diag(separate) − shared·sharedᵀ) ⊗ x·xᵀ.
+
+    Both parts are (outputs, rows), and include the rows' weights.
+    """
 
     held: HeldRows
-    own: Array
+    separate: Array
     shared: Array | None
     ridge: Array | float = 0.0
 
     def __len__(self) -> int:
-        return len(self.own) * int(self.held.rows.x.shape[1])
+        return len(self.separate) * self.held.width
 
     def with_ridge(self, ridge: Array) -> RowCurvature:
         return replace(self, ridge=ridge)
 
     def __matmul__(self, w: Array) -> Array:
-        change = self.held.predictors(w)
-        pull = self.own * change
+        eta = self.held.predictors(w)
+        by_row = self.separate * eta
         if self.shared is not None:
-            pull -= self.shared * np.einsum("kn,kn->n", self.shared, change)
-        return np.asarray((pull @ self.held.rows.x).ravel() + self.ridge * w)
+            by_row -= self.shared * np.einsum("kn,kn->n", self.shared, eta)
+        return np.asarray((by_row @ self.held.rows.x).ravel() + self.ridge * w)
 
     def diagonal(self) -> Array:
-        weights = self.own if self.shared is None else self.own - self.shared**2
+        weights = self.separate if self.shared is None else self.separate - self.shared**2
         return np.asarray((weights @ self.held.squares).ravel() + self.ridge)
 
     def block(self, chosen: Array) -> Array:
-        outputs, columns = np.divmod(chosen, self.held.rows.x.shape[1])
-        x, block = dense(self.held.rows.x[:, columns]).T, np.zeros((len(chosen), len(chosen)))
+        outputs, columns = np.divmod(chosen, self.held.width)
+        x = dense(self.held.rows.x[:, columns]).T
+        block = np.zeros((len(chosen), len(chosen)))
         for output in np.unique(outputs):
-            own = np.flatnonzero(outputs == output)
-            block[np.ix_(own, own)] = (x[own] * self.own[output]) @ x[own].T
+            members = np.flatnonzero(outputs == output)
+            block[np.ix_(members, members)] = (x[members] * self.separate[output]) @ x[members].T
         if self.shared is not None:
             scaled = x * self.shared[outputs]
             block -= scaled @ scaled.T
-        return np.asarray(block + np.diag(np.broadcast_to(self.ridge, len(self))[chosen]))
+        ridge = np.broadcast_to(self.ridge, len(self))[chosen]
+        return np.asarray(block + np.diag(ridge))
 
 
 @dataclass(frozen=True)
 class HeldLoss(Loss):
-    """D/2n. w holds one output's coefficients after another's."""
+    """The deviance over 2n. w holds one output's coefficients after another's."""
 
     held: HeldRows
     family: Family
 
     def at(self, w: Array, order: int) -> Point:
-        rows, eta, count = self.held.rows, self.held.predictors(w), self.held.rows.observations
-        eta = eta if rows.offset is None else eta + rows.offset
+        rows = self.held.rows
+        count = rows.observations
+        eta = self.held.predictors(w)
+        if rows.offset is not None:
+            eta = eta + rows.offset
         value = rows.total(self.family.deviance(rows.y, eta)) / (2 * count)
         if order == 0:
             return Point(w, value)
+
         weights = rows.weigh(np.full(len(rows), 1 / count))
         gradient = -((self.family.score(rows.y, eta) * weights) @ rows.x).ravel()
-        own, shared = self.family.curvature_parts(rows.y, eta)
-        curvature = RowCurvature(
-            self.held, own * weights, None if shared is None else shared * np.sqrt(weights)
-        )
-        return Point(w, value, gradient, curvature)
+        parts = self.family.curvature_parts(rows.y, eta)
+        shared = None if parts.shared is None else parts.shared * np.sqrt(weights)
+        return Point(w, value, gradient, RowCurvature(self.held, parts.separate * weights, shared))

@@ -1,4 +1,4 @@
-"""The frame of every iterative solver: record each point, and decide when to stop."""
+"""The frame of every solver that a user can choose: it records each point, and decides when to stop."""
 
 import math
 import time
@@ -16,9 +16,11 @@ from regcli.numerics.tolerances import LAST_DIGITS, TINY
 _NEAR_WITHOUT_TOL = 1e-8
 """What counts as converged when a run is told to go on to its limit."""
 _NO_LOSS = 1e-12
-"""Of the first loss."""
+"""A loss below this share of the first is a perfect fit."""
 _EXPLODED = 1e12
+"""A run is stopped once its loss has grown by this factor."""
 _RISEN = 1e-9
+"""A rise in the loss by less than this share is rounding."""
 _MOST_STEPS_SHOWN = 200
 
 
@@ -31,24 +33,30 @@ class Settings:
     batch_size: int = 32
     seed: int = 0
     patience: int | None = None
+    """For early stopping, how many iterations may pass without a lower validation loss."""
 
     @property
     def policy(self) -> str:
-        return self.schedule or ("constant" if self.learning_rate else "adaptive")
+        """The schedule in force. A learning rate that the user gave is kept constant."""
+        if self.schedule:
+            return self.schedule
+        return "constant" if self.learning_rate else "adaptive"
 
 
 Proceed = Callable[[Point], bool]
 Algorithm = Callable[[Objective, Array, Settings, Proceed], None]
-"""Moves from a start, and reports each new point until told to stop or unable to improve."""
+"""It moves from a start, and reports each new point until it is told to stop or cannot improve."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
+    """Where an iterative solver ended, and how it came there."""
+
     x: Array
     value: float
     converged: bool = False
     loss: list[float] = field(default_factory=list)
-    """At the start, and after each iteration."""
+    """The loss at the start, and after each iteration."""
     validation_loss: list[float] = field(default_factory=list)
     best_iteration: int | None = None
     seconds: float = 0.0
@@ -62,7 +70,7 @@ class Run:
         return len(self.loss) - 1
 
     def telling_steps(self) -> Array:
-        """A few hundred at most. The early ones matter most, and the rest must still show."""
+        """Choose a few hundred iterations to show. The early ones matter most, so they lie closer."""
         if self.iterations < _MOST_STEPS_SHOWN:
             return np.arange(self.iterations + 1)
         even = np.linspace(0, self.iterations, _MOST_STEPS_SHOWN // 2)
@@ -72,7 +80,8 @@ class Run:
 
 class DivergenceError(DataError):
     def __init__(self, settings: Settings, run: Run) -> None:
-        self.run, rate = run, settings.learning_rate
+        self.run = run
+        rate = settings.learning_rate
         advice = f"below {rate:g}, or none" if rate else "of your own, or --schedule adaptive"
         super().__init__(f"The fit diverged by iteration {run.iterations:,}. Use a --learning-rate {advice}.")
 
@@ -84,55 +93,119 @@ def iterate(
     settings: Settings,
     validate: Callable[[Array], float] | None = None,
 ) -> Run:
-    """Converged means near the optimal loss where that is known, and else that the position has settled."""
-    began, first = time.perf_counter(), objective.at(start)
-    run = Run(start, first.value, loss=[first.value])
-    best = first
-    if (
-        len(start) == 2
-        and isinstance(objective.loss, SquaredLoss)
-        and objective.optimum
-        and not objective.l1.any()
-    ):
-        run.bowl, run.path = objective.at(objective.optimum.w, 2), [start]
-    if validate:
-        run.validation_loss, run.best_iteration = [validate(start)], 0
-
-    def is_near(point: Point) -> bool:
-        tolerance = settings.tol or _NEAR_WITHOUT_TOL
-        if objective.optimum is None:
-            return bool(np.abs(point.w - run.x).max() <= tolerance * max(1, np.abs(point.w).max()))
-        least = objective.optimum.value
-        # A perfect fit has no loss to be relative to.
-        return point.value - least <= tolerance * (least + _NO_LOSS * first.value) + LAST_DIGITS * least
-
-    def proceed(point: Point) -> bool:
-        nonlocal best
-        run.loss.append(point.value)
-        run.path += [point.w.copy()] if run.bowl else []
-        if not math.isfinite(point.value) or point.value > _EXPLODED * (abs(first.value) + TINY) + _EXPLODED:
-            raise DivergenceError(
-                settings, replace(run, converged=False, validation_loss=[], value=point.value)
-            )
-        run.converged = is_near(point)
-        run.x, run.value = point.w, point.value
-        advance(1)
-        if validate and run.best_iteration is not None:
-            run.validation_loss.append(validate(point.w))
-            if run.validation_loss[-1] < run.validation_loss[run.best_iteration]:
-                best, run.best_iteration = point, run.iterations
-            if run.iterations - run.best_iteration >= (settings.patience or math.inf):
-                return False
-        return run.iterations < settings.max_iter and not (run.converged and settings.tol)
-
+    """Run an algorithm from the start. With `validate`, end at the point of the lowest validation loss."""
+    began = time.perf_counter()
     with progress.task("Iterating", None) as advance, np.errstate(all="ignore"):
-        run.converged = objective.optimum is not None and is_near(first)
+        recorder = _Recorder(objective, start, settings, validate)
+
+        def proceed(point: Point) -> bool:
+            recorder.record(point)
+            advance(1)
+            return not recorder.should_stop()
+
         if len(start):
             algorithm(objective, start, settings, proceed)
-    run.seconds = time.perf_counter() - began
-    if validate:
-        run.converged = objective.optimum is not None and is_near(best)
-        run.x, run.value = best.w, best.value
-    if run.value > first.value + _RISEN * abs(first.value) and run.value >= 2 * min(run.loss):
+    run = recorder.finished(seconds=time.perf_counter() - began)
+    first_loss = run.loss[0]
+    if run.value > first_loss + _RISEN * abs(first_loss) and run.value >= 2 * min(run.loss):
         raise DivergenceError(settings, run)
     return run
+
+
+class _Recorder:
+    """The history of a run while it goes on."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        start: Array,
+        settings: Settings,
+        validate: Callable[[Array], float] | None,
+    ) -> None:
+        self._optimum = objective.optimum
+        self._settings = settings
+        self._validate = validate
+        self._bowl = _bowl_of(objective, start)
+        self._first = objective.at(start)
+        self._latest = self._first
+        self._best = self._first
+        self._best_iteration = 0
+        self._losses = [self._first.value]
+        self._validation_losses = [validate(start)] if validate else []
+        self._path = [start] if self._bowl else []
+        self._has_converged = self._is_near_optimum(self._first)
+
+    @property
+    def _iterations(self) -> int:
+        return len(self._losses) - 1
+
+    @property
+    def _tolerance(self) -> float:
+        return self._settings.tol or _NEAR_WITHOUT_TOL
+
+    def record(self, point: Point) -> None:
+        """Add an iteration. It has converged if it is near a known optimum, or else if it hardly moved."""
+        self._losses.append(point.value)
+        if self._bowl:
+            self._path.append(point.w.copy())
+        if self._has_exploded(point):
+            run = self._run(Point(self._latest.w, point.value), converged=False)
+            raise DivergenceError(self._settings, replace(run, validation_loss=[]))
+        self._has_converged = self._is_near_optimum(point) if self._optimum else self._has_settled(point)
+        self._latest = point
+        if self._validate:
+            validation_loss = self._validate(point.w)
+            self._validation_losses.append(validation_loss)
+            if validation_loss < self._validation_losses[self._best_iteration]:
+                self._best = point
+                self._best_iteration = self._iterations
+
+    def should_stop(self) -> bool:
+        settings = self._settings
+        since_best = self._iterations - self._best_iteration
+        if self._validate and settings.patience and since_best >= settings.patience:
+            return True
+        if self._has_converged and settings.tol:  # a tolerance of 0 asks for every iteration
+            return True
+        return self._iterations >= settings.max_iter
+
+    def finished(self, seconds: float) -> Run:
+        if self._validate:
+            return self._run(self._best, self._is_near_optimum(self._best), seconds)
+        return self._run(self._latest, self._has_converged, seconds)
+
+    def _run(self, end: Point, converged: bool, seconds: float = 0.0) -> Run:
+        return Run(
+            x=end.w,
+            value=end.value,
+            converged=converged,
+            loss=self._losses,
+            validation_loss=self._validation_losses,
+            best_iteration=self._best_iteration if self._validate else None,
+            seconds=seconds,
+            bowl=self._bowl,
+            path=self._path,
+        )
+
+    def _has_exploded(self, point: Point) -> bool:
+        ceiling = _EXPLODED * (abs(self._first.value) + TINY) + _EXPLODED
+        return not math.isfinite(point.value) or point.value > ceiling
+
+    def _is_near_optimum(self, point: Point) -> bool:
+        if self._optimum is None:
+            return False
+        least = self._optimum.value
+        scale = least + _NO_LOSS * self._first.value  # a perfect fit has no loss to be relative to
+        return bool(point.value - least <= self._tolerance * scale + LAST_DIGITS * least)
+
+    def _has_settled(self, point: Point) -> bool:
+        largest_move = np.abs(point.w - self._latest.w).max()
+        return bool(largest_move <= self._tolerance * max(1, np.abs(point.w).max()))
+
+
+def _bowl_of(objective: Objective, start: Array) -> Point | None:
+    """Return the optimum with its Hessian, if the objective is a quadratic in two coordinates."""
+    is_quadratic = isinstance(objective.loss, SquaredLoss) and not objective.l1.any()
+    if len(start) == 2 and is_quadratic and objective.optimum:
+        return objective.at(objective.optimum.w, 2)
+    return None

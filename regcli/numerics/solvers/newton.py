@@ -1,7 +1,11 @@
-"""Newton's method with step halving. With an L1 penalty, each step solves a lasso on the local quadratic."""
+"""Newton's method with step halving.
 
-from collections.abc import Iterator
-from itertools import islice
+`minimise` is the one loop. Its caller brings a `Problem`, which finds each step, and a rule for stopping.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,73 +15,145 @@ from regcli.numerics.solvers.active_set import ActiveSet
 from regcli.numerics.solvers.iteration import Proceed, Settings
 from regcli.numerics.solvers.objective import Objective, Point
 from regcli.numerics.solvers.working_set import Curvature, l1_path
+from regcli.numerics.tolerances import SUM_ROUNDING
 
-_FLAT = 1e-14
-"""A curvature or a change in the loss below this share of the largest is rounding."""
 _MOST_HALVINGS = 200
+_FLAT_CURVATURE = 1e-14
+"""An eigenvalue below this share of the largest is rounding."""
 _MOST_PRODUCTS = 500
-_STEP_TOLERANCES = 1e-3, 0.1
+_TIGHTEST_STEP_TOLERANCE = 1e-3
+_LOOSEST_STEP_TOLERANCE = 0.1
 
 
-def steps(objective: Objective, point: Point) -> Iterator[tuple[Point, Array]]:
-    """Each point from the given one on, with the full step from it. The caller decides when to stop."""
-    while True:
-        step = _direction(objective, point)
-        yield point, step
-        point = _advance(objective, point, step)
+@dataclass(frozen=True)
+class Step:
+    """A full Newton step, before any halving."""
+
+    origin: Point
+    change: Array
+
+
+class Problem(ABC):
+    """A loss, with a way to find its Newton steps."""
+
+    rounding = SUM_ROUNDING
+    """A rise in the loss by less than this share is no reason to halve a step."""
+
+    @abstractmethod
+    def step_from(self, point: Point) -> Step:
+        """Find the full step. Its origin is the point, with any derivatives or new value that this took."""
+
+    @abstractmethod
+    def trial(self, w: Array, is_full_step: bool) -> Point:
+        """Evaluate the loss where a step would end."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    point: Point
+    """Where the method ended."""
+    last_step: Step | None
+    """The step from there, at which the rule said to stop. It is None if the steps ran out first."""
+
+
+def minimise(problem: Problem, start: Point, should_stop: Callable[[Step], bool], most_steps: int) -> Outcome:
+    """Take Newton steps until `should_stop`, which sees each step before it is taken."""
+    point = start
+    for _ in range(most_steps):
+        step = problem.step_from(point)
+        if should_stop(step):
+            return Outcome(step.origin, step)
+        point = _take(problem, step)
+    return Outcome(point, None)
+
+
+def _take(problem: Problem, step: Step) -> Point:
+    """Move by the largest halving of the step that does not raise the loss, or else stay."""
+    origin = step.origin
+    ceiling = origin.value + problem.rounding * abs(origin.value)
+    for halvings in range(_MOST_HALVINGS):
+        trial = problem.trial(origin.w + step.change / 2**halvings, is_full_step=halvings == 0)
+        if trial.value <= ceiling:
+            return trial
+    return origin
+
+
+@dataclass(frozen=True)
+class ObjectiveProblem(Problem):
+    """A loss that has a Hessian. With an L1 penalty, each step solves a lasso on the local quadratic."""
+
+    objective: Objective
+
+    def trial(self, w: Array, is_full_step: bool) -> Point:
+        """The full step usually serves, so its derivatives are found in the same pass."""
+        return self.objective.at(w, 2 if is_full_step else 0)
+
+    def step_from(self, point: Point) -> Step:
+        if point.hessian is None:
+            point = self.objective.at(point.w, 2)
+        l1 = self.objective.l1
+        if l1.any():
+            return Step(point, _lasso_minimum(point, l1) - point.w)
+        if isinstance(point.hessian, Curvature):
+            return Step(point, _by_conjugate_gradients(point))
+        return Step(point, _by_factorising(point))
+
+    def gain(self, step: Step) -> float:
+        """Return twice what the step would take off a quadratic loss: Newton's decrement, squared."""
+        if self.objective.l1.any():
+            return float(step.change @ (step.origin.hessian @ step.change))
+        return float(-step.origin.gradient @ step.change)
+
+
+def _lasso_minimum(point: Point, l1: Array) -> Array:
+    """Minimise the quadratic that touches the loss at this point, plus the L1 penalty."""
+    linear = point.hessian @ point.w - point.gradient
+    if isinstance(point.hessian, Curvature):
+        no_ridge = np.zeros(len(l1))
+        return np.asarray(l1_path(point.hessian, linear, [(l1, no_ridge)], point.w)[0])
+    return ActiveSet(point.hessian, linear, point.w).solve(l1)
+
+
+def _by_factorising(point: Point) -> Array:
+    """Solve Hessian · step = −gradient, in units that give the Hessian a diagonal of ones."""
+    units = or_one(np.sqrt(np.abs(point.hessian.diagonal())))
+    hessian = point.hessian / np.outer(units, units)
+    gradient = point.gradient / units
+    if is_definite(hessian):
+        return np.asarray(-np.linalg.solve(hessian, gradient) / units)
+    # Flat directions are left alone, and downward curvature is turned up so that the step still descends.
+    eigenvalues, eigenvectors = np.linalg.eigh(hessian)
+    sizes = np.abs(eigenvalues)
+    curvatures = np.where(sizes > _FLAT_CURVATURE * sizes.max(), sizes, np.inf)
+    return np.asarray(-(eigenvectors @ (gradient @ eigenvectors / curvatures)) / units)
+
+
+def _by_conjugate_gradients(point: Point) -> Array:
+    """Solve Hessian · step = −gradient, for a Hessian that is known by its products.
+
+    The step need only be as exact as the gradient is small, which keeps the convergence fast.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    diagonal = or_one(point.hessian.diagonal())
+    steepness = np.linalg.norm(point.gradient / np.sqrt(diagonal))
+    tolerance = np.clip(np.sqrt(steepness), _TIGHTEST_STEP_TOLERANCE, _LOOSEST_STEP_TOLERANCE)
+    shape = (len(diagonal), len(diagonal))
+    hessian = LinearOperator(shape, point.hessian.__matmul__, dtype=float)
+    preconditioner = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
+    change, _ = cg(hessian, -point.gradient, rtol=tolerance, maxiter=_MOST_PRODUCTS, M=preconditioner)
+    return np.asarray(change)
 
 
 def newton(objective: Objective, start: Array, settings: Settings, proceed: Proceed) -> None:
-    for point, _ in islice(steps(objective, objective.at(start, 2)), 1, None):
-        if not proceed(point):
-            return
+    """Run as `--solver newton`, which reports every point after the start."""
+    has_moved = False
 
+    def should_stop(step: Step) -> bool:
+        nonlocal has_moved
+        if has_moved:
+            return not proceed(step.origin)
+        has_moved = True
+        return False
 
-def _direction(objective: Objective, point: Point) -> Array:
-    hessian = point.hessian
-    if isinstance(hessian, Curvature):
-        return _direction_by_products(objective, point)
-    if objective.l1.any():
-        solver = ActiveSet(hessian, hessian @ point.w - point.gradient, point.w)
-        return np.asarray(solver.solve(objective.l1) - point.w)
-    units = or_one(np.sqrt(np.abs(hessian.diagonal())))
-    unit, gradient = hessian / np.outer(units, units), point.gradient / units
-    if is_definite(unit):
-        return np.asarray(-np.linalg.solve(unit, gradient) / units)
-    # Flat directions are left alone, and downward curvature is turned up so that the step still descends.
-    values, vectors = np.linalg.eigh(unit)
-    values = np.where(np.abs(values) > _FLAT * np.abs(values).max(), np.abs(values), np.inf)
-    return np.asarray(-(vectors @ (gradient @ vectors / values)) / units)
-
-
-def _direction_by_products(objective: Objective, point: Point) -> Array:
-    """The step need only be as exact as the gradient is small, which keeps the convergence fast."""
-    curvature, size = point.hessian, len(point.w)
-    if objective.l1.any():
-        linear = curvature @ point.w - point.gradient
-        return np.asarray(l1_path(curvature, linear, [(objective.l1, np.zeros(size))], point.w)[0] - point.w)
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    diagonal = or_one(curvature.diagonal())
-    tolerance = np.clip(np.sqrt(np.linalg.norm(point.gradient / np.sqrt(diagonal))), *_STEP_TOLERANCES)
-    hessian = LinearOperator((size, size), curvature.__matmul__, dtype=float)
-    scaling = LinearOperator((size, size), lambda vector: vector / diagonal, dtype=float)
-    return np.asarray(cg(hessian, -point.gradient, rtol=tolerance, maxiter=_MOST_PRODUCTS, M=scaling)[0])
-
-
-def _advance(objective: Objective, point: Point, step: Array) -> Point:
-    """The full step usually serves, so its derivatives are found in the same pass."""
-    ceiling = point.value + _FLAT * abs(point.value)
-    trial = objective.at(point.w + step, 2)
-    if trial.value <= ceiling:
-        return trial
-    w = advanced(objective, point.w, point.value, step / 2)
-    return point if w is point.w else objective.at(w, 2)
-
-
-def advanced(objective: Objective, w: Array, value: float, step: Array) -> Array:
-    """By the largest halving of the step that does not raise the loss from this value; else not at all."""
-    for halvings in range(_MOST_HALVINGS):
-        if objective.at(moved := w + step / 2**halvings).value <= value + _FLAT * abs(value):
-            return np.asarray(moved)
-    return w
+    minimise(ObjectiveProblem(objective), objective.at(start, 2), should_stop, max(settings.max_iter, 1) + 1)

@@ -1,4 +1,8 @@
-"""What the iterative solvers minimise: a smooth loss plus a penalty."""
+"""What the iterative solvers minimise: a smooth loss plus a penalty.
+
+The solvers work on a vector w. A `basis`, of the shape (1 + columns, coordinates), turns it into an intercept
+and slopes. Where a row has several linear predictors, w holds one output's coordinates after another's.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -14,7 +18,7 @@ from regcli.numerics.solvers.active_set import soft_threshold
 from regcli.numerics.summary import Summary
 
 Reduce = Callable[[Callable[[Batch], Any]], Any]
-"""Adds up a function's results over all the rows."""
+"""It adds up a function's results over all the rows."""
 
 
 @dataclass(frozen=True)
@@ -25,102 +29,126 @@ class Point:
     value: float
     gradient: Any = None
     hessian: Any = None
-    """An array, or a `Curvature`."""
+    """It is an array, or a `Curvature` where it is too large to form."""
 
 
 class Loss(ABC):
     @abstractmethod
     def at(self, w: Array, order: int) -> Point:
-        """The value and the derivatives up to `order`."""
+        """Compute the value, with the gradient if `order` is 1, and the Hessian too if it is 2."""
 
 
 class SquaredLoss(Loss):
-    """SSE/2n from a summary, so that an iteration's cost does not grow with the rows."""
+    """The SSE over 2n. It comes from a summary, so an iteration's cost does not grow with the rows."""
 
     def __init__(self, summary: Summary, basis: Array, anchor: Array) -> None:
-        """`basis` turns w into an intercept and coefficients of the summary's terms.
-
-        Values are measured from `anchor`, so that near it their differences are not lost to rounding.
-        """
+        """Values are measured from `anchor`, so that near it their differences are not lost to rounding."""
         moments = summary.with_ones().cross / summary.count
         hessian = basis.T @ moments[:-1, :-1] @ basis
+        gradient = hessian @ anchor - moments[:-1, -1] @ basis
         value = summary.sse((basis @ anchor)[:, None])[0] / (2 * summary.count)
-        self._anchor = Point(anchor, value, hessian @ anchor - moments[:-1, -1] @ basis, hessian)
+        self._anchor = Point(anchor, value, gradient, hessian)
 
     def at(self, w: Array, order: int) -> Point:
         anchor = self._anchor
-        turn = anchor.hessian @ (w - anchor.w)
-        value = anchor.value + (anchor.gradient + turn / 2) @ (w - anchor.w)
-        return Point(w, max(value, 0.0), anchor.gradient + turn, anchor.hessian)
+        step = w - anchor.w
+        gradient_change = anchor.hessian @ step
+        value = anchor.value + (anchor.gradient + gradient_change / 2) @ step
+        return Point(w, max(value, 0.0), anchor.gradient + gradient_change, anchor.hessian)
 
 
 class DevianceLoss(Loss):
-    """D/2n by a pass over the rows. w holds one output's coefficients after another's."""
+    """The deviance over 2n, by a pass over the rows."""
 
     def __init__(self, reduce: Reduce, count: int, family: Family, basis: Array) -> None:
-        self._reduce, self._count, self._family, self._basis = reduce, count, family, basis
+        self._reduce = reduce
+        self._count = count
+        self._family = family
+        self._basis = basis
+
+    def coefficients(self, w: Array) -> Array:
+        """Return the intercepts and slopes that w stands for, as (1 + columns, outputs)."""
+        return np.asarray(self._basis @ w.reshape(-1, self._basis.shape[1]).T)
+
+    def at(self, w: Array, order: int) -> Point:
+        coefficients = self.coefficients(w)
+        family = self._family
+
+        def sums(rows: Batch) -> tuple[float, Array | None, Array | None]:
+            eta = linear_predictor(rows, coefficients)
+            deviance = rows.total(family.deviance(rows.y, eta))
+            if order == 0:
+                return deviance, None, None
+            scores = weighted_sums(rows.x, rows.weigh(family.score(rows.y, eta)))
+            if order == 1:
+                return deviance, scores, None
+            curvature = rows.weigh(self._second_derivative(rows.y, eta))
+            return deviance, scores, weighted_products(rows.x, curvature)
+
+        deviance, scores, products = self._reduce(sums)
+        return Point(
+            w,
+            deviance / (2 * self._count),
+            gradient=None if scores is None else self._gradient(scores),
+            hessian=None if products is None else self._hessian(products),
+        )
 
     def _second_derivative(self, y: Array, eta: Array) -> Array:
         return self._family.curvature(y, eta)
 
-    def coefficients(self, w: Array) -> Array:
-        return np.asarray(self._basis @ w.reshape(-1, self._basis.shape[1]).T)
+    def _gradient(self, scores: Array) -> Array:
+        """Turn `weighted_sums` of the scores into the mean loss's gradient by w."""
+        return np.asarray(-(scores @ self._basis).ravel() / self._count)
 
-    def at(self, w: Array, order: int) -> Point:
-        coefficients, family = self.coefficients(w), self._family
-
-        def sums(batch: Batch) -> tuple[float, Array | None, Array | None]:
-            eta = linear_predictor(batch, coefficients)
-            deviance, gradient, hessian = batch.total(family.deviance(batch.y, eta)), None, None
-            if order > 0:
-                score = batch.weigh(family.score(batch.y, eta))
-                gradient = np.column_stack([score.sum(axis=1), score @ batch.x])
-            if order > 1:
-                hessian = weighted_products(batch.x, batch.weigh(self._second_derivative(batch.y, eta)))
-            return deviance, gradient, hessian
-
-        deviance, gradient, hessian = self._reduce(sums)
-        return Point(w, deviance / (2 * self._count), *self._in_basis(gradient, hessian))
-
-    def _in_basis(self, score: Array | None, curvature: Array | None) -> tuple[Any, Any]:
-        """Sums over the rows, by output and term, as the mean loss's gradient and Hessian in w."""
-        basis, gradient, hessian = self._basis, None, None
-        if score is not None:
-            gradient = -(score @ basis).ravel() / self._count
-        if curvature is not None:
-            hessian = np.block([[basis.T @ pair @ basis for pair in row] for row in curvature]) / self._count
-        return gradient, hessian
+    def _hessian(self, products: Array) -> Array:
+        """Turn `weighted_products` of the curvature into the mean loss's Hessian by w."""
+        basis = self._basis
+        blocks = [[basis.T @ of_pair @ basis for of_pair in of_output] for of_output in products]
+        return np.asarray(np.block(blocks) / self._count)
 
 
 class InformationLoss(DevianceLoss):
-    """The same, with the information in place of the Hessian."""
+    """The same loss, with the family's information in place of the Hessian."""
 
     def _second_derivative(self, y: Array, eta: Array) -> Array:
         return self._family.information(y, eta)
 
 
+def weighted_sums(x: Any, weights: Array) -> Array:
+    """Compute weights · [1 x] for each output, as (outputs, 1 + columns)."""
+    return np.column_stack([weights.sum(axis=1), weights @ x])
+
+
 def weighted_products(x: Any, curvature: Array) -> Array:
-    """[1 x]ᵀ diag(c) [1 x] for each pair of outputs. Between different outputs, c is never positive."""
-    outputs, size = len(curvature), x.shape[1] + 1
+    """Compute [1 x]ᵀ diag(curvature) [1 x] for each pair of outputs.
+
+    `curvature` is (outputs, outputs, rows), and the result (outputs, outputs, 1 + columns, 1 + columns).
+    Dense rows are scaled by the curvature's root, which halves the work. That needs a curvature that is never
+    negative for an output with itself, and never positive between two.
+    """
+    outputs = len(curvature)
+    size = x.shape[1] + 1
     products = np.empty((outputs, outputs, size, size))
     scaled = np.empty((size, len(x))) if isinstance(x, np.ndarray) else None
     for first in range(outputs):
         for second in range(first + 1):
-            weights, own = curvature[first, second], products[first, second]
+            weights = curvature[first, second]
+            block = products[first, second]
             if scaled is None:  # x is sparse
-                own[1:, 1:] = dense(x.T @ scaled_rows(x, weights))
-                own[0] = own[:, 0] = np.r_[weights.sum(), weights @ x]
+                block[1:, 1:] = dense(x.T @ scaled_rows(x, weights))
+                block[0] = np.r_[weights.sum(), weights @ x]
+                block[:, 0] = block[0]
             else:
                 np.sqrt(np.abs(weights), out=scaled[0])
                 np.multiply(x.T, scaled[0], out=scaled[1:])
-                own[:] = scaled @ scaled.T if first == second else -(scaled @ scaled.T)
-            products[second, first] = own
+                block[:] = scaled @ scaled.T if first == second else -(scaled @ scaled.T)
+            products[second, first] = block
     return products
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The rows themselves, for the stochastic solvers."""
+    """The rows themselves, which the stochastic solvers need."""
 
     family: Family
     windows: Callable[[], Iterator[Batch]]
@@ -139,20 +167,27 @@ class Objective:
     """The exact minimum, where it is known."""
 
     def at(self, w: Array, order: int = 0) -> Point:
-        point, decay = self.loss.at(w, order), self.l2 * w
-        if point.gradient is None and order > 0:  # outside the loss's domain
+        """Compute the value and the derivatives up to `order`. Outside the loss's domain there are none."""
+        point = self.loss.at(w, order)
+        if order > 0 and point.gradient is None:
             return point
-        value = float(point.value + decay @ w / 2 + self.l1 @ np.abs(w))
-        gradient = point.gradient + decay if order > 0 else None
-        return Point(w, value, gradient, self._with_ridge(point.hessian) if order > 1 else None)
+        ridge_gradient = self.l2 * w
+        value = float(point.value + ridge_gradient @ w / 2 + self.l1 @ np.abs(w))
+        gradient = point.gradient + ridge_gradient if order > 0 else None
+        hessian = self._with_ridge(point.hessian) if order > 1 else None
+        return Point(w, value, gradient, hessian)
 
     def _with_ridge(self, hessian: Any) -> Any:
-        return hessian + np.diag(self.l2) if isinstance(hessian, np.ndarray) else hessian.with_ridge(self.l2)
+        if isinstance(hessian, np.ndarray):
+            return hessian + np.diag(self.l2)
+        return hessian.with_ridge(self.l2)
 
     def shrink(self, w: Array, step: float) -> Array:
+        """Apply the L1 penalty for a gradient step of this length."""
         return soft_threshold(w, step * self.l1) if self.l1.any() else w
 
     def curvature(self, start: Array) -> Array:
-        """The Hessian that default steps are derived from."""
-        hessian: Array = self.at(self.optimum.w if self.optimum else start, 2).hessian
+        """Return the Hessian that default steps are derived from: the optimum's, if that is known."""
+        w = self.optimum.w if self.optimum else start
+        hessian: Array = self.at(w, 2).hessian
         return hessian

@@ -1,4 +1,8 @@
-"""Quantile regression as a linear program, solved on only the rows near the fitted plane."""
+"""Quantile regression as a linear program, solved on only the rows near the fitted plane.
+
+In the dual program each row has a variable between quantile − 1 and quantile. It is the slope of the pinball
+loss at the row's residual, so it is known for any row that stays on one side of the plane.
+"""
 
 from collections.abc import Iterator
 
@@ -11,6 +15,8 @@ from regcli.numerics.quantiles import typical_size
 from regcli.numerics.tolerances import TINY
 
 _DIRECT_ROWS = 2000
+"""The linear program takes about this many rows at once."""
+_DIRECT_ROWS_PER_COLUMN = 20
 _REACH = 1e3
 """Residuals are cut at this many typical ones, since the solver's tolerances follow the largest."""
 _MOST_ROUNDS = 60
@@ -19,123 +25,175 @@ _ON_THE_PLANE = 1e-12
 _SHORTEST_STEP = 1e-6
 _SHARPEST_CORNER = 1e-7
 _TIED_WIDTHS = 100
+"""A row within this many of the corner's widths is taken to lie on the plane."""
 _BALANCED = 50
-"""A slope that a few of the near rows can make up for."""
+"""A few of the near rows can make up for a gradient of this size."""
 
 
 def minimise_pinball(x: Array, y: Array, quantile: float, rounding: float, lightest: float = 1.0) -> Array:
-    """`x` has columns of unit size, orthogonal unless it is sparse. `y` holds the residuals of a rough fit.
+    """Return the coefficients of x that minimise the pinball loss.
 
+    `x` has columns of unit size, orthogonal unless it is sparse. `y` holds the residuals of a rough fit.
     Residuals below `rounding` are zero. `lightest` is the least weight in the rows against a typical one.
     """
-    w, reach, widened = np.zeros(x.shape[1]), _REACH * typical_size(y), False
+    w = np.zeros(x.shape[1])
+    reach = _REACH * typical_size(y)
+    has_widened = False
     for _ in range(_MOST_ROUNDS):
         residuals = y - x @ w
-        cut = np.clip(residuals, -reach, reach)
-        step = _minimise(x, cut, quantile)
+        cut_residuals = np.clip(residuals, -reach, reach)
+        step = _minimise(x, cut_residuals, quantile)
         w += step
+
         # Only a row's side matters, so the cut changed nothing if those rows stayed well on theirs.
-        far = np.abs(residuals) > reach
-        if ((x[far] @ step) / cut[far] > 0.5).any():
-            reach, widened = reach * _REACH, True
+        was_cut = np.abs(residuals) > reach
+        share_of_the_way = (x[was_cut] @ step) / cut_residuals[was_cut]
+        if (share_of_the_way > 0.5).any():
+            reach *= _REACH
+            has_widened = True
             continue
-        left = np.abs(y - x @ w)
-        finest = max(_REACH * typical_size(left[left > rounding]) * min(1, _REACH * lightest), rounding)
-        if widened or reach < 10 * finest or not (left > rounding).any():
+
+        sizes = np.abs(y - x @ w)
+        nonzero_sizes = sizes[sizes > rounding]
+        finest_reach = max(_REACH * typical_size(nonzero_sizes) * min(1, _REACH * lightest), rounding)
+        if has_widened or reach < 10 * finest_reach or not len(nonzero_sizes):
             break
-        reach = max(finest, reach / _REACH**2)  # the cut was too coarse for the finer residuals to count
+        reach = max(
+            finest_reach, reach / _REACH**2
+        )  # the cut was too coarse for the finer residuals to count
     return w
 
 
 def _minimise(x: Array, y: Array, quantile: float) -> Array:
-    unit = float(np.abs(y).mean()) or 1.0
-    y, size, w = y / unit, _DIRECT_ROWS + 20 * x.shape[1], np.zeros(x.shape[1])
-    for w, width in _approach(x, y, quantile) if len(y) > size else ():
-        residuals = y - x @ w
-        if np.count_nonzero(np.abs(residuals) < width) < _DIRECT_ROWS + x.shape[1]:
-            step = _by_near_rows(x, residuals, quantile, size, most=4 * size)
-        else:
-            step = _onto_ties(x, residuals, quantile, width, size) if width < _SHARPEST_CORNER else None
-        if step is not None:
-            return np.asarray((w + step) * unit)
-    if (step := _by_near_rows(x, y - x @ w, quantile, size, most=len(y))) is None:
+    """Find the exact minimum. On many rows, a smoothed loss first shows which of them are near the plane."""
+    unit = _mean_size(y)
+    y = y / unit
+    row_count = _DIRECT_ROWS + _DIRECT_ROWS_PER_COLUMN * x.shape[1]
+    w = np.zeros(x.shape[1])
+    if len(y) > row_count:
+        for w, width in _approach(x, y, quantile):
+            step = _finishing_step(x, y - x @ w, quantile, width, row_count)
+            if step is not None:
+                return np.asarray((w + step) * unit)
+    step = _by_near_rows(x, y - x @ w, quantile, row_count, most_rows=len(y))
+    if step is None:
         raise DataError("The quantile fit failed on these rows. Try --method huber.")
     return np.asarray((w + step) * unit)
 
 
-def _by_near_rows(x: Array, y: Array, quantile: float, size: int, most: int) -> Array | None:
-    """Starts from `size` rows, and gives up when it needs more than `most`."""
+def _finishing_step(
+    x: Array, residuals: Array, quantile: float, width: float, row_count: int
+) -> Array | None:
+    """Return the step from a smoothed fit to the exact minimum, if a small program can find it."""
+    rows_in_corner = np.count_nonzero(np.abs(residuals) < width)
+    if rows_in_corner < _DIRECT_ROWS + x.shape[1]:
+        return _by_near_rows(x, residuals, quantile, row_count, most_rows=4 * row_count)
+    if width < _SHARPEST_CORNER:
+        return _onto_ties(x, residuals, quantile, width, row_count)
+    return None
+
+
+def _by_near_rows(x: Array, y: Array, quantile: float, row_count: int, most_rows: int) -> Array | None:
+    """Solve on the `row_count` nearest rows, and add any that cross the plane. Give up past `most_rows`."""
     lengths = row_lengths(x) + TINY
-    w, near = np.zeros(x.shape[1]), np.zeros(len(y), dtype=bool)
+    w = np.zeros(x.shape[1])
+    is_near = np.zeros(len(y), dtype=bool)
     while True:
         residuals = y - x @ w
-        near[np.argpartition(np.abs(residuals) / lengths, min(size, len(y)) - 1)[:size]] = True
-        if near.sum() > most:
+        distances = np.abs(residuals) / lengths
+        is_near[np.argpartition(distances, min(row_count, len(y)) - 1)[:row_count]] = True
+        if np.count_nonzero(is_near) > most_rows:
             return None
         # A far row is assumed to stay on its side, which fixes its dual variable (Portnoy and Koenker).
-        sides = np.where(near, 0, quantile - (residuals < 0))
-        step = _solve_dual(x[near], residuals[near], -sides @ x, quantile)
-        if step is not None:
-            w = w + step
-            crossed = (y - x @ w) * sides < -_ON_THE_PLANE
-            if not crossed.any():
-                return w
-            near |= crossed
-        elif near.all():
-            return None
-        else:
-            size *= 2
+        far_duals = np.where(is_near, 0, _pinball_slope(residuals, quantile))
+        step = _solve_dual(x[is_near], residuals[is_near], -far_duals @ x, quantile)
+        if step is None:
+            if is_near.all():
+                return None
+            row_count *= 2
+            continue
+        w = w + step
+        has_crossed = (y - x @ w) * far_duals < -_ON_THE_PLANE
+        if not has_crossed.any():
+            return w
+        is_near |= has_crossed
 
 
-def _onto_ties(x: Array, y: Array, quantile: float, width: float, size: int) -> Array | None:
-    """The step to a plane through very many rows, if that is the optimum. Its rows have no side to stay on.
+def _onto_ties(x: Array, y: Array, quantile: float, width: float, row_count: int) -> Array | None:
+    """Return the step to a plane through very many rows, if that is the optimum.
 
-    Most keep the rounded loss's slope as their dual variable, which is right if they end on the plane.
+    Such rows have no side to stay on. Most keep the rounded loss's slope as their dual variable, which is
+    right if they end on the plane.
     """
     is_tied = np.abs(y) < _TIED_WIDTHS * width
-    duals = np.where(is_tied, _rounded_slope(y, width, quantile), quantile - (y < 0))
-    free = np.flatnonzero(is_tied)[:: max(1, is_tied.sum() // size)]
+    tied = np.flatnonzero(is_tied)
+    if not len(tied):
+        return None
+    free = tied[:: max(1, len(tied) // row_count)]
+    duals = np.where(is_tied, _rounded_slope(y, width, quantile), _pinball_slope(y, quantile))
     duals[free] = 0
-    step = _solve_dual(x[free], y[free], -duals @ x, quantile) if len(free) else None
+    step = _solve_dual(x[free], y[free], -duals @ x, quantile)
     if step is None:
         return None
     residuals = y - x @ step
-    gaps = residuals * (quantile - (residuals < 0) - duals)
-    gaps[free] = 0
-    return step if gaps.max() < _ON_THE_PLANE else None
+    duality_gaps = residuals * (_pinball_slope(residuals, quantile) - duals)
+    duality_gaps[free] = 0
+    return step if duality_gaps.max() < _ON_THE_PLANE else None
+
+
+def _solve_dual(x: Array, y: Array, balance: Array, quantile: float) -> Array | None:
+    """Maximise yᵀd subject to xᵀd = balance. Return the multipliers, which are the coefficients."""
+    from scipy.optimize import linprog
+
+    unit = _mean_size(y)
+    bounds = (quantile - 1, quantile)
+    result = linprog(-y / unit, A_eq=x.T, b_eq=balance, bounds=bounds, options={"presolve": False})
+    if not result.success:
+        return None
+    return np.asarray(-np.asarray(result.eqlin.marginals) * unit)
+
+
+def _approach(x: Array, y: Array, quantile: float) -> Iterator[tuple[Array, float]]:
+    """Follow the minimum of the loss as its corner is rounded ever more tightly.
+
+    Each full step sharpens the corner, and first yields the coefficients with the corner's width.
+    """
+    w = np.zeros(x.shape[1])
+    residuals = y
+    width = 1.0
+    for _ in range(_MOST_ROUNDS):
+        hessian = weighted_cross(x, width**2 / (2 * np.hypot(residuals, width) ** 3))
+        downhill = _rounded_slope(residuals, width, quantile) @ x
+        step = solve_cross(hessian, downhill)
+        change = x @ step
+
+        loss = _rounded_loss(residuals, width, quantile)
+        share = 1.0
+        while share > _SHORTEST_STEP and _rounded_loss(residuals - share * change, width, quantile) > loss:
+            share /= 2
+        w = w + share * step
+        residuals = residuals - share * change
+
+        if width < _SHARPEST_CORNER and np.abs(downhill).max() < _BALANCED:
+            break
+        if share == 1 and width >= _SHARPEST_CORNER:
+            yield w, width
+            width /= 4
+    yield w, width
+
+
+def _pinball_slope(residuals: Array, quantile: float) -> Array:
+    return np.where(residuals < 0, quantile - 1, quantile)
+
+
+def _rounded_loss(residuals: Array, width: float, quantile: float) -> float:
+    """Sum the pinball loss with a hyperbola of this width in place of its corner."""
+    return float((np.hypot(residuals, width) / 2 + (quantile - 0.5) * residuals).sum())
 
 
 def _rounded_slope(residuals: Array, width: float, quantile: float) -> Array:
     return np.asarray(residuals / (2 * np.hypot(residuals, width)) + quantile - 0.5)
 
 
-def _solve_dual(x: Array, y: Array, balance: Array, quantile: float) -> Array | None:
-    from scipy.optimize import linprog
-
-    unit = float(np.abs(y).mean()) or 1.0
-    bounds = quantile - 1, quantile
-    result = linprog(-y / unit, A_eq=x.T, b_eq=balance, bounds=bounds, options={"presolve": False})
-    return -np.asarray(result.eqlin.marginals) * unit if result.success else None
-
-
-def _approach(x: Array, y: Array, quantile: float) -> Iterator[tuple[Array, float]]:
-    """Newton steps on the loss with its corner rounded, ever more tightly. Yields with the corner's width."""
-
-    def rounded(residuals: Array, width: float) -> float:
-        return float((np.hypot(residuals, width) / 2 + (quantile - 0.5) * residuals).sum())
-
-    w, residuals, width = np.zeros(x.shape[1]), y, 1.0
-    for _ in range(_MOST_ROUNDS):
-        curvature = weighted_cross(x, width**2 / (2 * np.hypot(residuals, width) ** 3))
-        slope = _rounded_slope(residuals, width, quantile) @ x
-        step = solve_cross(curvature, slope)
-        change, before, share = x @ step, rounded(residuals, width), 1.0
-        while share > _SHORTEST_STEP and rounded(residuals - share * change, width) > before:
-            share /= 2
-        w, residuals = w + share * step, residuals - share * change
-        if width < _SHARPEST_CORNER and np.abs(slope).max() < _BALANCED:
-            break
-        if share == 1 and width >= _SHARPEST_CORNER:
-            yield w, width
-            width /= 4
-    yield w, width
+def _mean_size(y: Array) -> float:
+    return float(np.abs(y).mean()) or 1.0

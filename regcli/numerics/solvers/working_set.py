@@ -25,10 +25,10 @@ class Curvature(ABC):
 
     @abstractmethod
     def block(self, chosen: Array) -> Array:
-        """The rows and columns at these positions."""
+        """Form the Hessian's rows and columns at these positions."""
 
     def times_each(self, chosen: Array, values: Array) -> Array:
-        """The products with some vectors, given as (vectors, chosen), that are 0 at all other positions."""
+        """Multiply by vectors that are 0 except at the chosen positions. `values` is (vectors, chosen)."""
         vectors = np.zeros((len(values), len(self)))
         vectors[:, chosen] = values
         return np.array([self @ vector for vector in vectors])
@@ -39,7 +39,7 @@ class Curvature(ABC):
 
 @dataclass(frozen=True)
 class RootCurvature(Curvature):
-    """RᵀR, for a root R of few rows."""
+    """The Hessian RᵀR, for a root R of few rows."""
 
     root: Array
 
@@ -60,39 +60,58 @@ class RootCurvature(Curvature):
 def l1_path(
     curvature: Curvature, linear: Array, penalties: Sequence[tuple[Array, Array]], start: Array
 ) -> Array:
-    """The minimum of ½wᵀHw − bᵀw + Σ l1·|w| + Σ l2·w²/2 for each (l1, l2), as (penalties, coefficients).
+    """Minimise ½wᵀHw − bᵀw + Σ l1·|w| + Σ l2·w²/2 for each (l1, l2). The result is (penalties, coefficients).
 
     A few penalties at a time are solved among the likeliest coefficients, and then checked against the rest.
     """
-    found, done, w = np.zeros((len(penalties), len(linear))), 0, start
-    slope, chosen = linear - curvature @ w, np.empty(0, dtype=np.intp)
-    while done < len(penalties):
-        some = penalties[done : done + _PENALTIES_AT_ONCE]
-        chosen = _candidates(np.abs(slope) - some[0][0], (w != 0) | (some[0][0] == 0), chosen)
+    minima = np.zeros((len(penalties), len(linear)))
+    solved = 0
+    w = start
+    tried = np.empty(0, dtype=np.intp)
+    while solved < len(penalties):
+        group = penalties[solved : solved + _PENALTIES_AT_ONCE]
+        first_l1, _ = group[0]
+        excess = np.abs(linear - curvature @ w) - first_l1
+        chosen = _candidates(excess, is_active=(w != 0) | (first_l1 == 0), tried=tried)
+
         solver = ActiveSet(curvature.block(chosen), linear[chosen], w[chosen])
-        values = np.array([solver.solve(l1[chosen], l2[chosen]) for l1, l2 in some])
-        slopes = linear - curvature.times_each(chosen, values)
-        slopes[:, chosen] = 0
-        is_optimal = [
-            (np.abs(own) <= l1 * (1 + _SLACK)).all() for own, (l1, _) in zip(slopes, some, strict=True)
-        ]
-        sound = len(some) if all(is_optimal) else is_optimal.index(False)
-        found[done : done + sound, chosen] = values[:sound]
-        latest, w = min(sound, len(some) - 1), np.zeros(len(linear))
-        w[chosen], done = values[latest], done + sound
-        slope = linear - curvature @ w
-        chosen = chosen[:0] if sound else chosen  # without progress the set only grows, so the loop ends
-    return found
+        values = np.array([solver.solve(l1[chosen], l2[chosen]) for l1, l2 in group])
+        other_slopes = linear - curvature.times_each(chosen, values)
+        other_slopes[:, chosen] = 0
+        optimal_count = _leading_optima(other_slopes, group)
+        minima[solved : solved + optimal_count, chosen] = values[:optimal_count]
+        solved += optimal_count
+
+        w = np.zeros(len(linear))
+        w[chosen] = values[min(optimal_count, len(group) - 1)]
+        tried = (
+            chosen[:0] if optimal_count else chosen
+        )  # without progress the set only grows, so the loop ends
+    return minima
 
 
-def _candidates(excess: Array, is_active: Array, kept: Array) -> Array:
-    """The active and the kept coefficients, and as many more of those that are nearest to entering."""
-    is_chosen = is_active.copy()
-    is_chosen[kept] = True
-    if is_active.sum() > limits.TERMS:
+def _leading_optima(other_slopes: Array, penalties: Sequence[tuple[Array, Array]]) -> int:
+    """Count the solutions before the first at which a coefficient that was left out should enter."""
+    for position, (l1, _) in enumerate(penalties):
+        is_optimal = (np.abs(other_slopes[position]) <= l1 * (1 + _SLACK)).all()
+        if not is_optimal:
+            return position
+    return len(penalties)
+
+
+def _candidates(excess: Array, is_active: Array, tried: Array) -> Array:
+    """Choose the active and the tried coefficients, and as many more of those that are nearest to entering.
+
+    `excess` is how far each slope passes its penalty.
+    """
+    active_count = np.count_nonzero(is_active)
+    if active_count > limits.TERMS:
         raise DataError(
             f"Over {limits.TERMS:,} coefficients are not zero. Raise --lambda or --l1-ratio, or use a ridge."
         )
-    more = min(max(_FEWEST_CANDIDATES, int(is_active.sum())), len(excess))
-    is_chosen[np.argpartition(np.where(is_chosen, np.inf, -excess), more - 1)[:more]] = True
+    is_chosen = is_active.copy()
+    is_chosen[tried] = True
+    newcomers = min(max(_FEWEST_CANDIDATES, int(active_count)), len(excess))
+    distances = np.where(is_chosen, np.inf, -excess)
+    is_chosen[np.argpartition(distances, newcomers - 1)[:newcomers]] = True
     return np.flatnonzero(is_chosen)

@@ -11,12 +11,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import regcli
+from regcli.core.options.registry import METHODS
 
 FAMILIES = [
     ("logistic", "event", sm.families.Binomial(), None),
     ("poisson", "count", sm.families.Poisson(), "X2"),
     ("gamma", "size", sm.families.Gamma(sm.families.links.Log()), "X2"),
 ]
+FOR_TWO_CLASSES = [name for name, method in METHODS.items() if method.target == "two classes"]
 
 
 def response(table, target):
@@ -116,12 +118,30 @@ def test_a_level_with_one_outcome_separates(level, rows):
             regcli.fit(table, target, features=FEATURES, method=method)
 
 
-def test_a_far_outlier_is_not_separation(table):
-    table.loc[0, ["a", "event"]] = 1e6, "yes"
-    model = regcli.fit(table, "event", features="a", method="logistic")
-    assert_allclose(
-        column(model, "estimate"), column(regcli.fit(table[1:], "event", features="a"), "estimate"), 1e-6
-    )
+@pytest.mark.parametrize("method", FOR_TWO_CLASSES)
+@pytest.mark.parametrize("outcome", ["yes", "no"])
+def test_a_level_of_one_row_separates_under_every_link(table, method, outcome):
+    table.loc[0, ["g", "event"]] = "z", outcome
+    with pytest.raises(regcli.DataError, match=rf"'g\[z\]' \(1 row, all '{outcome}'\) separates"):
+        regcli.fit(table, "event", features="a,g", method=method)
+
+
+@pytest.mark.parametrize("method", FOR_TWO_CLASSES)
+@pytest.mark.parametrize(("far", "outcome"), [(1e6, "yes"), (-1e6, "no")])
+def test_a_far_outlier_is_not_separation(table, method, far, outcome):
+    table.loc[0, ["a", "event"]] = far, outcome
+    with_it = regcli.fit(table, "event", features="a", method=method)
+    without_it = regcli.fit(table[1:], "event", features="a", method=method)
+    assert_allclose(column(with_it, "estimate"), column(without_it, "estimate"), 1e-6)
+
+
+@pytest.mark.parametrize(("method", "target"), [("poisson", "count"), ("gamma", "size")])
+@pytest.mark.parametrize("units", [1e-15, 1e15])
+def test_a_target_in_extreme_units_is_not_separation(table, method, target, units):
+    usual = regcli.fit(table, target, features=FEATURES, method=method)
+    table[target] = table[target] * units
+    rescaled = regcli.fit(table, target, features=FEATURES, method=method)
+    assert_allclose(column(rescaled, "estimate")[1:], column(usual, "estimate")[1:], 1e-6)
 
 
 def test_a_target_out_of_range_names_the_line():
@@ -135,7 +155,7 @@ def test_spilled_rows_and_a_warm_start_give_the_same_fit(monkeypatch):
     table = make_table(3000)
     expected = column(regcli.fit(table, "event", features=FEATURES, degree=2), "estimate")
     monkeypatch.setattr("regcli.design.training.rows.MEMORY_BYTES", 0)
-    monkeypatch.setattr("regcli.models.generalised.glm._WARM_START_ROWS", 0)
+    monkeypatch.setattr("regcli.models.generalised.optimiser._WARM_START_ROWS", 0)
     assert_allclose(
         column(regcli.fit(table, "event", features=FEATURES, degree=2), "estimate"), expected, 1e-6
     )

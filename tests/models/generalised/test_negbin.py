@@ -18,7 +18,7 @@ def counts(size, theta, level, seed=0):
 
 @pytest.mark.parametrize(("theta", "level"), [(0.05, 3), (2, 0.2), (2, 1e7), (300, 400)])
 def test_the_likelihood_is_at_its_peak(theta, level, monkeypatch):
-    monkeypatch.setattr("regcli.models.generalised.glm._WARM_START_ROWS", 0)
+    monkeypatch.setattr("regcli.models.generalised.optimiser._WARM_START_ROWS", 0)
     frame = counts(3000, theta, level)
     model = regcli.fit(frame, method="negbin")
 
