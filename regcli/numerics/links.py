@@ -214,5 +214,70 @@ class Probit(SymmetricLink):
         return np.asarray(slope * (slope + eta))
 
 
+class Cloglog(ProbabilityLink):
+    """The complementary log-log: exp(eta) is a cumulative hazard, and the mean is 1 − exp(−hazard)."""
+
+    name = "cloglog"
+    scale_name = "complementary log-logs"
+    tail_step = 0.04
+
+    _LARGEST_ETA = 700.0
+    """Within this size the hazard is neither 0 nor infinite, so its ratios and products are defined."""
+    _SERIES_HAZARD = 0.01
+    """Below it, a series gives the bend more exactly than a difference does."""
+    _RARE_ETA = -11.5
+    """Below it, exports take the mean to be 1 / (1/hazard + 1/2). Either side keeps 11 digits."""
+
+    def _hazard(self, eta: Array) -> Array:
+        return np.asarray(np.exp(np.clip(eta, -self._LARGEST_ETA, self._LARGEST_ETA)))
+
+    def of(self, mean: float) -> float:
+        return math.log(-math.log1p(-mean))
+
+    def mean(self, eta: Array) -> Array:
+        return np.asarray(-np.expm1(-self._hazard(eta)))
+
+    def complement(self, eta: Array) -> Array:
+        return np.asarray(np.exp(-self._hazard(eta)))
+
+    def mean_expression(self, eta: Expression) -> Expression:
+        """SQL has no expm1, and a plain difference would round a rare event's probability to 0."""
+        one = ["number", 1]
+        is_rare = ["is", ["<", eta, ["number", self._RARE_ETA]], one]
+        if_rare = ["/", one, ["+", ["exp", _negated(eta)], ["number", 0.5]]]
+        return ["case", is_rare, if_rare, ["-", one, self.complement_expression(eta)]]
+
+    def complement_expression(self, eta: Expression) -> Expression:
+        return ["exp", _negated(["exp", eta])]
+
+    def log_mean(self, eta: Array) -> Array:
+        # Each form keeps its digits on one side of 0. The hazard is bounded where a form is not used.
+        hazard = self._hazard(eta)
+        if_unlikely = eta + np.log(-np.expm1(-hazard) / hazard)
+        if_likely = np.log1p(-np.exp(-np.maximum(hazard, 1)))
+        return np.asarray(np.where(eta < 0, if_unlikely, if_likely))
+
+    def log_slope(self, eta: Array) -> Array:
+        hazard = self._hazard(eta)
+        return np.asarray(hazard * np.exp(-hazard) / -np.expm1(-hazard))
+
+    def log_bend(self, eta: Array) -> Array:
+        """It is slope · (slope + hazard − 1), whose second factor cancels when the hazard is small."""
+        hazard = self._hazard(eta)
+        slope = self.log_slope(eta)
+        small = np.minimum(hazard, self._SERIES_HAZARD)
+        series = small / 2 + small**2 / 12 - small**4 / 720
+        return np.asarray(slope * np.where(hazard < self._SERIES_HAZARD, series, slope + hazard - 1))
+
+    def log_probability(self, y: Array, eta: Array) -> Array:
+        return np.where(y == 1, self.log_mean(eta), -self._hazard(eta))
+
+    def log_probability_slope(self, y: Array, eta: Array) -> Array:
+        return np.where(y == 1, self.log_slope(eta), -self._hazard(eta))
+
+    def log_probability_bend(self, y: Array, eta: Array) -> Array:
+        return np.where(y == 1, self.log_bend(eta), self._hazard(eta))
+
+
 def _negated(value: Expression) -> Expression:
     return ["*", ["number", -1], value]

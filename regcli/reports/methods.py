@@ -20,6 +20,7 @@ _USES = {
     "quantile": "a median, or another quantile",
     "gamma": "positive amounts whose spread grows with their size",
     "probit": "two classes, where your field expects it",
+    "cloglog": "whether an event came within a period, with hazards in proportion",
     "knn": "predictions from the nearest rows",
     "kernel-ridge": "a smooth surface through many numbers",
     "lwlr": "a smooth curve through one or two numbers",

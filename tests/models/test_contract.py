@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from conftest import TARGET_OF, assert_exports_agree, make_table
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 import regcli
 from regcli.core.options.registry import METHODS, Trait
@@ -84,6 +84,8 @@ INVERSES = {
     r"log\(P\(.*\) / P\(.*\)\)|score\(.*\)": lambda eta: special.softmax(eta, axis=0),
     r"logit\(P\(.* > .*\)\)": lambda eta: -np.diff(special.expit(eta), axis=0, prepend=1, append=0),
     r"probit\(P\(.*\)\)": lambda eta: special.ndtr(np.vstack([-eta, eta])),
+    r"cloglog\(P\(.*\)\)": lambda eta: np.vstack([stats.gumbel_l.sf(eta), stats.gumbel_l.cdf(eta)]),
+    r"cloglog\(.*\)": stats.gumbel_l.cdf,
     r"logit\(.*\)": special.expit,
     r"probit\(.*\)": special.ndtr,
     r"log\(.*\)": np.exp,

@@ -20,6 +20,7 @@ MEANS = {
     "log": np.exp,
     "logit": special.expit,
     "probit": stats.norm.cdf,
+    "cloglog": stats.gumbel_l.cdf,
 }
 """The inverse of every link, written without regcli."""
 

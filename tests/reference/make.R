@@ -15,7 +15,7 @@ add <- function(options, ...) {
   # The jackknife's degrees of freedom are in clusters.R.
   if (!is.null(options[["cluster"]]) && !identical(options[["se"]], "hc1")) return(keep(only_errors(options)))
   # Where the family's variance is in doubt, hc3 is the default, and R's own errors have to be asked for.
-  is_generalised <- isTRUE(options$method %in% c("logistic", "probit", "poisson", "gamma", "negbin", "ordinal", "softmax"))
+  is_generalised <- isTRUE(options$method %in% c("logistic", "probit", "cloglog", "poisson", "gamma", "negbin", "ordinal", "softmax"))
   is_in_doubt <- is_generalised && (!is.null(options$weights) || options$method == "poisson" || isTRUE(grepl("cbind", options$formula)))
   if (is_in_doubt && identical(options[["se"]], "hc3")) keep(only_errors(options[names(options) != "se"]))
   if (is_in_doubt && is.null(options[["se"]])) case$options$se <- "classical"
@@ -85,6 +85,7 @@ for (weighted in c(FALSE, TRUE)) {
   }
 
   for (model in list(list("event", "logistic", binomial()), list("event", "probit", binomial("probit")),
+                     list("event", "cloglog", binomial("cloglog")),
                      list("count", "poisson", poisson()), list("size", "gamma", Gamma("log")))) {
     options <- base(model[[1]], model[[2]]); family <- model[[3]]; formula <- reformulate(c("a", "b", "g", "c"), model[[1]])
     fit <- glm(formula, family, d, weights = u, control = exact)
@@ -186,10 +187,10 @@ for (text in c("y ~ g * h", "y ~ g:h", "y ~ g / a", "y ~ 0 + g + h", "y ~ a:g + 
   add(list(formula = text), metrics = c(criteria(fit), r2 = summary(fit)$r.squared), terms = length(coef(fit)))
 }
 
-for (link in c("logit", "probit")) {
+for (link in c("logit", "probit", "cloglog")) {
   formula <- cbind(wins, trials - wins) ~ a + b + g + c
   fit <- glm(formula, binomial(link), d, control = exact); fit <- update(fit, start = coef(fit))
-  options <- list(formula = deparse(formula), method = c(logit = "logistic", probit = "probit")[[link]])
+  options <- list(formula = deparse(formula), method = c(logit = "logistic", probit = "probit", cloglog = "cloglog")[[link]])
   table <- wald(coef(fit), vcov(fit), Inf)
   add(options, coefficients = if (link == "logit") with_ratios(table) else table, confidence = mean_ends(fit),
       metrics = c(criteria(fit), dispersion = sum(residuals(fit, "pearson")^2) / (n - 6)))
