@@ -13,97 +13,119 @@ import numpy as np
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
 from regcli.models.covariance import Covariance
-from regcli.models.curve.all_rows import AllRows
 from regcli.models.curve.features import Feature, features_of
 from regcli.models.curve.marquardt import inverse_information
+from regcli.models.curve.squares import AllRows, Minimum
 from regcli.models.curve.waves import frequency_parameters
 from regcli.numerics.arrays import Array, or_one
 from regcli.numerics.distributions import f_p
 
-_LEVEL = 0.01
+_SIGNIFICANCE_LEVEL = 0.01
 """It is strict because a feature that passes keeps p-values that ignore the search."""
-_VALUES_PER_WAVE, _VALUES_PER_PEAK = 2, 6
-"""How many of a column's values give the search one more try, by the volumes of Hotelling's tubes."""
-_LEANS = 0.15
-"""An estimate that is this much correlated with a chance feature shares its bias."""
+# So many of a column's values give the search one more try, by the volumes of Hotelling's tubes.
+_VALUES_PER_WAVE = 2
+_VALUES_PER_PEAK = 6
+_TAINTING_CORRELATION = 0.15
+"""An estimate whose multiple correlation with a chance feature is above this shares its bias."""
 
 
 @dataclass(frozen=True)
-class Search:
-    """Where the search for a curve ended."""
+class SearchAllowance:
+    """The test of each feature of a fitted curve against what a search finds by chance."""
 
     rows: AllRows
-    values: Array
-    sse: float
+    optimum: Minimum
+    covariance: Covariance
+    """This is the covariance that would be reported, which may be a robust one."""
     classical_root: Array
-    """F, as (parameters, rank), where F Fᵀ is the classical covariance."""
+    """This is F, as (parameters, rank), where F Fᵀ is the classical covariance."""
 
-    def allowed_for(self, covariance: Covariance) -> tuple[Covariance, list[Notice]]:
+    def apply(self) -> tuple[Covariance, list[Notice]]:
         """Make the covariance blind to each feature that noise could have given, and say why."""
         function = self.rows.function
-        names = np.array(function.names)
-        features = [
-            f for f in features_of(function.expression) if self._is_free[np.isin(names, f.parameters)].any()
-        ]
-        is_withheld, notices = np.zeros(len(names), dtype=bool), []
+        features = self._searched_features()
+        is_withheld = np.zeros(len(function.names), dtype=bool)
+        notices = []
         for feature in features:
-            is_part = np.isin(names, list(feature.parameters_of_terms(function)))
+            is_in_feature = function.mask_of(feature.parameters_of_terms(function))
             tries = self._tries(feature, is_alone=len(features) == 1)
-            p_value = min(tries * self._p_value(feature, is_part, covariance), 1)
-            if not p_value <= _LEVEL:
-                is_affected = is_part | self._leans_on(is_part)
-                is_withheld |= is_affected
-                notices.append(_notice(feature, names[is_affected].tolist(), p_value))
+            p_value = min(tries * self._unadjusted_p_value(feature, is_in_feature), 1)  # Bonferroni's bound
+            if p_value <= _SIGNIFICANCE_LEVEL:
+                continue
+            is_affected = is_in_feature | self._is_correlated_with(is_in_feature)
+            is_withheld |= is_affected
+            notices.append(_notice(feature, function.names_in(is_affected), p_value))
         if not notices:
-            return covariance, []
-        errors = np.linalg.norm(np.hstack([covariance.root, self.classical_root]), axis=1)
-        return covariance.blinded(np.diag(errors)[:, is_withheld]), notices
+            return self.covariance, []
+        # A blind direction must be on the scale of its parameter's error, even if the robust one is 0.
+        scales = np.linalg.norm(np.hstack([self.covariance.root, self.classical_root]), axis=1)
+        return self.covariance.blinded(np.diag(scales)[:, is_withheld]), notices
 
-    @property
-    def _is_free(self) -> Array:
-        return np.asarray(self.rows.bounds[0] < self.rows.bounds[1])
+    def _searched_features(self) -> list[Feature]:
+        """Give the features that the bounds do not fix in place."""
+        function = self.rows.function
+        free_names = set(function.names_in(self.rows.bounds.is_free))
+        return [
+            feature for feature in features_of(function.expression) if free_names & set(feature.parameters)
+        ]
 
     def _tries(self, feature: Feature, is_alone: bool) -> float:
         """Count the nearly independent places that the search chose among."""
-        values = max(map(self.rows.distinct, feature.columns))
+        distinct_values = max(map(self.rows.distinct_values, feature.columns))
         if feature.angles:
-            is_stretched = frequency_parameters(self.rows.sample, feature, self.values)
-            return max(values / _VALUES_PER_WAVE, 1) if is_stretched else 1
-        tries = values / _VALUES_PER_PEAK
-        if feature.is_cut and is_alone:  # its places overlap, whereas two steps can make a narrow peak
-            tries = min(tries, 2 * math.log(values))
+            if not frequency_parameters(self.rows.sample, feature, self.optimum.values):
+                return 1  # only its phase was fitted
+            return max(distinct_values / _VALUES_PER_WAVE, 1)
+        tries = distinct_values / _VALUES_PER_PEAK
+        if feature.is_single_cut and is_alone:  # its places overlap, whereas two steps can make a narrow peak
+            tries = min(tries, 2 * math.log(distinct_values))
         return max(tries, 1)
 
-    def _p_value(self, feature: Feature, is_part: Array, covariance: Covariance) -> float:
-        """Test the curve against the one without this feature, as if there had been no search."""
-        rest = replace(self.rows, function=feature.levelled(self.rows.function))
-        values, sse = rest.settled(self.values[None])
-        triangle = rest.triangles(values[None], np.arange(len(values)))[0][0]
-        is_other_step = np.isin(
-            rest.function.names, list(set(rest.function.pinned) - set(feature.parameters))
-        )
-        rank = inverse_information(triangle[:-1, :-1], ~self._is_free)[0].shape[1]
-        parameters = int(self._is_free.sum())
-        added = max(parameters - int(is_other_step.sum()) - rank, 1)
-        degrees_of_freedom = max(self.rows.data.observations - parameters, 1)
-        if not rest.is_better(self.sse, sse):
+    def _unadjusted_p_value(self, feature: Feature, is_in_feature: Array) -> float:
+        """Make the F test of the curve against the one without this feature, as if there was no search."""
+        reduced_rows = replace(self.rows, function=feature.removed_from(self.rows.function))
+        reduced = reduced_rows.settled(self.optimum.values[None])
+        if not reduced_rows.is_clearly_lower(self.optimum.sse, reduced.sse):
             return 1.0
-        variance = self.sse / degrees_of_freedom * self._inflation(is_part, covariance)
-        statistic = (sse - self.sse) / added / variance if variance else math.inf
-        of_errors = covariance.errors_and_df(lambda parameters: parameters[is_part])[1]
-        return f_p(statistic, added, float(np.fmin.reduce(np.ravel(of_errors), initial=degrees_of_freedom)))
 
-    def _inflation(self, is_part: Array, covariance: Covariance) -> float:
-        """Give how many times the classical variances robust errors find a feature's to be, if more."""
-        classical = np.square(self.classical_root[is_part]).sum(axis=1)
-        ratios = np.square(covariance.root[is_part]).sum(axis=1)[classical > 0] / classical[classical > 0]
-        return max(float(ratios.mean()), 1.0) if len(ratios) else 1.0
+        free_count = int(np.count_nonzero(self.rows.bounds.is_free))
+        feature_df = max(free_count - _parameters_left(reduced_rows, reduced, feature), 1)
+        residual_df = max(self.rows.data.observations - free_count, 1)
+        variance = self.optimum.sse / residual_df * self._variance_inflation(is_in_feature)
+        statistic = (reduced.sse - self.optimum.sse) / feature_df / variance if variance else math.inf
+        # Errors from a few clusters have fewer degrees of freedom than the residuals do.
+        _, errors_df = self.covariance.errors_and_df(lambda parameters: parameters[is_in_feature])
+        denominator_df = float(np.fmin.reduce(np.ravel(errors_df), initial=residual_df))
+        return f_p(statistic, feature_df, denominator_df)
 
-    def _leans_on(self, is_part: Array) -> Array:
+    def _variance_inflation(self, is_in_feature: Array) -> float:
+        """Give the mean ratio of a feature's reported variances to its classical ones, but at least 1."""
+        classical = np.square(self.classical_root[is_in_feature]).sum(axis=1)
+        reported = np.square(self.covariance.root[is_in_feature]).sum(axis=1)
+        has_variance = classical > 0
+        if not has_variance.any():
+            return 1.0
+        ratios = reported[has_variance] / classical[has_variance]
+        return max(float(ratios.mean()), 1.0)
+
+    def _is_correlated_with(self, is_in_feature: Array) -> Array:
         """Mark the parameters whose estimates are correlated with those of a feature."""
-        units = self.classical_root / or_one(np.linalg.norm(self.classical_root, axis=1, keepdims=True))
-        explained = units @ np.linalg.pinv(units[is_part]) @ units[is_part]
-        return np.asarray(np.linalg.norm(explained, axis=1) > _LEANS)
+        unit_rows = self.classical_root / or_one(np.linalg.norm(self.classical_root, axis=1, keepdims=True))
+        feature_rows = unit_rows[is_in_feature]
+        projected = unit_rows @ np.linalg.pinv(feature_rows) @ feature_rows
+        multiple_correlations = np.linalg.norm(projected, axis=1)
+        return np.asarray(multiple_correlations > _TAINTING_CORRELATION)
+
+
+def _parameters_left(reduced_rows: AllRows, reduced: Minimum, removed: Feature) -> int:
+    """Count the parameters that the curve still has without a feature.
+
+    That is the rank of its Jacobian, plus the places of any other steps, which have no derivatives.
+    """
+    jacobian_factor = reduced_rows.full_descent.measure(reduced.values[None]).jacobian_factor[0]
+    rank = inverse_information(jacobian_factor, is_held=~reduced_rows.bounds.is_free).rank
+    other_steps = set(reduced_rows.function.pinned) - set(removed.parameters)
+    return rank + len(other_steps)
 
 
 def _notice(feature: Feature, withheld: list[str], p_value: float) -> Notice:

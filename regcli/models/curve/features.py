@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 
 from regcli.core.report import Expression
 from regcli.design.curve_formula import parameters_in
-from regcli.models.curve.function import CurveFunction, nodes, summands
+from regcli.models.curve.function import PERIODIC_FUNCTIONS, CurveFunction, nodes, summands, with_operands
 from regcli.tables.expression import COMPARISONS, columns_in
 
-_PERIODIC = ("sin", "cos", "tan")
-_SHAPING = ("exp", "^", "abs", "atan")
-_LEVEL: Expression = ["number", 0.5]
-"""What stands in for a feature that is taken out. Neither it nor 1 less it is 0."""
+_SHAPING_FUNCTIONS = ("exp", "^", "abs", "atan")
+"""Each of these makes a peak, a bend or a smooth step, if its argument has a centre."""
+_STAND_IN: Expression = ["number", 0.5]
+"""It replaces a feature that is taken out. Neither it nor 1 less it is 0, so it wipes out no other factor."""
 
 
 @dataclass(frozen=True)
 class Feature:
+    """One wave, peak, step or bend."""
+
     parts: list[Expression]
-    """The innermost functions and comparisons that hold its position or its frequency."""
+    """These are the innermost functions and comparisons that hold its position or its frequency."""
 
     @property
     def parameters(self) -> list[str]:
@@ -29,53 +31,64 @@ class Feature:
 
     @property
     def angles(self) -> list[Expression]:
-        """The arguments of its periodic functions; empty unless it is a wave."""
-        return [part[1] for part in self.parts if part[0] in _PERIODIC]
+        """Give the arguments of its periodic functions. Only a wave has any."""
+        return [part[1] for part in self.parts if part[0] in PERIODIC_FUNCTIONS]
 
     @property
-    def is_cut(self) -> bool:
-        """Whether it is one step or bend."""
+    def is_single_cut(self) -> bool:
+        """Tell whether it is one step or one bend."""
         return len(self.parameters) == 1 and all(part[0] in COMPARISONS for part in self.parts)
 
-    def levelled(self, function: CurveFunction) -> CurveFunction:
+    def removed_from(self, function: CurveFunction) -> CurveFunction:
         """Give the curve with a constant in this feature's place."""
 
-        def without(node: Expression) -> Expression:
-            if node in self.parts:
-                return _LEVEL
-            return [without(part) if isinstance(part, list) else part for part in node]
+        def without_feature(node: Expression) -> Expression:
+            return _STAND_IN if node in self.parts else with_operands(node, without_feature)
 
-        return replace(function, expression=without(function.expression))
+        return replace(function, expression=without_feature(function.expression))
 
     def parameters_of_terms(self, function: CurveFunction) -> set[str]:
-        """Give the parameters of the summands that hold it, which include its height."""
-        terms = (term for term in summands(function.expression) if any(n in self.parts for n in nodes(term)))
-        return {name for term in terms for name in parameters_in(term)}
+        """Name the parameters of the summands that hold this feature, which include its height."""
+        names: set[str] = set()
+        for term in summands(function.expression):
+            if any(node in self.parts for node in nodes(term)):
+                names.update(parameters_in(term))
+        return names
 
 
 def features_of(expression: Expression) -> list[Feature]:
-    """Parts that share a parameter, as the sine and the cosine of one period do, are one feature."""
+    """Find a curve's features. Parts that share a parameter, as a period's sine and cosine do, make one."""
     features: list[Feature] = []
     for part in _movable_parts(expression):
         linked = [feature for feature in features if set(feature.parameters) & set(parameters_in(part))]
-        joined = Feature([*(other for feature in linked for other in feature.parts), part])
-        features = [*(feature for feature in features if feature not in linked), joined]
+        separate = [feature for feature in features if feature not in linked]
+        linked_parts = [linked_part for feature in linked for linked_part in feature.parts]
+        features = [*separate, Feature([*linked_parts, part])]
     return features
 
 
 def _movable_parts(node: Expression) -> Iterator[Expression]:
+    """Yield the innermost parts whose parameters can slide or stretch them along a column."""
     if not (parameters_in(node) and columns_in(node)):
         return
     head, *operands = node
-    if inner := [part for operand in operands for part in _movable_parts(operand)]:
-        yield from inner
-    elif head in _PERIODIC or head in COMPARISONS or (head in _SHAPING and _has_position(node)):
+    inner_parts = [part for operand in operands for part in _movable_parts(operand)]
+    if inner_parts:
+        yield from inner_parts
+    elif (
+        head in PERIODIC_FUNCTIONS
+        or head in COMPARISONS
+        or (head in _SHAPING_FUNCTIONS and _has_centre(node))
+    ):
         yield node
 
 
-def _has_position(node: Expression) -> bool:
-    """Whether it holds x − centre, or is (x/centre)^steepness, which is the same along log x."""
-    if node[0] == "^" and columns_in(node[1]) and parameters_in(node[1]) and parameters_in(node[2]):
-        return True
-    sums = (part[1:] for part in nodes(node) if part[0] in ("+", "-") and columns_in(part))
-    return any(parameters_in(side) and not columns_in(side) for sides in sums for side in sides)
+def _has_centre(node: Expression) -> bool:
+    """Tell whether it holds `x - centre`, or is `(x/centre)^steepness`, which is the same along log x."""
+    if node[0] == "^":
+        _, base, exponent = node
+        if columns_in(base) and parameters_in(base) and parameters_in(exponent):
+            return True
+    sums_with_data = (part for part in nodes(node) if part[0] in ("+", "-") and columns_in(part))
+    sides = (side for total in sums_with_data for side in total[1:])
+    return any(parameters_in(side) and not columns_in(side) for side in sides)

@@ -1,4 +1,4 @@
-"""A fitted curve."""
+"""A fitted curve, which predicts, gives intervals by the delta method, and is saved."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,8 +22,9 @@ class FittedCurve(Solution):
     parameters: tuple[str, ...]
     values: Array
     scales: dict[str, float]
-    """For each column of the design's matrix, its name and what restores its own units."""
+    """For each column of the design's matrix, this has its name and the factor that restores its units."""
     name: str | None = None
+    """Only the built-in curves, such as "decay", have one."""
     covariance: Covariance | None = None
     sigma: float | None = None
 
@@ -32,17 +33,16 @@ class FittedCurve(Solution):
         return CurveFunction(self.expression, self.parameters)
 
     def columns_of(self, rows: Batch) -> Columns:
-        return {
-            name: column * scale for (name, scale), column in zip(self.scales.items(), rows.x.T, strict=True)
-        }
+        """Give the rows' columns by name, in the units that the curve is written in."""
+        columns = zip(self.scales, rows.x.T, strict=True)
+        return {name: column * self.scales[name] for name, column in columns}
 
     def predict(self, rows: Batch) -> Array:
-        return np.array(self.function.at(self.columns_of(rows), self.values[None])[0][0])
+        return np.array(self.function.at(self.columns_of(rows), self.values))
 
     def gradient(self, rows: Batch) -> Array:
-        """Of each row's prediction by the parameters, as (rows, parameters)."""
-        every = range(len(self.parameters))
-        return np.asarray(self.function.at(self.columns_of(rows), self.values[None], every)[1][0].T)
+        """Give the derivatives of each row's prediction by the parameters, as (rows, parameters)."""
+        return self.function.jacobian(self.columns_of(rows), self.values)
 
     @property
     def uncertainty(self) -> Covariance | None:
@@ -53,19 +53,16 @@ class FittedCurve(Solution):
 
     def interval(self, rows: Batch, kind: Interval, level: float, noise: Array) -> Array:
         assert self.covariance is not None
-        new_row = (self.sigma or 0) * noise if kind == "prediction" else None
-        return self.covariance.interval(self.predict(rows), self.gradient(rows).__matmul__, level, new_row)
-
-    def _with_values(self, values: list[float]) -> Expression:
-        numbers: dict[str, Expression] = {
-            n: ["number", v] for n, v in zip(self.parameters, values, strict=True)
-        }
-        return substituted(self.expression, "parameter", numbers)
+        new_row_sd = (self.sigma or 0) * noise if kind == "prediction" else None
+        gradient = self.gradient(rows)
+        return self.covariance.interval(self.predict(rows), lambda root: gradient @ root, level, new_row_sd)
 
     def equations(self, design: Design) -> Equations:
+        estimates = zip(self.parameters, self.values.tolist(), strict=True)
+        numbers: dict[str, Expression] = {name: ["number", value] for name, value in estimates}
+        curve = substituted(self.expression, "parameter", numbers)
         output: Expression = ["exp", ["predictor", 0]] if design.log_target else ["predictor", 0]
         no_coefficients = np.zeros((len(design.names), 0))
-        curve = self._with_values(self.values.tolist())
         return Equations(
             [design.fitted_target], no_coefficients, [output], None, not design.log_target, curve
         )

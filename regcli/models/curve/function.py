@@ -1,10 +1,15 @@
-"""A curve's values and exact derivatives, by the chain rule over its expression."""
+"""A curve's values and exact derivatives, by the chain rule over its expression.
+
+An expression is a nested list, whose head names an operation and whose other items are its operands. So
+`a*exp(x)` is `["*", ["parameter", "a"], ["exp", ["column", "x"]]]`.
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +19,11 @@ from regcli.numerics.arrays import Array
 from regcli.tables.expression import COMPARISONS, FUNCTIONS, OPERATORS
 
 Columns = Mapping[str, Array]
-Partials = dict[str, Any]
 
-# From the argument u and the value v.
-_SLOPES: dict[str, Callable[[Any, Any], Any]] = {
+PERIODIC_FUNCTIONS = ("sin", "cos", "tan")
+
+# Each gives a function's derivative, from its argument u and its value v.
+_FUNCTION_RULES: dict[str, Callable[[Any, Any], Any]] = {
     "log": lambda u, v: 1 / u,
     "log2": lambda u, v: 1 / (u * math.log(2)),
     "log10": lambda u, v: 1 / (u * math.log(10)),
@@ -30,8 +36,8 @@ _SLOPES: dict[str, Callable[[Any, Any], Any]] = {
     "tan": lambda u, v: 1 + v**2,
     "atan": lambda u, v: 1 / (1 + u**2),
 }
-# From the operands a and b and the value v: the derivatives by a and by b.
-_OPERAND_SLOPES: dict[str, tuple[Callable[[Any, Any, Any], Any], Callable[[Any, Any, Any], Any]]] = {
+# Each pair gives an operator's derivatives by a and by b, from those operands and its value v.
+_OPERATOR_RULES: dict[str, tuple[Callable[[Any, Any, Any], Any], Callable[[Any, Any, Any], Any]]] = {
     "+": (lambda a, b, v: 1.0, lambda a, b, v: 1.0),
     "-": (lambda a, b, v: 1.0, lambda a, b, v: -1.0),
     "*": (lambda a, b, v: b, lambda a, b, v: a),
@@ -40,93 +46,71 @@ _OPERAND_SLOPES: dict[str, tuple[Callable[[Any, Any, Any], Any], Callable[[Any, 
 }
 
 
-def traced(
+class Evaluated(NamedTuple):
+    """An expression's value and derivatives, each of which is a number or an array."""
+
+    value: Any
+    derivatives: dict[str, Any]
+    """They are keyed by parameter. One that is missing is 0."""
+
+
+def evaluate(
     expression: Expression, columns: Columns, values: Mapping[str, Any], wanted: Collection[str] = ()
-) -> tuple[Any, Partials]:
-    """The value, and its derivatives by those of the `wanted` parameters that it holds."""
+) -> Evaluated:
+    """Compute an expression, and its derivatives by the `wanted` parameters.
+
+    The parameters' values broadcast against the columns.
+    """
     head, *parts = expression
     if head == "parameter":
-        return values[parts[0]], {parts[0]: 1.0} if parts[0] in wanted else {}
+        name = parts[0]
+        return Evaluated(values[name], {name: 1.0} if name in wanted else {})
     if head == "column":
-        return columns[parts[0]], {}
-    if head in ("number", "pi"):
-        return np.float64(parts[0] if parts else math.pi), {}
-    operands, inner = zip(*(traced(part, columns, values, wanted) for part in parts), strict=True)
-    if head in COMPARISONS:
-        return 1.0 * COMPARISONS[head](*operands), {}
-    value = (FUNCTIONS.get(head) or OPERATORS[head])(*operands)
-    partials: Partials = {}
-    rules: Sequence[Callable[..., Any]] = _OPERAND_SLOPES.get(head) or [_SLOPES[head]]
-    for rule, own in zip(rules, inner, strict=True):
-        slope = rule(*operands, value) if own else None
-        for name, partial in own.items():
-            step = partial if isinstance(slope, float) and slope == 1 else slope * partial
-            partials[name] = partials[name] + step if name in partials else step
-    return value, partials
+        return Evaluated(columns[parts[0]], {})
+    if head == "number":
+        return Evaluated(np.float64(parts[0]), {})
+    if head == "pi":
+        return Evaluated(np.float64(math.pi), {})
+    return _apply(head, [evaluate(part, columns, values, wanted) for part in parts])
+
+
+def _apply(operation: str, operands: list[Evaluated]) -> Evaluated:
+    """Apply a function, an operator or a comparison, and carry the derivatives through by the chain rule."""
+    arguments = [operand.value for operand in operands]
+    if operation in COMPARISONS:  # it is 0 or 1, and so is level on both sides of its jump
+        return Evaluated(COMPARISONS[operation](*arguments).astype(float), {})
+
+    value = (FUNCTIONS.get(operation) or OPERATORS[operation])(*arguments)
+    rules: Sequence[Callable[..., Any]] = _OPERATOR_RULES.get(operation) or [_FUNCTION_RULES[operation]]
+    derivatives: dict[str, Any] = {}
+    for rule, operand in zip(rules, operands, strict=True):
+        if not operand.derivatives:
+            continue
+        outer = rule(*arguments, value)
+        is_one = isinstance(outer, float) and outer == 1  # multiplying by it would only copy an array
+        for name, inner in operand.derivatives.items():
+            term = inner if is_one else outer * inner
+            derivatives[name] = derivatives[name] + term if name in derivatives else term
+    return Evaluated(value, derivatives)
 
 
 def degree_in(expression: Expression, names: Collection[str]) -> float:
-    """Give its degree as a polynomial in these parameters, which is infinite if it is none."""
+    """Give an expression's degree as a polynomial in these parameters, or infinity if it is no polynomial."""
     head, *parts = expression
     if head == "parameter":
-        return float(parts[0] in names)
-    degrees = [degree_in(part, names) for part in parts if isinstance(part, list)] or [0.0]
-    if head in ("+", "-", "*"):
-        return sum(degrees) if head == "*" else max(degrees)
-    if head == "/" and not degrees[1]:
+        return 1 if parts[0] in names else 0
+    degrees = [degree_in(part, names) for part in parts if isinstance(part, list)]
+    if head in ("+", "-"):
+        return max(degrees)
+    if head == "*":
+        return sum(degrees)
+    if head == "/" and degrees[1] == 0:
         return degrees[0]
-    return math.inf if any(degrees) else 0.0
-
-
-@dataclass(frozen=True)
-class CurveFunction:
-    """Its methods take many sets of values at once, as (sets, parameters)."""
-
-    expression: Expression
-    names: Sequence[str]
-    pinned: tuple[str, ...] = ()
-    """The parameters of steps. Their derivatives count as 0, so that a descent leaves them in place."""
-
-    def at(self, columns: Columns, values: Array, wanted: Sequence[int] = ()) -> tuple[Array, Array]:
-        """The curve as (sets, rows), and its derivatives by some parameters as (sets, those, rows)."""
-        names = [self.names[place] for place in wanted]
-        by_name = dict(zip(self.names, values.T[:, :, None], strict=True))
-        value, partials = traced(self.expression, columns, by_name, set(names) - set(self.pinned))
-        shape = len(values), len(next(iter(columns.values())))
-        slopes = np.empty((shape[0], len(names), shape[1]))
-        for place, name in enumerate(names):
-            slopes[:, place] = partials.get(name, 0.0)
-        if not np.isfinite(slopes.sum()):  # such as 0 · log(0), where the curve itself is flat
-            slopes[~np.isfinite(slopes)] = 0
-        return np.broadcast_to(value, shape), slopes
-
-    @cached_property
-    def linear(self) -> Array:
-        """Which parameters the curve is linear in, all together. Given the others, one solve finds them."""
-        text, chosen = repr(self.expression), list[str]()
-        for name in sorted(self.names, key=lambda name: text.count(repr(["parameter", name]))):
-            if degree_in(self.expression, [*chosen, name]) == 1:
-                chosen.append(name)
-        return np.isin(self.names, chosen)
-
-    @cached_property
-    def has_corner(self) -> Array:
-        """Which parameters lie in a comparison or an absolute value, where a derivative can jump."""
-        corners = (node for node in nodes(self.expression) if node[0] == "abs" or node[0] in COMPARISONS)
-        return np.isin(self.names, [name for node in corners for name in parameters_in(node)])
-
-    @cached_property
-    def components(self) -> list[Array]:
-        """For each part of a sum, such as one of several peaks, which nonlinear parameters are its own."""
-        groups: list[set[str]] = []
-        for part in summands(self.expression):
-            own = set(parameters_in(part)) - set(np.array(self.names)[self.linear])
-            joined = own.union(*(group for group in groups if group & own))
-            groups = [*(group for group in groups if not group & own), *([joined] if own else [])]
-        return [np.isin(self.names, list(group)) for group in groups]
+    return math.inf if any(degrees) else 0
 
 
 def nodes(expression: Expression) -> Iterator[Expression]:
+    """Yield an expression and every expression within it."""
     yield expression
     for part in expression[1:]:
         if isinstance(part, list):
@@ -134,6 +118,112 @@ def nodes(expression: Expression) -> Iterator[Expression]:
 
 
 def summands(expression: Expression) -> list[Expression]:
+    """Split an expression into the terms that it adds or subtracts."""
     if expression[0] not in ("+", "-"):
         return [expression]
     return [*summands(expression[1]), *summands(expression[2])]
+
+
+def with_operands(expression: Expression, change: Callable[[Expression], Expression]) -> Expression:
+    """Copy an expression, with a change applied to each of its operands."""
+    return [change(part) if isinstance(part, list) else part for part in expression]
+
+
+@dataclass(frozen=True)
+class Tangent:
+    """A curve and its derivatives, at several sets of values."""
+
+    curve: Array
+    """Its shape is (sets, rows)."""
+    derivatives: Array
+    """Its shape is (sets, wanted parameters, rows)."""
+
+
+@dataclass(frozen=True)
+class CurveFunction:
+    """A curve as a function of its parameters, whose values come in the order of `names`."""
+
+    expression: Expression
+    names: Sequence[str]
+    pinned: tuple[str, ...] = ()
+    """These are the places of steps. Their derivatives count as 0, so that a descent leaves them alone."""
+
+    def by_name(self, values: Array) -> dict[str, Any]:
+        return dict(zip(self.names, values, strict=True))
+
+    def mask_of(self, names: Collection[str]) -> Array:
+        """Tell of each parameter whether it is among these."""
+        return np.isin(self.names, list(names))
+
+    def names_in(self, mask: Array) -> list[str]:
+        return list(compress(self.names, mask))
+
+    def tangent(self, columns: Columns, values: Array, wanted: Sequence[int] = ()) -> Tangent:
+        """Compute the curve, and its derivatives by the parameters at the `wanted` positions.
+
+        `values` is (sets, parameters).
+        """
+        wanted_names = [self.names[position] for position in wanted]
+        # Each parameter is (sets, 1), so that it broadcasts against the rows.
+        parameters = self.by_name(values.T[:, :, None])
+        curve = evaluate(self.expression, columns, parameters, set(wanted_names) - set(self.pinned))
+
+        set_count = len(values)
+        row_count = len(next(iter(columns.values())))
+        derivatives = np.empty((set_count, len(wanted_names), row_count))
+        for position, name in enumerate(wanted_names):
+            derivatives[:, position] = curve.derivatives.get(name, 0.0)
+        if not np.isfinite(derivatives.sum()):  # such as 0 · log(0), where the curve itself is flat
+            derivatives[~np.isfinite(derivatives)] = 0
+        return Tangent(np.broadcast_to(curve.value, (set_count, row_count)), derivatives)
+
+    def at(self, columns: Columns, values: Array) -> Array:
+        """Compute the curve in each row, for one set of values."""
+        return np.asarray(self.tangent(columns, values[None]).curve[0])
+
+    def jacobian(self, columns: Columns, values: Array) -> Array:
+        """Compute the curve's derivatives for one set of values, as (rows, parameters)."""
+        every_parameter = range(len(self.names))
+        return np.asarray(self.tangent(columns, values[None], every_parameter).derivatives[0].T)
+
+    @property
+    def is_pinned(self) -> Array:
+        return self.mask_of(self.pinned)
+
+    @cached_property
+    def is_linear(self) -> Array:
+        """Mark parameters that the curve is jointly linear in, so that, given the rest, OLS finds them.
+
+        In `a*b*x` either could be marked, but not both. Those that are written fewest times go first.
+        """
+
+        def occurrences(name: str) -> int:
+            return list(nodes(self.expression)).count(["parameter", name])
+
+        linear: list[str] = []
+        for name in sorted(self.names, key=occurrences):
+            if degree_in(self.expression, [*linear, name]) == 1:
+                linear.append(name)
+        return self.mask_of(linear)
+
+    @cached_property
+    def has_corner(self) -> Array:
+        """Mark the parameters in a comparison or an absolute value, where a derivative can jump."""
+        corners = (node for node in nodes(self.expression) if node[0] == "abs" or node[0] in COMPARISONS)
+        return self.mask_of([name for corner in corners for name in parameters_in(corner)])
+
+    @cached_property
+    def components(self) -> list[Array]:
+        """Mark the nonlinear parameters of each separate part of a sum, such as each of several peaks.
+
+        Summands that share a nonlinear parameter are one part.
+        """
+        linear = set(self.names_in(self.is_linear))
+        groups: list[set[str]] = []
+        for summand in summands(self.expression):
+            nonlinear = set(parameters_in(summand)) - linear
+            if nonlinear:
+                linked = [group for group in groups if group & nonlinear]
+                separate = [group for group in groups if not group & nonlinear]
+                groups = [*separate, nonlinear.union(*linked)]
+        return [self.mask_of(group) for group in groups]

@@ -1,167 +1,253 @@
-"""Random starting values at the scales that the data and the curve's structure suggest.
+"""Random starting values, at the scales that the data and the curve's structure suggest.
 
-A size is handed down the expression. A product divides it by the factor that is already known; a term of a
-sum takes its neighbour's size, or cancels it at some row, which places a centre or a midpoint; what goes into
-exp is of order 1; and what goes into sin makes as many cycles as the periodogram finds.
+A rate may be 1e-9 or 1e9, depending on the units, so no fixed range of guesses would do. Instead the whole
+curve should be about as large as the target, and that size is handed down the expression to the parameters:
+
+- A product divides the size by the factor that is already known, and hands on the rest.
+- A term of a sum takes its neighbour's size, or cancels its neighbour in some row, which places a centre.
+- What goes into exp or log is of order 1.
+- What goes into sin makes as many cycles as the periodogram finds.
+
+So in `a*exp(-k*(x - m))`, m is the x of a random row, and k is near ±1 over the size of x − m. Each rule is
+blurred by random factors, and only a few guesses in hundreds need be good. The linear parameters, such as a,
+stand at 1, since the search solves for them.
 """
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from regcli.core.report import Expression
 from regcli.design.curve_formula import parameters_in
-from regcli.models.curve.function import Columns, CurveFunction, traced
+from regcli.models.curve.function import PERIODIC_FUNCTIONS, Columns, evaluate
+from regcli.models.curve.periodogram import Periodogram, bin_of
+from regcli.models.curve.squares import HeldRows
 from regcli.numerics.arrays import Array, or_one
+from regcli.numerics.tolerances import TINY
 from regcli.tables.expression import COMPARISONS, columns_in
 
-_POSITIVE_SHARE = 0.75
-_SIZED_ROWS = 48
-_MOST_CYCLES, _POINTS_PER_CYCLE = 1 << 14, 8
+_CHANCE_OF_POSITIVE = 0.75
+_CHANCE_OF_ORDER_ONE = 0.7
+_CHANCE_OF_PEAK_FREQUENCY = 0.7
+_CHANCE_OF_CENTRE = {"+": 0.4, "-": 0.85} | dict.fromkeys(COMPARISONS, 1.0)
+"""This is how often the m of `x + m`, `x - m` or `x > m` is put at a row, rather than only given x's size."""
+_PROBE_ROWS = 48
+
+_MOST_CYCLES = 1 << 14
+_BINS_PER_CYCLE = 8
+_POINTS_PER_CYCLE = 8
 _PEAKS = 12
 
 
-class Guesses:
-    def __init__(
-        self,
-        function: CurveFunction,
-        columns: Columns,
-        y: Array,
-        residuals: Array,
-        random: np.random.Generator,
-    ) -> None:
-        """`residuals` has what is still to be explained, which draws centres and periods to it."""
-        self._function, self._all_columns, self._residuals, self._random = (
-            function,
-            columns,
-            residuals,
-            random,
-        )
-        self._size = float(or_one(np.abs(y).max()))
-        weights = np.square(residuals - np.median(residuals)) + 1e-300
-        ends = [end for column in columns.values() for end in (column.argmin(), column.argmax())]
-        even, weighted = (random.choice(len(y), _SIZED_ROWS, p=p) for p in (None, weights / weights.sum()))
-        self._columns = {name: column[np.r_[ends, even, weighted]] for name, column in columns.items()}
+def draw_guesses(
+    sample: HeldRows, known: Array, residuals: Array, count: int, random: np.random.Generator
+) -> Array:
+    """Draw `count` sets of values within the bounds, as (count, parameters).
 
-    def draw(self, known: Array, count: int) -> Array:
-        """As (count, parameters). Those that are NaN in `known` are drawn."""
-        function, self._count = self._function, count
-        self._values = {
-            name: np.ones((count, 1)) * (1.0 if is_linear else value)
-            for name, value, is_linear in zip(function.names, known, function.linear, strict=True)
-            if is_linear or not np.isnan(value)
+    The nonlinear parameters that are NaN in `known` are drawn. `residuals` has what is still to be explained,
+    which attracts the centres and the periods.
+    """
+    guesses = _Guesser(sample, known, residuals, count, random).draw()
+    low = sample.bounds.low
+    high = sample.bounds.high
+    # A stray guess is drawn again between two bounds, or mirrored in a single one.
+    redrawn = low + (high - low) * random.random(guesses.shape)
+    mirrored = np.where(guesses < low, 2 * low - guesses, 2 * high - guesses)
+    replacements = np.where(np.isfinite(high - low), redrawn, mirrored)
+    return np.where(sample.bounds.excludes(guesses), replacements, guesses)
+
+
+def _probe_rows(sample: HeldRows, residuals: Array, random: np.random.Generator) -> Columns:
+    """Pick the few rows in which sizes are judged and centres are put.
+
+    They are each column's extremes, some rows at random, and as many again by their squared residuals.
+    """
+    extremes = [row for column in sample.columns.values() for row in (column.argmin(), column.argmax())]
+    squares = np.square(residuals - np.median(residuals)) + TINY
+    at_random = random.choice(len(residuals), _PROBE_ROWS)
+    ill_fitted = random.choice(len(residuals), _PROBE_ROWS, p=squares / squares.sum())
+    return sample.take(np.r_[extremes, at_random, ill_fitted]).columns
+
+
+class _Guesser:
+    """One walk down the expression, which makes all the guesses at once.
+
+    Every size and value is an array of (guesses, 1). A parameter is open until the walk gives it a value.
+    """
+
+    def __init__(
+        self, sample: HeldRows, known: Array, residuals: Array, count: int, random: np.random.Generator
+    ) -> None:
+        function = sample.function
+        self._sample = sample
+        self._residuals = residuals
+        self._shape = (count, 1)
+        self._random = random
+        self._probes = _probe_rows(sample, residuals, random)
+        self._linear = set(function.names_in(function.is_linear))
+        settled = function.by_name(np.where(function.is_linear, 1.0, known))
+        self._values: dict[str, Array] = {
+            name: np.full(self._shape, value) for name, value in settled.items() if not np.isnan(value)
         }
-        self._assign(function.expression, self._size * self._decades(-0.5, 0.5))
+
+    def draw(self) -> Array:
+        function = self._sample.function
+        target_size = float(or_one(np.abs(self._sample.y).max()))
+        self._assign(function.expression, target_size * self._power_of_ten(-0.5, 0.5))
         return np.hstack([self._values[name] for name in function.names])
 
-    @cached_property
-    def _linear(self) -> set[str]:
-        return set(np.array(self._function.names)[self._function.linear].tolist())
+    # The rules
 
-    def _decades(self, low: float, high: float) -> Array:
-        return np.asarray(10 ** self._random.uniform(low, high, (self._count, 1)))
+    def _assign(self, expression: Expression, size: Array, is_angle: bool = False) -> None:
+        """Give values to an expression's open parameters, so that it comes to about this size.
 
-    def _either(self, share: float, first: Any, second: Any) -> Array:
-        return np.asarray(np.where(self._random.random((self._count, 1)) < share, first, second))
+        The size of an angle is how far it turns over the rows.
+        """
+        if not self._is_open(expression):
+            return
+        head, *operands = expression
+        if head == "parameter":
+            self._values[operands[0]] = size * self._either(_CHANCE_OF_POSITIVE, 1, -1)
+        elif head in ("*", "/"):
+            self._assign_product(expression, size, is_angle)
+        elif head in ("+", "-") or head in COMPARISONS:
+            self._assign_sum(expression, size, is_angle)
+        elif head == "^":
+            self._assign_power(expression, size)
+        elif head in PERIODIC_FUNCTIONS:
+            self._assign(operands[0], math.tau * self._cycles(operands[0]), is_angle=True)
+        elif head == "abs":
+            self._assign(operands[0], size)
+        elif head == "sqrt":
+            self._assign(operands[0], size**2)
+        else:
+            order_one = self._power_of_ten(-1, 1.5)
+            far_more = self._power_of_ten(1.5, 5)  # as a narrow peak or a steep step needs
+            self._assign(operands[0], self._either(_CHANCE_OF_ORDER_ONE, order_one, far_more))
+
+    def _assign_product(self, product: Expression, size: Array, is_angle: bool) -> None:
+        """Settle one factor, and give the other the size that is then needed."""
+        head, left, right = product
+        is_right_first = self._goes_before(right, left)
+        first, second = (right, left) if is_right_first else (left, right)
+        self._assign(first, self._power_of_ten(-1, 1))
+        if self._has_linear_parameter(first):  # it will take up any scale, so the size asked for says nothing
+            size = self._power_of_ten(-1, 1) * self._either(0.5, 1, self._size_of(first))
+        first_size = self._size_of(first, by_span=is_angle)
+        if head == "*":
+            second_size = size / first_size
+        elif is_right_first:  # the second is the numerator
+            second_size = size * first_size
+        else:
+            second_size = first_size / size
+        self._assign(second, second_size, is_angle and bool(columns_in(second)))
+
+    def _assign_sum(self, total: Expression, size: Array, is_angle: bool) -> None:
+        """Give one side of a sum or a comparison the size, and make the other side a match for it."""
+        head, left, right = total
+        first, second = (right, left) if self._goes_before(right, left) else (left, right)
+        self._assign(first, size, is_angle)
+        if not self._is_open(second):
+            return
+        is_lone_parameter = second[0] == "parameter"
+        if is_angle and columns_in(second):
+            self._assign(second, size, is_angle)
+        elif self._has_linear_parameter(first):  # its present size says nothing
+            self._assign(second, size)
+        elif is_lone_parameter and is_angle and parameters_in(first):  # it is the phase of `w*x + phase`
+            self._values[second[1]] = self._random.uniform(-math.pi, math.pi, self._shape)
+        else:
+            self._assign(second, self._size_of(first) * self._power_of_ten(-2, 2))
+            if is_lone_parameter and columns_in(first):
+                self._make_centre(second[1], head, first)
+
+    def _make_centre(self, name: str, operator: str, neighbour: Expression) -> None:
+        """In some of the guesses, make a parameter cancel its neighbour in a random row."""
+        in_one_row = self._in_random_row(self._in_probe_rows(neighbour))
+        cancelling = -in_one_row if operator == "+" else in_one_row
+        self._values[name] = self._either(_CHANCE_OF_CENTRE[operator], cancelling, self._values[name])
+
+    def _assign_power(self, power: Expression, size: Array) -> None:
+        """Take the root of the size if the exponent is a constant, and otherwise aim at a power near 1."""
+        _, base, exponent = power
+        if not parameters_in(exponent) and not columns_in(exponent):
+            constant = evaluate(exponent, {}, {}).value
+            self._assign(base, size ** (1 / (constant or 1)))
+            return
+        self._assign(exponent, self._power_of_ten(-0.8, 0.8))
+        log_base = np.log10(self._power_of_ten(-1, 1))
+        if not columns_in(base):  # in k^x, the larger x is, the nearer k must be to 1
+            log_base = log_base / self._size_of(exponent)
+        self._assign(base, 10**log_base)
+
+    def _cycles(self, angle: Expression) -> Array:
+        """Draw how many cycles a wave makes over its column: mostly the periodogram's peaks, by power."""
+        names = columns_in(angle)
+        if not names:
+            return self._power_of_ten(-1, 0)
+        x = self._sample.columns[names[0]]
+        most_cycles = max(2, min(len(np.unique(x)) // 2, _MOST_CYCLES))  # a cycle needs two values to show
+        any_cycles = self._power_of_ten(-0.7, math.log10(most_cycles))
+        periodogram = _detrended_periodogram(x, self._residuals, most_cycles)
+        peaks = periodogram.peaks(_PEAKS)
+        if not len(peaks):
+            return any_cycles
+        power = periodogram.power[peaks]
+        chosen = self._random.choice(peaks, self._shape, p=power / power.sum())
+        return self._either(_CHANCE_OF_PEAK_FREQUENCY, periodogram.cycles[chosen], any_cycles)
+
+    # What is known of an expression so far
 
     def _is_open(self, expression: Expression) -> bool:
         return any(name not in self._values for name in parameters_in(expression))
 
-    def _rows(self, expression: Expression) -> Array:
-        rows = len(next(iter(self._columns.values())))
-        values: Array = traced(expression, self._columns, self._values)[0]
-        return np.broadcast_to(values, (self._count, rows))
+    def _has_linear_parameter(self, expression: Expression) -> bool:
+        return not self._linear.isdisjoint(parameters_in(expression))
 
-    def _at_a_row(self, rows: Array) -> Array:
-        return np.take_along_axis(rows, self._random.integers(rows.shape[1], size=(self._count, 1)), 1)
+    def _goes_before(self, operand: Expression, other: Expression) -> bool:
+        """Tell whether an operand is settled before the other: as the known one, or as the one with data."""
+        if self._is_open(operand) != self._is_open(other):
+            return self._is_open(other)
+        return bool(columns_in(operand)) and not columns_in(other)
+
+    def _in_probe_rows(self, expression: Expression) -> Array:
+        """Compute an expression that has no open parameter, as (guesses, probe rows)."""
+        row_count = len(next(iter(self._probes.values())))
+        computed: Array = evaluate(expression, self._probes, self._values).value
+        return np.broadcast_to(computed, (self._shape[0], row_count))
 
     def _size_of(self, expression: Expression, by_span: bool = False) -> Array:
-        """Its span over the rows or, as suits values that cover decades or lie far from 0, one of them."""
-        rows = self._rows(expression)
-        one, span = np.abs(self._at_a_row(rows)), np.ptp(rows, axis=1, keepdims=True)
-        size = self._either(1 if by_span else 0.5, np.where(span > 0, span, one), one)
+        """Measure an expression by its span over the rows or, half the time, by its value in one row.
+
+        The second suits values that cover decades, or lie far from 0.
+        """
+        computed = self._in_probe_rows(expression)
+        in_one_row = np.abs(self._in_random_row(computed))
+        span = np.ptp(computed, axis=1, keepdims=True)
+        chance_of_span = 1 if by_span else 0.5
+        size = self._either(chance_of_span, np.where(span > 0, span, in_one_row), in_one_row)
         return np.where(np.isfinite(size) & (size > 0), size, 1.0)
 
-    def _assign(self, expression: Expression, size: Array, is_angle: bool = False) -> None:
-        """Give values to its open parameters, so that it comes to about this size."""
-        if not self._is_open(expression):
-            return
-        head, *parts = expression
-        if head == "parameter":
-            self._values[parts[0]] = size * self._either(_POSITIVE_SHARE, 1, -1)
-        elif head in ("*", "/"):
-            self._assign_product(head, parts, size, is_angle)
-        elif head in ("+", "-") or head in COMPARISONS:
-            self._assign_sum(head, parts, size, is_angle)
-        elif head == "^":
-            self._assign_power(parts[0], parts[1], size)
-        elif head in ("sin", "cos", "tan"):
-            self._assign(parts[0], 2 * math.pi * self._cycles(parts[0]), is_angle=True)
-        elif head in ("abs", "sqrt"):
-            self._assign(parts[0], size if head == "abs" else size**2)
-        else:  # most often of order 1, but a narrow peak or a steep step needs far more
-            self._assign(parts[0], self._either(0.7, self._decades(-1, 1.5), self._decades(1.5, 5)))
+    # Random draws, with one for each guess
 
-    def _leading(self, parts: list[Expression]) -> int:
-        """Which of two operands is settled first: one that is already known, or else one that has data."""
-        ranks = [(self._is_open(part), not columns_in(part)) for part in parts]
-        return int(ranks[1] < ranks[0])
+    def _power_of_ten(self, low: float, high: float) -> Array:
+        """Draw 10 to a power that is uniform between these."""
+        return np.asarray(10 ** self._random.uniform(low, high, self._shape))
 
-    def _assign_product(self, head: str, parts: list[Expression], size: Array, is_angle: bool) -> None:
-        first = self._leading(parts)
-        self._assign(parts[first], self._decades(-1, 1))
-        if self._linear & set(parameters_in(parts[first])):  # it will take whatever scale is needed
-            size = self._decades(-1, 1) * self._either(0.5, 1, self._size_of(parts[first]))
-        known = self._size_of(parts[first], by_span=is_angle)
-        wanted = size / known if head == "*" else size * known if first else known / size
-        self._assign(parts[1 - first], wanted, is_angle and bool(columns_in(parts[1 - first])))
+    def _either(self, chance: float, first: Any, second: Any) -> Array:
+        """Take the first with this chance, and otherwise the second."""
+        return np.asarray(np.where(self._random.random(self._shape) < chance, first, second))
 
-    def _assign_sum(self, head: str, parts: list[Expression], size: Array, is_angle: bool) -> None:
-        first = self._leading(parts)
-        self._assign(parts[first], size, is_angle)
-        other, is_phase = parts[1 - first], is_angle and bool(parameters_in(parts[first]))
-        if not self._is_open(other):
-            return
-        if is_angle and columns_in(other):
-            self._assign(other, size, is_angle)
-        elif self._linear & set(parameters_in(parts[first])):
-            self._assign(other, size)
-        elif other[0] == "parameter" and is_phase:
-            self._values[other[1]] = self._random.uniform(-math.pi, math.pi, (self._count, 1))
-        else:
-            self._assign(other, self._size_of(parts[first]) * self._decades(-2, 2))
-            if other[0] == "parameter" and columns_in(parts[first]):
-                cancelling = self._at_a_row(self._rows(parts[first])) * (-1 if head == "+" else 1)
-                share = 0.4 if head == "+" else 1.0 if head in COMPARISONS else 0.85
-                self._values[other[1]] = self._either(share, cancelling, self._values[other[1]])
+    def _in_random_row(self, computed: Array) -> Array:
+        rows = self._random.integers(computed.shape[1], size=self._shape)
+        return np.take_along_axis(computed, rows, axis=1)
 
-    def _assign_power(self, base: Expression, exponent: Expression, size: Array) -> None:
-        if not parameters_in(exponent) and not columns_in(exponent):
-            self._assign(base, size ** (1 / (traced(exponent, {}, {})[0] or 1)))
-            return
-        self._assign(exponent, self._decades(-0.8, 0.8))
-        self._assign(
-            base,
-            10 ** (np.log10(self._decades(-1, 1)) / (1 if columns_in(base) else self._size_of(exponent))),
-        )
 
-    def _cycles(self, angle: Expression) -> Array:
-        """Over the range of the angle's column: mostly the periodogram's peaks, by their power."""
-        names = columns_in(angle)
-        if not names:
-            return self._decades(-1, 0)
-        x = self._all_columns[names[0]]
-        most = max(2, min(len(np.unique(x)) // 2, _MOST_CYCLES))
-        shares, bins = (x - x.min()) / or_one(np.ptp(x)), 8 * most
-        line = np.vander(shares, 2)
-        level = self._residuals - line @ np.linalg.lstsq(line, self._residuals)[0]
-        binned = np.bincount((shares * bins).round().astype(np.intp), level)
-        power = np.abs(np.fft.rfft(binned, _POINTS_PER_CYCLE * bins)[: _POINTS_PER_CYCLE * most + 1]) ** 2
-        peaks = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:])) + 1
-        peaks, others = peaks[np.argsort(-power[peaks])[:_PEAKS]], self._decades(-0.7, math.log10(most))
-        if not len(peaks):
-            return others
-        chosen = self._random.choice(peaks, (self._count, 1), p=power[peaks] / power[peaks].sum())
-        return self._either(0.7, chosen / _POINTS_PER_CYCLE, others)
+def _detrended_periodogram(x: Array, residuals: Array, most_cycles: int) -> Periodogram:
+    """Take a straight line out of the residuals first, since a trend would pass for a slow wave."""
+    shares = (x - x.min()) / or_one(np.ptp(x))
+    line = np.vander(shares, 2)
+    detrended = residuals - line @ np.linalg.lstsq(line, residuals)[0]
+    bins = _BINS_PER_CYCLE * most_cycles
+    return Periodogram.of(np.bincount(bin_of(shares, bins), detrended), bins, most_cycles, _POINTS_PER_CYCLE)

@@ -23,7 +23,8 @@ def test_derivatives_match_differences(text):
     formula = parse_curve(f"y ~ {text}", ["x", "y"], ())[1]
     function = CurveFunction(formula.expression, formula.parameters)
     columns = {"x": np.array([0.1, 0.3, 0.8, 1.2])}
-    values = np.array([[0.7, 0.4]])
+    values = np.array([0.7, 0.4])
     nudges = 1e-6 * np.eye(2)
-    differences = function.at(columns, values + nudges)[0] - function.at(columns, values - nudges)[0]
-    assert_allclose(function.at(columns, values, [0, 1])[1][0], differences / 2e-6, rtol=1e-6, atol=1e-9)
+    above = function.tangent(columns, values + nudges).curve
+    below = function.tangent(columns, values - nudges).curve
+    assert_allclose(function.jacobian(columns, values).T, (above - below) / 2e-6, rtol=1e-6, atol=1e-9)
