@@ -1,184 +1,140 @@
-"""The penalties of smooth terms, and their stiffness as restricted maximum likelihood (REML) chooses it.
+"""Choosing the stiffness of each smooth by restricted maximum likelihood (REML).
 
-Every penalty is a weighted sum of squared coefficients, so each column has a ridge of its own: its roughness
-times the stiffness of its group.
+The loss of the coefficients w is taken to be quadratic, ½wᵀ·information·w − right_sideᵀ·w. For least squares
+the information is XᵀX and the right side is Xᵀy. A ridge on w is the same as a normal prior, and REML picks
+the priors' variances under which the data are likeliest. At its optimum each group of coefficients has
+
+    stiffness = dispersion · edf / Σ roughness · w²
+
+That formula depends on the stiffness too, so the two are computed in turn until they agree. This is
+MacKay's update, which for such penalties is also Fellner and Schall's.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from regcli.core.errors import DataError
-from regcli.core.report import Notice
-from regcli.core.text import listed, quoted
-from regcli.design.design import Design
-from regcli.design.terms import Product
-from regcli.design.training.dataset import Dataset
-from regcli.models.estimator import Estimates
-from regcli.models.figures import Smooth
 from regcli.models.linear.coefficients import Coefficients
+from regcli.models.smooth.penalties import UNPENALISED
+from regcli.models.smooth.penalties import Penalties as Penalties
+from regcli.models.smooth.penalties import determined_columns as determined_columns  # MOVED
+from regcli.models.smooth.penalties import penalties_of as penalties_of  # MOVED
+from regcli.models.smooth.significance import with_smooths as with_smooths  # MOVED
 from regcli.numerics.arrays import Array, invert_upper
-from regcli.numerics.solvers.direct import by_cholesky
 from regcli.numerics.tolerances import TINY
 
-_FIRST_SHARE = 0.01
-_SOFTEST, _STIFFEST = 1e-10, 1e9
-"""A group's least ridge, against its columns' information."""
-_MOST_STEP = 3.0
-"""In the logarithm of a stiffness."""
-_BOLDEST = 4.0
-_TESTED_SHARE = 1.25
-"""A test needs somewhat more degrees of freedom than the fit spends, or it rejects too often."""
+# These are a group's stiffness as a multiple of the mean information about its coefficients.
+_FIRST_STIFFNESS = 0.01
+_LEAST_STIFFNESS = 1e-10
+_GREATEST_STIFFNESS = 1e9
 
-
-class Penalties(NamedTuple):
-    """For the intercept and each column."""
-
-    groups: Array
-    """−1 for one that has no penalty."""
-    roughness: Array
-
-
-def penalties_of(design: Design) -> Penalties:
-    def roughness(factors: Product) -> float:
-        splines = ((design.variables[f.name].spline, f.level) for f in factors)
-        return sum(own.roughness[n - 1] for own, n in splines if own and own.roughness and isinstance(n, int))
-
-    groups, weights = [-1], [0.0]
-    for number, (term, products) in enumerate(zip(design.terms, design.term_products, strict=True)):
-        for own in map(roughness, products):
-            groups.append(2 * number if own else 2 * number + 1 if term.is_shrunk else -1)
-            weights.append(own or float(term.is_shrunk))
-    return Penalties(np.array(groups), np.array(weights))
-
-
-def determined_columns(data: Dataset, penalties: Penalties) -> Array:
-    """A penalty determines any column. Those without one must not follow from each other."""
-    kept, free = np.ones(data.width, dtype=bool), np.flatnonzero(penalties.groups[1:] < 0)
-    if len(free):
-        summary = data.summary.select(
-            (*(data.summary.keys[column] for column in free), data.summary.keys[-1])
-        )
-        kept[free] = by_cholesky(summary.centred_if(data.design.intercept)).kept
-    if kept[free].sum() + data.design.intercept >= data.observations:
-        raise DataError(f"{data.observations:,} rows are too few for these smooths. Use fewer terms.")
-    return kept
+_JITTER = _LEAST_STIFFNESS / 100
+"""Added to a unit diagonal, it keeps rounding from stopping Cholesky's method, and is below any ridge."""
+_LONGEST_LOG_STEP = 3.0
+_ACCELERATION = 1.5
+_MOST_SPEED = 4.0
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """The coefficients that minimise the penalised loss, and their uncertainty."""
+
     values: Array
     root: Array
-    """F, where F Fᵀ inverts the penalised information."""
+    """This is F, where F Fᵀ inverts the penalised information."""
     freedoms: Array
-    """Each coefficient's share of a degree of freedom."""
+    """Each coefficient's effective degrees of freedom run from 1 with no ridge to 0 with an infinite one."""
+
+
+class SmoothFit(NamedTuple):
+    """A model with smooth terms, once their stiffness is chosen."""
+
+    solution: Coefficients
+    root: Array
+    """This is F, where F Fᵀ is the covariance of the solution's values at a dispersion of 1."""
+    freedoms: Array
+    """These are the effective degrees of freedom of the intercept and each column, summed over outputs."""
 
 
 class Stiffness:
-    """MacKay's update, which is Fellner and Schall's for penalties like these, applied in place."""
+    """The stiffness of each group of coefficients, which `improve` changes in place."""
 
     def __init__(self, penalties: Penalties, information: Array) -> None:
-        """`information` is that about each coefficient by itself."""
-        self._penalised = np.flatnonzero(penalties.groups >= 0)
-        self._groups = np.unique(penalties.groups[self._penalised], return_inverse=True)[1]
-        self._roughness, self._size = penalties.roughness[self._penalised], len(penalties.groups)
-        typical = self._by_group(information[self._penalised]) / self._by_group(np.ones(len(self._groups)))
-        self._unit = np.log(np.maximum(typical, _SOFTEST * information.max() + TINY))
-        self._logs = self._unit + math.log(_FIRST_SHARE)
-        self._steps, self._boldness = 0 * typical, np.ones(len(typical))
-        self._freedoms = np.full(len(typical), np.inf)
+        """Start with light penalties. Here `information` is only the diagonal of that matrix."""
+        self._coefficient_count = len(penalties.groups)
+        self._penalised = np.flatnonzero(penalties.groups != UNPENALISED)
+        self._roughness = penalties.roughness[self._penalised]
+        _, self._groups, group_sizes = np.unique(
+            penalties.groups[self._penalised], return_inverse=True, return_counts=True
+        )
 
-    def _by_group(self, values: Array) -> Array:
-        return np.bincount(self._groups, values)
+        mean_information = self._sum_by_group(information[self._penalised]) / group_sizes
+        log_unit = np.log(np.maximum(mean_information, _LEAST_STIFFNESS * information.max() + TINY))
+        self._log_stiffness = log_unit + math.log(_FIRST_STIFFNESS)
+        self._least_log = log_unit + math.log(_LEAST_STIFFNESS)
+        self._greatest_log = log_unit + math.log(_GREATEST_STIFFNESS)
+
+        self._last_edf = np.full(len(group_sizes), np.inf)
+        self._last_steps = np.zeros(len(group_sizes))
+        self._speeds = np.ones(len(group_sizes))
 
     @property
     def ridges(self) -> Array:
-        ridges = np.zeros(self._size)
-        ridges[self._penalised] = np.exp(self._logs)[self._groups] * self._roughness
+        """Give each coefficient's ridge, which is its group's stiffness times its own roughness."""
+        ridges = np.zeros(self._coefficient_count)
+        ridges[self._penalised] = np.exp(self._log_stiffness)[self._groups] * self._roughness
         return ridges
 
-    def posterior(self, information: Array, pull: Array) -> Posterior:
-        """The minimum of ½wᵀ(information + ridges)w − pullᵀw."""
+    def posterior(self, information: Array, right_side: Array) -> Posterior:
+        """Solve (information + ridges) · w = right_side, at the present stiffness."""
         ridges = self.ridges
-        units = np.sqrt(information.diagonal() + ridges + TINY)
-        unit = information / np.outer(units, units)
-        np.fill_diagonal(unit, 1 + _SOFTEST / 100)
-        root = invert_upper(np.linalg.cholesky(unit).T) / units[:, None]
-        return Posterior(root @ (pull @ root), root, 1 - ridges * np.einsum("ij,ij->i", root, root))
+        scales = np.sqrt(information.diagonal() + ridges + TINY)
+        # On these scales the diagonal, with the ridges added, is 1.
+        scaled = information / np.outer(scales, scales)
+        np.fill_diagonal(scaled, 1 + _JITTER)
+        root = invert_upper(np.linalg.cholesky(scaled).T) / scales[:, None]
+        variances = np.einsum("ij,ij->i", root, root)
+        edf = 1 - ridges * variances  # the diagonal of (information + ridges)⁻¹ · information
+        return Posterior(root @ (right_side @ root), root, edf)
 
     def improve(
         self,
         information: Array,
-        pull: Array,
+        right_side: Array,
         dispersion: Callable[[Posterior], float],
         rounds: int,
         tolerance: float,
     ) -> bool:
-        """Whether it has settled: no group's degrees of freedom moved by `tolerance`."""
+        """Update the stiffness at most `rounds` times, and tell whether it has settled.
+
+        It has settled when no group's effective degrees of freedom move by `tolerance`.
+        """
         for _ in range(rounds):
-            found = self.posterior(information, pull)
-            freedoms = self._by_group(found.freedoms[self._penalised]).clip(0)
-            moved, self._freedoms = np.abs(freedoms - self._freedoms).max(initial=0), freedoms
-            if moved < tolerance:
+            posterior = self.posterior(information, right_side)
+            edf = self._sum_by_group(posterior.freedoms[self._penalised]).clip(0)
+            largest_change = np.abs(edf - self._last_edf).max(initial=0)
+            self._last_edf = edf
+            if largest_change < tolerance:
                 return True
-            wiggles = self._by_group(self._roughness * found.values[self._penalised] ** 2)
-            steps = np.log(dispersion(found) * freedoms + TINY) - np.log(wiggles + TINY) - self._logs
-            # The plain update crawls towards infinity, so a stiffness that keeps its direction speeds up.
-            self._boldness = np.where(steps * self._steps > 0, np.minimum(1.5 * self._boldness, _BOLDEST), 1)
-            self._steps, limits = steps, self._unit + np.log([[_SOFTEST], [_STIFFEST]])
-            self._logs = (self._logs + (steps * self._boldness).clip(-_MOST_STEP, _MOST_STEP)).clip(*limits)
+            wiggliness = self._sum_by_group(self._roughness * posterior.values[self._penalised] ** 2)
+            self._step_towards(np.log(dispersion(posterior) * edf + TINY) - np.log(wiggliness + TINY))
         return False
 
+    def _step_towards(self, log_stiffness: Array) -> None:
+        """Move towards the update, and faster for a stiffness that keeps its direction.
 
-class SmoothFit(NamedTuple):
-    solution: Coefficients
-    root: Array
-    """F for the solution's values, where F Fᵀ is their covariance at a dispersion of 1."""
-    freedoms: Array
-    """Of the intercept and each column, summed over the outputs."""
+        That of a useless term should be infinite, and the plain update only crawls there.
+        """
+        steps = log_stiffness - self._log_stiffness
+        keeps_direction = steps * self._last_steps > 0
+        self._speeds = np.where(keeps_direction, np.minimum(_ACCELERATION * self._speeds, _MOST_SPEED), 1)
+        self._last_steps = steps
+        moved = self._log_stiffness + (steps * self._speeds).clip(-_LONGEST_LOG_STEP, _LONGEST_LOG_STEP)
+        self._log_stiffness = moved.clip(self._least_log, self._greatest_log)
 
-
-def with_smooths(found: Estimates, design: Design, freedoms: Array, level: float) -> Estimates:
-    """With its table of coefficients, in which each smooth's columns give way to one line about it."""
-    solution, smooths = found.solution, []
-    assert isinstance(solution, Coefficients) and found.kept is not None
-    owners = np.repeat(
-        ["", *(term.smooth or "" for term in design.terms)], [1, *map(len, design.term_products)]
-    )
-    places = solution.places(design)
-    for label in dict.fromkeys(filter(None, owners.tolist())):
-        own = [p.output * len(owners) + p.row for p in places if owners[p.row] == label]
-        smooths.append(_tested(label, float(freedoms[owners == label].sum()), solution, own))
-    table = zip(places, solution.table(design, level, found.kept), strict=True)
-    if dropped := [
-        quoted(name) for name, is_kept in zip(design.names[1:], found.kept, strict=True) if not is_kept
-    ]:
-        message = f"Dropped {listed(dropped, 4)}, as constant or following from earlier terms."
-        found.notices.append(Notice("dependent", message))
-    return replace(
-        found, smooths=smooths, coefficients=[row for place, row in table if not owners[place.row]]
-    )
-
-
-def _tested(label: str, edf: float, solution: Coefficients, positions: list[int]) -> Smooth:
-    """Wald's test along the few directions that the penalty has left free, after Wood (2013)."""
-    covariance = solution.covariance
-    if covariance is None:
-        return Smooth(term=label, edf=edf)
-    directions, sizes, _ = np.linalg.svd(covariance.root[positions], full_matrices=False)
-    rank = max(1, min(math.ceil(_TESTED_SHARE * edf - 0.3), int(np.count_nonzero(sizes))))
-    freest = directions[:, :rank].T
-    test = covariance.of(lambda rows: freest @ rows[positions]).test(
-        freest @ solution.values.T.ravel()[positions]
-    )
-    return Smooth(
-        term=label,
-        edf=edf,
-        df=rank,
-        df_residual=test.df_residual,
-        statistic=test.statistic,
-        p_value=test.p_value,
-    )
+    def _sum_by_group(self, values: Array) -> Array:
+        """Add up a value for each penalised coefficient within each group."""
+        return np.bincount(self._groups, values)
