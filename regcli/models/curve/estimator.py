@@ -42,7 +42,7 @@ _FIRST_DAMPING = 1e-12
 """The last descent starts near the minimum, where plain Gauss-Newton steps are best."""
 _ROUNDING_SHARE_OF_SSE = 1e-28
 """On few rows, the last descent goes on until a step would gain only this."""
-_NEGLIGIBLE_SHARE_OF_VARIANCE = 1e-12
+_FINAL_SHARE_OF_VARIANCE = 1e-12
 """On many rows it stops at this gain, within a millionth of a standard error, since each step is a pass."""
 _CONVERGED_SHARE_OF_SSE = 1e-8
 """A fit from which a step could still gain more than this has not converged."""
@@ -134,16 +134,13 @@ class NonlinearSquares(Estimator):
             raise TooFewRowsError(
                 f"{counted(observations, 'row')} cannot determine {parameter_count} parameters."
             )
-        tolerance = (
-            _ROUNDING_SHARE_OF_SSE if self.data.is_cheap else _NEGLIGIBLE_SHARE_OF_VARIANCE / observations
-        )
+        tolerance = _ROUNDING_SHARE_OF_SSE if self.data.is_cheap else _FINAL_SHARE_OF_VARIANCE / observations
         with progress.task("Fitting the curve", None):
             values = self._in_usual_form(self._start.values)
             optimum = self._descent.run(values[None], tolerance, _MOST_STEPS, _FIRST_DAMPING)
         if not np.isfinite(optimum.sse[0]):
-            where = (
-                "at every value tried" if np.isnan(self._given_start).any() else "at the values in --start"
-            )
+            has_full_start = not np.isnan(self._given_start).any()
+            where = "at the values in --start" if has_full_start else "at every value tried"
             raise DataError(
                 f"The curve is undefined or overflows in some row, {where}. Look for a logarithm or a power "
                 "of a negative number, subtract a large origin from a column, or give another --start."
@@ -285,8 +282,7 @@ def _start_and_bounds(spec: Spec, names: Sequence[str]) -> tuple[Array, Bounds]:
     start = np.array([start_of.get(name, np.nan) for name in names])
     low, high = np.array([bounds_of.get(name, (-np.inf, np.inf)) for name in names]).T
     bounds = Bounds(low, high)
-    outside = np.flatnonzero(bounds.excludes(start))
-    if len(outside):
+    if outside := np.flatnonzero(bounds.excludes(start)).tolist():
         raise UsageError(f"--start puts {quoted(names[outside[0]])} outside its --bounds. Change one.")
     return start, bounds
 

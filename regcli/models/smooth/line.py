@@ -35,10 +35,10 @@ class SmoothedLine(SummaryEstimator):
         """Fit the slopes, put 0 for any dropped columns, and recover the intercept from the means."""
         data = self.data
         posterior = self._posterior_of_slopes()
-        slopes = Factorised(
-            self._with_dropped(posterior.values), self._kept, self._with_dropped(posterior.root), math.nan
-        )
-        values, root = with_intercept(data.summary, slopes, data.design.intercept)
+        slopes = self._with_dropped(posterior.values)
+        root_of_slopes = self._with_dropped(posterior.root)
+        factorised = Factorised(slopes, self._kept, root_of_slopes, condition=math.nan)
+        values, root = with_intercept(data.summary, factorised, data.design.intercept)
         edf = np.r_[self._intercept_df, self._with_dropped(posterior.freedoms)]
         return SmoothFit(Coefficients.of_line(values), root, edf)
 
@@ -101,10 +101,8 @@ class SmoothedLine(SummaryEstimator):
             intercept,
             summary.log_weights,
         )
-        metrics |= {
-            "f_statistic": math.nan,
-            "f_p_value": math.nan,
-        }  # it has no F distribution under a penalty
+        # Under a penalty, the overall statistic has no F distribution.
+        metrics |= {"f_statistic": math.nan, "f_p_value": math.nan}
         sigma = metrics["sigma"]
 
         # Fᵀ(XᵀX + ridges)F is the identity, so what the rows leave of that is the ridges' part.

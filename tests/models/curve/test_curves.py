@@ -12,7 +12,8 @@ from scipy import optimize, stats
 import regcli
 
 FIGURES = json.loads((ROOT / "tests/reference/curves.json").read_text())
-TABLE, NEW = pd.read_csv(ROOT / "tests/reference/table.csv"), pd.DataFrame(FIGURES["new"])
+TABLE = pd.read_csv(ROOT / "tests/reference/table.csv")
+NEW_ROWS = pd.DataFrame(FIGURES["new"])
 
 
 @pytest.mark.parametrize("case", FIGURES["curves"], ids=lambda case: str(list(case["options"].values())[1:]))
@@ -27,24 +28,27 @@ def test_against_nls(case, in_blocks, small_blocks):
         [model.metrics[name] for name in ("sigma", "aic", "bic")],
         [case[name] for name in ("sigma", "aic", "bic")],
     )
-    freedom = TABLE.site.nunique() - 1 if "cluster" in case["options"] else len(TABLE) - 3
-    band, quantile = model.predict(NEW, interval="confidence"), stats.t.ppf(0.975, freedom)
+    df = TABLE.site.nunique() - 1 if "cluster" in case["options"] else len(TABLE) - 3
+    quantile = stats.t.ppf(0.975, df)
+    band = model.predict(NEW_ROWS, interval="confidence")
     assert_allclose(band.prediction, case["prediction"], 1e-6)
     assert_allclose(band.upper - band.prediction, quantile * np.array(case["prediction_error"]), 1e-5)
     if len(case["options"]) == 1:
-        wide = model.predict(NEW, interval="prediction")
+        wide = model.predict(NEW_ROWS, interval="prediction")
         assert_allclose(
             wide.upper - wide.prediction, quantile * np.hypot(case["prediction_error"], case["sigma"]), 1e-5
         )
 
 
 def noisy(function, x, share=0.02, seed=0):
+    """Give a table of the function plus noise, and the SSE of the function itself."""
     exact = function(x)
     noise = np.random.default_rng(seed).normal(size=len(x)) * share * np.ptp(exact)
     return pd.DataFrame({"x": x, "y": exact + noise}), noise @ noise
 
 
-SPAN, DOSES = np.linspace(0, 1, 300), np.logspace(-10, -5, 300)
+SPAN = np.linspace(0, 1, 300)
+DOSES = np.logspace(-10, -5, 300)
 AWKWARD = {
     "y ~ a*exp(-x/t1) + b*exp(-x/t2) + c": (lambda x: 5 * np.exp(-x / 300) + np.exp(-x / 9e3), 5e4 * SPAN),
     "y ~ a*exp(-k*x)*cos(w*x + p) + c": (lambda x: 2 * np.exp(-300 * x) * np.cos(9e3 * x + 1), SPAN / 100),
@@ -83,7 +87,7 @@ def test_a_named_curve_agrees_with_scipy_started_at_the_truth(name):
     function, truth, x = NAMED[name]
     table, _ = noisy(lambda x: function(x, *truth), x)
     shares, covariance = optimize.curve_fit(
-        lambda x, *own: function(x, *np.multiply(own, truth)), x, table.y, np.ones(len(truth))
+        lambda x, *shares: function(x, *np.multiply(shares, truth)), x, table.y, np.ones(len(truth))
     )
     model = regcli.fit(table, curve=name)
     assert_allclose(column(model, "estimate"), shares * truth, 1e-4)
@@ -106,7 +110,8 @@ def test_a_parameter_at_its_bound_is_held_there():
 
 
 def test_parameters_that_cannot_be_told_apart_are_named():
-    model, plain = regcli.fit(DECAY, curve="y ~ a*exp(b - k*x) + c"), regcli.fit(DECAY, curve="decay")
+    model = regcli.fit(DECAY, curve="y ~ a*exp(b - k*x) + c")
+    plain = regcli.fit(DECAY, curve="decay")
     assert (codes(model), lacking_errors(model)) == (["inseparable"], {"a", "b"})
     assert_allclose(column(model, "std_error")[2:], column(plain, "std_error")[1:], 1e-6)
 
@@ -141,18 +146,26 @@ def test_a_mistake_is_named(options, words):
         regcli.fit(DECAY.assign(hours=DECAY.x), **options)
 
 
-def test_groups_folds_and_inverse_predictions():
-    table = DECAY.assign(half=DECAY.index % 2)
-    grouped = regcli.fit(table, curve="y ~ a*exp(-k*x) + c", by="half")
-    alone = regcli.fit(table[table.half == 1], curve="y ~ a*exp(-k*x) + c")
+DECAY_IN_HALVES = DECAY.assign(half=DECAY.index % 2)
+
+
+def test_a_group_is_fitted_as_if_alone():
+    grouped = regcli.fit(DECAY_IN_HALVES, curve="y ~ a*exp(-k*x) + c", by="half")
+    alone = regcli.fit(DECAY[DECAY_IN_HALVES.half == 1], curve="y ~ a*exp(-k*x) + c")
     assert_allclose(column(grouped, "estimate")[3:], column(alone, "estimate"))
-    a, k, c = column(alone, "estimate")
-    assert alone.predict(pd.DataFrame({"y": [50]}), solve_for="x").prediction[0] == pytest.approx(
-        -np.log((50 - c) / a) / k
-    )
-    held_out = [
-        table.y[out] - regcli.fit(DECAY[~out], curve="decay").predict(DECAY[out]).prediction.to_numpy()
-        for out in (table.half == 0, table.half == 1)
-    ]
-    found = regcli.cv(table, curve="y ~ a*exp(-k*x) + c", fold_column="half")
-    assert found["best"]["mse"] == pytest.approx(np.mean(np.square(held_out)))
+
+
+def test_an_inverse_prediction_solves_the_curve():
+    model = regcli.fit(DECAY, curve="y ~ a*exp(-k*x) + c")
+    a, k, c = column(model, "estimate")
+    solved = model.predict(pd.DataFrame({"y": [50]}), solve_for="x")
+    assert solved.prediction[0] == pytest.approx(-np.log((50 - c) / a) / k)
+
+
+def test_each_fold_is_predicted_by_a_fit_to_the_other():
+    errors = []
+    for _, held_out in DECAY_IN_HALVES.groupby("half"):
+        model = regcli.fit(DECAY.drop(held_out.index), curve="decay")
+        errors.append(held_out.y - model.predict(held_out).prediction.to_numpy())
+    validation = regcli.cv(DECAY_IN_HALVES, curve="y ~ a*exp(-k*x) + c", fold_column="half")
+    assert validation["best"]["mse"] == pytest.approx(np.mean(np.square(errors)))
