@@ -3,8 +3,8 @@
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import NamedTuple
 
 from regcli.core import limits
 from regcli.core.errors import DataError, UsageError
@@ -15,13 +15,15 @@ from regcli.tables.columns import Column
 from regcli.tables.expression import COMPARISONS, Aliases, columns_in, split_at, typed_name
 
 _NEAR_MISS = 0.8
+"""A parameter whose name is this similar to a column's may be a slip for it."""
 _MOST_NODES = 400
 
 
-class NamedCurve(NamedTuple):
+@dataclass(frozen=True)
+class NamedCurve:
     text: str
     meanings: dict[str, str]
-    """Of its parameters, in order. {x} and {y} stand for the columns."""
+    """What each parameter means, in their order. {x} and {y} stand for the columns."""
 
 
 NAMED_CURVES = {
@@ -76,12 +78,13 @@ NAMED_CURVES = {
 }
 
 
-class CurveFormula(NamedTuple):
+@dataclass(frozen=True)
+class CurveFormula:
     expression: Expression
     """["parameter", name] stands for a value to fit."""
     parameters: tuple[str, ...]
     name: str | None = None
-    """If it is one of the named curves."""
+    """Its key in NAMED_CURVES, if it is one of them."""
 
 
 class _CurveAliases(Aliases):
@@ -104,7 +107,8 @@ class _CurveAliases(Aliases):
 def _nodes(expression: Expression) -> Iterator[Expression]:
     yield expression
     for part in expression[1:]:
-        yield from _nodes(part) if isinstance(part, list) else ()
+        if isinstance(part, list):
+            yield from _nodes(part)
 
 
 def parameters_in(expression: Expression) -> list[str]:
@@ -112,40 +116,46 @@ def parameters_in(expression: Expression) -> list[str]:
 
 
 def substituted(expression: Expression, kind: str, values: dict[str, Expression]) -> Expression:
-    """With each ["column", name] or ["parameter", name] replaced."""
+    """Put values[name] in place of each [kind, name], where the kind is "column" or "parameter"."""
     if expression[0] == kind:
         return values[expression[1]]
     return [substituted(part, kind, values) if isinstance(part, list) else part for part in expression]
 
 
 def with_variables(curve: CurveFormula, columns: Mapping[str, Column]) -> tuple[CurveFormula, list[Variable]]:
-    """The curve as a function of numbers alone, and the variables that give those numbers.
+    """Restate a curve as a function of numbers alone, and list the variables that give those numbers.
 
     Each comparison with a label or a quoted value becomes a variable of 0 and 1, named as a column is.
     """
     variables: dict[str, Variable] = {}
 
-    def has_text(node: Expression) -> bool:
-        return any(part[0] == "text" for part in _nodes(node))
-
     def of_numbers(node: Expression) -> Expression:
-        is_comparison = node[0] in COMPARISONS and columns_in(node) and not parameters_in(node)
-        has_labels = any(columns[name].is_label for name in columns_in(node))
-        if node[0] == "column" or (is_comparison and (has_labels or has_text(node))):
+        if node[0] == "column" or _compares_labels(node, columns):
             variable = variable_for(node, columns)
             variables[variable.name] = variable
             return ["column", variable.name]
         return [of_numbers(part) if isinstance(part, list) else part for part in node]
 
     expression = of_numbers(curve.expression)
-    if has_text(expression):
+    if _has_text(expression):
         raise UsageError('In a curve, text in quotes can only be compared with a column: (drug == "new").')
-    for name in (name for name, variable in variables.items() if variable.levels is not None):
-        raise DataError(
-            f"A curve needs numbers, and {quoted(name)} holds labels. Compare it with one in quotes, as in "
-            f'b*({typed_name(name)} == "label"), or fit each apart with --by.'
-        )
-    return curve._replace(expression=expression), list(variables.values())
+    for name, variable in variables.items():
+        if variable.levels is not None:
+            raise DataError(
+                f"A curve needs numbers, and {quoted(name)} holds labels. Compare it with one in quotes, "
+                f'as in b*({typed_name(name)} == "label"), or fit each apart with --by.'
+            )
+    return replace(curve, expression=expression), list(variables.values())
+
+
+def _has_text(expression: Expression) -> bool:
+    return any(node[0] == "text" for node in _nodes(expression))
+
+
+def _compares_labels(node: Expression, columns: Mapping[str, Column]) -> bool:
+    if node[0] not in COMPARISONS or not columns_in(node) or parameters_in(node):
+        return False
+    return _has_text(node) or any(columns[name].is_label for name in columns_in(node))
 
 
 def _parsed(side: str, aliases: Aliases, whole: str) -> Expression:
@@ -159,17 +169,17 @@ def _parsed(side: str, aliases: Aliases, whole: str) -> Expression:
 
 
 def named_curve(name: str, column: str) -> CurveFormula:
+    """Write one of NAMED_CURVES with this column as its x."""
     curve = NAMED_CURVES[name]
-    expression = _parsed(curve.text, _CurveAliases(["x"], ()), curve.text)
-    return CurveFormula(
-        substituted(expression, "column", {"x": ["column", column]}), tuple(curve.meanings), name
-    )
+    of_x = _parsed(curve.text, _CurveAliases(["x"], ()), curve.text)
+    expression = substituted(of_x, "column", {"x": ["column", column]})
+    return CurveFormula(expression, tuple(curve.meanings), name)
 
 
 def parse_curve(
     text: str, names: Sequence[str], declared: Collection[str]
 ) -> tuple[Expression, CurveFormula]:
-    """The target and the curve. `declared` has the names that are said to be parameters."""
+    """Read the target and the curve. `declared` has the names that are said to be parameters."""
     left, *right = split_at(text, "~")
     if not right:
         raise UsageError(
@@ -178,22 +188,18 @@ def parse_curve(
         )
     target = _parsed(left, Aliases(names), text)
     expression = _parsed("~".join(right), _CurveAliases(names, declared), text)
-    parameters, used = parameters_in(expression), [*columns_in(expression), *columns_in(target)]
+    parameters = parameters_in(expression)
     if len(parameters) > limits.PARAMETERS or sum(1 for _ in _nodes(expression)) > _MOST_NODES:
         raise UsageError(
             f"A curve has at most {limits.PARAMETERS} parameters and {_MOST_NODES} parts. Simplify it."
         )
     if "e" not in declared and any(node[:2] == ["^", ["parameter", "e"]] for node in _nodes(expression)):
         raise UsageError("'e' would be a parameter. Write exp(...) for its powers, or else add --bounds e=:")
-    unused = {name.casefold(): name for name in names if name not in used}
-    for name in (name for name in parameters if name not in declared):
-        if close := get_close_matches(name.casefold(), unused, 1, _NEAR_MISS):
-            column = unused[close[0]]
-            if len(name) > 2 or close[0] == name.casefold():
-                raise UsageError(
-                    f"{quoted(name)} is no column, so it would be a parameter. Did you mean the column "
-                    f"{quoted(column)}? If not, say so with --bounds {name}=:"
-                )
+    used = {*columns_in(expression), *columns_in(target)}
+    _refuse_misspelt_columns(
+        undeclared=[name for name in parameters if name not in declared],
+        unused_columns=[name for name in names if name not in used],
+    )
     if not columns_in(expression):
         raise UsageError(f"The curve uses no column. The columns are: {listed(names, 20)}.")
     if not parameters:
@@ -202,3 +208,18 @@ def parse_curve(
             "name them in --start."
         )
     return target, CurveFormula(expression, tuple(parameters))
+
+
+def _refuse_misspelt_columns(undeclared: Sequence[str], unused_columns: Sequence[str]) -> None:
+    """A slip in a column's name would silently make it a parameter.
+
+    A name of one or two letters is near many others, so only a difference of case counts for it.
+    """
+    by_folded_name = {name.casefold(): name for name in unused_columns}
+    for name in undeclared:
+        matches = get_close_matches(name.casefold(), by_folded_name, n=1, cutoff=_NEAR_MISS)
+        if matches and (len(name) > 2 or matches[0] == name.casefold()):
+            raise UsageError(
+                f"{quoted(name)} is no column, so it would be a parameter. Did you mean the column "
+                f"{quoted(by_folded_name[matches[0]])}? If not, say so with --bounds {name}=:"
+            )

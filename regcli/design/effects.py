@@ -14,51 +14,63 @@ from regcli.tables.block import Block
 @dataclass(frozen=True, eq=False)
 class AbsorbedEffect:
     variables: tuple[Variable, ...]
-    """Plain columns. Whole numbers stay numbers, since millions of labels would be slow."""
+    """These are plain columns. Whole numbers stay numbers, since millions of labels would be slow."""
     cells: Array = field(default_factory=lambda: np.empty((0, 0)))
-    """As (variables, levels): a number, or a label's position. This and the rest are empty until the fit."""
+    """What each level stands for, as (variables, levels): a number, or a label's position.
+
+    This and the fields below are empty until the fit.
+    """
     values: Array = field(default_factory=lambda: np.empty(0))
+    """The fitted effect of each level."""
     networks: dict[str, Array] = field(default_factory=dict)
-    """Where rows link its levels with another effect's in several separate networks, each level's network."""
+    """Each level's network, for any other effect whose levels the rows link with these only in part."""
 
     @property
     def label(self) -> str:
         return ":".join(variable.name for variable in self.variables)
 
     @cached_property
-    def _sorted(self) -> tuple[Array, Array]:
+    def _keys_and_levels(self) -> tuple[Array, Array]:
+        """The levels' keys in sorted order, and the level that each belongs to."""
         keys = _keys(self.cells)
         order = np.argsort(keys)
         return keys[order], order
 
     def positions(self, block: Block) -> Array:
-        """Of each row's level; -1 for a gap, or for one that training did not have."""
-        own = [block[v.name] if v.levels is None else block.codes(v.name, v.levels) for v in self.variables]
-        wanted, (keys, order) = _keys(np.array(own, dtype=float)), self._sorted
-        nearest = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        return np.where(keys[nearest] == wanted, order[nearest], -1)
+        """Find each row's level. It is -1 for a gap, or for a level that training did not have."""
+        cells = [block[v.name] if v.levels is None else block.codes(v.name, v.levels) for v in self.variables]
+        row_keys = _keys(np.array(cells, dtype=float))
+        keys, levels = self._keys_and_levels
+        nearest = np.searchsorted(keys, row_keys).clip(max=len(keys) - 1)
+        return np.where(keys[nearest] == row_keys, levels[nearest], -1)
 
     def of(self, block: Block) -> Array:
-        """An unknown level gets 0, which is the training rows' mean."""
+        """Look up each row's effect. An unknown level gets 0, which is the training rows' mean."""
         positions = self.positions(block)
         return np.where(positions < 0, 0, self.values[positions])
 
 
 def _keys(cells: Array) -> Array:
-    """One value for each combination, that can be sorted and compared."""
+    """Make one value that can be sorted and compared from each column of (variables, combinations)."""
     if len(cells) == 1:
         return np.asarray(cells[0])
-    return np.ascontiguousarray(cells.T + 0.0).view(f"S{8 * len(cells)}")[:, 0]
+    combinations = np.ascontiguousarray(cells.T + 0.0)  # adding 0 gives -0 the bytes of 0
+    return combinations.view(f"S{8 * len(cells)}")[:, 0]
 
 
 def across_networks(effects: Sequence[AbsorbedEffect], positions: Sequence[Array]) -> dict[str, Array]:
-    """The rows that pair levels which no chain of training rows links, so that their sum is unknown."""
-    by_label = {effect.label: (effect, own) for effect, own in zip(effects, positions, strict=True)}
-    found = {}
-    for label, (effect, own) in by_label.items():
-        for name, networks in effect.networks.items():
-            other, theirs = by_label[name]
-            if label < name:
-                is_apart = networks[own] != other.networks[label][theirs]
-                found[f"{label} with {name}"] = is_apart & (own >= 0) & (theirs >= 0)
-    return found
+    """For each pair of effects, mark the rows whose two levels no chain of training rows links.
+
+    The sum of such levels' effects is unknown. `positions` has each row's level, for each effect.
+    """
+    by_label = {effect.label: effect for effect in effects}
+    levels = dict(zip([effect.label for effect in effects], positions, strict=True))
+    unlinked = {}
+    for first, effect in by_label.items():
+        for second, networks in effect.networks.items():
+            if first < second:  # each pair comes twice
+                other_networks = by_label[second].networks[first]
+                is_apart = networks[levels[first]] != other_networks[levels[second]]
+                are_known = (levels[first] >= 0) & (levels[second] >= 0)
+                unlinked[f"{first} with {second}"] = is_apart & are_known
+    return unlinked

@@ -1,19 +1,26 @@
-"""The order of levels that --reference and --classes ask for."""
+"""The order of a category's levels, which --reference and --classes can set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from regcli.core.errors import UsageError
 from regcli.core.options.groups import ColumnOptions
 from regcli.core.text import find_name, listed, quoted, shell_list, sorted_levels, split_names, suggestion
 from regcli.design.roles import Roles
-from regcli.design.variables import Variable
+from regcli.design.variables import MISSING_LEVEL, Variable
 from regcli.tables.columns import by_value
+
+
+def ordered_levels(levels: Collection[str], named: Sequence[str], is_filled: bool) -> tuple[str, ...]:
+    """Put the named levels first. The level of filled gaps is last, since it makes a poor reference."""
+    first = [level for level in named if level in levels]
+    last = [MISSING_LEVEL] if is_filled and MISSING_LEVEL in levels and MISSING_LEVEL not in first else []
+    return *first, *sorted_levels(set(levels) - {*first, *last}), *last
 
 
 def first_levels(
     roles: Roles, asked: ColumnOptions, levels: Mapping[str, Mapping[str, int]]
 ) -> dict[str, list[str]]:
-    """For each category that an option names, the levels that come first. `levels` has those in the rows."""
+    """Find the levels that an option puts first in each category. `levels` has those in the rows."""
     first = {}
     for pair in asked.reference:
         variable, text = reference_of(roles, pair)
@@ -26,9 +33,15 @@ def first_levels(
 
 
 def reference_of(roles: Roles, pair: str) -> tuple[Variable, str]:
-    """A name may hold an equals sign too, so each is tried as the one that splits the pair."""
-    labelled = (v for v in roles.features.values() if v.levels is not None)
-    categories = {v.columns[0]: v for v in labelled if not v.expression or v.expression[0] == "C"}
+    """Read a pair such as site=north as a category and the text of a level.
+
+    A name may hold an equals sign too, so each sign is tried as the one that splits the pair.
+    """
+    categories = {}
+    for variable in roles.features.values():
+        is_column_of_labels = not variable.expression or variable.expression[0] == "C"
+        if variable.levels is not None and is_column_of_labels:
+            categories[variable.columns[0]] = variable
     splits = [(pair[:place], pair[place + 1 :]) for place, mark in enumerate(pair) if mark == "="]
     for typed, level in splits:
         name = find_name(typed, list(roles.columns))
@@ -45,6 +58,7 @@ def reference_of(roles: Roles, pair: str) -> tuple[Variable, str]:
 
 
 def _level(text: str, variable: Variable, roles: Roles, levels: Sequence[str]) -> str:
+    """Find the level that some typed text means."""
     label = by_value(text.strip()) if variable.expression else roles.columns[variable.name].label_of(text)
     level = find_name(label, levels)
     if level is None:
@@ -59,7 +73,8 @@ def _classes(roles: Roles, lists: Sequence[str], levels: Sequence[str]) -> list[
     named = [_level(text, roles.target, roles, levels) for text in split_names(lists, levels)]
     if len(set(named)) < len(named):
         raise UsageError("--classes names a class twice. Name each once.")
-    if left_out := [level for level in levels if level not in named]:
+    left_out = [level for level in levels if level not in named]
+    if left_out:
         raise UsageError(
             f"--classes lacks {listed(map(quoted, left_out))}. Name every class, or add --where."
         )

@@ -7,156 +7,181 @@ from typing import Any
 import numpy as np
 
 from regcli.core import limits
-from regcli.design.shifts import lowered
-from regcli.design.terms import Factor, Product, is_indicator
+from regcli.design.terms import Factor, Product, is_indicator, lowered
 from regcli.design.variables import Variable
 from regcli.numerics import extended
 from regcli.numerics.arrays import Array
 from regcli.tables.block import Block
 
 
-@lru_cache(maxsize=limits.TERMS)
-def _last_factor_apart(factors: Product) -> tuple[Product, Product]:
-    return lowered(factors, factors[-1].name), (factors[-1]._replace(power=1),)
-
-
 class MatrixMaker:
+    """Makes a column for each product, from the variables once they are filled, shifted and scaled."""
+
     def __init__(self, variables: Mapping[str, Variable], products: tuple[Product, ...]) -> None:
-        self._variables, self.products = variables, products
+        self._variables = variables
+        self.products = products
         self.categories = {name: v.levels for name, v in variables.items() if v.levels is not None}
         numeric = [variable for variable in variables.values() if variable.levels is None]
-        self._names = [variable.name for variable in numeric]
-        self._plain = tuple((Factor(name),) for name in self._names)
+        self._numeric_names = [variable.name for variable in numeric]
+        self._plain_products = tuple((Factor(name),) for name in self._numeric_names)
         self._fills_gaps = any(variable.fill is not None for variable in numeric)
-        figures = [[v.shift, v.scale, np.nan if v.fill is None else v.fill] for v in numeric]
-        self._shift, self._scale, self._fill = np.array(figures).reshape(-1, 3).T[:, :, None]
+        # These have the shape (numeric variables, 1), so that they apply to every row.
+        self._shift = np.array([variable.shift for variable in numeric])[:, None]
+        self._scale = np.array([variable.scale for variable in numeric])[:, None]
+        self._fill = np.array([np.nan if v.fill is None else v.fill for v in numeric])[:, None]
 
     @cached_property
     def without_levels(self) -> MatrixMaker:
-        """Of the columns that are not simply levels, which can be counted."""
+        """The maker of the columns that are not simply levels. Levels can be counted instead."""
+        if not self.categories:
+            return self
         others = tuple(factors for factors in self.products if not is_indicator(factors))
-        return MatrixMaker(self._variables, others) if self.categories else self
+        return MatrixMaker(self._variables, others)
 
     @property
     def entries_per_row(self) -> int:
-        """The most that are not zero."""
+        """The most entries of a row that are not zero."""
         return len(self.without_levels.products) + len(self.categories)
 
     @cached_property
-    def _places_without_levels(self) -> Array:
-        return np.flatnonzero([not is_indicator(factors) for factors in self.products])
-
-    def sparse_matrix(self, block: Block) -> Any:
-        """As (rows, columns), compressed by row."""
-        from scipy.sparse import csr_array
-
-        others, width = self._places_without_levels, len(self.products)
-        values = np.empty((len(block), self.entries_per_row))
-        places = np.empty(values.shape, dtype=np.int32)
-        values[:, : len(others)], places[:, : len(others)] = self.without_levels.columns(block)[:-1].T, others
-        for entry, (name, codes) in enumerate(self.codes(block).items(), start=len(others)):
-            own = self._indicator_rows[name][codes]
-            values[:, entry], places[:, entry] = (
-                own < width,
-                np.minimum(own, width - 1),
-            )  # a reference adds a 0
-        starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
-        return csr_array((values.ravel(), places.ravel(), starts), shape=(len(block), width))
-
-    @cached_property
     def level_numbers(self) -> dict[Factor, int]:
+        """The code of each level within its category."""
         return {
             Factor(name, 1, level): number
             for name, levels in self.categories.items()
             for number, level in enumerate(levels)
         }
 
-    @cached_property
-    def _indicator_rows(self) -> dict[str, Array]:
-        """For each category, where each level's own column is; the spare row takes levels without one."""
-        rows = {
-            name: np.full(len(levels) + 1, len(self.products)) for name, levels in self.categories.items()
-        }
-        for position, factors in enumerate(self.products):
-            if is_indicator(factors):
-                rows[factors[0].name][self.level_numbers[factors[0]]] = position
-        return rows
-
     def codes(self, block: Block) -> dict[str, Array]:
+        """Find each row's level of each category. It is -1 if the level is unknown."""
         return {name: block.codes(name, levels) for name, levels in self.categories.items()}
 
-    def _filled(self, block: Block) -> Array:
-        """A row for each numeric variable, and a spare one."""
-        count = len(self._names)
-        values = np.empty((count + 1, len(block)))
-        wanted = [block.positions[name] for name in self._names]
-        values[:count] = block.values[:count] if wanted == list(range(count)) else block.values[wanted]
-        if self._fills_gaps:
-            np.copyto(values[:count], self._fill, where=np.isnan(values[:count]))
-        return values
-
     def columns(self, block: Block) -> Array:
-        """A row for each product, and a spare last row, which a summary fills with the target."""
+        """Make the dense matrix as (products + 1, rows). A summary puts the target in the spare place."""
         values = self._filled(block)
         if self._shift.any():
             values[:-1] -= self._shift
         if (self._scale != 1).any():
             values[:-1] *= 1 / self._scale
-        if self.products == self._plain:
+        if self.products == self._plain_products:
             return values
-        codes, result = self.codes(block), np.zeros((len(self.products) + 1, len(block)))
-        made: dict[Product, Array] = dict(zip(self._plain, values, strict=False))
-        made |= self._spline_columns(values)
-        for row, factors in zip(result, self.products, strict=False):
-            if factors in made:
-                row[:] = made[factors]
+        codes = self.codes(block)
+        columns = np.zeros((len(self.products) + 1, len(block)))
+        ready: dict[Product, Array] = dict(zip(self._plain_products, values, strict=False))
+        ready |= self._spline_columns(values)
+        for column, factors in zip(columns, self.products, strict=False):
+            if factors in ready:
+                column[:] = ready[factors]
             elif not is_indicator(factors):
-                rest, last = (self._column(part, made, codes) for part in _last_factor_apart(factors))
-                made[factors] = np.multiply(rest, last, out=row)
-        for name, rows in self._indicator_rows.items():
-            if rows.min() < len(self.products):
-                result[rows[codes[name]], np.arange(len(block))] = 1
-        return result
+                ready[factors] = self._multiplied(factors, ready, codes, out=column)
+        for name, positions in self._indicator_positions.items():
+            if positions.min() < len(self.products):
+                columns[positions[codes[name]], np.arange(len(block))] = 1
+        return columns
 
-    def _spline_columns(self, values: Array) -> dict[Product, Array]:
-        splines = (
-            (name, self._variables[name].spline, x) for name, x in zip(self._names, values, strict=False)
-        )
-        return {
-            (Factor(name, 1, number),): column
-            for name, spline, x in splines
-            if spline
-            for number, column in enumerate(spline.columns(x), start=1)
-        }
+    def sparse_matrix(self, block: Block) -> Any:
+        """Make the matrix as (rows, columns), compressed by row, with as many entries in every row."""
+        from scipy.sparse import csr_array
 
-    def _column(self, factors: Product, made: Mapping[Product, Array], codes: Mapping[str, Array]) -> Array:
-        """Each power is one multiplication away from a column already made."""
-        if factors in made:
-            return made[factors]
-        if is_indicator(factors):
-            return np.asarray(codes[factors[0].name] == self.level_numbers[factors[0]])
-        rest, last = _last_factor_apart(factors)
-        return np.asarray(self._column(rest, made, codes) * self._column(last, made, codes))
+        width = len(self.products)
+        values = np.empty((len(block), self.entries_per_row))
+        positions = np.empty(values.shape, dtype=np.int32)
+        dense_count = len(self._dense_positions)
+        values[:, :dense_count] = self.without_levels.columns(block)[:-1].T
+        positions[:, :dense_count] = self._dense_positions
+        for entry, (name, codes) in enumerate(self.codes(block).items(), start=dense_count):
+            level_positions = self._indicator_positions[name][codes]
+            # A reference level has no column, so it adds a 0 to the last one.
+            values[:, entry] = level_positions < width
+            positions[:, entry] = np.minimum(level_positions, width - 1)
+        row_starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+        return csr_array((values.ravel(), positions.ravel(), row_starts), shape=(len(block), width))
 
     def exact_matrix(self, block: Block) -> extended.Pair:
-        """The matrix with the intercept's column, as (rows, columns), and what rounding took from it."""
-        high, low = (
-            part / self._scale for part in extended.exact_sum(self._filled(block)[:-1], -self._shift)
-        )
-        codes, zeros = self.codes(block), np.zeros(len(block))
-        splines = self._spline_columns(high)
-        made = {Factor(name): (high[row], low[row]) for row, name in enumerate(self._names)}
+        """Make the matrix with the intercept's column, as (rows, columns), and what rounding took from it."""
+        shifted, shift_errors = extended.exact_sum(self._filled(block)[:-1], -self._shift)
+        values = shifted / self._scale
+        errors = shift_errors / self._scale
+        codes = self.codes(block)
+        splines = self._spline_columns(values)
+        no_errors = np.zeros(len(block))
+        powers = {Factor(name): (values[i], errors[i]) for i, name in enumerate(self._numeric_names)}
 
-        def column(factor: Factor) -> extended.Pair:
+        def exact_factor(factor: Factor) -> extended.Pair:
             if isinstance(factor.level, int):
-                return splines[(factor,)], zeros
+                return splines[(factor,)], no_errors
             if factor.level is not None:
-                return (codes[factor.name] == self.level_numbers[factor]) * 1.0, zeros
-            for power in range(2, factor.power + 1):
-                if Factor(factor.name, power) not in made:
-                    lower, first = made[Factor(factor.name, power - 1)], made[Factor(factor.name)]
-                    made[Factor(factor.name, power)] = extended.multiply(lower, first)
-            return made[factor]
+                return self._has_level(factor, codes).astype(float), no_errors
+            if factor not in powers:
+                one_lower = exact_factor(Factor(factor.name, factor.power - 1))
+                powers[factor] = extended.multiply(one_lower, powers[Factor(factor.name)])
+            return powers[factor]
 
-        pairs = [(zeros + 1, zeros), *(reduce(extended.multiply, map(column, p)) for p in self.products)]
-        return np.array([pair[0] for pair in pairs]).T, np.array([pair[1] for pair in pairs]).T
+        pairs = [(np.ones(len(block)), no_errors)]
+        pairs += [reduce(extended.multiply, map(exact_factor, factors)) for factors in self.products]
+        return np.array([column for column, _ in pairs]).T, np.array([error for _, error in pairs]).T
+
+    @cached_property
+    def _dense_positions(self) -> Array:
+        """Where the columns are that are not simply levels."""
+        return np.flatnonzero([not is_indicator(factors) for factors in self.products])
+
+    @cached_property
+    def _indicator_positions(self) -> dict[str, Array]:
+        """The column of each code, by category. A code without one, such as -1, gets the spare place."""
+        spare = len(self.products)
+        positions = {name: np.full(len(levels) + 1, spare) for name, levels in self.categories.items()}
+        for position, factors in enumerate(self.products):
+            if is_indicator(factors):
+                level = factors[0]
+                positions[level.name][self.level_numbers[level]] = position
+        return positions
+
+    def _filled(self, block: Block) -> Array:
+        """Copy the numeric variables, with their gaps filled, as (variables + 1, rows). The last is spare."""
+        count = len(self._numeric_names)
+        values = np.empty((count + 1, len(block)))
+        positions = [block.positions[name] for name in self._numeric_names]
+        are_first = positions == list(range(count))  # a slice then spares a copy
+        values[:count] = block.values[:count] if are_first else block.values[positions]
+        if self._fills_gaps:
+            np.copyto(values[:count], self._fill, where=np.isnan(values[:count]))
+        return values
+
+    def _spline_columns(self, values: Array) -> dict[Product, Array]:
+        columns: dict[Product, Array] = {}
+        for name, x in zip(self._numeric_names, values, strict=False):
+            if spline := self._variables[name].spline:
+                for number, column in enumerate(spline.columns(x), start=1):
+                    columns[(Factor(name, 1, number),)] = column
+        return columns
+
+    def _has_level(self, level: Factor, codes: Mapping[str, Array]) -> Array:
+        return np.asarray(codes[level.name] == self.level_numbers[level])
+
+    def _column(self, factors: Product, ready: Mapping[Product, Array], codes: Mapping[str, Array]) -> Array:
+        if factors in ready:
+            return ready[factors]
+        if is_indicator(factors):
+            return self._has_level(factors[0], codes)
+        return self._multiplied(factors, ready, codes)
+
+    def _multiplied(
+        self,
+        factors: Product,
+        ready: Mapping[Product, Array],
+        codes: Mapping[str, Array],
+        out: Array | None = None,
+    ) -> Array:
+        """Multiply out a product, which is usually one multiplication away from a column already made."""
+        rest, last = _last_factor_apart(factors)
+        return np.asarray(
+            np.multiply(self._column(rest, ready, codes), self._column(last, ready, codes), out=out)
+        )
+
+
+@lru_cache(maxsize=limits.TERMS)
+def _last_factor_apart(factors: Product) -> tuple[Product, Product]:
+    """Split a·b³ into a·b² and b."""
+    last = factors[-1]
+    return lowered(factors, last.name), (last._replace(power=1),)

@@ -1,42 +1,46 @@
 """What one pass learns about each variable. Profiles of consecutive rows add up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from regcli.design.sampling import Sample
 from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import combine
-from regcli.numerics.splits import scramble
 from regcli.tables.block import Block
 
 _SINGLE_PRECISION = 1e-7
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Profile:
+    """Each array has one entry for each of `names`."""
+
     names: Sequence[str]
     count: int
     observations: int
-    """The rows, each as often as its frequency says. Sums and counts of values are of these."""
+    """The number of rows, each counted as often as its frequency says. Sums and counts are of these."""
     low: Array
     high: Array
     sums: Array
     present: Array
+    """How many observations have no gap."""
     with_target: dict[str, float]
     """For some variables, the sum of their products with the target, in which labels count by a hash."""
     at_low: Array
+    """How many rows hold the least value, if it is round enough to be a stand-in for a gap."""
     at_high: Array
-    """How many rows hold each extreme, if it is round enough to be a stand-in for a gap."""
+    """How many rows hold the greatest value, on the same condition."""
     levels: dict[str, dict[str, int]]
-    candidates: list[tuple[Block, Array]]
-    """Rows that may belong to the sample, indexed from this profile's first row, with their priorities."""
+    """How many observations have each level of each category."""
+    drawn: Sample
 
     @cached_property
     def sample(self) -> Block:
-        """A bounded random sample, in order: the rows of least priority."""
-        return _pruned(self.candidates, len(self.names))[0]
+        """A bounded random sample of the rows, in their order."""
+        return self.drawn.in_order()
 
     @staticmethod
     def of(
@@ -46,88 +50,93 @@ class Profile:
         frequency: str | None = None,
         checked: Sequence[str] = (),
     ) -> Profile:
-        """The last of the `checked` variables is the target."""
-        values, order = block.values, [block.positions[name] for name in names]
-        sums, present = values.sum(axis=1), np.full(len(values), len(block))
-        for position in np.flatnonzero(np.isnan(sums)):
-            known = values[position][~np.isnan(values[position])]
-            sums[position], present[position] = known.sum(), len(known)
+        """The `checked` variables get their products with the last of them, which is the target."""
+        values = block.values
+        named = [block.positions[name] for name in names]
         repeats = block[frequency] if frequency else None
-        if repeats is not None:
-            sums, present = np.nan_to_num(values) @ repeats, ~np.isnan(values) @ repeats
-        low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        at_low, at_high = (_round_repeats(values, extreme)[order] for extreme in (low, high))
-        levels = {}
-        for name in categories:
-            shifted = np.nan_to_num(block[name] + 1).astype(np.intp)  # gaps fall in the first bin
-            labels, counts = block.levels[name].names, np.bincount(shifted, repeats)[1:]
-            seen = np.flatnonzero(counts)
-            levels[name] = dict(
-                zip([labels[code] for code in seen.tolist()], counts[seen].astype(int).tolist(), strict=True)
-            )
-        priorities = scramble(block.index, seed=1)
-        # A late row needs a low priority to stand any chance, so few have to be copied.
-        chosen = np.flatnonzero(priorities * (block.index + 1.0) < 2.0**65 * _sample_size(len(names)))
-        candidates = [(replace(block.take(chosen), index=chosen), priorities[chosen])]
-        figures = low[order], high[order], sums[order], present[order]
-        products = _with_target(block, checked, repeats) if checked else {}
-        observations = len(block) if repeats is None else int(repeats.sum())
+        sums, present = _sums_and_counts(values, repeats)
+        low = np.fmin.reduce(values, axis=1)
+        high = np.fmax.reduce(values, axis=1)
+        sample_size = max(400, min(4000, 100_000 // len(names)))
         return Profile(
-            names, len(block), observations, *figures, products, at_low, at_high, levels, candidates
+            names=names,
+            count=len(block),
+            observations=len(block) if repeats is None else int(repeats.sum()),
+            low=low[named],
+            high=high[named],
+            sums=sums[named],
+            present=present[named],
+            with_target=_products_with_target(block, checked, repeats) if checked else {},
+            at_low=_rows_at_round_extreme(values, low)[named],
+            at_high=_rows_at_round_extreme(values, high)[named],
+            levels={name: _level_counts(block, name, repeats) for name in categories},
+            drawn=Sample.of(block, None, sample_size, seed=1, margin=2),
         )
 
     def __add__(self, other: Profile) -> Profile:
-        later = [(replace(rows, index=rows.index + self.count), order) for rows, order in other.candidates]
-        candidates = self.candidates + later
-        if sum(len(rows) + 100 for rows, _ in candidates) > 5 * _sample_size(len(self.names)):
-            candidates = [_pruned(candidates, len(self.names))]
-        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        low = np.fmin(self.low, other.low)
+        high = np.fmax(self.high, other.high)
         return Profile(
-            self.names,
-            self.count + other.count,
-            self.observations + other.observations,
-            low,
-            high,
-            self.sums + other.sums,
-            self.present + other.present,
-            combine(self.with_target, other.with_target),
-            self.at_low * (self.low == low) + other.at_low * (other.low == low),
-            self.at_high * (self.high == high) + other.at_high * (other.high == high),
-            {name: _added(counts, other.levels[name]) for name, counts in self.levels.items()},
-            candidates,
+            names=self.names,
+            count=self.count + other.count,
+            observations=self.observations + other.observations,
+            low=low,
+            high=high,
+            sums=self.sums + other.sums,
+            present=self.present + other.present,
+            with_target=combine(self.with_target, other.with_target),
+            at_low=np.where(self.low == low, self.at_low, 0) + np.where(other.low == low, other.at_low, 0),
+            at_high=np.where(self.high == high, self.at_high, 0)
+            + np.where(other.high == high, other.at_high, 0),
+            levels={name: _added(counts, other.levels[name]) for name, counts in self.levels.items()},
+            drawn=self.drawn + other.drawn,
         )
 
 
+def _sums_and_counts(values: Array, repeats: Array | None) -> tuple[Array, Array]:
+    """Sum and count the values that are no gaps, for each variable of (variables, rows)."""
+    if repeats is not None:
+        return np.nan_to_num(values) @ repeats, ~np.isnan(values) @ repeats
+    sums = values.sum(axis=1)
+    counts = np.full(len(values), values.shape[1])
+    for position in np.flatnonzero(np.isnan(sums)):
+        known = values[position][~np.isnan(values[position])]
+        sums[position] = known.sum()
+        counts[position] = len(known)
+    return sums, counts
+
+
+def _level_counts(block: Block, name: str, repeats: Array | None) -> dict[str, int]:
+    bins = np.nan_to_num(block[name] + 1).astype(np.intp)  # gaps fall in the first bin
+    counts = np.bincount(bins, repeats)[1:]
+    seen = np.flatnonzero(counts)
+    labels = block.levels[name].names
+    return dict(zip([labels[code] for code in seen.tolist()], counts[seen].astype(int).tolist(), strict=True))
+
+
 def _added(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
-    """As `combine` does, at a third of its cost, since identifiers can be many."""
+    """Add counts as `combine` does, at a third of its cost, since identifiers can be many."""
     return first | {label: first.get(label, 0) + count for label, count in second.items()}
 
 
-def _with_target(block: Block, names: Sequence[str], repeats: Array | None) -> dict[str, float]:
-    target = block.as_numbers(names[-1]) if repeats is None else block.as_numbers(names[-1]) * repeats
-    products = (block.values @ target).tolist()
-    return {
-        name: float(block.as_numbers(name) @ target)
-        if name in block.levels
-        else products[block.positions[name]]
-        for name in names
-    }
+def _products_with_target(block: Block, names: Sequence[str], repeats: Array | None) -> dict[str, float]:
+    target = block.as_numbers(names[-1])
+    if repeats is not None:
+        target = target * repeats
+    of_values = (block.values @ target).tolist()
+    products = {}
+    for name in names:
+        if name in block.levels:
+            products[name] = float(block.as_numbers(name) @ target)
+        else:
+            products[name] = of_values[block.positions[name]]
+    return products
 
 
-def _round_repeats(values: Array, extremes: Array) -> Array:
+def _rows_at_round_extreme(values: Array, extremes: Array) -> Array:
+    """Count the rows at each variable's extreme, if that is not 0 and has at most two decimals."""
+    is_round = (extremes != 0) & np.isclose(extremes.round(2), extremes, rtol=_SINGLE_PRECISION, atol=0)
     counts = np.zeros(len(values), dtype=np.int64)
-    for position in np.flatnonzero(
-        (extremes != 0) & np.isclose(extremes.round(2), extremes, _SINGLE_PRECISION, 0)
-    ):
+    for position in np.flatnonzero(is_round):
         counts[position] = np.count_nonzero(values[position] == extremes[position])
     return counts
-
-
-def _sample_size(width: int) -> int:
-    return max(400, min(4000, 100_000 // width))
-
-
-def _pruned(candidates: list[tuple[Block, Array]], width: int) -> tuple[Block, Array]:
-    priorities = np.concatenate([order for _, order in candidates])
-    chosen = np.sort(np.argsort(priorities)[: _sample_size(width)])
-    return Block.join([rows for rows, _ in candidates]).take(chosen), priorities[chosen]

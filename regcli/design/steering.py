@@ -13,27 +13,30 @@ from regcli.tables.expression import Aliases, columns_in
 _NUMBER_ROLES = ("frequency", "order_by")
 _LABEL_ROLES = ("by", "strata", "group", "fold_column")
 CLUSTER_ROLES = ("cluster", "second cluster")
+_ARITHMETIC = re.compile(r"[-+*/^(`]")
 
 
 def steering_of(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
-    """The expression that each option steers by."""
+    """Find the expression that each option steers by."""
     steering: dict[str, Expression] = {}
     if spec.columns.weights:
         steering["weights"] = _weights(spec.columns.weights, names)
-    for option in filter(spec.value, (*_NUMBER_ROLES, *_LABEL_ROLES)):
-        column = ["column", match_name(spec.value(option), names)]
-        steering[option] = ["C", column] if option in _LABEL_ROLES else column
+    for option in (*_NUMBER_ROLES, *_LABEL_ROLES):
+        if spec.value(option):
+            column = ["column", match_name(spec.value(option), names)]
+            steering[option] = ["C", column] if option in _LABEL_ROLES else column
     clusters = match_names([spec.inference.cluster], names) if spec.inference.cluster else []
     if len(clusters) > len(CLUSTER_ROLES):
         raise UsageError("--cluster takes one column, or two.")
-    steering |= {role: ["column", name] for role, name in zip(CLUSTER_ROLES, clusters, strict=False)}
+    for role, name in zip(CLUSTER_ROLES, clusters, strict=False):
+        steering[role] = ["column", name]
     if spec.columns.exposure:
         steering["exposure"] = ["log", ["column", match_name(spec.columns.exposure, names)]]
     return steering
 
 
 def _weights(text: str, names: Sequence[str]) -> Expression:
-    if find_name(text, names) or not re.search(r"[-+*/^(`]", text):
+    if find_name(text, names) or not _ARITHMETIC.search(text):
         return ["column", match_name(text, names)]
     aliases = Aliases(names)
     try:
@@ -43,7 +46,7 @@ def _weights(text: str, names: Sequence[str]) -> Expression:
 
 
 def flags_by_column(steering: Mapping[str, Expression]) -> dict[str, str]:
-    """Each column that steers, with the option that names it."""
+    """Map each column that steers to the flag that names it."""
     return {
         name: flag_of("cluster" if role in CLUSTER_ROLES else role)
         for role, expression in steering.items()
@@ -56,21 +59,26 @@ def left_out_notices(steering: Mapping[str, Expression], settled: Collection[str
 
     The `settled` columns are not in question: the user has named or excluded them, or they are the target.
     """
-    weights = steering.get("weights")
-    if weights and weights[0] != "column":
-        for name in (name for name in columns_in(weights) if name not in settled):
-            raise UsageError(
-                f"{quoted(name)} is part of --weights, and may or may not be a feature too. "
-                f"Name the features with -x or in the formula, or add --exclude {shell_list([name])}"
-            )
+    _refuse_unsettled_weights(steering.get("weights"), settled)
     # Within a group of --by, its column is constant, so no feature is lost.
     flags = flags_by_column({role: expression for role, expression in steering.items() if role != "by"})
     left_out = {name: flag for name, flag in flags.items() if name not in settled}
     if not left_out:
         return []
-    message = (
-        f"Not among the features: {listed(f'{quoted(name)} ({flag})' for name, flag in left_out.items())}."
-    )
+    columns = listed(f"{quoted(name)} ({flag})" for name, flag in left_out.items())
+    message = f"Not among the features: {columns}."
     if set(left_out.values()) != {flag_of("frequency")}:
         message += " Name a column in -x to use it as both."
     return [Notice("steering", message)]
+
+
+def _refuse_unsettled_weights(weights: Expression | None, settled: Collection[str]) -> None:
+    """Computed weights, such as 1/x^2, are often made from a feature, so the user must say."""
+    if not weights or weights[0] == "column":
+        return
+    for name in columns_in(weights):
+        if name not in settled:
+            raise UsageError(
+                f"{quoted(name)} is part of --weights, and may or may not be a feature too. "
+                f"Name the features with -x or in the formula, or add --exclude {shell_list([name])}"
+            )

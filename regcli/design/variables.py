@@ -12,7 +12,7 @@ from regcli.numerics.splines import Spline
 from regcli.tables.block import Block, Levels
 from regcli.tables.columns import Column, number_label
 from regcli.tables.comparisons import resolved
-from regcli.tables.expression import columns_in, evaluate, spelt
+from regcli.tables.expression import COMPARISONS, columns_in, evaluate, spelt
 
 MISSING_LEVEL = "(missing)"
 SPLINES = ("ns", "bs", "s")
@@ -24,15 +24,16 @@ TRUTHS = ("FALSE", "TRUE")
 class Variable:
     name: str
     expression: Expression | None = None
-    """None for the column of this name. ["C", number] and ["truth", comparison] make labels of values."""
+    """It is None for the column of this name. ["C", x] and ["truth", comparison] make labels of values."""
     levels: tuple[str, ...] | None = None
-    """None for a number. The rest describes the training rows."""
+    """It is None for a number. This and the fields below describe the training rows."""
     low: float = 0.0
     high: float = 0.0
     shift: float = 0.0
     scale: float = 1.0
     """Terms are made from (value − shift) / scale, which keeps their powers well conditioned."""
     fill: float | None = None
+    """The value that takes the place of a gap, if gaps are imputed."""
     spline: Spline | None = optional()
 
     @property
@@ -48,11 +49,9 @@ class Variable:
 
 
 def variable_for(expression: Expression, columns: Mapping[str, Column], name: str = "") -> Variable:
-    """Before anything is known of its values. It is named after its expression, unless `name` is given."""
+    """Make a variable whose values are not yet known. Without a `name`, it is named after its expression."""
     if expression[0] in SPLINES:
-        kind, inner, *size = expression
-        spline = Spline(kind, size[0][1] if size else _SMOOTH_COLUMNS)
-        return Variable(as_term(expression), resolved(inner, columns), spline=spline)
+        return _spline_variable(expression, columns)
     is_labelled = expression[0] in ("C", "truth")
     inner = expression[1] if is_labelled else expression
     if inner[0] == "column" and columns[inner[1]].is_label:
@@ -65,8 +64,20 @@ def variable_for(expression: Expression, columns: Mapping[str, Column], name: st
     return Variable(name, resolved(expression, columns), () if is_labelled else None)
 
 
+def _spline_variable(expression: Expression, columns: Mapping[str, Column]) -> Variable:
+    """The expression is [kind, x], or [kind, x, ["number", df]]."""
+    kind, argument, *options = expression
+    size = options[0][1] if options else _SMOOTH_COLUMNS
+    return Variable(as_term(expression), resolved(argument, columns), spline=Spline(kind, size))
+
+
+def as_category(expression: Expression) -> Expression:
+    """Wrap an expression so that its values are taken as labels."""
+    return ["truth" if expression[0] in COMPARISONS else "C", expression]
+
+
 def as_term(expression: Expression, backquotes: Mapping[str, str] = {}) -> str:
-    """As a formula has it, where arithmetic needs I()."""
+    """Spell an expression as a formula has it, where arithmetic needs I()."""
     text = spelt(expression, backquotes)
     return text if expression[0].isalnum() else f"I({text})"
 
@@ -76,31 +87,39 @@ def derive(block: Block, variables: Iterable[Variable], compared: Block | None =
     derived = {v.name: v.expression for v in variables if v.expression and v.name not in block.positions}
     if not derived:
         return block
-    positions, levels = dict(block.positions), dict(block.levels)
+    positions = dict(block.positions)
+    levels = dict(block.levels)
     values = np.vstack([block.values, np.empty((len(derived), len(block)))])
     for position, (name, expression) in enumerate(derived.items(), start=len(block.values)):
         positions[name] = position
         if expression[0] == "truth":
-            values[position], levels[name] = evaluate(expression[1], block, compared), Levels(TRUTHS)
+            values[position] = evaluate(expression[1], block, compared)
+            levels[name] = Levels(TRUTHS)
         elif expression[0] == "C":
-            numbers = evaluate(expression[1], block)
-            distinct, codes = np.unique(numbers, return_inverse=True)
-            values[position] = np.where(np.isnan(numbers), np.nan, codes)
-            levels[name] = Levels([number_label(v) for v in distinct[~np.isnan(distinct)].tolist()])
+            values[position], levels[name] = _as_labels(evaluate(expression[1], block))
         else:
             numbers = evaluate(expression, block, compared)
             values[position] = np.where(np.isfinite(numbers), numbers, np.nan)
     return replace(block, positions=positions, values=values, levels=levels)
 
 
+def _as_labels(numbers: Array) -> tuple[Array, Levels]:
+    """Return each row's code, which is NaN for a gap, and the labels that the codes stand for."""
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    labels = [number_label(value) for value in distinct[~np.isnan(distinct)].tolist()]
+    return np.where(np.isnan(numbers), np.nan, codes), Levels(labels)
+
+
 def undefined(block: Block, variable: Variable) -> Array:
-    """The rows where a variable has no value, though no column of it has a gap."""
-    return np.asarray(np.isnan(block[variable.name]) & ~np.isnan(block.columns(variable.columns)).any(axis=0))
+    """Mark the rows where a variable has no value, though no column of it has a gap."""
+    has_gap = np.isnan(block.columns(variable.columns)).any(axis=0)
+    return np.asarray(np.isnan(block[variable.name]) & ~has_gap)
 
 
 def with_missing_level(block: Block, names: Iterable[str]) -> Block:
     """Give the gaps in these categories a level of their own."""
-    levels, values = dict(block.levels), block.values.copy()
+    levels = dict(block.levels)
+    values = block.values.copy()
     for name in names:
         labels = list(dict.fromkeys([*levels[name].names, MISSING_LEVEL]))
         np.nan_to_num(values[block.positions[name]], copy=False, nan=labels.index(MISSING_LEVEL))

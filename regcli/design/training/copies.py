@@ -1,7 +1,7 @@
 """Rows that are copies of each other. A model tested on a copy of a training row seems better than it is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from regcli.numerics.splits import scramble
 from regcli.tables.block import Block
 
 _COUNTED_ROWS = 4096
+"""Repeats are counted for at most so many distinct rows."""
 _NEGLIGIBLE_TWINS = 0.02
 """With fewer twins than this for each row, the copies cannot move a score."""
 _RICH_VARIETY = 0.1
@@ -20,14 +21,19 @@ _BEYOND_CHANCE = 3
 """Related columns repeat whole rows somewhat more often than independent ones would."""
 
 
-def fingerprints(block: Block, names: Sequence[str]) -> Array:
-    """A 64-bit hash of each row's values in these columns."""
-    hashes = np.zeros(len(block), dtype=np.uint64)
-    for name in names:
-        hashes ^= block.as_numbers(name).view(np.uint64)
+def row_hashes(columns: Iterable[Array], rows: int) -> Array:
+    """Hash each row of some columns of floats to 64 bits. It goes by their bits, so -0 is not 0."""
+    hashes = np.zeros(rows, dtype=np.uint64)
+    for column in columns:
+        hashes ^= column.view(np.uint64)
         hashes ^= hashes >> np.uint64(32)
         hashes *= np.uint64(0x9E3779B97F4A7C15)
     return scramble(hashes, seed=0)
+
+
+def fingerprints(block: Block, names: Sequence[str]) -> Array:
+    """Hash each row's values in these columns, in a way that does not depend on the block."""
+    return row_hashes(map(block.as_numbers, names), len(block))
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,12 @@ class Copies:
     """A row that occurs more often than this is a common value, which new data will hold too."""
 
     def originals(self, rows: Rows) -> Array:
-        """For each row, the position of the first row that it is a copy of, or its own."""
+        """Find the position of the first row that each row is a copy of. Any other row keeps its position."""
         hashes = np.concatenate(list(rows.map(lambda block: fingerprints(block, self.names))))
-        _, first, which, counts = np.unique(hashes, True, True, True)
-        return np.where(counts[which] <= self.most, first[which], np.arange(len(hashes)))
+        _, first, distinct, counts = np.unique(
+            hashes, return_index=True, return_inverse=True, return_counts=True
+        )
+        return np.where(counts[distinct] <= self.most, first[distinct], np.arange(len(hashes)))
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ class Repeats:
         return Repeats(hashes[:_COUNTED_ROWS], counts[:_COUNTED_ROWS])
 
     def beyond_chance(self, count: int, sample: Block, names: Sequence[str]) -> Copies | None:
-        """The copies, if `count` rows have more twins than columns of the sample's variety would give."""
+        """Define the copies, if `count` rows have more twins than the sample's variety would give."""
         if self.counts.max() == 1:
             return None
         twins_by_chance = (count - 1) * math.prod(_agreement(sample[name]) for name in names)
@@ -70,12 +78,13 @@ class Repeats:
         if twins_by_chance < _RICH_VARIETY:
             most = max(most, count / 10)
         counts = self.counts[self.counts <= most]
-        twins, rows = float(counts @ (counts - 1)), float(counts.sum())
-        expected = max(_NEGLIGIBLE_TWINS * rows, _BEYOND_CHANCE * (rows * twins_by_chance + 2))
-        return Copies(names, most) if twins > expected else None
+        twins = float(counts @ (counts - 1))
+        rows = float(counts.sum())
+        most_innocent_twins = max(_NEGLIGIBLE_TWINS * rows, _BEYOND_CHANCE * (rows * twins_by_chance + 2))
+        return Copies(names, most) if twins > most_innocent_twins else None
 
 
 def _agreement(values: Array) -> float:
-    """The chance that two rows have the same value."""
-    counts = np.unique(values, return_counts=True)[1]
+    """Estimate the chance that two rows have the same value."""
+    _, counts = np.unique(values, return_counts=True)
     return float(counts @ (counts - 1)) / (len(values) * (len(values) - 1))

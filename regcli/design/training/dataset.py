@@ -12,6 +12,7 @@ from regcli.design.learn import with_knots
 from regcli.design.terms import Term
 from regcli.design.training.filling import filled_summary, with_means_of
 from regcli.design.training.folds import Subset
+from regcli.design.training.summaries import Summariser
 from regcli.design.training.training import Training
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.parallel import total
@@ -23,7 +24,9 @@ CHEAP_CELLS = 4_000_000
 """Up to this, a pass over the rows is not worth avoiding."""
 _MOST_FACTORED_COLUMNS = 300
 _MOST_MIXED_COLUMNS = 500
-_MOST_HELD_CELLS, _MOST_HELD_SPLINE_CELLS = 200_000, 10_000_000
+_MOST_HELD_CELLS = 200_000
+"""Up to this, the batches stay in memory between passes."""
+_MOST_HELD_SPLINE_CELLS = 10_000_000
 """Smooths take longer to make again, and are fitted in more passes."""
 _MOST_SAMPLED_ROWS = 25_000
 
@@ -35,9 +38,9 @@ class Dataset:
     design: Design
     is_sparse: bool = False
     groups: Array | None = None
-    """Each row's, in place of those that the roles give."""
+    """Each row's group, in place of the one that the roles give."""
     batch_of: Callable[[Block], Batch] | None = None
-    """In place of the design's own way."""
+    """How to make a batch, in place of `Design.batch`."""
 
     def restricted(self, terms: Sequence[Term]) -> Dataset:
         return replace(self, design=self.design.restricted(terms))
@@ -61,29 +64,29 @@ class Dataset:
 
     @property
     def is_cheap(self) -> bool:
-        """Judged by all the rows, since a pass over some of them reads them all."""
-        whole = self.training.whole.count * max(self.width + 1, len(self.training.roles.columns))
-        return whole <= CHEAP_CELLS and not self.training.spec.reading.scheduler
+        """Whether a pass costs little. All the rows count, since a pass over some of them reads them all."""
+        cells = self.training.whole.count * max(self.width + 1, len(self.training.roles.columns))
+        return cells <= CHEAP_CELLS and not self.training.spec.reading.scheduler
 
     @property
     def classes(self) -> int:
-        """How many the target has; 0 if it is a number."""
+        """How many classes the target has, or 0 if it is a number."""
         return len(self.design.classes)
 
     @cached_property
     def summary(self) -> Summary:
-        """Cross-products, unless high powers call for a factor from the start, or the rows are fewer."""
+        """The cross-products, or a QR factor if powers are high or the rows are fewer than the columns."""
         has_high_powers = self.design.degree > 2 and self.width <= _MOST_FACTORED_COLUMNS
         return self._summarise(factored=has_high_powers or self.is_wide)
 
     @property
     def is_wide(self) -> bool:
-        """Judged by all the rows, so that the folds agree."""
+        """Whether the columns outnumber the rows. All the rows count, so that the folds agree."""
         return self.width > self.training.whole.count and not self.design.is_smoothed
 
     @cached_property
     def compact(self) -> Dataset:
-        """The same, with sparse batches if most columns are levels. They serve only for products."""
+        """The same rows, in sparse batches if most columns are levels. Those serve only for products."""
         return replace(self, is_sparse=True) if self.design.is_mostly_levels else self
 
     @property
@@ -95,39 +98,52 @@ class Dataset:
         return self._summarise(factored=True)
 
     def _summarise(self, factored: bool) -> Summary:
-        """Standardising would blow rounding up into a feature, so columns that vary by no more are level."""
-        fills_differ = self.design.impute and self.imputed and not self.is_cheap
-        if (
-            fills_differ
-            and self.design.degree == 1
-            and not self.design.has_splines
-            and self.width <= _MOST_MIXED_COLUMNS
-        ):
+        if self._fills_by_algebra:
             summary = filled_summary(self.subset, self.design, list(self.imputed), factored)
         else:
-            summary = self.subset.summary(self.design, factored)
+            summary = self.subset.summary(Summariser(self.design), factored)
+        # Standardising would blow rounding up into a feature, so a column that varies by no more is levelled.
         sizes = np.abs(summary.mean) + np.r_[self.design.origins, 0]
-        constant = (summary.deviation <= ROUNDING * sizes) & (summary.deviation > 0)
-        return summary.levelled(constant) if constant.any() else summary
+        is_only_rounding = (summary.deviation > 0) & (summary.deviation <= ROUNDING * sizes)
+        return summary.levelled(is_only_rounding) if is_only_rounding.any() else summary
+
+    @property
+    def _fills_by_algebra(self) -> bool:
+        """Whether one summary can serve every fold's fills, and another pass for each would be slow."""
+        design = self.design
+        if not design.impute or not self.imputed or self.is_cheap:
+            return False
+        return design.degree == 1 and not design.has_splines and self.width <= _MOST_MIXED_COLUMNS
 
     def batcher(self) -> Callable[[Block], Batch]:
-        batch = self.batch_of or partial(self.design.batch, sparse=self.is_sparse)
-        groups, grouping = self.groups, self.training.roles.grouping
+        """Return the function that makes a block into a batch, with its rows' groups if there are any."""
+        batch_of = self.batch_of or partial(self.design.batch, sparse=self.is_sparse)
+        groups_of = self._group_finder()
+        if groups_of is None:
+            return batch_of
+        return lambda block: replace(batch_of(block), groups=groups_of(block))
+
+    def _group_finder(self) -> Callable[[Block], Array] | None:
+        groups = self.groups
         if groups is not None:
-            return lambda block: replace(batch(block), groups=groups[block.index])
+            return lambda block: groups[block.index]
+        grouping = self.training.roles.grouping
         if grouping is None:
-            return batch
+            return None
         name, levels = self.training.key(grouping)
-        return lambda block: replace(
-            batch(block), groups=block[name] if levels is None else block.codes(name, levels)
-        )
+        if levels is None:
+            return lambda block: block[name]
+        return lambda block: block.codes(name, levels)
 
     @cached_property
     def _held(self) -> list[Batch] | None:
-        is_grouped = self.training.spec.columns.by  # every group's rows would stay in memory
+        """The batches, if they are small enough to keep."""
+        if self.training.spec.columns.by:  # every group's rows would stay in memory
+            return None
         most = _MOST_HELD_SPLINE_CELLS if self.design.is_smoothed else _MOST_HELD_CELLS
-        few = self.cells <= most and not is_grouped
-        return list(self.subset.rows.map(self.batcher(), self._row_cells)) if few else None
+        if self.cells > most:
+            return None
+        return list(self.subset.rows.map(self.batcher(), self._row_cells))
 
     def map[T](self, function: Callable[[Batch], T]) -> Iterator[T]:
         if self._held is not None:
@@ -142,13 +158,13 @@ class Dataset:
         return self.subset.rows.reduce(lambda block: function(batch(block)), self._row_cells)
 
     def arrays(self) -> Batch:
-        """Every row at once."""
+        """Return every row in one batch."""
         way_out = "Use fewer rows or columns, or a linear method."
         limits.require_memory(3 * self.cells, "This method holds all the rows, and", way_out)
         return Batch.join(list(self.map(lambda batch: batch)))
 
     def thinned(self, most: int) -> Dataset:
-        """At most so many random rows."""
+        """Keep at most so many random rows. They are drawn by position, so this takes no pass."""
         if self.count <= most:
             return self
         mask = np.zeros(self.count, dtype=bool)
@@ -157,11 +173,11 @@ class Dataset:
         return replace(self, subset=self.subset.where(lambda: mask, most))
 
     def refolded(self) -> Dataset:
-        """The same rows in five folds, whatever the split, with groups and time still respected."""
+        """Put the same rows in five folds, whatever the split, with groups and time still respected."""
         return replace(self, subset=self.subset.where(lambda: np.ones(self.count, dtype=bool), self.count))
 
     def sample(self) -> Block:
-        """Some rows, at no cost: all of them if they are few."""
+        """Return some rows at little or no cost: all of them if they are few."""
         if len(self.subset.sample) < self.count <= _MOST_SAMPLED_ROWS and self.is_cheap:
             return Block.join(list(self.subset.rows.map(lambda block: block)))
         return self.subset.sample
@@ -176,26 +192,28 @@ class Dataset:
     @cached_property
     def trends(self) -> list[str]:
         """The features that count time, if the rows are split by it. A forecast lies beyond their range."""
-        split, sample = self.training.split, self.training.profile.sample
+        split = self.training.split
         if not split.ordered:
             return []
-        times = sample[split.order[0]] if split.order else sample.index
-        order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
-        steps = {v.name: np.diff(sample[v.name][order]) for v in self.design.numeric}
+        sample = self.training.profile.sample
+        times = sample[split.order.name] if split.order else sample.index
+        order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]  # gaps sort last
         is_later = np.diff(times[order]) > 0
-        return [
-            name
-            for name, own in steps.items()
-            if ((own[is_later] >= 0).all() or (own[is_later] <= 0).all()) and np.count_nonzero(own) > 1
-        ]
+
+        def is_monotonic(values: Array) -> bool:
+            steps = np.diff(values[order])
+            goes_one_way = (steps[is_later] >= 0).all() or (steps[is_later] <= 0).all()
+            return bool(goes_one_way and np.count_nonzero(steps) > 1)
+
+        return [variable.name for variable in self.design.numeric if is_monotonic(sample[variable.name])]
 
     def folds(self) -> tuple[int, Iterator[tuple[Dataset, Dataset]]]:
-        """How many (training, held-out) pairs there are, and the pairs."""
+        """Return how many (training, held-out) pairs there are, and the pairs."""
         count, pairs = self.subset.pairs()
         return count, (self.fold(train, test) for train, test in pairs)
 
     def fold(self, train: Subset, test: Subset) -> tuple[Dataset, Dataset]:
-        """Both sides take their fills and their knots from the training side alone."""
+        """Make a pair whose two sides take their fills and their knots from the training side alone."""
         design = self.design
         if design.impute and self.imputed:
             design = with_means_of(train, design, list(self.imputed))

@@ -4,16 +4,15 @@ A filled column is the column with its gaps at zero, plus the fill times the ind
 summary of both therefore serves every fill.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from regcli.design.design import Design
-from regcli.design.matrix import MatrixMaker
 from regcli.design.terms import Factor
 from regcli.design.training.folds import Subset
+from regcli.design.training.summaries import Summariser
 from regcli.numerics.arrays import Array
 from regcli.numerics.summary import Summary
 from regcli.tables.block import Block
@@ -22,46 +21,38 @@ _CANCELLED = 1e-12
 """A column that filling leaves with less than this share of its sum of squares is constant."""
 
 
-@dataclass(frozen=True, eq=False)
-class _WithGaps(Design):
-    """Its summaries also have the indicators of some variables' gaps, just before the target."""
-
-    gapped: tuple[str, ...] = ()
-
-    @cached_property
-    def keys(self) -> tuple[Hashable, ...]:
-        *own, target = super().keys
-        return *own, *(("gap", name) for name in self.gapped), target
-
-    def _summarised_columns(self, maker: MatrixMaker, block: Block) -> Array:
-        columns = super()._summarised_columns(maker, block)
-        return np.vstack([columns[:-1], np.isnan(block.columns(self.gapped)), columns[-1]])
-
-
 def filled_summary(subset: Subset, design: Design, gapped: Sequence[str], factored: bool) -> Summary:
-    """For a design without powers or interactions."""
-    at_zero = design.with_variables({name: {"fill": design.variables[name].shift} for name in gapped})
-    shared = _WithGaps(
-        **{item.name: getattr(at_zero, item.name) for item in fields(Design)}, gapped=tuple(gapped)
-    )
-    both, width = subset.summary(shared, factored), len(design.products)
-    mixing = np.zeros((len(both.keys), width + 1))
-    mixing[:width, :width], mixing[-1, -1] = np.eye(width), 1
-    for row, variable in enumerate(map(design.variables.__getitem__, gapped), start=width):
+    """Summarise the rows with the design's fills. The design must have no powers or interactions."""
+    gaps_at_zero = design.with_variables({name: {"fill": design.variables[name].shift} for name in gapped})
+    with_indicators = subset.summary(Summariser(gaps_at_zero, gapped), factored)
+    mixing = _mixing_matrix(design, gapped)
+    filled = replace(with_indicators.mixed(mixing), keys=design.keys)
+    uncancelled_squares = with_indicators.squares @ mixing**2
+    return filled.levelled(filled.squares < _CANCELLED * uncancelled_squares)
+
+
+def _mixing_matrix(design: Design, gapped: Sequence[str]) -> Array:
+    """Make the matrix that turns [columns, indicators of gaps, target] into [filled columns, target]."""
+    width = len(design.products)
+    mixing = np.zeros((width + len(gapped) + 1, width + 1))
+    mixing[:width, :width] = np.eye(width)
+    mixing[-1, -1] = 1
+    for indicator, name in enumerate(gapped, start=width):
+        variable = design.variables[name]
         assert variable.fill is not None
-        column = design.products.index((Factor(variable.name),))
-        mixing[row, column] = (variable.fill - variable.shift) / variable.scale
-    filled = replace(both.mixed(mixing), keys=design.keys)
-    return filled.levelled(filled.squares < _CANCELLED * (both.squares @ mixing**2))
+        column = design.products.index((Factor(name),))
+        mixing[indicator, column] = (variable.fill - variable.shift) / variable.scale
+    return mixing
 
 
 def with_means_of(subset: Subset, design: Design, gapped: Sequence[str]) -> Design:
-    """The design with these rows' means as its fills."""
+    """Give the design these rows' means as its fills."""
 
     def values_and_counts(block: Block) -> Array:
-        values, repeats = block.columns(gapped), design.repeats(block)
-        both = np.vstack([np.nan_to_num(values), ~np.isnan(values)])
-        return both if repeats is None else both * repeats
+        values = block.columns(gapped)
+        stacked = np.vstack([np.nan_to_num(values), ~np.isnan(values)])
+        repeats = design.repeats(block)
+        return stacked if repeats is None else stacked * repeats
 
     totals, counts = subset.sums(("fills", *gapped), values_and_counts).reshape(2, -1)
     means = (totals / np.maximum(counts, 1)).tolist()

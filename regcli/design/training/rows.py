@@ -18,6 +18,10 @@ MEMORY_BYTES = 64 << 20
 SPECULATIVE_BYTES = 48 << 20
 """Rows that may not be needed again are kept only if they fit in this."""
 MOST_PIECES = 2000
+"""A table of frequencies with fewer rows than this is cut into about so many."""
+_RUN_BYTES = 4 << 20
+_SORTED_RUN_BYTES = 24 << 20
+"""Rows are sorted into groups in longer runs, so that each group's share is not tiny."""
 
 
 class Rows(ABC):
@@ -26,17 +30,18 @@ class Rows(ABC):
         """Apply a function to runs of rows on all cores, in order. It makes about `width` numbers a row."""
 
     def reduce[T](self, function: Callable[[Block], T], width: int = 0) -> T:
+        """Add up a function's results over the runs of rows."""
         return total(self.map(function, width))
 
     def where(self, mask: Array) -> Rows:
         return Selection(self, mask)
 
     def column(self, name: str, levels: Sequence[str] | None = None) -> Array:
-        """One column of every row; with `levels`, as positions among them."""
+        """Read one column of every row. With `levels`, labels are given as positions among them."""
         if levels is None:
             return np.concatenate(list(self.map(lambda block: block[name].copy())))
-        kind = np.min_scalar_type(-len(levels))
-        return np.concatenate(list(self.map(lambda block: block.codes(name, levels).astype(kind))))
+        dtype = np.min_scalar_type(-len(levels))
+        return np.concatenate(list(self.map(lambda block: block.codes(name, levels).astype(dtype))))
 
 
 class LocalRows(Rows):
@@ -56,7 +61,11 @@ class ParsedRows(LocalRows):
     """Parses the input on the first pass, and again only if the rows were not kept."""
 
     def __init__(self, scan: Scan, prepare: Callable[[Block], Block], keep: bool, start: int = 0) -> None:
-        self._scan, self._prepare, self._keep, self._start = scan, prepare, keep, start
+        """`keep` says that the rows will surely be needed again. `start` is the first row's number."""
+        self._scan = scan
+        self._prepare = prepare
+        self._keep = keep
+        self._start = start
         self._store: Store[Block] | None = None
         self.tally = ReadingTally()
         self.count = 0
@@ -65,9 +74,10 @@ class ParsedRows(LocalRows):
         if self._store is not None:
             yield from self._store
             return
-        room = sys.maxsize if self._scan.is_in_memory else MEMORY_BYTES  # one more copy spares the disk
-        store: Store[Block] | None = Store(room if self._keep else SPECULATIVE_BYTES)
-        self.tally, self.count, prepare = ReadingTally(), 0, self._prepare
+        store: Store[Block] | None = Store(self._room_in_memory())
+        self.tally = ReadingTally()
+        self.count = 0
+        prepare = self._prepare
         for block in self._scan.map(lambda parsed: prepare(parsed.block)):
             self.tally += block.tally
             block = numbered(replace(block, tally=ReadingTally()), self._start + self.count)
@@ -79,10 +89,18 @@ class ParsedRows(LocalRows):
             yield block
         self._store = store
 
+    def _room_in_memory(self) -> int:
+        if not self._keep:
+            return SPECULATIVE_BYTES
+        return sys.maxsize if self._scan.is_in_memory else MEMORY_BYTES  # one more copy spares the disk
+
 
 class Selection(Rows):
+    """The rows that a mask marks, numbered afresh."""
+
     def __init__(self, rows: Rows, mask: Array) -> None:
-        self._rows, self._mask = rows, mask
+        self._rows = rows
+        self._mask = mask
 
     def _on_selected[T](self, function: Callable[[Block], T]) -> Callable[[Block], T | None]:
         mask = self._mask
@@ -90,7 +108,10 @@ class Selection(Rows):
         def apply(block: Block) -> T | None:
             start = int(block.index[0])
             chosen = block.take(mask[start : start + len(block)])
-            return function(numbered(chosen, int(np.count_nonzero(mask[:start])))) if len(chosen) else None
+            if not len(chosen):
+                return None
+            chosen_before = int(np.count_nonzero(mask[:start]))
+            return function(numbered(chosen, chosen_before))
 
         return apply
 
@@ -103,26 +124,30 @@ class Selection(Rows):
 
 class _StoredRows(LocalRows):
     def __init__(self, store: Store[Block], positions: list[int]) -> None:
-        self._store, self._positions = store, positions
+        self._store = store
+        self._positions = positions
 
     def _blocks(self) -> Iterator[Block]:
-        return _joined((self._store[position] for position in self._positions), 4 << 20)
+        return _joined((self._store[position] for position in self._positions), _RUN_BYTES)
 
 
 def _joined(blocks: Iterable[Block], size: int) -> Iterator[Block]:
-    """Runs of about `size` bytes, since every block has a fixed cost."""
-    waiting, held = [], 0
+    """Join blocks into runs of about `size` bytes, since every block has a fixed cost."""
+    waiting = []
+    waiting_bytes = 0
     for block in blocks:
         waiting.append(block)
-        if (held := held + block.size) >= size:
+        waiting_bytes += block.size
+        if waiting_bytes >= size:
             yield Block.join(waiting)
-            waiting, held = [], 0
+            waiting = []
+            waiting_bytes = 0
     if waiting:
         yield Block.join(waiting)
 
 
 def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
-    """The rows of each of these levels, sorted apart in one pass."""
+    """Sort the rows of each of these levels apart, in one pass."""
     store: Store[Block] = Store(MEMORY_BYTES)
     positions: list[list[int]] = [[] for _ in levels]
     counts = [0] * len(levels)
@@ -130,10 +155,12 @@ def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
     def split(block: Block) -> list[tuple[int, Block]]:
         codes = block.codes(name, levels)
         order = np.argsort(codes.astype(np.int16), kind="stable")
-        _, *parts = np.split(order, np.bincount(codes + 1).cumsum()[:-1])
+        ends = np.bincount(codes + 1).cumsum()
+        _, *parts = np.split(order, ends[:-1])  # the first has the rows of no level, whose code is -1
         return [(code, block.take(part)) for code, part in enumerate(parts) if len(part)]
 
-    for parts in ordered_map(split, _joined(rows.map(lambda block: block), 24 << 20), ahead=0):
+    runs = _joined(rows.map(lambda block: block), _SORTED_RUN_BYTES)
+    for parts in ordered_map(split, runs, ahead=0):
         for code, block in parts:
             positions[code].append(store.append(numbered(block, counts[code]), block.size))
             counts[code] += len(block)
@@ -142,16 +169,19 @@ def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
 
 
 def in_pieces(rows: Rows, frequency: str) -> Rows:
-    """A short table of tallies, cut so that folds can share each tally: into single rows, if they are few."""
+    """Cut up a short table of tallies, so that folds can share each tally. A few become single rows."""
     block = Block.join(list(rows.map(lambda block: block)))
     tallies = block[frequency]
     # A small tally beside large ones must be cut too, or one fold would get all of it.
-    wanted = np.maximum(MOST_PIECES * tallies / tallies.sum(), max(5, MOST_PIECES / len(block)))
-    counts = np.minimum(np.ceil(wanted), tallies).astype(np.intp)
-    source = np.repeat(np.arange(len(block)), counts)
-    position = np.arange(len(source)) - (counts.cumsum() - counts)[source]
-    share, remainder = np.divmod(tallies[source], counts[source])
-    pieces = numbered(block.take(source), 0)
-    pieces[frequency][:] = share + (position < remainder)
+    fewest_pieces = max(5, MOST_PIECES / len(block))
+    wanted_pieces = np.maximum(MOST_PIECES * tallies / tallies.sum(), fewest_pieces)
+    piece_counts = np.minimum(np.ceil(wanted_pieces), tallies).astype(np.intp)
+
+    source_rows = np.repeat(np.arange(len(block)), piece_counts)
+    first_pieces = piece_counts.cumsum() - piece_counts
+    place_in_row = np.arange(len(source_rows)) - first_pieces[source_rows]
+    share, remainder = np.divmod(tallies[source_rows], piece_counts[source_rows])
+    pieces = numbered(block.take(source_rows), 0)
+    pieces[frequency][:] = np.where(place_in_row < remainder, share + 1, share)
     store: Store[Block] = Store(MEMORY_BYTES)
     return _StoredRows(store, [store.append(pieces, pieces.size)])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,49 +23,73 @@ _FEWEST_ROWS_FOR_FOLDS = 20
 _USUAL_SHARE = 0.3
 _INNER_FOLDS = 5
 
-Key = tuple[str, Sequence[str] | None]
-"""A column's name, with its levels if it holds labels."""
+
+class Key(NamedTuple):
+    """A column that sorts or groups the rows."""
+
+    name: str
+    levels: Sequence[str] | None = None
+    """Its levels, if it holds labels."""
 
 
 @dataclass(frozen=True)
 class Split:
     kind: str
-    """kfold, holdout, loo, time, or column for given folds."""
+    """It is kfold, holdout, loo, time, or column for folds that a column gives."""
     k: int
     seed: int
     share: float = _USUAL_SHARE
+    """The share of the rows that a holdout takes."""
     ordered: bool = False
+    """Whether only later rows are held out."""
     order: Key | None = None
+    """The column that says which rows are later. Without one, the order is the file's."""
     group: Key | None = None
+    """The rows of each of its values stay together."""
     classes: Key | None = None
+    """Each part gets its share of each of these classes."""
     copies: Copies | None = None
-    """These stay together."""
+    """Copies of a row stay together."""
     first_window: int = 0
     """In time, the fewest rows to train on, unless that is over half of them."""
 
     @staticmethod
     def planned(spec: Spec, roles: Roles, count: int, sorted_by: str | None) -> Split:
-        """For so many rows, sorted by that date column. Its keys have no levels yet."""
+        """Choose the split for so many rows, which may be sorted by a date. Its keys have no levels yet."""
         asked = spec.validation
         group = roles.steered_by("fold_column") or roles.steered_by("group")
         if group and asked.fold_column:
-            return Split("column", asked.k, asked.seed, group=(group, None))
+            return Split("column", asked.k, asked.seed, group=Key(group))
         order = roles.steered_by("order_by")
         if not group and asked.split in (None, "time"):
             order = order or roles.date_feature or sorted_by
-        few = count < _FEWEST_ROWS_FOR_FOLDS and not group and asked.metric != "auc"
-        kind = asked.split or ("time" if order else "loo" if few else "kfold")
+
+        kind: str
         if asked.test_size and spec.command != "fit":
             kind = "holdout"
-        classes = roles.target.name if roles.classifies else None
-        keys = [(name, None) if name else None for name in (order, group, classes)]
-        is_ordered = kind == "time" or order is not None
-        return Split(kind, asked.k, asked.seed, asked.test_size or _USUAL_SHARE, is_ordered, *keys)  # type: ignore[arg-type]
+        elif asked.split:
+            kind = asked.split
+        elif order:
+            kind = "time"
+        elif count < _FEWEST_ROWS_FOR_FOLDS and not group and asked.metric != "auc":
+            kind = "loo"
+        else:
+            kind = "kfold"
+        return Split(
+            kind=kind,
+            k=asked.k,
+            seed=asked.seed,
+            share=asked.test_size or _USUAL_SHARE,
+            ordered=kind == "time" or order is not None,
+            order=Key(order) if order else None,
+            group=Key(group) if group else None,
+            classes=Key(roles.target.name) if roles.classifies else None,
+        )
 
     def is_scattered(self, count: int) -> bool:
         """Whether a row's fold follows from its position alone, as the first pass needs."""
-        plain = self.kind == "kfold" and not (self.group or self.classes or self.copies)
-        return plain and count >= FEWEST_SCATTERED_ROWS and self.k <= MOST_SUMMARISED_PARTS
+        is_plain = self.kind == "kfold" and not (self.group or self.classes or self.copies)
+        return is_plain and count >= FEWEST_SCATTERED_ROWS and self.k <= MOST_SUMMARISED_PARTS
 
     @property
     def single_rows(self) -> bool:
@@ -72,46 +97,64 @@ class Split:
         return self.kind == "loo" and not self.group and not self.copies
 
     def inner(self) -> Split:
-        """For training rows that have too few folds left of their own."""
-        group = None if self.kind == "column" and self.k <= _INNER_FOLDS else self.group
-        return replace(self, kind="time" if self.ordered else "kfold", k=_INNER_FOLDS, group=group)
+        """Choose a split for training rows that have too few of these folds left."""
+        are_groups_too_few = self.kind == "column" and self.k <= _INNER_FOLDS
+        return replace(
+            self,
+            kind="time" if self.ordered else "kfold",
+            k=_INNER_FOLDS,
+            group=None if are_groups_too_few else self.group,
+        )
 
     def labels(self, rows: Rows, count: int) -> Array:
-        """Each row's part. Parts in time are numbered in order; a holdout's part 1 is held out."""
+        """Find each row's part. Parts in time are numbered in order, and a holdout's part 1 is held out."""
         if count < 2:
             raise DataError(
                 f"{counted(count, 'row')} cannot be split for validation. Use more rows or fewer folds."
             )
         if self.group:
-            return self._by_group(rows.column(*self.group), self.group[0])
+            return self._by_group(rows.column(*self.group), self.group.name)
         if self.ordered:
             return self._in_order(count, rows.column(*self.order) if self.order else None)
         classes = rows.column(*self.classes) if self.classes else None
-        if self.copies:
-            distinct, which = np.unique(self.copies.originals(rows), return_inverse=True)
-            return self._at_random(len(distinct), None if classes is None else classes[distinct])[which]
-        return self._at_random(count, classes)
+        if not self.copies:
+            return self._at_random(count, classes)
+        originals, original_of_row = np.unique(self.copies.originals(rows), return_inverse=True)
+        labels = self._at_random(len(originals), None if classes is None else classes[originals])
+        return labels[original_of_row]
 
-    def _by_group(self, groups: Array, name: str) -> Array:
-        groups = (np.bincount(groups) > 0).cumsum().astype(groups.dtype)[groups] - 1
-        found = int(groups.max()) + 1
-        if found < 2:
+    def _by_group(self, codes: Array, name: str) -> Array:
+        is_used = np.bincount(codes) > 0
+        groups = is_used.cumsum().astype(codes.dtype)[codes] - 1  # numbered from 0, with none unused
+        group_count = int(groups.max()) + 1
+        if group_count < 2:
             raise DataError(f"The rows have one value of '{name}', so it cannot split them.")
         if self.kind in ("column", "loo"):
             return np.asarray(groups)
-        shares = [1 - self.share, self.share] if self.kind == "holdout" else [1] * min(self.k, found)
+        shares = [1 - self.share, self.share] if self.kind == "holdout" else [1] * min(self.k, group_count)
         return splits.grouped(groups, np.array(shares), self.seed)
 
     def _in_order(self, count: int, times: Array | None) -> Array:
-        k, held = min(self.k, count - 1), self._held_out(count)
-        size = max(1, min(count // (k + 1), (count - min(self.first_window, count // 2)) // k))
-        sizes = [count - held, held] if self.kind == "holdout" else [count - k * size, *[size] * k]
+        if self.kind == "holdout":
+            held_out = self._held_out(count)
+            sizes = [count - held_out, held_out]
+        else:
+            sizes = self._window_sizes(count)
         labels = splits.in_order(sizes, times)
         # Rows of a single moment have no order to respect but the file's.
         return labels if labels.any() else splits.in_order(sizes, None)
 
+    def _window_sizes(self, count: int) -> list[int]:
+        """Size the first training window, and then the k equal windows that are tested."""
+        k = min(self.k, count - 1)
+        testable = count - min(self.first_window, count // 2)
+        size = max(1, min(count // (k + 1), testable // k))
+        return [count - k * size] + [size] * k
+
     def _held_out(self, count: int) -> int:
-        return min(max(math.ceil(round(self.share * count, 9)), 1), count - 1)
+        """Count the rows that a holdout takes, so that each side has at least one."""
+        wanted = math.ceil(round(self.share * count, 9))  # 0.07 * 100 is a little over 7
+        return min(max(wanted, 1), count - 1)
 
     def _at_random(self, count: int, classes: Array | None) -> Array:
         k = min(self.k, count)
@@ -123,21 +166,25 @@ class Split:
             return splits.stratified(classes, k, self.seed)
         if not self.is_scattered(count):
             return splits.shuffled(count, k, self.seed)
-        runs = slices(count, 1 << 18)
-        return np.concatenate([splits.scattered(*run.indices(count)[:2], k, self.seed) for run in runs])
+        runs = (range(count)[run] for run in slices(count, 1 << 18))  # runs keep the hashes' memory small
+        return np.concatenate([splits.scattered(run.start, run.stop, k, self.seed) for run in runs])
 
     def described(self, folds: int) -> str:
-        order = f" of {self.order[0]}" if self.order else ""
-        within, unit = "", "row"
         if self.group:
-            within, unit = f", keeping each {self.group[0]} whole", self.group[0]
+            unit = self.group.name
+            keeping = f", keeping each {unit} whole"
         elif self.copies:
-            within, unit = ", keeping copies of a row together", "row and its copies"
+            unit = "row and its copies"
+            keeping = ", keeping copies of a row together"
+        else:
+            unit = "row"
+            keeping = ""
+        of_order = f" of {self.order.name}" if self.order else ""
         which = "the last" if self.ordered else "a random"
         return {
-            "kfold": f"{folds} shuffled folds{within}",
+            "kfold": f"{folds} shuffled folds{keeping}",
             "column": f"the {folds} folds in {unit}",
             "loo": f"leaving out one {unit} at a time",
-            "time": f"{folds} expanding windows in the order{order or ' of the rows'}",
-            "holdout": f"holding out {which} {self.share:.0%}{order}{within}",
+            "time": f"{folds} expanding windows in the order{of_order or ' of the rows'}",
+            "holdout": f"holding out {which} {self.share:.0%}{of_order}{keeping}",
         }[self.kind]
