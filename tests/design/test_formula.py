@@ -23,20 +23,21 @@ import regcli
     ],
 )
 def test_formulas(table, ours, theirs):
-    table["odd name (kg)"], table["x.1"] = table.w, table.c
-    model, peer = regcli.fit(table, formula=ours), smf.ols(theirs, table).fit()
+    table["odd name (kg)"] = table.w
+    table["x.1"] = table.c
+    model = regcli.fit(table, formula=ours)
+    peer = smf.ols(theirs, table).fit()
     assert model.metrics["sse"] == pytest.approx(peer.ssr)
     assert_allclose(np.sort(column(model, "estimate")), np.sort(peer.params), 1e-6)
-    assert_allclose(
-        model.predict(table).prediction, np.exp(peer.fittedvalues) if "log(y)" in ours else peer.fittedvalues
-    )
+    expected = np.exp(peer.fittedvalues) if ours.startswith("log(y)") else peer.fittedvalues
+    assert_allclose(model.predict(table).prediction, expected)
 
 
 def test_a_dot_is_every_other_column(table):
     assert regcli.fit(table[["a", "b", "g", "y"]], formula="y ~ . - b")["features"] == ["a", "g"]
 
 
-BAD = [
+BAD_FORMULAS = [
     "y ~",
     "y a",
     "y ~ a +",
@@ -45,10 +46,6 @@ BAD = [
     "y ~ a.__class__",
     "y ~ {a}",
     "y ~ log(g)",
-]
-
-
-BAD += [
     "y ~ (a",
     "y ~ 2:a",
     "y ~ poly(a, 999)",
@@ -60,7 +57,7 @@ BAD += [
 ]
 
 
-@pytest.mark.parametrize("formula", BAD)
+@pytest.mark.parametrize("formula", BAD_FORMULAS)
 def test_a_bad_formula_is_a_wrong_call(table, formula):
     with pytest.raises(regcli.UsageError):
         regcli.fit(table, formula=formula)
@@ -68,9 +65,11 @@ def test_a_bad_formula_is_a_wrong_call(table, formula):
 
 def test_a_plain_formula_takes_a_degree(table):
     swept = regcli.poly_sweep(table, formula="log(y) ~ log(b)", degrees=[2]).model
-    assert swept.metrics["sse"] == pytest.approx(
-        regcli.fit(table, formula="log(y) ~ poly(log(b), 2)").metrics["sse"]
-    )
+    written_out = regcli.fit(table, formula="log(y) ~ poly(log(b), 2)")
+    assert swept.metrics["sse"] == pytest.approx(written_out.metrics["sse"])
+
+
+def test_a_formula_with_an_interaction_takes_no_degree(table):
     with pytest.raises(regcli.UsageError, match="plain sum"):
         regcli.fit(table, formula="y ~ a*b", degree=2)
 
@@ -87,8 +86,9 @@ def test_a_plain_formula_takes_a_degree(table):
     ],
 )
 def test_a_power_of_one_variable_is_its_power(table, typed, meant):
-    found, expected = (regcli.fit(table, formula=f"y ~ {right}").coefficients for right in (typed, meant))
-    pd.testing.assert_frame_equal(found, expected)
+    as_typed = regcli.fit(table, formula=f"y ~ {typed}")
+    as_meant = regcli.fit(table, formula=f"y ~ {meant}")
+    pd.testing.assert_frame_equal(as_typed.coefficients, as_meant.coefficients)
 
 
 @pytest.mark.parametrize("right", ["b + (a - 1)", "(0 + a) * g", "(a + b - 1)^2", "g^2"])
@@ -106,6 +106,9 @@ def test_a_computed_target_of_zeros_and_ones_takes_a_classifier(table):
     model = regcli.fit(table, formula="I((y > 10) * (w > 1)) ~ a", method="logistic")
     peer = regcli.fit(table.assign(both=(table.y > 10) & (table.w > 1)), formula="both ~ a")
     assert model["coefficients"] == peer["coefficients"]
+
+
+def test_conditions_in_a_term_are_joined_by_arithmetic(table):
     with pytest.raises(regcli.UsageError, match="by arithmetic"):
         regcli.fit(table, formula="y ~ I(a > 0 and w > 1)")
 

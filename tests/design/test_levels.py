@@ -8,8 +8,9 @@ import regcli
 
 
 def test_a_reference_changes_the_contrasts_and_no_prediction(table):
-    asked = {"formula": "y ~ g + C(site)"}
-    model, usual = regcli.fit(table, **asked, reference={"g": "Q", "site": 3.0}), regcli.fit(table, **asked)
+    formula = "y ~ g + C(site)"
+    model = regcli.fit(table, formula=formula, reference={"g": "Q", "site": 3.0})
+    usual = regcli.fit(table, formula=formula)
     assert list(model.coefficients.term[1:6]) == ["g[p]", "g[r]", "site[0]", "site[1]", "site[2]"]
     assert column(model, "estimate")[1] == pytest.approx(-column(usual, "estimate")[1])
     assert_allclose(model.predict(table), usual.predict(table))
@@ -22,9 +23,8 @@ def test_a_lowest_band_is_the_reference(table):
 
 def test_classes_set_the_event_and_the_order_of_the_columns(table):
     table["event"] = table.event.map({"yes": "yes, paid", "no": "no"})
-    model, usual = (
-        regcli.fit(table, "event", features="a", classes=order) for order in ("yes, paid,no", None)
-    )
+    model = regcli.fit(table, "event", features="a", classes="yes, paid,no")
+    usual = regcli.fit(table, "event", features="a")
     assert_allclose(column(model, "estimate"), -column(usual, "estimate"))
     assert list(model.predict(table)) == ["prediction", "p_yes, paid", "p_no"]
 
@@ -39,7 +39,8 @@ def test_a_group_that_lacks_a_class_keeps_the_order(table):
     table.loc[(table.g == "p") & (table.kind == "mid"), "kind"] = "lo"
     model = regcli.fit(table, "kind", features="a", by="g", classes="mid,lo,hi")
     predicted = model.predict(table)
-    assert list(predicted)[1:] == ["p_mid", "p_lo", "p_hi"] and not predicted.p_mid[table.g == "p"].any()
+    assert list(predicted)[1:] == ["p_mid", "p_lo", "p_hi"]
+    assert not predicted.p_mid[table.g == "p"].any()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ import regcli
 def test_leaks_and_counters_are_pointed_out(table, workflow):
     frame = table[["a", "site", "count"]].assign(instant=range(1, 151), total=table.site + table["count"])
     messages = " ".join(notice.message for notice in workflow(frame, method="ols").notices)
-    assert "--exclude site,count" in messages and "--exclude instant" in messages
+    assert "--exclude site,count" in messages
+    assert "--exclude instant" in messages
 
 
 def test_an_ordinary_fit_is_quiet(table):

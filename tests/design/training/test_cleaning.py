@@ -8,25 +8,36 @@ from numpy.testing import assert_allclose
 import regcli
 
 
-def test_losing_most_rows_must_be_asked_for(table):
-    gappy = table.assign(b=table.b.mask(table.index >= 70))
-    for workflow in (regcli.fit, regcli.cv, regcli.select, regcli.poly_sweep):
-        with pytest.raises(regcli.DataError, match=r"--exclude b.*--missing impute.*--missing drop"):
-            workflow(gappy, "y", features="a,b")
-    assert (
-        "--missing drop"
-        in regcli.cv(gappy, "y", features="a,b", method="ols", missing="drop")["best"]["command"]
-    )
-    assert (
-        regcli.fit(table.assign(y=gappy.b), "y", features="a")["n"] == 70
-    )  # rows without a target are no loss
+@pytest.fixture
+def gappy(table):
+    """Only the first 70 of these 150 rows have a value of b."""
+    return table.assign(b=table.b.mask(table.index >= 70))
+
+
+@pytest.mark.parametrize("workflow", [regcli.fit, regcli.cv, regcli.select, regcli.poly_sweep])
+def test_losing_most_rows_must_be_asked_for(gappy, workflow):
+    with pytest.raises(regcli.DataError, match=r"--exclude b.*--missing impute.*--missing drop"):
+        workflow(gappy, "y", features="a,b")
+
+
+def test_the_winning_command_asks_for_the_loss_too(gappy):
+    best = regcli.cv(gappy, "y", features="a,b", method="ols", missing="drop")["best"]
+    assert "--missing drop" in best["command"]
+
+
+def test_losing_most_test_rows_must_be_asked_for(table, gappy):
     model = regcli.fit(table, "y", features="a,b")
     with pytest.raises(regcli.DataError, match=r"80 of 150 rows: gaps in 'b'.*--missing drop"):
         model.score(gappy)
     with pytest.raises(regcli.DataError, match="80 of 150"):
         regcli.fit(table, "y", features="a,b", test=gappy)
     assert model.score(gappy, missing="drop")["n_dropped"] == 80
-    assert model.score(table.assign(y=table.y + 0 * gappy.b))["n"] == 70
+
+
+def test_rows_without_a_target_are_no_loss(table):
+    mostly_unknown = table.assign(y=table.y.mask(table.index >= 70))
+    assert regcli.fit(mostly_unknown, "y", features="a")["n"] == 70
+    assert regcli.fit(table, "y", features="a,b").score(mostly_unknown)["n"] == 70
 
 
 def test_a_row_of_weight_zero_stops_nothing(table):

@@ -1,14 +1,16 @@
-"""A real Dask cluster of worker processes on loopback gives the single machine's answers."""
+"""A real Dask cluster on loopback gives the single machine's answers.
+
+The workers are processes, so that they share nothing with the client, and so that one can be killed.
+"""
 
 import os
 import signal
-import threading
-import time
 
+import dask
 import numpy as np
 import pytest
 from conftest import FEATURES, make_table
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 from numpy.testing import assert_allclose
 
 import regcli
@@ -17,15 +19,22 @@ import regcli
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    # Workers that are forked from a server import Dask once between them, even when one is restarted.
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    folder, table = tmp_path_factory.mktemp("parts"), make_table(1000).sort_values("g")
+    """Write a table with gaps in four files, none of which has all the levels."""
+    folder = tmp_path_factory.mktemp("parts")
+    table = make_table(1000).sort_values("g")
     table.loc[table.index[::37], "a"] = np.nan
-    for number, rows in enumerate(np.array_split(np.arange(1000), 7)):
+    for number, rows in enumerate(np.split(np.arange(1000), [150, 450, 800])):
         table.iloc[rows].to_csv(folder / f"{number}.csv", index=False)
     return sorted(folder.iterdir())
 
@@ -34,9 +43,9 @@ def figures(result):
     return result.table.select_dtypes("number").drop(columns="mae", errors="ignore")
 
 
-def test_the_answers_are_the_same_even_if_a_worker_is_killed(client, files):
-    address = client.scheduler.address
-    for workflow, options in [
+@pytest.mark.parametrize(
+    ("workflow", "options"),
+    [
         (regcli.fit, {}),
         (regcli.fit, {"method": "lasso", "test_size": 0.2}),
         (regcli.fit, {"missing": "impute", "se": "hac", "degree": 2}),
@@ -44,28 +53,37 @@ def test_the_answers_are_the_same_even_if_a_worker_is_killed(client, files):
         (regcli.poly_sweep, {"max_degree": 3}),
         (regcli.select, {}),
         (regcli.corr, {"features": "a,b,c"}),
-    ]:
-        options = {"features": FEATURES, **options}
-        assert_allclose(
-            figures(workflow(files, "y", scheduler=address, **options)),
-            figures(workflow(files, "y", **options)),
-            1e-8,
-        )
-
-    def kill_a_busy_worker():
-        while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
-            time.sleep(0.005)
-        os.kill(processes[busy[0]], signal.SIGKILL)
-
-    processes, killer = client.run(os.getpid), threading.Thread(target=kill_a_busy_worker, daemon=True)
-    killer.start()
-    survived = regcli.fit(files * 20, "y", features=FEATURES, scheduler=address)
-    assert not killer.is_alive()
-    assert_allclose(figures(survived), figures(regcli.fit(files * 20, "y", features=FEATURES)), 1e-8)
+    ],
+)
+def test_the_answers_are_the_same(client, files, workflow, options):
+    options = {"features": FEATURES, **options}
+    on_cluster = workflow(files, "y", scheduler=client.scheduler.address, **options)
+    local = workflow(files, "y", **options)
+    assert_allclose(figures(on_cluster), figures(local), rtol=1e-8)
 
 
-def test_what_a_cluster_cannot_do_is_refused(files, table):
+def test_a_method_that_holds_the_rows_is_refused(client, files):
     with pytest.raises(regcli.UsageError, match="applies to"):
-        regcli.fit(files, "y", method="knn", scheduler="tcp://127.0.0.1:1")
+        regcli.fit(files, "y", method="knn", scheduler=client.scheduler.address)
+
+
+def test_rows_in_memory_are_refused(client, table):
     with pytest.raises(regcli.UsageError, match="files that the workers can open"):
-        regcli.fit(table, "y", scheduler="tcp://127.0.0.1:1")
+        regcli.fit(table, "y", scheduler=client.scheduler.address)
+
+
+def test_the_answer_is_the_same_if_a_busy_worker_is_killed(client, files):
+    # These are local, so that they are sent by value and the worker need not import the tests.
+    class DieAtWork(WorkerPlugin):
+        def transition(self, key, start, finish, **details):
+            if finish == "executing":
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    async def doom(dask_worker):
+        await dask_worker.plugin_add(plugin=DieAtWork(), name="die-at-work")
+
+    victim, _ = client.nthreads()
+    client.run(doom, workers=[victim])
+    survived = regcli.fit(files, "y", features=FEATURES, scheduler=client.scheduler.address)
+    assert victim not in client.nthreads()
+    assert_allclose(figures(survived), figures(regcli.fit(files, "y", features=FEATURES)), rtol=1e-8)

@@ -43,7 +43,7 @@ def test_knots_lie_where_repeated_rows_put_them(tallied, terms):
     )
 
 
-def test_so_do_the_knots_of_each_fold(tallied):
+def test_the_knots_of_each_fold_lie_where_repeated_rows_put_them(tallied):
     options = {"formula": "y ~ ns(a, 4)", "method": "ols", "fold_column": "fold"}
     counted = regcli.cv(tallied, frequency="n", **options)
     repeated = regcli.cv(tallied.loc[tallied.index.repeat(tallied.n)], **options)

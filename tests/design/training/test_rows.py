@@ -19,8 +19,8 @@ def test_results_do_not_depend_on_blocks_threads_or_pipes(cli, small_blocks, mon
     flags = [word for name, value in options.items() for word in (f"--{name}", value)]
 
     def figures():
-        found = cli("fit", "-y", "y", "-x", FEATURES, *flags, "--json", stdin=text).json
-        return pd.DataFrame(found["coefficients"])[["estimate", "std_error"]].astype(float)
+        result = cli("fit", "-y", "y", "-x", FEATURES, *flags, "--json", stdin=text).json
+        return pd.DataFrame(result["coefficients"])[["estimate", "std_error"]].astype(float)
 
     whole = figures()
     small_blocks()
@@ -47,10 +47,14 @@ def test_blocks_are_freed_without_the_garbage_collector():
 
 @pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".parquet"])
 def test_a_file_that_changes_between_passes_is_an_error(table, tmp_path, monkeypatch, suffix):
-    path, reduce = tmp_path / f"d{suffix}", ParsedRows.reduce
+    path = tmp_path / f"d{suffix}"
+    reduce = ParsedRows.reduce
 
     def save(frame):
-        frame.to_parquet(path) if suffix == ".parquet" else frame.to_csv(path, index=False)
+        if suffix == ".parquet":
+            frame.to_parquet(path)
+        else:
+            frame.to_csv(path, index=False)
 
     def reduce_and_rewrite(*arguments):
         result = reduce(*arguments)

@@ -17,7 +17,7 @@ def noise(rows, columns, seed=0):
 @pytest.mark.parametrize("options", [{}, {"split": "holdout"}, {"k": 2}])
 def test_copies_of_noise_show_no_skill(rows, options):
     frame = noise(rows, 3).assign(g=np.resize(["u", "v"], rows))
-    copied = pd.concat([frame, frame[: rows // 2], frame]).assign(number=lambda all: range(len(all)))
+    copied = pd.concat([frame, frame[: rows // 2], frame]).assign(number=lambda joined: range(len(joined)))
     assert regcli.cv(copied, "x2", features="x0,x1,g", method="knn", neighbors=1, **options)["best"]["r2"] < 0
 
 
@@ -29,7 +29,8 @@ def test_copies_stay_together_wherever_rows_are_held_out(cli, small_blocks):
     assert regcli.cv(frame, split="loo", **nearest)["k"] == 60
     assert regcli.cv(frame.assign(x2=frame.x2 > 0), "x2", **nearest)["best"]["accuracy"] < 0.7
     tuned = cli("fit", "-m", "knn", "--json", stdin=frame.to_csv(index=False)).json
-    assert tuned["params"]["neighbors"] > 10 and "copies" in tuned["tuning"]["by"]
+    assert tuned["params"]["neighbors"] > 10
+    assert "copies" in tuned["tuning"]["by"]
     bounds = regcli.fit(frame, **nearest).predict(frame[:1], interval="prediction")
     assert (bounds.upper - bounds.lower).iloc[0] > 4
 
@@ -38,15 +39,15 @@ def test_copies_are_found_across_blocks_that_number_their_labels_differently(cli
     small_blocks()
     frame = noise(150, 2).assign(g=np.random.default_rng(1).choice([f"s{i}" for i in range(40)], 150))
     text = pd.concat([frame, frame[::-1]]).to_csv(index=False)
-    assert (
-        cli("cv", "-y", "x1", "-m", "knn", "--neighbors", 1, "--json", stdin=text).json["best"]["r2"] < -0.5
-    )
+    best = cli("cv", "-y", "x1", "-m", "knn", "--neighbors", 1, "--json", stdin=text).json["best"]
+    assert best["r2"] < -0.5
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_table_of_a_few_discrete_values_splits_by_row(seed):
     random = np.random.default_rng(seed)
-    rows, levels = random.choice([30, 300, 3000]), random.integers(2, 6)
+    rows = random.choice([30, 300, 3000])
+    levels = random.integers(2, 6)
     frame = pd.DataFrame(random.integers(levels, size=(rows, 3))).add_prefix("x")
     frame["y"] = frame.x0 + random.integers(3, size=rows)
     assert regcli.fit(frame, method="ridge")["tuning"]["by"] == "5 shuffled folds"
@@ -57,33 +58,53 @@ def walks(rows=300):
     return frame.assign(day=pd.date_range("2024-01-01", periods=rows).strftime("%d/%m/%Y"))
 
 
-def test_a_date_that_sorts_the_file_orders_the_split_without_being_a_feature(cli, small_blocks):
+@pytest.fixture
+def validate(cli, small_blocks):
+    """Cross-validates a line on walks, from a pipe, without the date as a feature."""
     small_blocks()
 
-    def best(frame, *more):
-        found = cli(
-            "cv", "-y", "x2", "-x", "x0,x1", "-m", "ols", "--json", *more, stdin=frame.to_csv(index=False)
-        ).json
-        return found["split"], found["n"], pytest.approx(found["best"]["rmse"])
+    def run(frame, *options):
+        text = frame.to_csv(index=False)
+        return cli("cv", "-y", "x2", "-x", "x0,x1", "-m", "ols", "--json", *options, stdin=text).json
 
+    return run
+
+
+def test_a_date_that_sorts_the_file_orders_the_split_without_being_a_feature(validate):
     frame = walks()
-    expected = best(frame, "--order-by", "day")
-    assert expected[0] == "time" and best(frame) == best(frame[::-1]) == expected
-    assert best(frame.assign(day=[*frame.day[:280], "", "unknown", *frame.day[282:]])) == expected
-    assert best(pd.concat([frame[100:], frame[:100]]))[0] == best(frame, "--split", "kfold")[0] == "kfold"
-    monthly = frame[:12].assign(day=[f"01/{month:02}/2024" for month in range(1, 13)])
-    assert best(monthly)[0] == "time"
+    with_bad_dates = frame.assign(day=[*frame.day[:280], "", "unknown", *frame.day[282:]])
+    expected = validate(frame, "--order-by", "day")
+    assert expected["split"] == "time"
+    for rows in (frame, frame[::-1], with_bad_dates):
+        result = validate(rows)
+        assert result["split"] == "time"
+        assert result["n"] == expected["n"]
+        assert result["best"]["rmse"] == pytest.approx(expected["best"]["rmse"])
+
+
+def test_a_date_that_sorts_only_the_first_rows_orders_nothing(validate):
+    frame = walks()
+    assert validate(pd.concat([frame[100:], frame[:100]]))["split"] == "kfold"
+
+
+def test_a_split_that_is_asked_for_overrules_the_dates(validate):
+    assert validate(walks(), "--split", "kfold")["split"] == "kfold"
+
+
+def test_ambiguous_dates_that_sort_the_file_order_the_split(validate):
+    monthly = walks()[:12].assign(day=[f"01/{month:02}/2024" for month in range(1, 13)])
+    assert validate(monthly)["split"] == "time"
 
 
 def test_dates_that_cannot_order_the_split_are_pointed_out():
     frame = walks(120)
-    sparse, two_runs = (
-        frame.day.where(frame.index.isin([3, 20])),
-        np.repeat(["2024-01-01", "2024-06-01"], [10, 110]),
-    )
-    for rows in (frame.assign(day=sparse), frame.assign(day=two_runs), pd.concat([frame[::2], frame[1::2]])):
-        found = regcli.cv(rows, "x2", features="x0", method="ols")
-        assert found["split"] == "kfold" and "--order-by day" in found.notices[-1].message
+    seldom_dated = frame.assign(day=frame.day.where(frame.index.isin([3, 20])))
+    two_runs = frame.assign(day=np.repeat(["2024-01-01", "2024-06-01"], [10, 110]))
+    panel = pd.concat([frame[::2], frame[1::2]])
+    for rows in (seldom_dated, two_runs, panel):
+        result = regcli.cv(rows, "x2", features="x0", method="ols")
+        assert result["split"] == "kfold"
+        assert "--order-by day" in result.notices[-1].message
 
 
 def test_a_few_rows_copied_many_times_show_no_skill():
@@ -102,7 +123,12 @@ def test_folds_are_shuffled(seed):
         assert np.mean(labels[1:] == labels[:-1]) == pytest.approx(0.2, abs=0.03)
         assert np.ptp(np.bincount(labels)) < 120
     assert np.ptp(np.bincount(splits.shuffled(3001, 5, seed))) == 1
-    assert (np.r_[splits.scattered(0, 7, 5, seed), splits.scattered(7, 3001, 5, seed)] == labels).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_scattered_folds_do_not_depend_on_the_blocks(seed):
+    in_two_blocks = np.r_[splits.scattered(0, 7, 5, seed), splits.scattered(7, 3001, 5, seed)]
+    assert (in_two_blocks == splits.scattered(0, 3001, 5, seed)).all()
 
 
 @pytest.mark.parametrize("rows", [500, 2500])
@@ -116,9 +142,8 @@ def test_sorting_the_file_does_not_shrink_the_standard_error(rows):
 
 def test_dates_order_the_split_whatever_the_rows_order():
     rentals = pd.read_csv(SAMPLES / "rentals.csv")
-    ordered, shuffled = (
-        regcli.cv(frame, method="ridge") for frame in (rentals, rentals.sample(frac=1, random_state=0))
-    )
+    ordered = regcli.cv(rentals, method="ridge")
+    shuffled = regcli.cv(rentals.sample(frac=1, random_state=0), method="ridge")
     assert ordered["split"] == "time"
     assert ordered["best"]["mse"] == pytest.approx(shuffled["best"]["mse"])
 
@@ -135,8 +160,10 @@ def test_groups_never_straddle_folds():
 @pytest.mark.parametrize("seed", range(10))
 def test_folds_are_balanced(seed):
     random = np.random.default_rng(seed)
-    rows, k = int(random.integers(20, 300)), int(random.integers(2, 11))
-    classes, shuffled = random.integers(3, size=rows), splits.shuffled(rows, k, seed)
+    rows = int(random.integers(20, 300))
+    k = int(random.integers(2, 11))
+    classes = random.integers(3, size=rows)
+    shuffled = splits.shuffled(rows, k, seed)
     assert np.ptp(np.bincount(shuffled)) <= 1
     assert (shuffled != splits.shuffled(rows, k, seed + 1)).any()
     stratified = splits.stratified(classes, k, seed)
@@ -144,6 +171,7 @@ def test_folds_are_balanced(seed):
 
 
 def test_rows_of_one_moment_stay_together():
-    random, period = np.random.default_rng(0), np.repeat(np.arange(7), 23)
+    random = np.random.default_rng(0)
+    period = np.repeat(np.arange(7), 23)
     frame = pd.DataFrame({"t": period, "y": 10 * (period % 2) + random.normal(size=len(period))})
     assert regcli.cv(frame, features="t", order_by="t", method="knn", neighbors=3)["best"]["rmse"] > 8
