@@ -1,4 +1,4 @@
-"""A line for each column."""
+"""The report of `describe`, which has a line for each column."""
 
 from collections.abc import Sequence
 
@@ -9,29 +9,24 @@ from regcli.core.report import Figures, Report, Section, Table, Text
 from regcli.core.text import counted
 from regcli.design.profile import Profile
 from regcli.fitted.serialise import to_json
+from regcli.numerics.arrays import Array
 from regcli.reports.words import short
 
+_HEADINGS = ["column", "kind", "gaps", "distinct", *map(Figures, ("min", "mean", "max", "sd")), "shape"]
 _BARS = " ▁▂▃▄▅▆▇█"
 _BINS = 8
+_DATE_LENGTH = len("2024-01-31")
 
 
 def describe_report(result: DescribeResult, source: str, profiles: Sequence[Profile]) -> Report:
-    """`profiles` has that of each group, or of all the rows."""
+    """Tabulate the columns. `profiles` has one profile for each group, or one of all the rows."""
     sections: list[Section] = []
     records = []
     for part, profile in zip(result.groups or [result], profiles, strict=True):
         title = f"{result.by} = {part.group}" if result.by else source
-        headings = [
-            "column",
-            "kind",
-            "gaps",
-            "distinct",
-            *map(Figures, ("min", "mean", "max", "sd")),
-            "shape",
-        ]
         rows = [_row(column, profile) for column in part.columns]
         sections.append(Text(f"{title} ({counted(part.n, 'row')})", "title"))
-        sections.append(Table(headings, rows, optional=[["sd"], ["distinct"], ["mean"]]))
+        sections.append(Table(_HEADINGS, rows, optional=[["sd"], ["distinct"], ["mean"]]))
         label = {"group": part.group} if result.by else {}
         records += [label | column for column in to_json(part.columns)]
     return Report(to_json(result), Table.of(records), sections, result.notices or ())
@@ -39,28 +34,42 @@ def describe_report(result: DescribeResult, source: str, profiles: Sequence[Prof
 
 def _row(column: DescribedColumn, profile: Profile) -> list[object]:
     kind = column.kind if column.format in (None, "ISO") else f"{column.kind} {column.format}"
-    mean, sd = (None, None) if column.kind == "date" else (column.mean, column.sd)
-    figures = map(_figure, (column.min, mean, column.max, sd))
-    return [column.name, kind, column.missing, column.distinct, *figures, _shape(column, profile)]
+    if column.kind == "date":
+        figures = [column.min, None, column.max, None]
+    else:
+        figures = [column.min, column.mean, column.max, column.sd]
+    shape = _shape(column, profile)
+    return [column.name, kind, column.missing, column.distinct, *map(_figure, figures), shape]
 
 
 def _figure(value: float | str | None) -> str:
-    """Short, since each row has its own scale."""
-    if not isinstance(value, float):
-        return str(value or "")[:10]
-    return short(value)
+    """Write a number or a date briefly, since each row has its own scale."""
+    if isinstance(value, float):
+        return short(value)
+    return str(value or "")[:_DATE_LENGTH]
 
 
 def _shape(column: DescribedColumn, profile: Profile) -> str:
-    """The sample's histogram, or the commonest levels' counts."""
-    name, position = column.name, profile.names.index(column.name)
+    """Draw the commonest levels' counts, or the sample's histogram, with a character for each bar."""
     if column.kind == "text" or column.missing == profile.count:
         return ""
-    if name in profile.levels:
-        counts = np.sort(list(profile.levels[name].values()))[::-1][:_BINS]
+    counts: Array
+    if column.name in profile.levels:
+        counts = np.array(sorted(profile.levels[column.name].values(), reverse=True)[:_BINS])
     else:
-        low, high = profile.low[position], profile.high[position]
-        values = np.r_[profile.sample[name], [low, high] if len(profile.sample) < profile.count else []]
-        bins = (values[~np.isnan(values)] - low) / (high - low or 1) * _BINS
-        counts = np.bincount(np.minimum(bins.astype(np.intp), _BINS - 1))
-    return "".join(_BARS[height] for height in np.ceil((len(_BARS) - 1) * counts / counts.max()).astype(int))
+        counts = _histogram(column.name, profile)
+    heights = np.ceil((len(_BARS) - 1) * counts / counts.max()).astype(int)
+    return "".join(_BARS[height] for height in heights)
+
+
+def _histogram(name: str, profile: Profile) -> Array:
+    """Count the sample in equal bins across the range of all the rows."""
+    position = profile.names.index(name)
+    low = profile.low[position]
+    high = profile.high[position]
+    values = profile.sample[name]
+    if len(profile.sample) < profile.count:  # the sample may have missed the extremes
+        values = np.append(values, [low, high])
+    shares = (values[~np.isnan(values)] - low) / (high - low or 1)
+    bins = np.minimum((shares * _BINS).astype(np.intp), _BINS - 1)
+    return np.bincount(bins)

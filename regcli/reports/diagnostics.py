@@ -9,32 +9,45 @@ _SHOWN_VIFS = 8
 
 
 def diagnostic_sections(diagnostics: Diagnostics) -> Iterator[Section]:
-    facts = {"condition number": diagnostics.condition_number, "Durbin-Watson": diagnostics.durbin_watson}
-    groups = [{label: value for label, value in facts.items() if not is_blank(value)}]
+    statistics = _statistics(diagnostics)
+    if any(statistics):
+        yield Facts("Diagnostics", statistics)
+    if len(diagnostics.vif) > 1:
+        yield _inflation_table(diagnostics.vif)
+    if diagnostics.influential:
+        rows = [[row.line, row.cooks_distance, row.leverage] for row in diagnostics.influential]
+        yield Table(["line", "Cook's distance", "leverage"], rows, "Most influential rows")
+    yield Text("Findings", "title")
+    for finding in diagnostics.findings or [_all_clear(diagnostics)]:
+        yield Text(finding)
+
+
+def _statistics(diagnostics: Diagnostics) -> list[dict[str, float]]:
+    """Return a line of the known figures that have no test, and then a line for each test."""
+    untested = {"condition number": diagnostics.condition_number, "Durbin-Watson": diagnostics.durbin_watson}
     tests = {
         "Breusch-Pagan": diagnostics.breusch_pagan,
         "Jarque-Bera": diagnostics.jarque_bera,
         "excess zeros z": diagnostics.excess_zeros,
         "proportional odds chi-squared": diagnostics.proportional_odds,
     }
+    lines = [{label: value for label, value in untested.items() if not is_blank(value)}]
     for label, test in tests.items():
         if test and not is_blank(test.statistic):
-            groups.append({label: test.statistic, PValue("p"): test.p_value})
-    if any(groups):
-        yield Facts("Diagnostics", groups)
-    largest = sorted(diagnostics.vif.items(), key=lambda item: 0 if is_blank(item[1]) else -item[1])
-    if len(largest) > 1:
-        which = f" (the {_SHOWN_VIFS} largest)" if len(largest) > _SHOWN_VIFS else ""
-        yield Table(["term", "VIF"], largest[:_SHOWN_VIFS], f"Variance inflation{which}")
-    if diagnostics.influential:
-        rows = [[row.line, row.cooks_distance, row.leverage] for row in diagnostics.influential]
-        yield Table(["line", "Cook's distance", "leverage"], rows, "Most influential rows")
-    yield Text("Findings", "title")
-    yield from map(Text, diagnostics.findings or [_all_clear(diagnostics)])
+            lines.append({label: test.statistic, PValue("p"): test.p_value})
+    return lines
+
+
+def _inflation_table(vif: dict[str, float]) -> Table:
+    terms = sorted(vif, key=lambda term: 0 if is_blank(vif[term]) else vif[term], reverse=True)
+    title = "Variance inflation"
+    if len(terms) > _SHOWN_VIFS:
+        title += f" (the {_SHOWN_VIFS} largest)"
+    return Table(["term", "VIF"], [[term, vif[term]] for term in terms[:_SHOWN_VIFS]], title)
 
 
 def _all_clear(diagnostics: Diagnostics) -> str:
-    """It names what was checked, so that it clears nothing else."""
+    """Say that nothing was found. The sentence names what was checked, so that it clears nothing else."""
     was_checked = {
         "related neighbours": not is_blank(diagnostics.durbin_watson),
         "uneven spread": diagnostics.breusch_pagan is not None,

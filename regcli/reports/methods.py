@@ -2,7 +2,7 @@
 
 from regcli.core.options.registry import METHODS, SOLVERS, Method, solvers_of
 from regcli.core.options.spec import OPTIONS, flag_of
-from regcli.core.report import Report, Section, Table, Text
+from regcli.core.report import Json, Report, Section, Table, Text
 
 _USES = {
     "ols": "a number, with tests; the default",
@@ -25,33 +25,38 @@ _USES = {
     "lwlr": "a smooth curve through one or two numbers",
     "mean": "a baseline that ignores the features",
 }
-"""Commonest first. Any other method follows, with its objective."""
+"""The commonest come first. Any other method follows, described by its objective."""
 
 
 def methods_report() -> Report:
-    entries = [
-        {
-            "name": method.name,
-            "target": method.target,
-            "objective": method.objective,
-            "solvers": _solvers(method),
-            "options": _flags(method.options),
-            "use": _USES.get(method.name, method.objective),
-        }
-        for method in map(METHODS.__getitem__, dict.fromkeys([*_USES, *METHODS]))
-    ]
+    """List the methods and the solvers, with what each is for."""
+    methods = [_method_fields(METHODS[name]) for name in dict.fromkeys([*_USES, *METHODS])]
     solvers = [
         {"name": solver.name, "about": solver.about, "options": _flags(solver.options)}
         for solver in SOLVERS.values()
     ]
     sections: list[Section] = [
-        Table(["--method", "use it for"], [[entry["name"], entry["use"]] for entry in entries]),
+        Table(["--method", "use it for"], [[method["name"], method["use"]] for method in methods]),
         Text("To let held-out error choose, run regcli cv."),
         Text(f"The default --solver is exact and fastest. The others are {', '.join(SOLVERS)}."),
         Text("--format csv adds each method's objective, solvers and options."),
     ]
-    records = [{key: x if isinstance(x, str) else " ".join(x) for key, x in own.items()} for own in entries]
-    return Report({"methods": entries, "solvers": solvers, "notices": []}, Table.of(records), sections)
+    records = [
+        method | {"solvers": " ".join(method["solvers"]), "options": " ".join(method["options"])}
+        for method in methods
+    ]
+    return Report({"methods": methods, "solvers": solvers, "notices": []}, Table.of(records), sections)
+
+
+def _method_fields(method: Method) -> Json:
+    return {
+        "name": method.name,
+        "target": method.target,
+        "objective": method.objective,
+        "solvers": _solvers(method),
+        "options": _flags(method.options),
+        "use": _USES.get(method.name, method.objective),
+    }
 
 
 def _flags(names: set[str]) -> list[str]:
@@ -59,5 +64,7 @@ def _flags(names: set[str]) -> list[str]:
 
 
 def _solvers(method: Method) -> list[str]:
+    """Name the solvers that can fit a method, under any penalty that it takes."""
     penalties = [None, "lasso"] if "penalty" in method.options else [method.penalty]
-    return [name for name in SOLVERS if any(name in solvers_of(method, penalty) for penalty in penalties)]
+    usable = {name for penalty in penalties for name in solvers_of(method, penalty)}
+    return [name for name in SOLVERS if name in usable]
