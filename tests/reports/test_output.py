@@ -9,14 +9,8 @@ from conftest import SAMPLES
 from rich.cells import cell_len
 
 PROGRAM = [sys.executable, "-m", "regcli"]
-
-
 HOUSES = SAMPLES / "houses.csv"
-
-
 SAVED = SAMPLES.parent / "tests/saved_models/v1"
-
-
 REPORTS = [
     ["fit", HOUSES, "--diagnose", "--test-size", 0.2],
     ["fit", HOUSES, "--by", "region"],
@@ -46,8 +40,11 @@ def test_every_report_in_every_format(cli, arguments, monkeypatch):
     for width in (80, 60):
         monkeypatch.setenv("COLUMNS", str(width))
         outcome = cli(*arguments)
-        assert outcome.code == 0 and "\x1b" not in outcome.out
-        assert max(cell_len(line) for line in outcome.out.splitlines() if "regcli fit" not in line) <= width
+        assert outcome.code == 0
+        assert "\x1b" not in outcome.out
+        # A command is never wrapped, so that it can be pasted.
+        lines = [line for line in outcome.out.splitlines() if "regcli fit" not in line]
+        assert max(map(cell_len, lines)) <= width
     assert "┤" not in cli(*arguments, "--no-plot").out
     assert "notices" in cli(*arguments, "--json").json
     assert len(cli(*arguments, "--format", "csv").frame) > 0
@@ -68,14 +65,17 @@ def test_an_ascii_terminal_gets_ascii():
     done = subprocess.run(
         [*PROGRAM, "fit", HOUSES, "-m", "ridge"], env=environment, capture_output=True, check=True
     )
-    assert done.stdout.isascii() and b"lambda" in done.stdout and b"\\" not in done.stdout
+    assert done.stdout.isascii()
+    assert b"lambda" in done.stdout
+    assert b"\\" not in done.stdout
 
 
 @pytest.mark.parametrize("form", ["csv", "markdown"])
 def test_data_formats_are_utf8_whatever_the_locale(form):
     environment = os.environ | {"PYTHONIOENCODING": "latin-1"}
     text = "größe λ,y\n1,2\n2,4.1\n3,5.9\n".encode()
-    done = subprocess.run([*PROGRAM, "fit", "--format", form], input=text, env=environment, stdout=-1)
+    command = [*PROGRAM, "fit", "--format", form]
+    done = subprocess.run(command, input=text, env=environment, capture_output=True, check=True)
     assert "größe λ" in done.stdout.decode()
 
 
@@ -83,5 +83,6 @@ def test_data_formats_are_utf8_whatever_the_locale(form):
 def test_a_users_name_is_not_taken_for_a_p_value(cli, name):
     text = f"g,{name},y\n" + "".join(f"{g},{x},{x % 2 - x}\n" for g in (name, "q") for x in range(9))
     by_group = cli("fit", "--by", "g", "--no-plot", stdin=text).out
-    assert by_group.count("-1.000") == 2 and "<1e-16" not in by_group
-    assert cli("corr", stdin=text).out.count("<1e-16") == 0
+    assert by_group.count("-1.000") == 2
+    assert "<1e-16" not in by_group
+    assert "<1e-16" not in cli("corr", stdin=text).out
