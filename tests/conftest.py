@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import io
 import json
 import os
@@ -17,6 +18,15 @@ from regcli.cli.main import run
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_data"
 os.environ["REGCLI_DEBUG"] = "1"  # a fault in regcli must fail a test, not pass for a clear error
+# Without saved bytecode, each subprocess would compile regcli again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# As in the program itself, garbage is seldom collected, since fits leave little of it.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    """Spare later garbage collections the libraries and the tests, which live until the end."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -90,8 +90,13 @@ def answers(model, new=NEW):
 
 
 @cache
+def usual_model(name):
+    return fit(name)
+
+
+@cache
 def usual_answers(name):
-    return answers(fit(name))
+    return answers(usual_model(name))
 
 
 def assert_same(found, expected, units=1.0):
@@ -171,7 +176,7 @@ def test_like_refits_the_same_model(name, tmp_path):
 
 @each_model(unless=lambda name: method_of(name).has(Trait.LOCAL))
 def test_an_average_slope_is_that_of_the_predictions(name):
-    model = fit(name)
+    model = usual_model(name)
     weights = NEW.trials if takes_no_weights(name) else None if name == "exposure" else NEW.w
     down, up = (model.predict(NEW.assign(a=NEW.a + step)).select_dtypes("float") for step in (-1e-5, 1e-5))
     expected = np.average((up - down) / 2e-5, 0, weights)
