@@ -79,8 +79,10 @@ class Along:
 
         `band` is the coverage of a confidence band, which is added if the model can give one.
         """
-        spaced = np.geomspace if self._is_log_x(x) else np.linspace
-        grid = spaced(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
+        if self._is_log_x(x):
+            grid = np.geomspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
+        else:
+            grid = np.linspace(np.nanmin(x), np.nanmax(x), _CURVE_POINTS)
         block = self._block_at(grid, level)
         if band and predictor.solution.has_interval("confidence") and not predictor.design.effects:
             *_, fitted, lower, upper = predictor.predict(block, "confidence", band).values
