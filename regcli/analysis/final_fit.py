@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,28 +11,32 @@ from regcli.analysis.validation.fallback import despite_separation
 from regcli.analysis.validation.tuning import Tuning, tune
 from regcli.core.errors import DataError
 from regcli.core.options.registry import METHODS, Trait, penalty_of
+from regcli.core.options.request import fit_settings
 from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.design.training.cleaning import worst_gaps
 from regcli.design.training.training import Training
+from regcli.fitted.groups import GroupedPredictor
+from regcli.fitted.model import FittedModel
 from regcli.fitted.predictor import Predictor
-from regcli.fitted.result import Convergence, FitResult, every_metric
+from regcli.fitted.result import Convergence, Diagnostics, FitResult, every_metric
 from regcli.models.estimator import Estimates, Estimator, on_all_rows
 from regcli.models.linear.coefficients import Coefficients
 from regcli.numerics.arrays import Array
 from regcli.numerics.solvers.iteration import Run
 
 
-@dataclass
+@dataclass(frozen=True)
 class FinalFit:
     estimator: Estimator
     predictor: Predictor
     result: FitResult
     run: Run | None = None
-    """Kept out of the result, since its seconds would not repeat."""
+    """The course of an iterative solver. It is kept out of the result, since its seconds would not repeat."""
 
 
-class TermSearch(NamedTuple):
+@dataclass(frozen=True)
+class TermSearch:
     """How a model's terms were chosen: from all of these, by a search that a fold can repeat."""
 
     among: Estimator
@@ -41,102 +44,146 @@ class TermSearch(NamedTuple):
 
 
 def fit_as_asked(training: Training, spec: Spec) -> FinalFit:
-    """A method that the user named is never swapped for a penalised one."""
+    """Fit all the rows. A method that the user named is never swapped for a penalised one."""
     return fit_finally(on_all_rows(training, spec), forgiving="method" not in spec.given)
 
 
 def fit_finally(
     asked: Estimator, forgiving: bool, search: TermSearch | None = None, beat_others: bool = False
 ) -> FinalFit:
-    """If `forgiving`, separation is met with a penalty rather than an error.
+    """Tune and fit, with all that a report shows. If `forgiving`, separation is met with a penalty.
 
     A model that `beat_others` on these rows, or whose terms come from a `search`, gets no tests.
     """
-    was_chosen = beat_others or search is not None
     asked = asked.prepared()
-    (tuning, found), notices = despite_separation(asked, _explain) if forgiving else (_explain(asked), [])
+    notices: list[Notice] = []
+    if forgiving:
+        (tuning, estimates), notices = despite_separation(asked, _tune_and_fit)
+    else:
+        tuning, estimates = _tune_and_fit(asked)
     estimator = tuning.estimator
-    data, spec, design = estimator.data, estimator.spec, found.design or estimator.data.design
-    was_tested = found.errors.standard_errors is not None
-    if data.imputed:
-        cause = (
-            " Filled values would make standard errors and tests wrong, so there are none."
-            if was_tested
-            else ""
+    data = estimator.data
+
+    was_chosen = beat_others or search is not None
+    notices = [*notices, *_caveats(estimator, estimates, was_chosen)]
+    if data.imputed or was_chosen:
+        estimates = estimates.without_inference()
+    result = replace(
+        _result(estimator, estimates, data.observations),
+        tuning=tuning.curve,
+        notices=[*notices, *estimates.notices],
+        diagnostics=_diagnostics(estimator, estimates),
+    )
+    design = estimates.design or data.design
+    predictor = Predictor(design, estimates.solution, lambda: _interval_residuals(estimator, search))
+    return FinalFit(estimator, predictor, result, estimates.run)
+
+
+def fitted_model(final: FinalFit, data_notices: Sequence[Notice]) -> FittedModel:
+    """Make the model that is saved. The notices about the data come before the fit's."""
+    result = replace(final.result, notices=[*data_notices, *final.result.notices])
+    predictor = GroupedPredictor.of_one(final.predictor, result.params.get("quantile"))
+    header = final.estimator.data.training.roles.header
+    return FittedModel(predictor, result, fit_settings(final.estimator.spec), header)
+
+
+def fit_groups_together(estimator: Estimator, name: str, levels: Sequence[str]) -> dict[str, FinalFit]:
+    """Fit those groups of the rows that the method can fit all at once, and leave out the others."""
+    finals = {}
+    template = None
+    for level, group in estimator.fit_groups(name, levels).items():
+        estimates = group.estimates
+        if template is None:  # most of a result is the same for every group, and there may be thousands
+            template = _result(estimator, estimates, group.observations)
+        result = replace(
+            template,
+            n=group.observations,
+            coefficients=estimates.coefficients,
+            metrics=every_metric(estimates.metrics),
+            notices=[],
         )
-        notices.append(Notice("imputed", f"Filled gaps with the mean of {worst_gaps(data.imputed)}.{cause}"))
-    if was_chosen and was_tested:
+        finals[level] = FinalFit(estimator, Predictor(group.design, estimates.solution), result)
+    return finals
+
+
+def _tune_and_fit(estimator: Estimator) -> tuple[Tuning, Estimates]:
+    """Tune and fit; and do so again if the columns that were dropped as dependent rule out a shift."""
+    tuning = tune(estimator)
+    estimates = tuning.estimator.fit()
+    if estimates.kept is not None and not estimates.design:
+        unshifted = estimator.data.design.unshifted_for(estimates.kept)
+        if unshifted:
+            return _tune_and_fit(estimator.on(replace(estimator.data, design=unshifted)))
+    return tuning, estimates
+
+
+def _caveats(estimator: Estimator, estimates: Estimates, was_chosen: bool) -> list[Notice]:
+    """Say that gaps were filled, and why standard errors that the method gave are withheld."""
+    has_tests = estimates.errors.standard_errors is not None
+    notices = []
+    if estimator.data.imputed:
+        message = f"Filled gaps with the mean of {worst_gaps(estimator.data.imputed)}."
+        if has_tests:
+            message += " Filled values would make standard errors and tests wrong, so there are none."
+        notices.append(Notice("imputed", message))
+    if was_chosen and has_tests:
         message = (
             "The model has no standard errors or tests, since choosing it from several would flatter them."
         )
         notices.append(Notice("selected", message))
-    if data.imputed or was_chosen:
-        found = found.without_inference()
-    solution, result = found.solution, _result(estimator, found, data.observations)
-    result.tuning, result.notices = tuning.curve, [*notices, *found.notices]
-    if spec.inference.diagnose and isinstance(solution, Coefficients):
-        from regcli.analysis.diagnostics.findings import with_findings
-
-        result.diagnostics = with_findings(data, spec, solution)
-
-    def calibrate() -> Array | None:
-        try:
-            with np.errstate(all="ignore"):
-                return held_out_residuals(*search) if search else held_out_residuals(estimator)
-        except DataError:  # too few rows to hold any out: the model then has no intervals
-            return None
-
-    return FinalFit(estimator, Predictor(design, solution, calibrate), result, found.run)
+    return notices
 
 
-def fit_groups_together(estimator: Estimator, name: str, levels: Sequence[str]) -> dict[str, FinalFit]:
-    """Those of the groups that the method can fit so."""
-    finals, shared = {}, None
-    for level, (design, count, found) in estimator.fit_groups(name, levels).items():
-        shared = shared or _result(estimator, found, count)
-        metrics = every_metric(found.metrics)
-        result = replace(shared, n=count, coefficients=found.coefficients, metrics=metrics, notices=[])
-        finals[level] = FinalFit(estimator, Predictor(design, found.solution), result)
-    return finals
+def _diagnostics(estimator: Estimator, estimates: Estimates) -> Diagnostics | None:
+    if not estimator.spec.inference.diagnose or not isinstance(estimates.solution, Coefficients):
+        return None
+    from regcli.analysis.diagnostics.findings import with_findings
+
+    return with_findings(estimator.data, estimator.spec, estimates.solution)
 
 
-def _result(estimator: Estimator, found: Estimates, count: int) -> FitResult:
-    spec, design = estimator.spec, found.design or estimator.data.design
+def _interval_residuals(estimator: Estimator, search: TermSearch | None) -> Array | None:
+    try:
+        with np.errstate(all="ignore"):
+            if search:
+                return held_out_residuals(search.among, search.choose)
+            return held_out_residuals(estimator)
+    except DataError:  # too few rows to hold any out: the model then has no intervals
+        return None
+
+
+def _result(estimator: Estimator, estimates: Estimates, count: int) -> FitResult:
+    spec = estimator.spec
+    design = estimates.design or estimator.data.design
     return FitResult(
         method=estimator.method.name,
-        solver=found.solver,
+        solver=estimates.solver,
         target=design.target.name,
-        n=count - found.left_out,
-        n_dropped=estimator.data.training.dropped + found.left_out,
-        params=estimator.params(spec) | found.params,
-        coefficients=found.coefficients,
-        smooths=found.smooths,
-        absorbed=found.absorbed,
-        first_stage=found.first_stage,
-        overidentification=found.overidentification,
-        metrics=every_metric(found.metrics),
-        convergence=convergence_of(found.run, found.optimum) if found.run else None,
+        n=count - estimates.left_out,
+        n_dropped=estimator.data.training.dropped + estimates.left_out,
+        params=estimator.params(spec) | estimates.params,
+        coefficients=estimates.coefficients,
+        smooths=estimates.smooths,
+        absorbed=estimates.absorbed,
+        first_stage=estimates.first_stage,
+        overidentification=estimates.overidentification,
+        metrics=every_metric(estimates.metrics),
+        convergence=convergence_of(estimates.run, estimates.optimum) if estimates.run else None,
         features=list(design.variables),
         classes=list(design.classes) or None,
-        confusion=None if found.confusion is None else found.confusion.tolist(),
+        confusion=None if estimates.confusion is None else estimates.confusion.tolist(),
         objective=_objective(estimator),
         standardized=not spec.parameters.no_standardize,
         weights=design.weights.name if design.weights else None,
-        errors=found.errors,
+        errors=estimates.errors,
         level=spec.inference.level,
     )
 
 
-def _explain(estimator: Estimator) -> tuple[Tuning, Estimates]:
-    tuning = tune(estimator)
-    found, design = tuning.estimator.fit(), estimator.data.design
-    if found.kept is not None and not found.design and (unshifted := design.unshifted_for(found.kept)):
-        return _explain(estimator.on(replace(estimator.data, design=unshifted)))
-    return tuning, found
-
-
 def _objective(estimator: Estimator) -> str:
-    method, penalty = estimator.method, penalty_of(estimator.spec)
+    """Say in words what the fit minimised."""
+    method = estimator.method
+    penalty = penalty_of(estimator.spec)
     if estimator.parameters.penalty == "firth":
         return f"{method.objective} less the log determinant of the information"
     if estimator.data.design.instruments:

@@ -14,31 +14,39 @@ _ALWAYS_PRESENT = (
 
 
 def every_metric(known: Metrics) -> Metrics:
-    """Scripts can count on the same names in every fit."""
+    """Add NaN for the usual metrics that are not known, so that scripts can count on their names."""
     return dict.fromkeys(_ALWAYS_PRESENT.split(), nan) | known
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Convergence:
+    """How an iterative solver fared. An exact solver has only `converged`."""
+
     converged: bool
     iterations: int | None = None
     loss: list[float] | None = None
     loss_iterations: list[int] | None = None
+    """The iteration of each entry of `loss`, since a long run is thinned."""
     validation_loss: list[float] | None = None
     best_iteration: int | None = None
+    """Under --early-stop, it is the one with the least validation loss."""
     final_loss: float = nan
     optimum: float = nan
+    """The least possible loss."""
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SolverRun:
+    """One row of a comparison of solvers."""
+
     solver: str
     convergence: Convergence = inline()
     seconds: float = nan
     gap: float = nan
+    """How far the final loss lies above the optimum."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class InfluentialRow:
     line: int
     cooks_distance: float
@@ -47,6 +55,8 @@ class InfluentialRow:
 
 @dataclass
 class Diagnostics:
+    """What --diagnose measures, and its `findings` in words."""
+
     vif: dict[str, float]
     condition_number: float
     durbin_watson: float = nan
@@ -58,8 +68,10 @@ class Diagnostics:
     findings: list[str] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(frozen=True)
 class TuningCurve:
+    """Which options were `tuned`, `by` which folds, and the name of the `loss` that judged them."""
+
     tuned: list[str]
     by: str
     loss: str
@@ -67,15 +79,20 @@ class TuningCurve:
     """For each point tried, the tuned options' values and the held-out loss."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class SkippedGroup:
     group: str
     n: int
     reason: str
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class FitResult:
+    """A fit's report, with its fields in the order of the JSON.
+
+    Under --by, it holds what is true of every group, and `groups` holds a FitResult for each.
+    """
+
     group: str | None = optional()
     method: str
     solver: str
@@ -109,7 +126,7 @@ class FitResult:
     solvers: list[SolverRun] | None = optional()
 
 
-@dataclass
+@dataclass(frozen=True)
 class GroupScore:
     group: str
     n: int
@@ -118,6 +135,8 @@ class GroupScore:
 
 @dataclass(kw_only=True)
 class ScoreResult:
+    """A saved model's errors on labelled rows."""
+
     n: int
     n_dropped: int
     metrics: Metrics

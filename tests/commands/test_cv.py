@@ -30,7 +30,7 @@ def test_the_one_standard_error_rule_prefers_the_simpler(table):
 
 
 def test_costly_methods_and_dominant_rows_are_named(table, monkeypatch):
-    monkeypatch.setattr("regcli.commands.cv._BUDGET_SECONDS", 0.002)
+    monkeypatch.setattr("regcli.analysis.comparison.budget._BUDGET_SECONDS", 0.002)
     table.loc[40, "y"] = 500
     result = regcli.cv(table, "y", features=FEATURES)
     assert "kernel-ridge" in [item["method"] for item in result["skipped"]]
@@ -53,7 +53,7 @@ def test_solvers_in_cv_are_told_apart_and_say_when_they_stop_short(table):
 
 
 def test_a_costly_method_competes_in_a_cheaper_form_that_fit_reproduces(cli, monkeypatch):
-    monkeypatch.setattr("regcli.commands.cv._BUDGET_SECONDS", 2.5)
+    monkeypatch.setattr("regcli.analysis.comparison.budget._BUDGET_SECONDS", 2.5)
     random = np.random.default_rng(0)
     a, b = random.uniform(-2, 2, (2, 900))
     frame = pd.DataFrame({"a": a, "b": b, "y": np.sin(2 * a * b) + random.normal(size=900) / 20})

@@ -9,8 +9,10 @@ from regcli.fitted.result import Convergence
 from regcli.models.figures import Coefficient, Metrics, Params
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class FitRun:
+    """The fit for one combination of the values that were listed."""
+
     solver: str
     params: Params
     metrics: Metrics
@@ -19,7 +21,7 @@ class FitRun:
     convergence: Convergence | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RunsResult:
     method: str
     target: str
@@ -28,8 +30,10 @@ class RunsResult:
     notices: list[Notice]
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Candidate:
+    """One row of a leaderboard."""
+
     method: str
     solver: str
     params: Params
@@ -41,17 +45,23 @@ class Candidate:
     """Whether chance could explain why the winner beat it."""
     command: str | None = optional()
 
+    @property
+    def name(self) -> str:
+        """What the leaderboard calls it, as in "ridge", "ols by sgd" or "gam of log"."""
+        name = self.method if self.solver == "auto" else f"{self.method} by {self.solver}"
+        return f"{name} of log" if self.log_target else name
 
-@dataclass(kw_only=True)
+
+@dataclass(frozen=True, kw_only=True)
 class SkippedCandidate:
     method: str
     params: Params | None = optional()
     reason: str
     seconds: int | None = optional()
-    """What it would have cost, if that is the reason."""
+    """The estimate of its cost, if it was skipped as too costly."""
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CvResult:
     split: str
     k: int
@@ -66,18 +76,25 @@ class CvResult:
     notices: list[Notice]
 
 
-@dataclass(kw_only=True)
+def unknown_errors() -> Metrics:
+    """Return the errors that every degree lists, so that scripts can count on their names."""
+    return {"train_mse": nan, "test_mse": nan}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Degree:
+    """One row of a sweep."""
+
     degree: int
     terms: int
-    errors: Metrics = inline(default_factory=lambda: {"train_mse": nan, "test_mse": nan})
+    errors: Metrics = inline(default_factory=unknown_errors)
     params: Params | None = optional()
     std_error: float | None = optional()
     verdict: str = "undetermined"
     command: str | None = optional()
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SweepResult:
     method: str
     target: str
@@ -89,7 +106,7 @@ class SweepResult:
     notices: list[Notice]
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SearchStep:
     size: int
     added: list[str]
@@ -100,7 +117,7 @@ class SearchStep:
     filter_score: float | None = optional()
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class SelectResult:
     strategy: str
     criterion: str

@@ -9,6 +9,7 @@ from regcli.analysis.selection.search import STRATEGIES
 from regcli.analysis.validation.held_out import metric_of, negligible, scores_of, tested_on
 from regcli.core import progress
 from regcli.core.errors import DataError
+from regcli.core.options.groups import SearchOptions
 from regcli.core.text import counted
 from regcli.design.training.dataset import Dataset
 from regcli.models.estimator import Estimator
@@ -28,36 +29,45 @@ class Step:
 
 
 def criterion_of(estimator: Estimator) -> str:
-    """The metric, or the information criterion."""
+    """Name what scores a step: the metric, or the information criterion."""
     criterion = estimator.spec.search.criterion
     return metric_of(estimator) if criterion == "cv" else criterion
 
 
 def search(estimator: Estimator) -> tuple[list[Step], Step]:
-    """The steps that were taken, and the best."""
-    asked, steps = estimator.spec.search, list[Step]()
-    if asked.strategy in ("forward", "backward") and asked.criterion != "cv":
-        patience = 1.0  # as R's step()
-    else:
-        is_exhaustive = asked.strategy in ("backward", "best-subset") or asked.threshold is not None
-        patience = math.inf if is_exhaustive else _PATIENCE
+    """Run the search, and return the steps that it took and the best of them."""
+    asked = estimator.spec.search
+    patience = _patience(asked)
+    scored_steps = _by_validation if asked.criterion == "cv" else _by_criterion
+    steps: list[Step] = []
     with progress.task("Searching", len(Choices(estimator).names) + 1) as advance:
-        for step in _by_validation(estimator) if asked.criterion == "cv" else _by_criterion(estimator):
+        for step in scored_steps(estimator):
             steps.append(step)
             advance(1)
-            since_best = len(steps) - 1 - steps.index(_best_scoring(steps, estimator, "min"))
-            if len(step.chosen) == asked.top or (not asked.top and since_best >= patience):
+            steps_since_best = len(steps) - 1 - steps.index(_best_scoring(steps, estimator, "min"))
+            if len(step.chosen) == asked.top or steps_since_best >= patience:
                 break
     if asked.top and len(steps[-1].chosen) != asked.top:
-        found = counted(len(steps[-1].chosen), "usable column")
-        raise DataError(f"The {asked.strategy} search found only {found}. Lower --top.")
+        usable = counted(len(steps[-1].chosen), "usable column")
+        raise DataError(f"The {asked.strategy} search found only {usable}. Lower --top.")
     if asked.top or asked.threshold is not None:
         return steps, steps[-1]
     return steps, _best_scoring(steps, estimator, estimator.spec.validation.rule)
 
 
+def _patience(asked: SearchOptions) -> float:
+    """Return the number of steps without a better score that ends the search."""
+    if asked.top:
+        return math.inf
+    if asked.strategy in ("forward", "backward") and asked.criterion != "cv":
+        return 1  # as R's step()
+    if asked.strategy in ("backward", "best-subset") or asked.threshold is not None:
+        return math.inf
+    return _PATIENCE
+
+
 def of_size(estimator: Estimator, size: int) -> Chosen:
-    """The set of this size that the strategy finds."""
+    """Return the set of this size that the strategy finds, or its last if it stops short."""
     strategy = estimator.spec.search.strategy
     for chosen in STRATEGIES[strategy](estimator):
         if len(chosen) == size or (len(chosen) > size and strategy != "backward"):
@@ -66,12 +76,11 @@ def of_size(estimator: Estimator, size: int) -> Chosen:
 
 
 def _best_scoring(steps: list[Step], estimator: Estimator, rule: str) -> Step:
-    ordered, criterion = sorted(steps, key=lambda step: len(step.chosen)), criterion_of(estimator)
-    losses, errors = (
-        [as_loss(step.score, criterion) for step in ordered],
-        [step.std_error for step in ordered],
-    )
-    return ordered[choose(losses, errors, rule, negligible(estimator.data, criterion))]
+    criterion = criterion_of(estimator)
+    smallest_first = sorted(steps, key=lambda step: len(step.chosen))
+    losses = [as_loss(step.score, criterion) for step in smallest_first]
+    std_errors = [step.std_error for step in smallest_first]
+    return smallest_first[choose(losses, std_errors, rule, negligible(estimator.data, criterion))]
 
 
 def _by_criterion(estimator: Estimator) -> Iterator[Step]:
@@ -81,28 +90,39 @@ def _by_criterion(estimator: Estimator) -> Iterator[Step]:
         yield Step(chosen, scorer.score(chosen))
 
 
+class _FoldSearch:
+    """The search within one fold's training rows, which keeps step with the search on all the rows."""
+
+    def __init__(self, estimator: Estimator, test: Dataset) -> None:
+        self._sets = STRATEGIES[estimator.spec.search.strategy](estimator)
+        self._choices = Choices(estimator)
+        self._test = test
+        self._chosen: Chosen = ()
+
+    def advance(self) -> None:
+        """Take one step. A search that has ended stays at its last set."""
+        self._chosen = next(self._sets, self._chosen)
+
+    def held_out_errors(self) -> Errors:
+        estimator = self._choices.estimator(self._chosen)
+        try:
+            return tested_on(self._test, estimator, detail=False)
+        except SeparationError:
+            return tested_on(self._test, estimator.using(penalty="ridge", lambda_=1.0), detail=False)
+
+
 def _by_validation(estimator: Estimator) -> Iterator[Step]:
     """The search is run afresh in each fold, so that a size's score is that of choosing, and then fitting."""
-    strategy, metric = STRATEGIES[estimator.spec.search.strategy], metric_of(estimator)
-    folds = [(estimator.on(train), test) for train, test in estimator.data.folds()[1]]
-    searches, choices = [strategy(own) for own, _ in folds], [Choices(own) for own, _ in folds]
-    latest: list[Chosen] = [()] * len(folds)
-    for chosen in strategy(estimator):
-        latest = [next(own, last) for own, last in zip(searches, latest, strict=True)]
+    metric = metric_of(estimator)
+    _, folds = estimator.data.folds()
+    fold_searches = [_FoldSearch(estimator.on(train), test) for train, test in folds]
+    for chosen in STRATEGIES[estimator.spec.search.strategy](estimator):
+        for fold in fold_searches:
+            fold.advance()
         try:
-            errors = [
-                _held_out(own.estimator(found), test)
-                for own, found, (_, test) in zip(choices, latest, folds, strict=True)
-            ]
+            errors = [fold.held_out_errors() for fold in fold_searches]
         except TooFewRowsError:
             yield Step(chosen, math.nan)
             continue
         metrics, std_error = scores_of(errors, metric)
         yield Step(chosen, metrics[metric], std_error)
-
-
-def _held_out(estimator: Estimator, test: Dataset) -> Errors:
-    try:
-        return tested_on(test, estimator, detail=False)
-    except SeparationError:
-        return tested_on(test, estimator.using(penalty="ridge", lambda_=1.0), detail=False)

@@ -17,9 +17,9 @@ def despite_separation[T](
     except SeparationError as error:
         if estimator.parameters.penalty:
             raise
-        cause = (
-            f"In at least one fold, {error.cause[0].lower()}{error.cause[1:]}" if in_folds else error.cause
-        )
+        cause = error.cause
+        if in_folds:
+            cause = f"In at least one fold, {cause[0].lower()}{cause[1:]}"
         firth_serves = "firth" in error.penalties and estimator.spec.solving.solver == "auto"
     if firth_serves:
         with suppress(SeparationError):

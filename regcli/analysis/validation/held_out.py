@@ -35,6 +35,7 @@ _ROUNDED_RANGE = 1e-9
 _SWAMPED = 1e-7
 """An error from a summary that is under this share of the variance may be mostly rounding."""
 _LEAST_SPARE_LEVERAGE = 1e-6
+"""A row whose leverage is this near 1 is refitted, since its closed form divides by almost nothing."""
 
 
 def metric_of(estimator: Estimator) -> str:
@@ -42,26 +43,30 @@ def metric_of(estimator: Estimator) -> str:
 
 
 def negligible(data: Dataset, metric: str) -> float:
-    """A difference in a metric that rounding alone could make, between fits that are both exact."""
+    """Return the difference in a metric that rounding alone could make, between two exact fits."""
     size = _ROUNDED_RANGE * (data.design.target.high - data.design.target.low)
     return {"rmse": size, "mae": size, "pinball": size, "mse": size**2}.get(metric, 0.0)
 
 
 def tested_on(test: Dataset, estimator: Estimator, detail: bool = True) -> Errors:
-    """After the whole procedure: any choice of terms, the tuning and the fit."""
+    """Measure on `test` the errors of the whole procedure: any choice of terms, the tuning and the fit."""
     tuned = tune(estimator.prepared()).estimator
     return errors_on(replace(test, design=tuned.data.design), tuned.solve(), estimator.spec, detail)
 
 
 def _errors(predictions: Array, rows: Batch, data: Dataset, spec: Spec) -> Errors:
     if data.design.log_target:
-        predictions, rows = np.exp(predictions), replace(rows, y=np.exp(rows.y))
+        predictions = np.exp(predictions)
+        rows = replace(rows, y=np.exp(rows.y))
     keep_scores = data.training.whole.count * max(data.classes - 1, 1) <= AUC_ROWS
     return Errors.of(predictions, rows, keep_scores, spec.validation.judged_quantile)
 
 
 def errors_on(data: Dataset, solution: Solution, spec: Spec, detail: bool = True) -> Errors:
-    """In the target's own units. Without `detail`, figures that need the rows may be left out."""
+    """Measure a solution's errors, in the target's own units.
+
+    Without `detail`, figures that need the rows may be left out.
+    """
     is_transformed = data.design.log_target or data.design.offsets
     needs_rows = is_transformed or spec.validation.metric_needs_rows or (detail and data.is_cheap)
     if not needs_rows and isinstance(solution, Coefficients) and solution.is_line:
@@ -72,13 +77,14 @@ def errors_on(data: Dataset, solution: Solution, spec: Spec, detail: bool = True
 
 
 def cross_validate(estimator: Estimator) -> list[Errors]:
-    """For each fold; or pooled as one, when each fold is a single row."""
+    """Return the held-out errors of each fold; or pooled as one, when each fold is a single row."""
+    data = estimator.data
     if _is_projection(estimator):
         return [_leave_one_out(estimator)]
-    if path := _left_out_path(estimator):
-        data = estimator.data
+    path = _left_out_path(estimator)
+    if path:
         return [data.reduce(lambda rows: _errors(path(rows)[0], rows, data, estimator.spec))]
-    count, folds = estimator.data.folds()
+    count, folds = data.folds()
     errors = []
     with progress.task(f"Validating {estimator.method.name}", count) as advance:
         for train, test in folds:
@@ -87,8 +93,10 @@ def cross_validate(estimator: Estimator) -> list[Errors]:
             except TooFewRowsError as error:
                 raise TooFewRowsError(f"In one fold, {error}") from None
             advance(1)
-    # Each row has a model of its own, which leans away from that row's class, so they cannot be ranked.
-    return [replace(total(errors), scored=[])] if estimator.data.subset.split.single_rows else errors
+    if data.subset.split.single_rows:
+        # Each row has a model of its own, which leans away from that row's class, so they cannot be ranked.
+        return [replace(total(errors), scored=[])]
+    return errors
 
 
 def has_closed_form(estimator: Estimator) -> bool:
@@ -96,6 +104,7 @@ def has_closed_form(estimator: Estimator) -> bool:
 
 
 def _is_projection(estimator: Estimator) -> bool:
+    """Whether the leverages of one fit give every leave-one-out error."""
     data = estimator.data
     is_projection = estimator.method.has(Trait.PROJECTION) and not is_iterative(estimator.spec)
     return leaves_rows_out(data) and is_projection and data.count > data.width + 1
@@ -109,40 +118,45 @@ def _left_out_path(estimator: Estimator) -> Path | None:
 
 def _leave_one_out(estimator: Estimator) -> Errors:
     """A row's held-out residual is its residual over 1 − leverage."""
-    data, spec = estimator.data, estimator.spec
-    fit, design = least_squares(data, "qr"), data.design
+    data = estimator.data
+    fit = least_squares(data, "qr")
     line = Coefficients.of_line(fit.values)
 
-    def score(block: Block) -> tuple[Errors | None, list[int]]:
-        rows = design.batch(block)
-        spare = 1 - rows.weigh(np.square(with_ones(rows.x) @ fit.inverse).sum(axis=1))
-        usual = spare > _LEAST_SPARE_LEVERAGE
-        predictions = rows.y - (rows.y - line.predict(rows)) / spare
-        errors = _errors(predictions[usual], rows[usual], data, spec) if usual.any() else None
-        return errors, block.index[~usual].tolist()
+    def by_leverage(block: Block) -> tuple[Errors | None, list[int]]:
+        """Return the errors of the rows that the formula serves, and the numbers of the other rows."""
+        rows = data.design.batch(block)
+        leverage = rows.weigh(np.square(with_ones(rows.x) @ fit.inverse).sum(axis=1))
+        is_served = 1 - leverage > _LEAST_SPARE_LEVERAGE
+        residuals = rows.y - line.predict(rows)
+        predictions = rows.y - residuals / (1 - leverage)
+        errors = None
+        if is_served.any():
+            errors = _errors(predictions[is_served], rows[is_served], data, estimator.spec)
+        return errors, block.index[~is_served].tolist()
 
-    def refitted(row: int) -> Errors:  # such as the only row of a level
+    def by_refitting(row: int) -> Errors:  # such as the only row of a level
         train = data.subset.where(lambda: np.arange(data.count) != row, data.count - 1)
         test = data.subset.where(lambda: np.arange(data.count) == row, 1)
         training, held_out = data.fold(train, test)
         return tested_on(held_out, estimator.on(training))
 
-    errors, lone = data.subset.rows.reduce(score, data.width)
-    return total(filter(None, [errors, *map(refitted, progress.track(lone, "Refitting"))]))
+    errors, lone_rows = data.subset.rows.reduce(by_leverage, data.width)
+    refitted = [by_refitting(row) for row in progress.track(lone_rows, "Refitting")]
+    return total(refitted if errors is None else [errors, *refitted])
 
 
 def without_rounding(metrics: Metrics, design: Design) -> Metrics:
-    """For errors in the target's own units: those of an exact fit are 0."""
+    """Set the errors of an exact fit to 0. They must be in the target's own units."""
     is_exact = replace(design, log_target=False).is_rounding(metrics.get("rmse", math.inf))
-    return {
-        name: 0.0 if is_exact and name != "r2" and value > 0 else value for name, value in metrics.items()
-    }
+    if not is_exact:
+        return metrics
+    return {name: 0.0 if name != "r2" and value > 0 else value for name, value in metrics.items()}
 
 
 def scores_of(folds: list[Errors], metric: str) -> tuple[Metrics, float]:
-    """The held-out metrics, and the standard error of the one that judges."""
-    metrics = replace(total(folds), scored=[]).metrics()
-    metrics = {name: value for name, value in metrics.items() if name in (*NUMBER_METRICS, *CLASS_METRICS)}
+    """Return the held-out metrics, and the standard error of the one that judges."""
+    pooled = replace(total(folds), scored=[]).metrics()
+    metrics = {name: value for name, value in pooled.items() if name in (*NUMBER_METRICS, *CLASS_METRICS)}
     if "auc" in metrics:
         areas = fold_areas(folds)
         if metric == "auc" and not areas:
@@ -152,3 +166,10 @@ def scores_of(folds: list[Errors], metric: str) -> tuple[Metrics, float]:
             )
         metrics["auc"] = float(np.mean(areas)) if areas else math.nan
     return metrics, standard_error(folds, metric)
+
+
+def reported_scores(folds: list[Errors], metric: str, design: Design) -> tuple[Metrics, float]:
+    """Return `scores_of` the folds, with 0 for whatever is only the rounding of an exact fit."""
+    metrics, std_error = scores_of(folds, metric)
+    figures = without_rounding(metrics | {"std_error": std_error}, design)
+    return {name: figures[name] for name in metrics}, figures["std_error"]

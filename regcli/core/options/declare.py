@@ -40,6 +40,7 @@ class Panel:
     def __call__(
         self, default: object, parse: Parser, metavar: str, help: str, only: tuple[str, ...] = (), **more: Any
     ) -> Any:
+        """Declare an option. `only` names the commands that take it, where they are not the panel's."""
         option = Option(help, parse, metavar, self.title, only or self.commands, **more)
         return field(default=default, metadata={"option": option})
 
@@ -49,6 +50,7 @@ class Panel:
     def choice(
         self, default: str | None, choices: str, help: str, only: tuple[str, ...] = (), **more: Any
     ) -> Any:
+        """Declare an option that takes one of the words in `choices`."""
         names = choices.split()
         return self(
             default, choice(names), "NAME", f"{help}: {', '.join(names)}.", only, choices=names, **more

@@ -29,22 +29,24 @@ from regcli.core.options.values import (
 )
 
 FITTING = ("fit", "cv", "poly-sweep", "select")
-_ANALYSING = (*FITTING, "corr")
-_CHOOSING = (*_ANALYSING, "describe")
-_NOT_SWEEP = ("fit", "cv", "select")
+_WITH_TARGET = (*FITTING, "corr")
+_WITH_FEATURES = (*_WITH_TARGET, "describe")
+_FITTING_ONE_DEGREE = ("fit", "cv", "select")
 _MEASURES = ("pearson", "spearman", "kendall", "covariance", "distance", "mi")
 
+# A panel is a topic of the help, with the commands that take its options. Calling one declares an option by
+# its default, its parser, the placeholder that the help shows for its value, and its help.
 _columns = Panel("Columns", FITTING)
 model = Panel("Model", FITTING)
 _curves = Panel("Curves", ("fit", "cv"))
-_local = Panel("Local and kernel models", _NOT_SWEEP)
+_local = Panel("Local and kernel models", _FITTING_ONE_DEGREE)
 _descent = Panel("Iterative solvers", ("fit", "cv"))
 _inference = Panel("Inference", ("fit",))
 _validation = Panel("Validation", FITTING)
 _search = Panel("Search", ("select",))
 _predicting = Panel("Predictions", ("predict",))
 _questions = Panel("Questions", ("explain",))
-_reading = Panel("Reading files", (*_CHOOSING, "predict", "score", "explain"))
+_reading = Panel("Reading files", (*_WITH_FEATURES, "predict", "score", "explain"))
 
 _positive = number(above=0)
 _share = number(above=0, below=1)
@@ -55,12 +57,14 @@ _degree = integer(1, limits.DEGREE)
 class ColumnOptions:
     """What each column is for."""
 
-    target: str | None = _columns(None, text, "COL", "The column to explain.", _ANALYSING, short="-y")
+    target: str | None = _columns(None, text, "COL", "The column to explain.", _WITH_TARGET, short="-y")
     features: tuple[str, ...] = _columns(
-        (), texts, "A,B", "The columns to use; by default every usable one.", _CHOOSING, short="-x"
+        (), texts, "A,B", "The columns to use; by default every usable one.", _WITH_FEATURES, short="-x"
     )
-    exclude: tuple[str, ...] = _columns((), texts, "A,B", "Columns to leave out.", _CHOOSING)
-    categorical: tuple[str, ...] = _columns((), texts, "A,B", "Treat these numbers as labels.", _CHOOSING)
+    exclude: tuple[str, ...] = _columns((), texts, "A,B", "Columns to leave out.", _WITH_FEATURES)
+    categorical: tuple[str, ...] = _columns(
+        (), texts, "A,B", "Treat these numbers as labels.", _WITH_FEATURES
+    )
     reference: tuple[str, ...] = _columns(
         (), pairs, "COL=LEVEL", "The level that the others are compared with. Repeatable."
     )
@@ -109,7 +113,7 @@ class Parameters:
         _degree,
         "D",
         "Add powers and cross terms up to D; in kernel-ridge, the kernel's.",
-        _NOT_SWEEP,
+        _FITTING_ONE_DEGREE,
         reported=True,
     )
     quantile: float = model(0.5, _share, "Q", "The quantile to fit.", reported=True)
@@ -203,17 +207,17 @@ class ValidationOptions:
     rule: str = _validation.choice("min", "min 1se", "Take the best, or the simplest within one error")
     seed: int = _validation(0, integer(0, 2**32), "N", "Fixes all that is random.", (*FITTING, "explain"))
     judged_quantile: float | None = None
-    """Where the pinball loss is measured, if it is. Every candidate keeps it, unlike `quantile`."""
+    """The quantile at which any pinball loss is measured. Unlike `quantile`, every candidate keeps it."""
 
     @property
     def metric_needs_rows(self) -> bool:
-        """Squared errors can be had from summaries."""
+        """Whether the metric needs the rows themselves. Squared errors can be had from summaries."""
         return self.metric == "mae" or bool(self.judged_quantile)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SearchOptions:
-    """Of poly-sweep, select and corr."""
+    """The options of poly-sweep, select and corr."""
 
     max_degree: int | None = _search(None, _degree, "D", "Try degrees 1 to D.", ("poly-sweep",))
     degrees: tuple[int, ...] = _search((), several(_degree), "A,B", "Try these degrees.", ("poly-sweep",))
@@ -260,7 +264,7 @@ class PredictionOptions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QuestionOptions:
-    """Of the commands that start from a saved model."""
+    """The options of the commands that start from a saved model."""
 
     like: Any = model(None, same, "MODEL", "Take this model's options, but for those typed here.", ("fit",))
     pairwise: str | None = _questions(None, text, "COL", "Compare each pair of this column's levels.")
@@ -288,5 +292,5 @@ class ReadingOptions:
     date_format: str | None = _reading(None, text, "FORMAT", "How dates are spelt, such as %d/%m/%Y.")
     sheet: str | None = _reading(None, text, "NAME", "The sheet of a workbook.")
     scheduler: str | None = _reading(
-        None, text, "ADDRESS", "Read the files on this Dask cluster.", _ANALYSING
+        None, text, "ADDRESS", "Read the files on this Dask cluster.", _WITH_TARGET
     )

@@ -45,20 +45,25 @@ _OTHER_TOOLS_METHODS = {
 
 
 def unknown_option(command: str, typed: str, known: Sequence[str]) -> str:
-    """`typed` and `known` are flags, or Python's keywords."""
-    word, start = (
-        public_name(typed.lstrip("-")).replace("_", "-"),
-        f"{command} has no option {quoted(typed)}.",
-    )
-    owners = [
-        owner for name, option in OPTIONS.items() if flag_of(option.name or name) == f"--{word}"
-        for owner in option.commands
-    ]  # fmt: skip
-    if owners and command not in owners:
-        return f"{start} It applies to {', '.join(dict.fromkeys(owners))}."
+    """Word the error for an unknown option. `typed` and `known` are flags, or Python's keywords."""
+    cause = f"{command} has no option {quoted(typed)}."
+    word = public_name(typed.lstrip("-")).replace("_", "-")
+    takers = _commands_taking(f"--{word}")
+    if takers and command not in takers:
+        return f"{cause} It applies to {', '.join(takers)}."
     if word in _OTHER_TOOLS_OPTIONS:
-        return f"{start} Use {_OTHER_TOOLS_OPTIONS[word]}."
-    return start + (suggestion(typed, known) if len(word) > 1 else "")
+        return f"{cause} Use {_OTHER_TOOLS_OPTIONS[word]}."
+    if len(word) <= 1:
+        return cause
+    return cause + suggestion(typed, known)
+
+
+def _commands_taking(flag: str) -> list[str]:
+    commands: list[str] = []
+    for name, option in OPTIONS.items():
+        if flag_of(option.name or name) == flag:
+            commands += option.commands
+    return list(dict.fromkeys(commands))
 
 
 def unknown_method(name: str) -> str:

@@ -47,7 +47,9 @@ class Trait(Flag):
     ABSORBS = auto()
     """It takes effects after a bar; and instruments too, if it is least squares."""
     OFFSETS = auto()
+    """It has a linear predictor that an offset can be added to."""
     PROPORTIONS = auto()
+    """Its target may be a share of successes in a number of trials."""
     ON_REQUEST = auto()
     """It stays out of the plain `cv`, where a twin predicts nearly the same, or it needs more to be said."""
 
@@ -61,7 +63,8 @@ class Condition:
 
 
 def _either(*words: str) -> str:
-    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    *others, last = words
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _with(option: str, *values: str) -> Condition:
@@ -77,15 +80,19 @@ def _load(package: str, implementation: str) -> Any:
 class Method:
     name: str
     implementation: str
+    """The estimator's module and class, under regcli/models."""
     objective: str
+    """What it minimises, in the words of a report."""
     options: set[str]
-    """Those that it takes, beyond the ones that every method takes."""
+    """The options that it takes, beyond the ones that every method takes."""
     traits: Trait = Trait(0)
     target: Target = "number"
     family: tuple[str, str] | None = None
     """The distribution and the link of a generalised model."""
     penalty: str | None = None
+    """The penalty that is part of the method itself, as opposed to one that --penalty adds."""
     conditions: Mapping[str, Condition] = field(default_factory=dict)
+    """What else must be asked for, by the name of each option that does not always apply."""
     metric: str | None = None
     """What it is judged by, where the usual metric would reward another aim than its own."""
 
@@ -104,10 +111,13 @@ class Method:
 class Solver:
     name: str
     implementation: str
+    """Its module and name, under regcli/numerics/solvers."""
     about: str
     options: set[str] = field(default_factory=set)
     penalties: tuple[str | None, ...] = (None, *SHRINKING)
+    """The penalties that it can handle. None stands for no penalty."""
     needs: Trait = Trait.DESCENDS
+    """The trait that a method must have to be fitted by it."""
     stochastic: bool = False
 
     @property
@@ -118,6 +128,7 @@ class Solver:
         return _load("numerics.solvers", self.implementation)
 
 
+# The sets of options, and then of traits, that several methods share.
 _TERMS = {"degree", "reference", "no_intercept", "weights", "diagnose"}
 _ERRORS = {"se", "cluster", "lags", "level"}
 _PENALTY = {"lambda_", "penalize_intercept"}
@@ -131,14 +142,18 @@ _LOCAL = {"no_standardize", "log_target", "weights", "landmarks"}
 _SQUARES = Trait.LEAST_SQUARES | Trait.DESCENDS | Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS
 _GENERALISED = Trait.DESCENDS | Trait.LIKELIHOOD | Trait.OFFSETS | Trait.SMOOTHS
 
-_PENALISED = {
-    **dict.fromkeys(_PENALTY, _with("penalty", *SHRINKING)),
+# The conditions on options: of a generalised model, by its link, and of kernel ridge.
+_WITH_SHRINKING = _with("penalty", *SHRINKING)
+_WITHOUT_SHRINKING = Condition("without a penalty", lambda given: given.penalty not in SHRINKING)
+_CANONICAL = {
+    **dict.fromkeys(_PENALTY, _WITH_SHRINKING),
+    **dict.fromkeys(_ERRORS, _WITHOUT_SHRINKING),
     "l1_ratio": _with("penalty", "elastic-net"),
-    **dict.fromkeys(_ERRORS, Condition("without a penalty", lambda given: given.penalty not in SHRINKING)),
 }
-# Firth's penalty reduces bias only under a canonical link.
-_NOT_CANONICAL = _PENALISED | {
-    "penalty": Condition(f"as {_either(*SHRINKING)}", lambda given: given.penalty != "firth")
+_NOT_CANONICAL = {
+    **_CANONICAL,
+    # Firth's penalty reduces bias only under a canonical link.
+    "penalty": Condition(f"as {_either(*SHRINKING)}", lambda given: given.penalty != "firth"),
 }
 _BY_KERNEL = {
     "degree": _with("kernel", "poly"),
@@ -147,80 +162,258 @@ _BY_KERNEL = {
 }
 
 # Simplest first: `--rule 1se` prefers earlier entries.
-# fmt: off
-METHODS = {method.name: method for method in (
-    Method("mean", "baseline.Mean", "the mean, or the classes' shares",
-           {"weights", "log_target", "classes", "exposure"},
-           Trait.BASELINE | Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS | Trait.PROPORTIONS, "any"),
-    Method("lasso", "least_squares.penalised.Penalised",
-           "SSE/2n + λ‖β‖₁", _LINEAR | _PENALTY, _SQUARES, penalty="lasso"),
-    Method("elastic-net", "least_squares.penalised.Penalised", "SSE/2n + λ(ρ‖β‖₁ + (1−ρ)‖β‖²/2)",
-           _LINEAR | _PENALTY | {"l1_ratio"}, _SQUARES, penalty="elastic-net"),
-    Method("ridge", "least_squares.penalised.Penalised", "SSE + λ‖β‖²", _LINEAR | _PENALTY,
-           _SQUARES | Trait.CLOSED_FORM | Trait.TRIES_LOGS, penalty="ridge"),
-    Method("ols", "least_squares.ordinary.Ordinary", "SSE", _LINEAR | _ERRORS,
-           _SQUARES | Trait.CLOSED_FORM | Trait.PROJECTION | Trait.LIKELIHOOD | Trait.SMOOTHS
-           | Trait.ABSORBS),
-    Method("logistic", "generalised.glm.Generalised",
-           "binomial deviance", _CLASSIFIER, _GENERALISED | Trait.PROPORTIONS,
-           "two classes", ("binomial", "logit"), conditions=_PENALISED),
-    Method("probit", "generalised.glm.Generalised", "binomial deviance, probit link", _CLASSIFIER,
-           _GENERALISED | Trait.PROPORTIONS | Trait.ON_REQUEST, "two classes", ("binomial", "probit"),
-           conditions=_NOT_CANONICAL),
-    Method("ordinal", "generalised.ordinal.Ordinal", "deviance of proportional odds",
-           _CLASSIFIER - {"no_intercept", "penalize_intercept"}, _GENERALISED & ~Trait.DESCENDS,
-           "ordered classes", conditions=_NOT_CANONICAL),
-    Method("softmax", "generalised.softmax.Softmax", "multinomial deviance", _CLASSIFIER,
-           _GENERALISED & ~Trait.OFFSETS, "classes", conditions=_PENALISED),
-    Method("poisson", "generalised.glm.Generalised", "Poisson deviance, log link", _LOG_LINEAR,
-           _GENERALISED | Trait.ABSORBS,
-           "count", ("poisson", "log"), conditions=_PENALISED),
-    Method("negbin", "generalised.negbin.Negbin", "negative binomial deviance, log link", _LOG_LINEAR,
-           _GENERALISED | Trait.ON_REQUEST, "count", conditions=_NOT_CANONICAL),
-    Method("gamma", "generalised.glm.Generalised", "gamma deviance, log link", _LOG_LINEAR, _GENERALISED,
-           "positive", ("gamma", "log"), conditions=_NOT_CANONICAL),
-    Method("huber", "robust.huber.Huber", "Huber's loss, k = 1.345, MAD scale", _ROBUST,
-           Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS),
-    Method("quantile", "robust.quantile.Quantile", "pinball loss", _ROBUST | {"quantile"}, Trait.OFFSETS,
-           metric="pinball"),
-    Method("gam", "smooth.gam.Additive",
-           "the deviance, plus penalties that REML chose on smooths and interactions",
-           {"weights", "log_target", "classes"}, Trait.ADDITIVE | Trait.TRIES_LOGS, "any"),
-    Method("curve", "curve.estimator.NonlinearSquares",
-           "SSE", _ERRORS | {"curve", "start", "bounds", "weights", "log_target"},
-           Trait.NONLINEAR | Trait.ON_REQUEST),
-    Method("lwlr", "local.lwlr.LocalLines", "a line per query, weights exp(−d²/2τ²)", _LOCAL | {"tau"},
-           Trait.LOCAL),
-    Method("knn", "local.knn.Neighbours", "the nearest rows' mean, line or vote",
-           _LOCAL | {"classes", "neighbors", "distance", "aggregate", "tau"}, Trait.LOCAL, "any",
-           conditions={"tau": _with("aggregate", "lwlr")}),
-    Method("kernel-ridge", "local.kernel.KernelRidge", "(K + λI)α = y − ȳ",
-           _LOCAL | {"lambda_", "kernel", "gamma", "coef0", "degree"}, Trait.LOCAL | Trait.TRIES_LOGS,
-           conditions=_BY_KERNEL),
-)}
+_METHODS = (
+    Method(
+        name="mean",
+        implementation="baseline.Mean",
+        objective="the mean, or the classes' shares",
+        options={"weights", "log_target", "classes", "exposure"},
+        traits=Trait.BASELINE | Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS | Trait.PROPORTIONS,
+        target="any",
+    ),
+    Method(
+        name="lasso",
+        implementation="least_squares.penalised.Penalised",
+        objective="SSE/2n + λ‖β‖₁",
+        options=_LINEAR | _PENALTY,
+        traits=_SQUARES,
+        penalty="lasso",
+    ),
+    Method(
+        name="elastic-net",
+        implementation="least_squares.penalised.Penalised",
+        objective="SSE/2n + λ(ρ‖β‖₁ + (1−ρ)‖β‖²/2)",
+        options=_LINEAR | _PENALTY | {"l1_ratio"},
+        traits=_SQUARES,
+        penalty="elastic-net",
+    ),
+    Method(
+        name="ridge",
+        implementation="least_squares.penalised.Penalised",
+        objective="SSE + λ‖β‖²",
+        options=_LINEAR | _PENALTY,
+        traits=_SQUARES | Trait.CLOSED_FORM | Trait.TRIES_LOGS,
+        penalty="ridge",
+    ),
+    Method(
+        name="ols",
+        implementation="least_squares.ordinary.Ordinary",
+        objective="SSE",
+        options=_LINEAR | _ERRORS,
+        traits=_SQUARES
+        | Trait.CLOSED_FORM
+        | Trait.PROJECTION
+        | Trait.LIKELIHOOD
+        | Trait.SMOOTHS
+        | Trait.ABSORBS,
+    ),
+    Method(
+        name="logistic",
+        implementation="generalised.glm.Generalised",
+        objective="binomial deviance",
+        options=_CLASSIFIER,
+        traits=_GENERALISED | Trait.PROPORTIONS,
+        target="two classes",
+        family=("binomial", "logit"),
+        conditions=_CANONICAL,
+    ),
+    Method(
+        name="probit",
+        implementation="generalised.glm.Generalised",
+        objective="binomial deviance, probit link",
+        options=_CLASSIFIER,
+        traits=_GENERALISED | Trait.PROPORTIONS | Trait.ON_REQUEST,
+        target="two classes",
+        family=("binomial", "probit"),
+        conditions=_NOT_CANONICAL,
+    ),
+    Method(
+        name="ordinal",
+        implementation="generalised.ordinal.Ordinal",
+        objective="deviance of proportional odds",
+        options=_CLASSIFIER - {"no_intercept", "penalize_intercept"},
+        traits=Trait.LIKELIHOOD | Trait.OFFSETS | Trait.SMOOTHS,
+        target="ordered classes",
+        conditions=_NOT_CANONICAL,
+    ),
+    Method(
+        name="softmax",
+        implementation="generalised.softmax.Softmax",
+        objective="multinomial deviance",
+        options=_CLASSIFIER,
+        traits=Trait.DESCENDS | Trait.LIKELIHOOD | Trait.SMOOTHS,
+        target="classes",
+        conditions=_CANONICAL,
+    ),
+    Method(
+        name="poisson",
+        implementation="generalised.glm.Generalised",
+        objective="Poisson deviance, log link",
+        options=_LOG_LINEAR,
+        traits=_GENERALISED | Trait.ABSORBS,
+        target="count",
+        family=("poisson", "log"),
+        conditions=_CANONICAL,
+    ),
+    Method(
+        name="negbin",
+        implementation="generalised.negbin.Negbin",
+        objective="negative binomial deviance, log link",
+        options=_LOG_LINEAR,
+        traits=_GENERALISED | Trait.ON_REQUEST,
+        target="count",
+        conditions=_NOT_CANONICAL,
+    ),
+    Method(
+        name="gamma",
+        implementation="generalised.glm.Generalised",
+        objective="gamma deviance, log link",
+        options=_LOG_LINEAR,
+        traits=_GENERALISED,
+        target="positive",
+        family=("gamma", "log"),
+        conditions=_NOT_CANONICAL,
+    ),
+    Method(
+        name="huber",
+        implementation="robust.huber.Huber",
+        objective="Huber's loss, k = 1.345, MAD scale",
+        options=_ROBUST,
+        traits=Trait.SEARCHED_BY_SQUARES | Trait.OFFSETS,
+    ),
+    Method(
+        name="quantile",
+        implementation="robust.quantile.Quantile",
+        objective="pinball loss",
+        options=_ROBUST | {"quantile"},
+        traits=Trait.OFFSETS,
+        metric="pinball",
+    ),
+    Method(
+        name="gam",
+        implementation="smooth.gam.Additive",
+        objective="the deviance, plus penalties that REML chose on smooths and interactions",
+        options={"weights", "log_target", "classes"},
+        traits=Trait.ADDITIVE | Trait.TRIES_LOGS,
+        target="any",
+    ),
+    Method(
+        name="curve",
+        implementation="curve.estimator.NonlinearSquares",
+        objective="SSE",
+        options=_ERRORS | {"curve", "start", "bounds", "weights", "log_target"},
+        traits=Trait.NONLINEAR | Trait.ON_REQUEST,
+    ),
+    Method(
+        name="lwlr",
+        implementation="local.lwlr.LocalLines",
+        objective="a line per query, weights exp(−d²/2τ²)",
+        options=_LOCAL | {"tau"},
+        traits=Trait.LOCAL,
+    ),
+    Method(
+        name="knn",
+        implementation="local.knn.Neighbours",
+        objective="the nearest rows' mean, line or vote",
+        options=_LOCAL | {"classes", "neighbors", "distance", "aggregate", "tau"},
+        traits=Trait.LOCAL,
+        target="any",
+        conditions={"tau": _with("aggregate", "lwlr")},
+    ),
+    Method(
+        name="kernel-ridge",
+        implementation="local.kernel.KernelRidge",
+        objective="(K + λI)α = y − ȳ",
+        options=_LOCAL | {"lambda_", "kernel", "gamma", "coef0", "degree"},
+        traits=Trait.LOCAL | Trait.TRIES_LOGS,
+        conditions=_BY_KERNEL,
+    ),
+)
+METHODS = {method.name: method for method in _METHODS}
 
 _STOPPING = {"max_iter", "tol", "early_stop"}
 _STEPPING = _STOPPING | {"learning_rate", "schedule"}
-_SMOOTH = (None, "ridge")
+_DIFFERENTIABLE = (None, "ridge")
 
-SOLVERS = {solver.name: solver for solver in (
-    Solver("qr", "direct.by_qr", "QR factorisation", penalties=_SMOOTH, needs=Trait.LEAST_SQUARES),
-    Solver("normal", "direct.by_cholesky", "the normal equations", penalties=_SMOOTH,
-           needs=Trait.LEAST_SQUARES),
-    Solver("svd", "direct.by_svd", "the pseudo-inverse", penalties=_SMOOTH, needs=Trait.LEAST_SQUARES),
-    Solver("cd", "active_set.ActiveSet", "exact L1 by active sets", penalties=("lasso", "elastic-net")),
-    Solver("gd", "gradient.descend", "gradient descent", _STEPPING),
-    Solver("sgd", "stochastic.per_row", "one row at a time", _STEPPING, stochastic=True),
-    Solver("minibatch", "stochastic.per_batch", "one batch at a time", _STEPPING | {"batch_size"},
-           stochastic=True),
-    Solver("ssag", "stochastic.per_stratum", "stratified average gradient",
-           _STEPPING | {"batch_size", "strata"}, stochastic=True),
-    Solver("newton", "newton.newton", "Newton's method", _STOPPING),
-    Solver("lbfgs", "quasi_newton.lbfgs", "limited-memory quasi-Newton", _STOPPING, _SMOOTH),
-    Solver("cg", "quasi_newton.conjugate_gradient", "conjugate gradient", _STOPPING, _SMOOTH),
-)}
-# fmt: on
+_SOLVERS = (
+    Solver(
+        name="qr",
+        implementation="direct.by_qr",
+        about="QR factorisation",
+        penalties=_DIFFERENTIABLE,
+        needs=Trait.LEAST_SQUARES,
+    ),
+    Solver(
+        name="normal",
+        implementation="direct.by_cholesky",
+        about="the normal equations",
+        penalties=_DIFFERENTIABLE,
+        needs=Trait.LEAST_SQUARES,
+    ),
+    Solver(
+        name="svd",
+        implementation="direct.by_svd",
+        about="the pseudo-inverse",
+        penalties=_DIFFERENTIABLE,
+        needs=Trait.LEAST_SQUARES,
+    ),
+    Solver(
+        name="cd",
+        implementation="active_set.ActiveSet",
+        about="exact L1 by active sets",
+        penalties=("lasso", "elastic-net"),
+    ),
+    Solver(
+        name="gd",
+        implementation="gradient.descend",
+        about="gradient descent",
+        options=_STEPPING,
+    ),
+    Solver(
+        name="sgd",
+        implementation="stochastic.per_row",
+        about="one row at a time",
+        options=_STEPPING,
+        stochastic=True,
+    ),
+    Solver(
+        name="minibatch",
+        implementation="stochastic.per_batch",
+        about="one batch at a time",
+        options=_STEPPING | {"batch_size"},
+        stochastic=True,
+    ),
+    Solver(
+        name="ssag",
+        implementation="stochastic.per_stratum",
+        about="stratified average gradient",
+        options=_STEPPING | {"batch_size", "strata"},
+        stochastic=True,
+    ),
+    Solver(
+        name="newton",
+        implementation="newton.newton",
+        about="Newton's method",
+        options=_STOPPING,
+    ),
+    Solver(
+        name="lbfgs",
+        implementation="quasi_newton.lbfgs",
+        about="limited-memory quasi-Newton",
+        options=_STOPPING,
+        penalties=_DIFFERENTIABLE,
+    ),
+    Solver(
+        name="cg",
+        implementation="quasi_newton.conjugate_gradient",
+        about="conjugate gradient",
+        options=_STOPPING,
+        penalties=_DIFFERENTIABLE,
+    ),
+)
+SOLVERS = {solver.name: solver for solver in _SOLVERS}
 
+# The methods that regcli falls back on, for each kind of target.
 BASELINE = METHODS["mean"]
 FOR_NUMBERS = METHODS["ols"]
 FOR_CURVES = METHODS["curve"]
@@ -234,14 +427,16 @@ def method_of(spec: Spec) -> Method:
 
 
 def penalty_of(spec: Spec) -> str | None:
-    """The penalty that has a strength, if there is one."""
+    """Return the model's penalty if it is one that has a strength, and otherwise None."""
     penalty = method_of(spec).penalty or spec.parameters.penalty
     return penalty if penalty in SHRINKING else None
 
 
 def degree_of_terms(spec: Spec) -> int:
-    """In a local method, --degree is the kernel's."""
-    return 1 if method_of(spec).has(Trait.LOCAL) else spec.parameters.degree or 1
+    """Return the highest power among the terms."""
+    if method_of(spec).has(Trait.LOCAL):  # there, --degree is the kernel's
+        return 1
+    return spec.parameters.degree or 1
 
 
 def takes_wide_tables(spec: Spec) -> bool:
@@ -254,13 +449,13 @@ def takes_wide_tables(spec: Spec) -> bool:
 
 
 def with_lasso(spec: Spec, classifies: bool) -> Spec:
-    """The nearest model that has an L1 penalty."""
+    """Return the nearest model that has an L1 penalty."""
     spec = spec.changed(solver="auto")
     if "penalty" in method_of(spec).options:
         return spec.changed(penalty="lasso")
-    return (
-        spec.changed(method=FOR_CLASSES.name, penalty="lasso") if classifies else spec.changed(method="lasso")
-    )
+    if classifies:
+        return spec.changed(method=FOR_CLASSES.name, penalty="lasso")
+    return spec.changed(method="lasso")
 
 
 def is_iterative(spec: Spec) -> bool:

@@ -19,7 +19,7 @@ class ReadingLike(groups.ReadingOptions):
 
     saved: Mapping[str, Any] = field(default_factory=dict)
     columns: Sequence[str] = ()
-    """The model's, which the right reading of an input will have."""
+    """The model's columns, which the right reading of an input will have."""
 
 
 @dataclass(frozen=True)
@@ -50,23 +50,27 @@ class Spec:
     precedent: Precedent | None = None
 
     def value(self, name: str) -> Any:
-        """Of an option, by its flat name."""
-        return getattr(getattr(self, _GROUP_OF[name]) if name in _GROUP_OF else self, name)
+        """Return an option's value, by its flat name."""
+        holder = getattr(self, _GROUP_OF[name]) if name in _GROUP_OF else self
+        return getattr(holder, name)
 
     def changed(self, **values: Any) -> Spec:
-        """With some options set, by their flat names."""
+        """Return a copy with some options set, by their flat names."""
         by_group: dict[str, dict[str, Any]] = defaultdict(dict)
         for name in values.keys() & _GROUP_OF:
             by_group[_GROUP_OF[name]][name] = values.pop(name)
-        new_groups = {group: replace(getattr(self, group), **own) for group, own in by_group.items()}
-        return replace(self, **values, **new_groups)
+        for group, changes in by_group.items():
+            values[group] = replace(getattr(self, group), **changes)
+        return replace(self, **values)
 
     def without(self, *names: str) -> Spec:
-        """As if these options had not been given."""
-        return self.changed(given=self.given - set(names), **{name: DEFAULTS.value(name) for name in names})
+        """Return a copy in which these options were never given."""
+        defaults = {name: DEFAULTS.value(name) for name in names}
+        return self.changed(given=self.given - set(names), **defaults)
 
 
 def _declared(group: Any) -> Iterator[tuple[str, Option]]:
+    """Yield the options of a dataclass and of the groups within it, each with its field's name."""
     for item in fields(group):
         if item.metadata:
             yield item.name, item.metadata["option"]
@@ -85,15 +89,20 @@ DEFAULTS = Spec()
 TUNABLE = tuple(name for name, option in OPTIONS.items() if option.tuned)
 
 
+def names_its_columns(spec: Spec) -> bool:
+    """Whether a formula or a curve names the columns, in place of -y and -x."""
+    return bool(spec.columns.formula) or "~" in (spec.parameters.curve or "")
+
+
 def flag_of(name: str) -> str:
     return "--" + public_name(name).replace("_", "-")
 
 
 def public_name(name: str) -> str:
-    """As reports have it: `lambda_` needs its underscore only in Python."""
+    """Return an option's name as reports have it: `lambda_` needs its underscore only in Python."""
     return name.rstrip("_")
 
 
 def options_of(command: str) -> dict[str, str]:
-    """The names that a command takes, each with its field."""
+    """Map the name of each option that a command takes to the name of its field."""
     return {option.name or name: name for name, option in OPTIONS.items() if command in option.commands}

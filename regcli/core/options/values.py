@@ -43,54 +43,57 @@ def texts(value: Any) -> tuple[str, ...]:
 
 
 def conditions(value: Any) -> tuple[str, ...]:
-    """A condition may hold commas, so a text is one condition. An empty one says nothing."""
+    """Parse conditions. One may hold commas, so a text is one condition. An empty one says nothing."""
     typed = [value] if isinstance(value, str) else items(value)
     if not all(isinstance(condition, str) for condition in typed):
         raise ValueError("a condition as text, or a list of them")
-    return tuple(filter(None, typed))
+    return tuple(condition for condition in typed if condition)
 
 
 def pairs(value: Any) -> tuple[str, ...]:
-    """Each as name=value. Either may hold commas, so a text is one pair."""
-    found = texts([f"{name}={item}" for name, item in value.items()] if isinstance(value, dict) else value)
-    if not all("=" in pair for pair in found):
+    """Parse pairs, each written name=value. Either side may hold commas, so a text is one pair."""
+    if isinstance(value, dict):
+        value = [f"{name}={item}" for name, item in value.items()]
+    written = texts(value)
+    if not all("=" in pair for pair in written):
         raise ValueError("a column and a level, such as region=north")
-    return found
+    return written
 
 
 def _by_name(value: Any, example: str) -> list[tuple[str, Any]]:
-    """From a dict, from text such as a=1,b=2, or from the pairs that a saved model holds."""
+    """Read names and values from a dict, from text such as a=1,b=2, or from a saved model's pairs."""
     if isinstance(value, dict):
         return [(str(name), item) for name, item in value.items()]
-    found = [item.split("=") if isinstance(item, str) else list(item) for item in items(value)]
-    if not all(len(pair) == 2 for pair in found):
+    sides = [item.split("=") if isinstance(item, str) else list(item) for item in items(value)]
+    if not all(len(pair) == 2 for pair in sides):
         raise ValueError(example)
-    if len({name.strip() for name, _ in found}) < len(found):
+    named = [(name.strip(), item) for name, item in sides]
+    if len(dict(named)) < len(named):
         raise ValueError("a list that names each parameter once")
-    return [(name.strip(), item) for name, item in found]
+    return named
 
 
 def starts(value: Any) -> tuple[tuple[str, float], ...]:
     example = "names with numbers, such as a=1,k=0.5"
-    found = tuple((name, _float(item)) for name, item in _by_name(value, example))
-    if not all(math.isfinite(number) for _, number in found):
+    named = tuple((name, _float(item)) for name, item in _by_name(value, example))
+    if not all(math.isfinite(start) for _, start in named):
         raise ValueError(example)
-    return found
+    return named
 
 
 def bounds(value: Any) -> tuple[tuple[str, tuple[float, float]], ...]:
-    example, found = "names with ranges, such as k=0:,c=0:100", []
+    example = "names with ranges, such as k=0:,c=0:100"
+    named = []
     for name, item in _by_name(value, example):
         ends = [end.strip() or None for end in item.split(":")] if isinstance(item, str) else items(item)
         if len(ends) != 2:
             raise ValueError(example)
-        low, high = (
-            way * math.inf if end is None else _float(end) for end, way in zip(ends, (-1, 1), strict=True)
-        )
+        low = -math.inf if ends[0] is None else _float(ends[0])
+        high = math.inf if ends[1] is None else _float(ends[1])
         if not low <= high or low == math.inf or high == -math.inf:
             raise ValueError(example)
-        found.append((name, (low, high)))
-    return tuple(found)
+        named.append((name, (low, high)))
+    return tuple(named)
 
 
 def flag(value: Any) -> bool:
@@ -121,7 +124,8 @@ def method_name(value: Any) -> str:
 def choice(names: Sequence[str]) -> Parser:
     def parse(value: Any) -> str:
         name = str(value).lower()
-        name = name if name in names else _CHOICE_SPELLINGS.get(name, name)
+        if name not in names:
+            name = _CHOICE_SPELLINGS.get(name, name)
         if name not in names:
             raise ValueError("one of " + ", ".join(map(repr, names)))
         return name
@@ -130,6 +134,7 @@ def choice(names: Sequence[str]) -> Parser:
 
 
 def _float(value: Any) -> float:
+    """What is not a number becomes NaN, which fails every test of a range."""
     try:
         return float(value)
     except TypeError, ValueError:
@@ -139,8 +144,8 @@ def _float(value: Any) -> float:
 def number(
     least: float = -math.inf, most: float = math.inf, above: float = -math.inf, below: float = math.inf
 ) -> Parser:
-    bounds = {"at least": least, "at most": most, "above": above, "below": below}
-    wanted = " and ".join(f"{word} {bound}" for word, bound in bounds.items() if math.isfinite(bound))
+    limits = {"at least": least, "at most": most, "above": above, "below": below}
+    wanted = " and ".join(f"{word} {limit}" for word, limit in limits.items() if math.isfinite(limit))
 
     def parse(value: Any) -> float:
         result = _float(value)
@@ -152,24 +157,46 @@ def number(
 
 
 def integer(least: int, most: float = math.inf) -> Parser:
+    upper_end = f"to {most}" if most < math.inf else "up"
+
     def parse(value: Any) -> int:
         result = _float(value)
         if not (result.is_integer() and least <= result <= most):
-            raise ValueError(f"a whole number from {least} " + (f"to {most}" if most < math.inf else "up"))
+            raise ValueError(f"a whole number from {least} {upper_end}")
         return int(result)
 
     return parse
 
 
 @dataclass(frozen=True)
-class Lines:
-    """Ranges of line numbers, with both ends included."""
+class LineRange:
+    """A range of line numbers, with both ends included."""
 
-    ranges: tuple[tuple[str, int, float], ...] = ()
-    """Each has the name of the file that it is for, or "" for every file."""
+    file: str
+    """The name of the file that it is for, or "" for every file."""
+    first: int
+    last: float
+    """It is infinite if the range runs to the file's end."""
+
+    def __str__(self) -> str:
+        if self.last == math.inf:
+            span = f"{self.first}-"
+        elif self.last > self.first:
+            span = f"{self.first}-{self.last}"
+        else:
+            span = str(self.first)
+        return f"{self.file}:{span}" if self.file else span
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The value of --ignore-lines."""
+
+    ranges: tuple[LineRange, ...] = ()
     complete: bool = False
     """Whether every other line is said to be a row, whatever its label."""
     file: str = ""
+    """The file that is being read."""
     among_others: bool = False
     """Whether other files are read too, which advice about this one must leave alone."""
 
@@ -177,43 +204,49 @@ class Lines:
         return replace(self, file=file, among_others=among_others)
 
     @cached_property
-    def own(self) -> list[tuple[int, float]]:
-        return [(first, last) for file, first, last in self.ranges if file in ("", self.file)]
+    def own(self) -> list[LineRange]:
+        """The ranges that apply to the file that is being read."""
+        return [span for span in self.ranges if span.file in ("", self.file)]
 
     @cached_property
     def end(self) -> float:
-        """The first line of a range that runs to the file's end, if there is one."""
-        return min((first for first, last in self.own if last == math.inf), default=math.inf)
+        """The first line of a range that runs to the file's end, or infinity if none does."""
+        return min((span.first for span in self.own if span.last == math.inf), default=math.inf)
 
     def __contains__(self, line: int) -> bool:
-        return any(first <= line <= last for first, last in self.own)
+        return any(span.first <= line <= span.last for span in self.own)
 
     def with_more(self, spans: str) -> str:
-        """The option's text, with more lines of this file."""
-        more = [
-            f"{self.file}:{span}" if self.among_others and span != "none" else span
-            for span in spans.split(",")
-        ]
-        return ",".join(filter(None, [str(self), *more]))
+        """Return the option's text, with more lines of this file."""
+        parts = [str(self)]
+        for span in spans.split(","):
+            needs_file = self.among_others and span != "none"
+            parts.append(f"{self.file}:{span}" if needs_file else span)
+        return ",".join(part for part in parts if part)
 
     def __str__(self) -> str:
-        parts = []
-        for file, first, last in self.ranges:
-            span = f"{first}-" if last == math.inf else f"{first}-{last}" if last > first else str(first)
-            parts.append(f"{file}:{span}" if file else span)
-        return ",".join([*parts, "none"] if self.complete else parts)
+        parts = [str(span) for span in self.ranges]
+        if self.complete:
+            parts.append("none")
+        return ",".join(parts)
 
 
 def lines(value: Any) -> Lines:
-    parts, ranges = [str(part) for part in items(value)], []
-    spans = [part for part in parts if part.lower() != "none"]
-    for part in spans:
-        found = re.fullmatch(r"(?:(.+):)?([1-9][0-9]{0,17})(?:-([0-9]{0,18}))?", part)
-        if not found or int(found[3] or found[2]) < int(found[2]):
-            raise ValueError("line numbers and ranges, such as 2-3,7,40- or a.csv:2; or none")
-        last = math.inf if part.endswith("-") else int(found[3] or found[2])
-        ranges.append((found[1] or "", int(found[2]), last))
-    return Lines(tuple(ranges), complete=len(spans) < len(parts))
+    parts = [str(part) for part in items(value)]
+    ranges = tuple(_line_range(part) for part in parts if part.lower() != "none")
+    return Lines(ranges, complete=len(ranges) < len(parts))
+
+
+def _line_range(typed: str) -> LineRange:
+    wanted = "line numbers and ranges, such as 2-3,7,40- or a.csv:2; or none"
+    match = re.fullmatch(r"(?:(?P<file>.+):)?(?P<first>[1-9][0-9]{0,17})(?:-(?P<last>[0-9]{0,18}))?", typed)
+    if match is None:
+        raise ValueError(wanted)
+    first = int(match["first"])
+    last = math.inf if typed.endswith("-") else int(match["last"] or first)
+    if last < first:
+        raise ValueError(wanted)
+    return LineRange(match["file"] or "", first, last)
 
 
 def character(value: Any) -> str:

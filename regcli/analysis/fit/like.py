@@ -1,31 +1,37 @@
 """The request of `fit --like`: a saved model's options, under those that are typed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from regcli.core.errors import UsageError
 from regcli.core.options.registry import METHODS
-from regcli.core.options.request import Lists, like_saved, names_its_columns
-from regcli.core.options.spec import TUNABLE, Precedent, ReadingLike, Spec, public_name
+from regcli.core.options.request import Lists, is_given, like_saved
+from regcli.core.options.spec import TUNABLE, Precedent, ReadingLike, Spec, names_its_columns, public_name
 from regcli.core.options.values import texts
 from regcli.core.report import Json
 from regcli.core.text import find_name, quoted
 from regcli.design.design import Design
+from regcli.design.variables import Variable
 from regcli.fitted.model import FittedModel
 from regcli.tables.expression import TOKEN, names_in, split_at, typed_name
 
 _OF_THE_OLD_ROWS = ("where", "ignore_lines", "scheduler")
 _OF_THE_OLD_FILE = ("sep", "decimal", "encoding", "skip_rows", "no_header", "date_format", "sheet")
-"""A new file may show its own. It cannot show what --na marks, so that is kept like any other option."""
+"""A new file may show its own value for these. It cannot show what --na marks, so that is simply kept."""
+
+# The groups of a match of TOKEN.
+_QUOTED_NAME = 1
+_BARE_NAME = 2
+_CALL = 3
 
 
 def request_like(model: FittedModel, options: Mapping[str, Any]) -> tuple[Spec, Lists]:
-    """The same model, but for the typed `options`. What was tuned is tuned again."""
-    typed = {name: value for name, value in options.items() if value is not None and value is not False}
+    """Ask for the same model, but for the typed `options`. What was tuned is tuned again."""
+    typed = {name: value for name, value in options.items() if is_given(value)}
     saved = _reusable_options(model, typed)
-    reading = {name: saved.pop(name) for name in _OF_THE_OLD_FILE if name in saved}
-    fallbacks = {name: value for name, value in reading.items() if name not in typed}
+    fallbacks = {name: saved[name] for name in _OF_THE_OLD_FILE if name in saved and name not in typed}
+    saved = {name: value for name, value in saved.items() if name not in _OF_THE_OLD_FILE}
     spec, lists = _with_saved_text(model, saved, typed) or _with_saved_columns(model, saved, typed)
     if fallbacks:
         columns = [column.name for column in model.predictor.design.trimmed().inputs]
@@ -34,30 +40,46 @@ def request_like(model: FittedModel, options: Mapping[str, Any]) -> tuple[Spec, 
 
 
 def _reusable_options(model: FittedModel, typed: Mapping[str, Any]) -> Json:
-    tuning = (model.result.groups or [model.result])[0].tuning
-    tuned = [name for name in TUNABLE if tuning and public_name(name) in tuning.tuned]
-    saved = {name: value for name, value in model.options.items() if name not in (*_OF_THE_OLD_ROWS, *tuned)}
+    """Return the model's options, less those that were tuned or that were about its rows alone."""
+    first_fit = model.result.groups[0] if model.result.groups else model.result
+    tuned_names = first_fit.tuning.tuned if first_fit.tuning else []
+    dropped = [*_OF_THE_OLD_ROWS, *(name for name in TUNABLE if public_name(name) in tuned_names)]
+    saved = {name: value for name, value in model.options.items() if name not in dropped}
+
+    references = _references_in_use(saved.pop("reference", ()), typed)
+    if references:
+        saved["reference"] = references
+
     design = model.predictor.design
-    chosen = " ".join([*texts(typed.get("features") or ()), *texts(typed.get("formula") or ())])
-    gone = [*_excluded(typed), typed.get("target")]
-    references = {pair.partition("=")[0]: pair for pair in saved.pop("reference", ())}
-    if kept := [
-        pair for name, pair in references.items() if name not in gone and (not chosen or name in chosen)
-    ]:
-        saved["reference"] = kept
-    if target := _new_target(design, typed):
-        weighed_by_target = design.weights and set(design.weights.columns) & set(design.target.columns)
-        if weighed_by_target and "weights" in saved and "weights" not in typed:
-            raise UsageError(
-                f"The model's --weights are made of its target, {quoted(design.target.name)}. "
-                f"Give --weights for {quoted(target)} too, or --weights '' for none."
-            )
-        if labels := saved.get("categorical"):
-            names = ",".join(labels).split(",")
-            saved["categorical"] = [
-                target if find_name(name, design.target.columns) else name for name in names
-            ]
+    target = _new_target(design, typed)
+    if target is None:
+        return saved
+    if "weights" in saved and "weights" not in typed:
+        _check_weights_carry_over(design, target)
+    if saved.get("categorical"):
+        names = ",".join(saved["categorical"]).split(",")
+        saved["categorical"] = [target if find_name(name, design.target.columns) else name for name in names]
     return saved
+
+
+def _references_in_use(references: Sequence[str], typed: Mapping[str, Any]) -> list[str]:
+    """Keep the pairs COL=LEVEL whose column can still be a feature."""
+    typed_features = " ".join([*texts(typed.get("features") or ()), *texts(typed.get("formula") or ())])
+    gone = [*_excluded(typed), typed.get("target")]
+    by_column = {pair.partition("=")[0]: pair for pair in references}
+    return [
+        pair
+        for column, pair in by_column.items()
+        if column not in gone and (not typed_features or column in typed_features)
+    ]
+
+
+def _check_weights_carry_over(design: Design, new_target: str) -> None:
+    if design.weights and set(design.weights.columns) & set(design.target.columns):
+        raise UsageError(
+            f"The model's --weights are made of its target, {quoted(design.target.name)}. "
+            f"Give --weights for {quoted(new_target)} too, or --weights '' for none."
+        )
 
 
 def _excluded(typed: Mapping[str, Any]) -> list[str]:
@@ -65,7 +87,7 @@ def _excluded(typed: Mapping[str, Any]) -> list[str]:
 
 
 def _new_target(design: Design, typed: Mapping[str, Any]) -> str | None:
-    """The typed target, if it is not the model's."""
+    """Return the typed target, or None if there is none or it is the model's."""
     target = str(typed.get("target", ""))
     if not target or find_name(target, [design.target.name]) or design.target.columns == [target]:
         return None
@@ -77,20 +99,21 @@ def _feature_columns(design: Design) -> list[str]:
 
 
 def _with_saved_text(model: FittedModel, saved: Json, typed: Mapping[str, Any]) -> tuple[Spec, Lists] | None:
-    """The request with the model's formula or curve; None if it has neither, or what is typed replaces it."""
+    """Make the request with the model's formula or curve.
+
+    Return None if it has neither, or if what is typed replaces it.
+    """
     design = model.predictor.design
     option = "formula" if "formula" in saved else "curve"
-    if (
-        "~" not in saved.get(option, "")
-        or typed.keys() & {option, "formula", "curve"}
-        or typed.get("features")
-    ):
+    is_replaced = "formula" in typed or "curve" in typed or typed.get("features")
+    if "~" not in saved.get(option, "") or is_replaced:
         return None
-    if used := set(_excluded(typed)) & set(design.needed_columns):
-        raise UsageError(
-            f"The model's {option} uses {quoted(min(used))}. To leave it out, give a new --{option}."
-        )
-    if target := _new_target(design, typed):
+    excluded_but_used = set(_excluded(typed)) & set(design.needed_columns)
+    if excluded_but_used:
+        column = quoted(min(excluded_but_used))
+        raise UsageError(f"The model's {option} uses {column}. To leave it out, give a new --{option}.")
+    target = _new_target(design, typed)
+    if target:
         saved = saved | {option: _retargeted(saved[option], option, design, target)}
     spec, lists = like_saved(saved, {name: value for name, value in typed.items() if name != "target"})
     if not names_its_columns(spec):  # the typed method takes no curve
@@ -100,15 +123,21 @@ def _with_saved_text(model: FittedModel, saved: Json, typed: Mapping[str, Any]) 
 
 def _precedent(design: Design, curve: str | None) -> Precedent:
     if curve is None:  # a dot stands for columns as they are
-        uncomputed = (v for v in design.features if v.expression is None or v.expression[0] == "C")
-        return Precedent([variable.columns[0] for variable in uncomputed], parameters=())
+        plain_columns = [variable.columns[0] for variable in design.features if not _is_computed(variable)]
+        return Precedent(plain_columns, parameters=())
     columns = _feature_columns(design)
-    names = [token[2] for token in TOKEN.finditer(split_at(curve, "~")[1]) if token[2]]
+    right_side = split_at(curve, "~")[1]
+    names = [token[_BARE_NAME] for token in TOKEN.finditer(right_side) if token[_BARE_NAME]]
     return Precedent(columns, [name for name in names if name not in (*columns, "pi")])
 
 
+def _is_computed(variable: Variable) -> bool:
+    """C() only declares a category, and computes nothing."""
+    return variable.expression is not None and variable.expression[0] != "C"
+
+
 def _retargeted(formula: str, option: str, design: Design, target: str) -> str:
-    """The formula or curve with another column on its left, under the same transform."""
+    """Rewrite the formula or curve with another column on its left, under the same transform."""
     left, *rest = split_at(formula, "~")
     right = "~".join(rest)
     if len(design.target.columns) > 1:
@@ -123,14 +152,15 @@ def _retargeted(formula: str, option: str, design: Design, target: str) -> str:
         )
 
     def renamed(token: re.Match[str]) -> str:
-        is_old_target = not token[3] and find_name(token[1] or token[2], design.target.columns)
+        name = token[_QUOTED_NAME] or token[_BARE_NAME]
+        is_old_target = not token[_CALL] and find_name(name, design.target.columns)
         return typed_name(target) if is_old_target else token[0]
 
     return f"{TOKEN.sub(renamed, left)}~{right}"
 
 
 def _with_saved_columns(model: FittedModel, saved: Json, typed: Mapping[str, Any]) -> tuple[Spec, Lists]:
-    """The request with the model's columns named, since the new rows may have others."""
+    """Make the request with the model's columns named, since the new rows may have others."""
     design = model.predictor.design
     written = [name for name in ("formula", "curve") if "~" in saved.get(name, "")]
     plain = {name: value for name, value in saved.items() if name not in (*written, "exclude")}
@@ -156,5 +186,6 @@ def _with_saved_columns(model: FittedModel, saved: Json, typed: Mapping[str, Any
 
 def _has_more_than_terms(formula: str, design: Design) -> bool:
     """Whether it has effects, instruments, an offset or a computed target, which -x would drop unsaid."""
-    is_computed = design.target.expression is not None and design.target.expression[0] != "C"
-    return is_computed or len(split_at(formula, "|")) > 1 or re.search(r"\boffset\s*\(", formula) is not None
+    has_bars = len(split_at(formula, "|")) > 1
+    has_offset = re.search(r"\boffset\s*\(", formula) is not None
+    return has_bars or has_offset or _is_computed(design.target)
