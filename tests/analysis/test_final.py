@@ -32,7 +32,8 @@ def test_intervals_cover_after_filling():
         frame = make_table(count, seed)
         return frame.assign(a=frame.a.mask(frame.index % 2 == 0))
 
-    model, new = regcli.fit(rows(600, 0), "y", features="a", missing="impute"), rows(4000, 1)
+    model = regcli.fit(rows(600, 0), "y", features="a", missing="impute")
+    new = rows(4000, 1)
     bounds = model.predict(new, interval="prediction", level=0.9)
     assert 0.87 < new.y.between(bounds.lower, bounds.upper).mean() < 0.93
     with pytest.raises(regcli.UsageError, match="standard errors"):

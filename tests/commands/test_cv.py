@@ -13,11 +13,11 @@ import regcli
 
 def test_the_leaderboards_command_reproduces_its_winner(cli, table, tmp_path):
     table[["a", "b", "g", "site", "y"]].to_csv(tmp_path / "my data.csv", index=False)
-    found = cli("cv", "my data.csv", "--group", "site", "--json", "-o", "winner.json").json
+    board = cli("cv", "my data.csv", "--group", "site", "--json", "-o", "winner.json").json
     assert {"mean", "ols", "lasso", "huber", "gamma", "knn"} <= {
-        result["method"] for result in found["results"]
+        result["method"] for result in board["results"]
     }
-    assert cli(*shlex.split(found["best"]["command"])[1:], "-o", "again.json").code == 0
+    assert cli(*shlex.split(board["best"]["command"])[1:], "-o", "again.json").code == 0
     assert_allclose(*(regcli.load(name).predict(table) for name in ("winner.json", "again.json")))
 
 
@@ -29,11 +29,15 @@ def test_the_one_standard_error_rule_prefers_the_simpler(table):
     assert [result["best"]["params"]["lambda"] for result in chosen] == [0.1, 10]
 
 
-def test_costly_methods_and_dominant_rows_are_named(table, monkeypatch):
+def test_costly_methods_are_named(table, monkeypatch):
     monkeypatch.setattr("regcli.analysis.comparison.budget._BUDGET_SECONDS", 0.002)
-    table.loc[40, "y"] = 500
     result = regcli.cv(table, "y", features=FEATURES)
     assert "kernel-ridge" in [item["method"] for item in result["skipped"]]
+
+
+def test_a_row_that_dominates_the_error_is_named(table):
+    table.loc[40, "y"] = 500
+    result = regcli.cv(table, "y", features=FEATURES, method="mean,ols")
     assert "Line 42 makes" in result.notices[codes(result).index("dominated")].message
 
 
@@ -67,10 +71,11 @@ def test_a_costly_method_competes_in_a_cheaper_form_that_fit_reproduces(cli, mon
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_many_rows_are_filled_as_few_are(folded, monkeypatch, weights):
     """Few rows are summarised again for each fold, and that is compared with scikit-learn elsewhere."""
-    folded.loc[::7, "a"], folded.loc[::11, "b"] = np.nan, np.nan
+    folded.loc[::7, "a"] = np.nan
+    folded.loc[::11, "b"] = np.nan
     folded["c"] = np.where(folded.fold == 0, folded.c, np.where(folded.index % 3, 0.7, np.nan))
     options = {"features": FEATURES, "missing": "impute", "fold_column": "fold", "weights": weights}
     expected = regcli.cv(folded, "y", method="ols,ridge,lasso", **options).table
     monkeypatch.setattr("regcli.design.training.dataset.CHEAP_CELLS", 0)
-    found = regcli.cv(folded, "y", method="ols,ridge,lasso", **options).table
-    pd.testing.assert_frame_equal(found.drop(columns="mae"), expected.drop(columns="mae"), rtol=1e-9)
+    from_summaries = regcli.cv(folded, "y", method="ols,ridge,lasso", **options).table
+    pd.testing.assert_frame_equal(from_summaries.drop(columns="mae"), expected.drop(columns="mae"), rtol=1e-9)

@@ -28,10 +28,13 @@ def test_groups_are_fitted_apart_and_a_small_one_is_reported(table, tmp_path):
 
 
 def test_score(table):
-    model, new = regcli.fit(table, "y", features=FEATURES), make_table(40, seed=1)
+    model = regcli.fit(table, "y", features=FEATURES)
+    new = make_table(40, seed=1)
     new.loc[0, "y"] = np.nan
-    result, errors = model.score(new), model.predict(new).prediction - new.y
-    assert (result["n"], "not-predicted" in codes(result)) == (39, True)
+    result = model.score(new)
+    errors = model.predict(new).prediction - new.y
+    assert result["n"] == 39
+    assert "not-predicted" in codes(result)
     assert result["metrics"]["mae"] == pytest.approx(errors.abs().mean())
     assert result["metrics"]["correlation"] == pytest.approx((errors + new.y).corr(new.y))
 
@@ -65,9 +68,11 @@ def test_many_groups_each_get_the_fit_of_their_own_rows(weights):
         peer = smf.wls("I(np.log(y) - c) ~ a + b + g", rows, weights=rows.w if weights else 1.0).fit(
             method="qr"
         )
-        found = pd.DataFrame(groups[shop]["coefficients"]).set_index("term").loc[["(intercept)", "a", "b"]]
+        estimated = (
+            pd.DataFrame(groups[shop]["coefficients"]).set_index("term").loc[["(intercept)", "a", "b"]]
+        )
         expected = pd.concat([peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int(0.1)], axis=1)
-        np.testing.assert_allclose(found, expected.loc[["Intercept", "a", "b"]], rtol=1e-7)
+        np.testing.assert_allclose(estimated, expected.loc[["Intercept", "a", "b"]], rtol=1e-7)
         alone = regcli.fit(rows, formula="log(y) ~ a + b + g + offset(c)", weights=weights)
         pd.testing.assert_series_equal(
             pd.Series(groups[shop]["metrics"]), pd.Series(alone.metrics), rtol=1e-9

@@ -23,12 +23,15 @@ def test_the_textbook_sweep():
 
 
 def test_a_sweep_of_several_features(folded):
-    found = regcli.poly_sweep(folded, "y", features="a,b", max_degree=4, fold_column="fold").table
+    sweep = regcli.poly_sweep(folded, "y", features="a,b", max_degree=4, fold_column="fold").table
     peers = [make_pipeline(StandardScaler(), PolynomialFeatures(d), LinearRegression()) for d in range(1, 5)]
     assert_allclose(
-        found.test_mse,
+        sweep.test_mse,
         [pooled_mse(p, folded[["a", "b"]], folded.y, PredefinedSplit(folded.fold)) for p in peers],
     )
+
+
+def test_three_distinct_values_do_not_determine_a_cubic(folded):
     few = regcli.poly_sweep(folded.assign(a=folded.a.round().clip(-1, 1)), "y", features="a", max_degree=3)
     assert few.table.verdict[2] == "undetermined"
 
@@ -39,5 +42,5 @@ def noise(rows, columns, seed=0):
 
 def test_a_degree_as_good_as_the_best_is_close():
     frame = noise(200, 2)
-    found = regcli.poly_sweep(frame.assign(x1=frame.x1 + frame.x0**2), max_degree=3).table
-    assert found.verdict[0] == "underfit" and set(found.verdict[1:]) == {"best", "close"}
+    sweep = regcli.poly_sweep(frame.assign(x1=frame.x1 + frame.x0**2), max_degree=3).table
+    assert sweep.verdict[0] == "underfit" and set(sweep.verdict[1:]) == {"best", "close"}

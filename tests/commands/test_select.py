@@ -14,8 +14,8 @@ import regcli
 COLUMNS = ["a", "b", "c", "g", "w", "site"]
 
 
-def bic(table, names, fit=smf.ols, target="y"):
-    return fit(f"{target} ~ {' + '.join(['1', *names])}", table).fit().bic
+def bic(table, names):
+    return smf.ols(f"y ~ {' + '.join(['1', *names])}", table).fit().bic
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -28,9 +28,10 @@ def test_searches_by_bic(seed):
         )
 
     def stepwise(current, moves):
-        while (options := moves(current)) and bic(
-            table, best := min(options, key=lambda s: bic(table, s))
-        ) < bic(table, current):
+        while neighbours := moves(current):
+            best = min(neighbours, key=lambda names: bic(table, names))
+            if bic(table, best) >= bic(table, current):
+                break
             current = best
         return current
 
@@ -72,18 +73,25 @@ def test_best_subset_states_its_limit():
         regcli.select(pd.DataFrame(np.random.default_rng(0).normal(size=(50, 23))), strategy="best-subset")
 
 
-def test_awkward_searches(table):
+def test_a_search_without_an_intercept(table):
     assert regcli.select(table, "event", features="a,w", no_intercept=True)["selected"][0] == "a"
+
+
+def test_a_search_for_a_class_with_one_row(table):
     assert regcli.select(table.assign(event=table.index == 3), "event", features="a,w")["steps"]
-    table["twin"], table.loc[:5, "b"] = np.where(table.index == 0, "r", table.g), np.nan
+
+
+def test_a_search_with_gaps_and_nearly_twin_categories(table):
+    table["twin"] = np.where(table.index == 0, "r", table.g)
+    table.loc[:5, "b"] = np.nan
     assert regcli.select(table, "y", features="a,b,g,twin", missing="impute")["selected"][0] == "a"
 
 
 def test_the_printed_command_makes_the_saved_model(cli, table):
     table.assign(event=table.a > 0)[["a", "b", "event"]].to_csv("d.csv", index=False)
-    found = cli("select", "d.csv", "-y", "event", "--json", "-o", "m.json").json
-    assert found["notices"][0]["code"] == "separation"
-    assert cli(*found["command"].split()[1:], "-o", "again.json").code == 0
+    selection = cli("select", "d.csv", "-y", "event", "--json", "-o", "m.json").json
+    assert selection["notices"][0]["code"] == "separation"
+    assert cli(*selection["command"].split()[1:], "-o", "again.json").code == 0
     assert_allclose(*(column(regcli.load(name), "estimate") for name in ("m.json", "again.json")))
 
 
@@ -96,6 +104,9 @@ def test_a_twin_column_adds_nothing_and_leaves_first(table):
 
 def test_a_forward_search_finds_an_interaction_without_main_effects(table):
     assert set(regcli.select(table, formula="y ~ site + a:g")["selected"]) >= {"a", "g"}
+
+
+def test_a_search_needs_features(table):
     with pytest.raises(regcli.UsageError):
         regcli.select(table, formula="y ~ 1", strategy="best-subset")
 
@@ -105,11 +116,12 @@ def noise(rows, columns, seed=0):
 
 
 def test_overdispersion_lets_no_noise_into_a_poisson_search():
-    frame, random = noise(400, 12), np.random.default_rng(1)
+    frame = noise(400, 12)
+    random = np.random.default_rng(1)
     frame["y"] = random.poisson(np.exp(2 + 0.5 * frame.x0) * random.gamma(1, 1, 400))
-    found = regcli.select(frame, method="poisson", criterion="bic")
-    assert found["selected"] == ["x0"]
+    selection = regcli.select(frame, method="poisson", criterion="bic")
+    assert selection["selected"] == ["x0"]
     full, chosen = (regcli.fit(frame, method="poisson", features=names).metrics for names in (None, "x0"))
-    assert found["steps"][1]["score"] == pytest.approx(
+    assert selection["steps"][1]["score"] == pytest.approx(
         chosen["deviance"] / full["dispersion"] + 2 * np.log(400)
     )

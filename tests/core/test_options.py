@@ -59,7 +59,7 @@ CLASSES = {"event": "yes,no", "kind": "mid,lo,hi", "grade": "3,2,1"}
 
 
 def asking(method, option):
-    """The target and features with which a method can take the option, and its value."""
+    """Return the target and features with which a method can take the option, and its value."""
     target = "kind" if (method.target, option) == ("any", "classes") else TARGET_OF[method.target]
     value = CLASSES.get(target, "a,b") if option == "classes" else (EVERYWHERE | SPECIFIC)[option]
     features = "a,b,g" if option == "reference" else "a,b,third"
@@ -85,7 +85,8 @@ def test_fit(method, option, tmp_path):
         return
     assert option in EVERYWHERE or option in method.options
     model.save(tmp_path / "m.json")
-    predicted, again = model.predict(TABLE), regcli.load(tmp_path / "m.json")
+    predicted = model.predict(TABLE)
+    again = regcli.load(tmp_path / "m.json")
     assert predicted.notna().all(axis=None) and predicted.equals(again.predict(TABLE))
     assert formats.as_markdown(again.report) == formats.as_markdown(model.report)
     assert all(np.isfinite(series.y).all() for plot in model.report.plots() for series in plot.series)
@@ -102,10 +103,16 @@ def test_a_formula_in_every_command_that_fits(method):
 
 
 def test_in_cv_an_option_goes_to_the_candidates_that_take_it():
-    found = regcli.cv(TABLE, "y", features="a", method="ols,ridge", lambda_="1,10").table
-    assert sorted(found.method) == ["ols", "ridge", "ridge"]
+    board = regcli.cv(TABLE, "y", features="a", method="ols,ridge", lambda_="1,10").table
+    assert sorted(board.method) == ["ols", "ridge", "ridge"]
+
+
+def test_an_option_that_no_candidate_takes_is_refused():
     with pytest.raises(regcli.UsageError, match="knn"):
         regcli.cv(TABLE, "y", method="ols,ridge", neighbors=3)
+
+
+def test_a_misspelt_option_gets_a_suggestion():
     with pytest.raises(regcli.UsageError, match="lambda_"):
         regcli.fit(TABLE, "y", lamda=1)
 
@@ -127,14 +134,14 @@ NEEDS = {
 
 
 def outcome(result):
-    """The figures, without the fields that only repeat the options."""
+    """Return the figures, without the fields that only repeat the options."""
     fields = result.to_dict()
     names = "coefficients classes metrics test_metrics tuning diagnostics groups results steps selected"
     return [fields.get(name) for name in names.split()], (fields.get("convergence") or {}).get("loss")
 
 
 def accepted(method, options):
-    """Those of the options that the method takes together, in order."""
+    """Return those of the options that the method takes together, in order."""
     spec, _ = parse_request("fit", {"method": method.name, **options})
     return {name: value for name, value in options.items() if objection(spec, name) is None}
 
@@ -155,16 +162,26 @@ def test_a_methods_every_option_changes_its_fit(method, option):
         assert outcome(regcli.fit(GAPPY, **changed)) != outcome(regcli.fit(GAPPY, **base))
 
 
-SOLVING = {"learning_rate": 0.01, "schedule": "decay", "batch_size": 3, "max_iter": 1, "tol": 0.2}
+SOLVING = {
+    "learning_rate": 0.01,
+    "schedule": "decay",
+    "batch_size": 3,
+    "max_iter": 1,
+    "tol": 0.2,
+    "early_stop": 1,
+    "strata": "third",
+    "seed": 1,
+}
 
 
-SOLVING |= {"early_stop": 1, "strata": "third", "seed": 1}
+def options_of_solvers():
+    for solver in SOLVERS.values():
+        yield from ((solver.name, option) for option in sorted(solver.options))
+        if solver.stochastic:
+            yield solver.name, "seed"
 
 
-@pytest.mark.parametrize(
-    ("solver", "option"),
-    [(s.name, option) for s in SOLVERS.values() for option in sorted(s.options) + ["seed"] * s.stochastic],
-)
+@pytest.mark.parametrize(("solver", "option"), list(options_of_solvers()))
 def test_a_solvers_every_option_changes_its_run(solver, option):
     base = {"target": "event", "features": "a,b", "solver": solver, "max_iter": 8}
     assert outcome(regcli.fit(TABLE, **base | {option: SOLVING[option]})) != outcome(
@@ -172,10 +189,13 @@ def test_a_solvers_every_option_changes_its_run(solver, option):
     )
 
 
-CHOOSING = {"split": "time", "k": 3, "test_size": 0.4, "fold_column": "third", "group": "site", "seed": 1}
-
-
-CHOOSING |= {
+CHOOSING = {
+    "split": "time",
+    "k": 3,
+    "test_size": 0.4,
+    "fold_column": "third",
+    "group": "site",
+    "seed": 1,
     "order_by": "w",
     "metric": "mae",
     "rule": "1se",
@@ -185,7 +205,7 @@ CHOOSING |= {
 }
 
 
-OWN = {
+OF_ONE_COMMAND = {
     "fit": {"test": TABLE[:20], "solver": "gd"},
     "cv": {},
     "poly_sweep": {"test": TABLE[:20], "max_degree": 2, "degrees": [2]},
@@ -197,12 +217,13 @@ FILTER = {"filter_by": "mi", "threshold": 0.3}
 
 
 @pytest.mark.parametrize(
-    ("command", "option"), [(command, option) for command, own in OWN.items() for option in CHOOSING | own]
+    ("command", "option"),
+    [(command, option) for command, options in OF_ONE_COMMAND.items() for option in CHOOSING | options],
 )
 def test_a_commands_every_option_changes_its_result(command, option):
     base = {"target": "y", "features": "a,b,c", "method": "ridge"}
     run = getattr(regcli, command)
-    assert outcome(run(TABLE, **base | {option: (CHOOSING | OWN[command])[option]})) != outcome(
+    assert outcome(run(TABLE, **base | {option: (CHOOSING | OF_ONE_COMMAND[command])[option]})) != outcome(
         run(TABLE, **base)
     )
 
@@ -220,7 +241,7 @@ def test_no_option_of_a_model_is_left_untried():
         *SOLVING,
         *CHOOSING,
         *FILTER,
-        *(name for own in OWN.values() for name in own),
+        *(name for options in OF_ONE_COMMAND.values() for name in options),
     }
     panels = ("Reading files", "Predictions", "Questions")
     elsewhere = {name for name, option in OPTIONS.items() if option.panel in panels}

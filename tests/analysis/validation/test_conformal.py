@@ -11,7 +11,8 @@ CONFORMAL = [m for m in METHODS.values() if "class" not in m.target and m.name n
 
 @pytest.mark.parametrize("method", CONFORMAL, ids=lambda method: method.name)
 def test_conformal_intervals_cover(method):
-    target, fresh = TARGET_OF[method.target], make_table(3000, seed=1)
+    target = TARGET_OF[method.target]
+    fresh = make_table(3000, seed=1)
     model = regcli.fit(make_table(700), target, features="a,b,g", method=method.name)
     bounds = model.predict(fresh, interval="prediction", level=0.9)
     assert 0.87 < fresh[target].between(bounds.lower, bounds.upper).mean() < 0.935

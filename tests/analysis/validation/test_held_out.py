@@ -26,6 +26,10 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 import regcli
 
 
+def noise(rows, columns, seed=0):
+    return pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, columns))).add_prefix("x")
+
+
 @pytest.mark.parametrize("cheap", [4_000_000, 0])
 @pytest.mark.parametrize(
     ("options", "peer"),
@@ -83,23 +87,25 @@ def test_classes(folded):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_nothing_beats_the_baseline_on_noise(seed):
-    noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(60, 41))).add_prefix("x")
-    results = regcli.cv(noise, method="mean,ridge,lasso,knn,kernel-ridge").table.set_index("method")
+    results = regcli.cv(noise(60, 41, seed), method="mean,ridge,lasso,knn,kernel-ridge").table.set_index(
+        "method"
+    )
     assert results.rmse.min() > results.rmse["mean"] - results.std_error["mean"]
-    for strategy in ("forward", "filter", "lasso"):
-        steps = regcli.select(noise, strategy=strategy)["steps"]
-        assert min(step["score"] for step in steps) > steps[0]["score"] - steps[0]["std_error"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("strategy", ["forward", "filter", "lasso"])
+def test_no_search_beats_the_baseline_on_noise(strategy, seed):
+    steps = regcli.select(noise(60, 41, seed), strategy=strategy)["steps"]
+    assert min(step["score"] for step in steps) > steps[0]["score"] - steps[0]["std_error"]
 
 
 @pytest.mark.parametrize("split", ["kfold", "loo", "time", "holdout"])
 def test_a_level_missing_from_a_training_fold(table, split):
-    table.loc[0, "g"], table.loc[149, "g"] = "a lone first", "z lone last"
+    table.loc[0, "g"] = "a lone first"
+    table.loc[149, "g"] = "z lone last"
     result = regcli.cv(table, "y", features=FEATURES, method="ols,ridge", lambda_=1e-6, split=split)
     assert len(result["results"]) == 2 and result["best"]["rmse"] < 1
-
-
-def noise(rows, columns, seed=0):
-    return pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, columns))).add_prefix("x")
 
 
 @pytest.mark.parametrize("metric", ["rmse", "mae", "r2"])
@@ -112,44 +118,50 @@ def test_a_metrics_standard_error_is_its_spread_over_the_folds(metric):
         "rmse": squared.sem() / (2 * np.sqrt(squared.mean())),
         "r2": squared.sem() / frame.x1.var(ddof=0),
     }
-    found = regcli.cv(frame, "x1", method="mean", fold_column="fold", metric=metric)
-    assert found["best"]["std_error"] == pytest.approx(expected[metric])
+    board = regcli.cv(frame, "x1", method="mean", fold_column="fold", metric=metric)
+    assert board["best"]["std_error"] == pytest.approx(expected[metric])
 
 
-def fan(rows=300):
+def fanning_out(rows=300):
+    """Make rows in which x0 moves the target's mean, and x1 its spread."""
     frame = noise(rows, 3)
-    return frame.assign(y=0.3 * frame.x0 + np.exp(frame.x1) * frame.x2, fold=np.arange(rows) % 3).drop(
-        columns="x2"
-    )
+    errors = np.exp(frame.x1) * frame.pop("x2")
+    return frame.assign(y=0.3 * frame.x0 + errors, fold=np.arange(rows) % 3)
 
 
 def test_a_quantile_is_judged_by_the_pinball_loss():
-    frame, options = fan(), {"method": "quantile", "quantile": 0.9}
-    found = regcli.cv(frame, "y", fold_column="fold", **options | {"method": "ols,quantile"})
+    frame = fanning_out()
+    board = regcli.cv(frame, "y", fold_column="fold", method="ols,quantile", quantile=0.9)
     predicted = pd.Series(0.0, frame.index)
     for _, test in frame.groupby("fold"):
         train = frame.drop(test.index)
         peer = QuantileRegressor(quantile=0.9, alpha=0).fit(train[["x0", "x1"]], train.y)
         predicted[test.index] = peer.predict(test[["x0", "x1"]])
-    assert (found["metric"], found["best"]["method"]) == ("pinball", "quantile")
-    assert found["best"]["pinball"] == pytest.approx(mean_pinball_loss(frame.y, predicted, alpha=0.9))
-    expected = mean_pinball_loss(frame.y, found.model.predict(frame).prediction, alpha=0.9)
-    assert found.model.score(frame)["metrics"]["pinball"] == pytest.approx(expected)
-    assert regcli.select(frame, "y", features="x0,x1", top=1, **options)["selected"] == ["x1"]
+    assert (board["metric"], board["best"]["method"]) == ("pinball", "quantile")
+    assert board["best"]["pinball"] == pytest.approx(mean_pinball_loss(frame.y, predicted, alpha=0.9))
+    expected = mean_pinball_loss(frame.y, board.model.predict(frame).prediction, alpha=0.9)
+    assert board.model.score(frame)["metrics"]["pinball"] == pytest.approx(expected)
+
+
+def test_a_search_for_a_high_quantile_takes_the_column_that_sets_the_spread():
+    selection = regcli.select(fanning_out(), "y", features="x0,x1", top=1, method="quantile", quantile=0.9)
+    assert selection["selected"] == ["x1"]
 
 
 def test_the_auc_ranks_rows_within_a_fold():
     table = make_table(120).assign(fold=np.arange(120) % 4)
-    areas = [
-        roc_auc_score(
-            test.event,
-            LogisticRegression(alpha=0).fit(train[["a"]], train.event).decision_function(test[["a"]]),
-        )
-        for train, test in ((table.drop(rows.index), rows) for _, rows in table.groupby("fold"))
-    ]
-    found = regcli.cv(table, "event", features="a", method="logistic,mean", fold_column="fold", metric="auc")
-    assert list(found.table.auc) == pytest.approx([np.mean(areas), 0.5])
-    assert found["best"]["std_error"] == pytest.approx(np.std(areas, ddof=1) / 2)
+    areas = []
+    for _, test in table.groupby("fold"):
+        train = table.drop(test.index)
+        peer = LogisticRegression(alpha=0).fit(train[["a"]], train.event)
+        areas.append(roc_auc_score(test.event, peer.decision_function(test[["a"]])))
+    board = regcli.cv(table, "event", features="a", method="logistic,mean", fold_column="fold", metric="auc")
+    assert list(board.table.auc) == pytest.approx([np.mean(areas), 0.5])
+    assert board["best"]["std_error"] == pytest.approx(np.std(areas, ddof=1) / 2)
+
+
+def test_one_held_out_row_has_no_auc():
+    table = make_table(120)
     assert regcli.cv(table[:15], "event", features="a", method="logistic")["best"]["auc"] is None
     assert regcli.cv(table[:15], "event", features="a", method="logistic", metric="auc")["split"] == "kfold"
     with pytest.raises(regcli.UsageError, match="no AUC"):

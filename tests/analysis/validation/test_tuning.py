@@ -20,10 +20,13 @@ def test_tuning_is_nested_in_the_remaining_folds(folded):
     grid = [
         point["lambda"] for point in regcli.fit(folded[folded.fold > 0], "y", **options)["tuning"]["curve"]
     ]
-    x, y, errors = matrix(folded), folded.y.to_numpy(), []
+    x = matrix(folded)
+    y = folded.y.to_numpy()
+    errors = []
     for fold in range(5):
         train = (folded.fold != fold).to_numpy()
-        pipeline, inner = make_pipeline(StandardScaler(), Ridge()), PredefinedSplit(folded.fold[train])
+        pipeline = make_pipeline(StandardScaler(), Ridge())
+        inner = PredefinedSplit(folded.fold[train])
         search = GridSearchCV(
             pipeline, {"ridge__alpha": grid[10:45]}, cv=inner, scoring="neg_mean_squared_error"
         )
@@ -43,7 +46,8 @@ def test_knn_beats_the_baseline_where_it_should():
 
 def spectra(rows=150):
     """The signal lies in directions a ten-thousandth as wide as the baseline's drift."""
-    hidden, random = noise(rows, 4).to_numpy(), np.random.default_rng(1)
+    hidden = noise(rows, 4).to_numpy()
+    random = np.random.default_rng(1)
     x = (
         hidden[:, :1]
         + 1e-4 * hidden[:, 1:3] @ random.normal(size=(2, 12))
@@ -58,15 +62,17 @@ def test_tuning_goes_past_the_grids_edge(method):
     assert model["test_metrics"]["r2"] > 0.99
 
 
-@pytest.mark.parametrize("options", [{"method": "kernel-ridge"}, {"method": "logistic", "penalty": "ridge"}])
-def test_other_grids_are_extended_too(options):
-    if "penalty" in options:
-        frame = spectra(300).assign(y=lambda rows: rows.y > 0)
-    else:
-        frame = pd.DataFrame(np.random.default_rng(0).uniform(size=(500, 2)), columns=["a", "b"])
-        frame["y"] = np.sin(28 * frame.a) * np.sin(28 * frame.b)
-    metrics = regcli.fit(frame, "y", test_size=0.2, **options)["test_metrics"]
-    assert metrics.get("r2", metrics.get("accuracy")) > 0.9
+def test_a_penalised_classifiers_grid_is_extended():
+    labelled = spectra(300).assign(y=lambda rows: rows.y > 0)
+    model = regcli.fit(labelled, "y", method="logistic", penalty="ridge", test_size=0.2)
+    assert model["test_metrics"]["accuracy"] > 0.9
+
+
+def test_a_kernels_grid_is_extended():
+    ripples = pd.DataFrame(np.random.default_rng(0).uniform(size=(500, 2)), columns=["a", "b"])
+    ripples["y"] = np.sin(28 * ripples.a) * np.sin(28 * ripples.b)
+    model = regcli.fit(ripples, "y", method="kernel-ridge", test_size=0.2)
+    assert model["test_metrics"]["r2"] > 0.9
 
 
 def test_a_kernels_width_is_chosen_for_all_the_rows(monkeypatch):
@@ -80,8 +86,6 @@ def test_a_kernels_width_is_chosen_for_all_the_rows(monkeypatch):
 
 def test_a_log_target_is_tuned_on_the_log_scale(table):
     options = {"features": "a,b,c,g,w", "method": "ridge"}
-    logged, by_hand = (
-        regcli.fit(table, "size", log_target=True, **options),
-        regcli.fit(table.assign(size=np.log(table["size"])), "size", **options),
-    )
+    logged = regcli.fit(table, "size", log_target=True, **options)
+    by_hand = regcli.fit(table.assign(size=np.log(table["size"])), "size", **options)
     assert logged.params == by_hand.params
