@@ -53,7 +53,7 @@ class InfluentialRow:
     leverage: float
 
 
-@dataclass
+@dataclass(frozen=True)
 class Diagnostics:
     """What --diagnose measures, and its `findings` in words."""
 
@@ -133,7 +133,7 @@ class GroupScore:
     metrics: Metrics
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ScoreResult:
     """A saved model's errors on labelled rows."""
 
