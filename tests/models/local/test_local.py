@@ -28,8 +28,8 @@ def new():
 
 @pytest.mark.parametrize("moments", [1 << 25, 0])
 def test_lwlr(table, new, moments, monkeypatch):
-    monkeypatch.setattr("regcli.models.local.lwlr._MOST_MOMENT_CELLS", moments)
-    monkeypatch.setattr("regcli.models.local.lwlr._TILE", 40)
+    monkeypatch.setattr("regcli.models.local.lwlr._MOST_PRODUCT_CELLS", moments)
+    monkeypatch.setattr("regcli.models.local.lwlr._TILE_ROWS", 40)
     model, x = regcli.fit(table, "y", features="a,b,g", method="lwlr", tau=0.8), placed(table, table)
     closeness = [np.exp(-((x - q) ** 2).sum(axis=1) / 1.28) for q in placed(new, table)]
     expected = [local_line(x, table.y, w, q) for w, q in zip(closeness, placed(new, table), strict=True)]
@@ -56,8 +56,8 @@ def test_lwlr_stays_sensible_where_weights_underflow_and_x_repeats():
 @pytest.mark.parametrize("distance", ["euclidean", "manhattan"])
 @pytest.mark.parametrize(("aggregate", "weights"), [("mean", "uniform"), ("distance", "distance")])
 def test_knn(table, new, distance, aggregate, weights, dimensions, monkeypatch):
-    monkeypatch.setattr("regcli.models.local.knn._TREE_DIMENSIONS", dimensions)
-    monkeypatch.setattr("regcli.models.local.knn._BUNDLE", 4)
+    monkeypatch.setattr("regcli.models.local.neighbour_search._TREE_DIMENSIONS", dimensions)
+    monkeypatch.setattr("regcli.models.local.neighbour_search._BUNDLE_SIZE", 4)
     options = {
         "features": "a,b,g",
         "method": "knn",
