@@ -1,6 +1,8 @@
-"""The rows' scores in a regression within effects.
+"""What robust errors need from a regression within effects: the rows' scores, leverages and jackknife.
 
-Coordinates are whitened. The first is the level at the columns' means, which is 0 with no intercept.
+A row's score is its weighted residual times its regressors, or with instruments their first-stage fits. The
+coordinates are whitened, so that the information is the identity, and `Regression.inverse` turns them back
+into slopes. Coordinate 0 is the fit at the columns' means, which stays 0 if there is no intercept or effect.
 """
 
 import math
@@ -26,26 +28,27 @@ from regcli.tables.block import Block
 
 _MOST_REFITS = 2000
 _MOST_REFITTED_ROWS = 1e9
+"""A jackknife that the user asked for is refused beyond these."""
 _ALWAYS_REFITTED = 20
 _CHEAP_REFITTED_ROWS = 2e6
 """With more clusters and more rows than these, leaving one out hardly moves the effects that they share."""
 
 
-def panel_scores(rows: PanelRows, fit: Regression, whitening: Array | None = None) -> Scores:
-    """Of the fit's residuals times its stand-ins, or else times the mixes of columns in `whitening`."""
+def panel_scores(rows: PanelRows, fit: Regression, mixes: Array | None = None) -> Scores:
+    """Return the scores of the fit, or else the products of its residuals with some orthonormal mixes."""
     within = fit.within
-    mixes = fit.stand_ins @ fit.inverse if whitening is None else whitening
+    whitened_mixes = fit.stand_ins @ fit.inverse if mixes is None else mixes
 
     def batch(block: Block) -> Batch:
         columns = within.columns(block)
         weights = within.weights[span_of(block)]
         repeats = within.data.design.repeats(block)
-        return Batch(columns @ mixes, columns @ fit.residual, weights, block.index, repeats)
+        return Batch(columns @ whitened_mixes, columns @ fit.residual, weights, block.index, repeats)
 
     return _PanelScores(
         replace(within.data, batch_of=batch),
-        np.eye(1 + mixes.shape[1]),
-        squared_error_derivatives(lambda residuals: 0.0),
+        np.eye(1 + whitened_mixes.shape[1]),
+        squared_error_derivatives(lambda batch: 0.0),  # the batches' targets are residuals already
         is_least_squares=True,
         rows=rows,
         fit=fit,
@@ -61,6 +64,7 @@ class _PanelScores(Scores):
 
     @property
     def _level_term(self) -> float:
+        """Give the value of the whitened constant column."""
         return 1 / math.sqrt(self.fit.within.weight) if self.fit.within.effects else 0.0
 
     def whitened_terms(self, batch: Batch) -> Array:
@@ -87,6 +91,7 @@ class _PanelScores(Scores):
         return within.projection.leverages() if within.projection else np.zeros(len(within.weights))
 
     def with_absorbed_leverage(self, hat: Array, batch: Batch, rows: RowScores) -> Array:
+        """Add the rows' leverage in the effects. That includes the constant's, which `hat` has already."""
         weights = rows.information[0, 0]
         by_effects = weights * self._leverages_of_effects[batch.lines]
         hat[:, 0, 0] += by_effects - weights * self._level_term**2
@@ -97,33 +102,49 @@ class _PanelScores(Scores):
         return len(self.fit.regressors) + self.rows.structure.rank_outside(clusters)
 
     def serial_correction(self, periods: int) -> float:
-        """It is fixest's, since effects can use up many degrees of freedom."""
+        """Give fixest's correction, since effects can use up many degrees of freedom."""
         count = self.data.observations
         return periods / (periods - 1) * (count - 1) / (count - self.parameter_count())
 
     def refitted_jackknife(self, clusters: Numbering, is_named: bool) -> tuple[Array, Array] | None:
-        """The effects and the first stage change when a cluster is left out, so this refits them."""
-        work = clusters.size * self.data.count
-        if not is_named and clusters.size >= _ALWAYS_REFITTED and work > _CHEAP_REFITTED_ROWS:
+        """Leave out each cluster and refit, since the effects and the first stage change too.
+
+        If the user did not name the jackknife, a large panel returns None, and gets the usual shortcut.
+        """
+        refitted_rows = clusters.size * self.data.count
+        if is_named:
+            if clusters.size > _MOST_REFITS or refitted_rows > _MOST_REFITTED_ROWS:
+                raise UsageError(f"The jackknife would refit {clusters.size:,} times. Use --se hc1.")
+        elif clusters.size >= _ALWAYS_REFITTED and refitted_rows > _CHEAP_REFITTED_ROWS:
             return None
-        if is_named and (clusters.size > _MOST_REFITS or work > _MOST_REFITTED_ROWS):
-            raise UsageError(f"The jackknife would refit {clusters.size:,} times. Use --se hc1.")
-        fit = self.fit
-        whole = fit.within
+
+        whole = self.fit.within
         scores = np.zeros((clusters.size, self.rank))
         information = np.zeros((clusters.size, self.rank, self.rank))
-        residual_sums = np.bincount(clusters.codes, whole.weights * whole.mixed(fit.residual))
+        residual_sums = np.bincount(clusters.codes, whole.weights * whole.mixed(self.fit.residual))
         for cluster in progress.track(range(clusters.size), "Leaving out each cluster"):
             weights = np.where(clusters.codes == cluster, 0, whole.weights)
             rest = Within(whole.data, whole.effects, whole.target, weights)
-            terms = rest.triangle @ replace(fit, within=rest).stand_ins @ fit.inverse
-            scores[cluster, 1:] = rest.triangle @ fit.residual @ terms
-            information[cluster, 1:, 1:] = terms.T @ terms
-            # The level at the rest's means is independent of the slopes; that at the means of all is not.
-            moved = np.zeros_like(rest.means) if self.absorbed else rest.means - whole.means
-            level = np.r_[self._level_term, moved[fit.regressors] @ fit.inverse]
-            scores[cluster] -= residual_sums[cluster] * level
-            information[cluster] += rest.weight * np.outer(level, level)
-        if not whole.effects:
+            scores[cluster], information[cluster] = self._normal_equations(rest, -residual_sums[cluster])
+        if not whole.effects:  # coordinate 0 is unused, and must not seem undetermined
             information[:, 0, 0] += 1
         return sandwich.jackknife_meat(scores, information)
+
+    def _normal_equations(self, rest: Within, residual_sum: float) -> tuple[Array, Array]:
+        """Return the score and information of the rows that remain, at the fit to all the rows.
+
+        Solving them gives how far the fit moves. `residual_sum` is the weighted sum of those rows' residuals.
+        """
+        fit = self.fit
+        score = np.zeros(self.rank)
+        information = np.zeros((self.rank, self.rank))
+        regressors = rest.triangle @ replace(fit, within=rest).stand_ins @ fit.inverse
+        score[1:] = rest.triangle @ fit.residual @ regressors
+        information[1:, 1:] = regressors.T @ regressors
+
+        # The fit at the rest's means is independent of the slopes; that at the means of all the rows is not.
+        shift_of_means = np.zeros_like(rest.means) if self.absorbed else rest.means - fit.within.means
+        mean_row = np.r_[self._level_term, shift_of_means[fit.regressors] @ fit.inverse]
+        score += residual_sum * mean_row
+        information += rest.weight * np.outer(mean_row, mean_row)
+        return score, information

@@ -1,4 +1,8 @@
-"""Which rows the effects leave informative, and how many parameters the effects amount to."""
+"""How many parameters some effects amount to.
+
+It is fewer than their levels. Join two effects' levels wherever a row has both: in each connected network
+that results, a constant can be added to one effect and taken from the other, so one parameter is lost.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,57 +18,60 @@ from regcli.models.panel.projection import Projection
 from regcli.numerics.arrays import Array
 
 
-def without_singletons(
-    effects: Sequence[Numbering], used: Array, repeats: Array | None, counts: Array | None
-) -> tuple[Array, int, int]:
-    """The rows that are left; how many observations were alone in a level; how many were in one of zeros.
+@dataclass(frozen=True, eq=False)
+class Networks:
+    """The connected networks into which the rows link the levels of two effects."""
 
-    A level's own value fits those exactly. Removing some can make others, so this repeats.
-    """
-    used, removed = used.copy(), [0, 0]
-    observations = np.ones(len(used)) if repeats is None else repeats
-    checks = [(1, counts, 0)] if counts is not None else []
-    while True:
-        before = sum(removed)
-        for cause, values, most in [*checks, (0, observations, 1)]:
-            for effect in effects:
-                sums = np.bincount(effect.codes, values * used, effect.size)
-                if (sums <= most).any():
-                    lost = used & (sums <= most)[effect.codes]
-                    removed[cause] += int(observations[lost].sum())
-                    used &= ~lost
-        if sum(removed) == before:
-            return used, removed[0], removed[1]
+    count: int
+    of_first: Array
+    """The number of the network that each level of the first effect is in."""
+    of_second: Array
+
+    @staticmethod
+    def between(first: Numbering, second: Numbering) -> Networks:
+        size = first.size + second.size
+        ends = (first.codes, second.codes + first.size)
+        links = sparse.csr_array((np.ones(len(first.codes)), ends), shape=(size, size))
+        count, numbers = connected_components(links, directed=False)
+        return Networks(int(count), numbers[: first.size], numbers[first.size :])
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
     effects: Sequence[Numbering]
-    """That with the most levels is first."""
+    """The effect with the most levels is first."""
 
     @cached_property
-    def networks(self) -> dict[tuple[int, int], list[Array]]:
-        """For each pair of effects, the connected network that each level of either is in."""
-        found = {}
-        for (i, first), (j, second) in combinations(enumerate(self.effects), 2):
-            size, ends = first.size + second.size, (first.codes, second.codes + first.size)
-            links = sparse.csr_array((np.ones(len(first.codes)), ends), shape=(size, size))
-            found[i, j] = np.split(connected_components(links, directed=False)[1], [first.size])
-        return found
+    def networks(self) -> dict[tuple[int, int], Networks]:
+        """Give the networks of each pair of effects, by their positions, of which the lower is first."""
+        return {
+            (first, second): Networks.between(self.effects[first], self.effects[second])
+            for first, second in combinations(range(len(self.effects)), 2)
+        }
 
     @cached_property
     def rank(self) -> int:
-        """Exact for two effects. For more that are large, it counts only the dependence between pairs."""
+        """Count the effects' free parameters.
+
+        Networks give the exact count for two effects. More need a decomposition; where that is too large,
+        only the dependence between pairs is allowed for, so the count may be too high.
+        """
         if len(self.effects) > 2:
             projection = Projection(self.effects, np.ones(len(self.effects[0].codes)))
             if projection.is_small:
                 return projection.rank
-        return sum(
-            effect.size - max((int(self.networks[i, j][0].max()) + 1 for i in range(j)), default=0)
-            for j, effect in enumerate(self.effects)
-        )
+        rank = 0
+        for position, effect in enumerate(self.effects):
+            lost = max((self.networks[earlier, position].count for earlier in range(position)), default=0)
+            rank += effect.size - lost
+        return rank
 
     def rank_outside(self, clusters: Sequence[Numbering]) -> int:
-        """An effect that is nested in the clusters costs them no degrees of freedom, but for the constant."""
+        """Count the parameters that cost clustered errors a degree of freedom.
+
+        An effect that is nested in the clusters costs none, but for the constant.
+        """
         outside = [effect for effect in self.effects if not any(map(effect.is_nested_in, clusters))]
-        return self.rank if len(outside) == len(self.effects) else max(Structure(outside).rank, 1)
+        if len(outside) == len(self.effects):
+            return self.rank
+        return max(Structure(outside).rank, 1)
