@@ -11,11 +11,15 @@ from regcli.tables.expression import COMPARISONS
 
 
 class Language(ABC):
+    """A printer has a method for each kind of node in `program`, which returns that node's code."""
+
     def printed(self, expression: Expression) -> str:
         head, *rest = expression
         match head:
-            case "number" | "pi":
-                return self.constant(float(rest[0]) if rest else math.pi)
+            case "number":
+                return self.constant(float(rest[0]))
+            case "pi":
+                return self.constant(math.pi)
             case "cell":
                 return self.number(*rest)
             case "equals":
@@ -76,8 +80,8 @@ class Language(ABC):
 
     @abstractmethod
     def compare(self, operator: str, left: str, right: str) -> str:
-        """1 or 0, or no number if a side is none."""
+        """Give 1 or 0, or no number if either side has none."""
 
     @abstractmethod
     def call(self, function: str, *arguments: str) -> str:
-        """A function, or the operator / or ^."""
+        """Apply a function, or the operator / or ^."""

@@ -12,9 +12,11 @@ A gap or an unseen level gives no number, which spreads to the result.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from itertools import pairwise, zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -28,37 +30,63 @@ from regcli.models.solution import Equations
 from regcli.tables.columns import Column
 from regcli.tables.expression import FUNCTIONS, OPERATORS
 
-_ZERO, _ONE = ["number", 0], ["number", 1]
+_ZERO: Expression = ["number", 0]
+_ONE: Expression = ["number", 1]
+_NO_NUMBER: Expression = ["case"]
 
 
-class Program(NamedTuple):
+@dataclass(frozen=True)
+class ClosedForm:
+    """One group's model, or the only one."""
+
+    design: Design
+    equations: Equations
+
+
+@dataclass(frozen=True)
+class Program:
     predictors: list[Expression]
+    """The linear predictors, to which the outputs refer by number."""
     outputs: list[Expression]
     """The prediction, or the probability of each of the classes."""
     classes: Sequence[str]
 
 
-def program_of(
-    models: Mapping[Any, tuple[Design, Equations]], by: Column | None, classes: Sequence[str]
-) -> Program:
-    """`models` has each group's, or one under None."""
-    predictors = {group: list(_predictors(*model)) for group, model in models.items()}
-    outputs = {group: _outputs(*model, classes) for group, model in models.items()}
+def program_of(models: Mapping[Any, ClosedForm], by: Column | None, classes: Sequence[str]) -> Program:
+    """Join the models of the groups in the column `by`. Without one, the only model is under None."""
+    predictors = {group: _predictors(model) for group, model in models.items()}
+    outputs = {group: _outputs(model, classes) for group, model in models.items()}
     if by is None:
         return Program(predictors[None], outputs[None], classes)
 
-    def by_group(parts: Mapping[Any, list[Expression]], position: int) -> Expression:
-        own = {group: found[position] if position < len(found) else _ZERO for group, found in parts.items()}
-        return ["case", *(node for group, value in own.items() for node in (["equals", by, group], value))]
+    first_outputs = next(iter(outputs.values()))
+    if all(model.equations.curve for model in models.values()):
+        curve = _with_parameters_by_group({group: curves[0] for group, curves in predictors.items()}, by)
+        guard = _by_group(dict.fromkeys(models, _ZERO), by)  # an unknown group gets no number
+        return Program([["sum", curve, guard]], first_outputs, classes)
+    if all(of_group == first_outputs for of_group in outputs.values()):
+        return Program(_each_by_group(predictors, by), first_outputs, classes)
+    return Program(_each_by_group(predictors, by), _each_by_group(outputs, by), classes)
 
-    if all(equations.curve for _, equations in models.values()):
-        curve = _with_parameters_by_group({group: parts[0] for group, parts in predictors.items()}, by)
-        is_known = by_group({group: [_ZERO] for group in models}, 0)
-        return Program([["sum", curve, is_known]], next(iter(outputs.values())), classes)
-    first, count = next(iter(outputs.values())), max(map(len, predictors.values()))
-    is_shared = all(own == first for own in outputs.values())
-    merged = first if is_shared else [by_group(outputs, position) for position in range(len(first))]
-    return Program([by_group(predictors, position) for position in range(count)], merged, classes)
+
+def _case(branches: Iterable[tuple[Expression, Expression]]) -> Expression:
+    """Return the value of the first (test, value) whose test holds, or else no number."""
+    return ["case", *(node for branch in branches for node in branch)]
+
+
+def _holds(comparison: Expression) -> Expression:
+    """Turn a comparison, whose value is 1 or 0, into a test."""
+    return ["is", comparison, _ONE]
+
+
+def _by_group(values: Mapping[Any, Expression], by: Column) -> Expression:
+    return _case((["equals", by, group], value) for group, value in values.items())
+
+
+def _each_by_group(lists: Mapping[Any, list[Expression]], by: Column) -> list[Expression]:
+    """Join the groups' lists place by place. A group with fewer classes has a shorter one, and gets 0."""
+    places = zip_longest(*lists.values(), fillvalue=_ZERO)
+    return [_by_group(dict(zip(lists, values, strict=True)), by) for values in places]
 
 
 def _with_parameters_by_group(curves: Mapping[Any, Expression], by: Column) -> Expression:
@@ -66,80 +94,104 @@ def _with_parameters_by_group(curves: Mapping[Any, Expression], by: Column) -> E
     first = next(iter(curves.values()))
     if all(curve == first for curve in curves.values()):
         return first
-    head, *parts = first
+    head = first[0]
     has_one_shape = all(curve[0] == head and len(curve) == len(first) for curve in curves.values())
-    if has_one_shape and (head in OPERATORS or head in FUNCTIONS):
-        branches = (
-            {group: curve[place + 1] for group, curve in curves.items()} for place in range(len(parts))
-        )
-        return [head, *(_with_parameters_by_group(branch, by) for branch in branches)]
-    return ["case", *(node for group, curve in curves.items() for node in (["equals", by, group], curve))]
+    if not (has_one_shape and (head in OPERATORS or head in FUNCTIONS)):
+        return _by_group(curves, by)
+    arguments = [{group: curve[place] for group, curve in curves.items()} for place in range(1, len(first))]
+    return [head, *(_with_parameters_by_group(argument, by) for argument in arguments)]
 
 
-def _outputs(design: Design, equations: Equations, classes: Sequence[str]) -> list[Expression]:
+def _outputs(model: ClosedForm, classes: Sequence[str]) -> list[Expression]:
     if not classes:
-        return equations.outputs
-    own = dict(zip(design.classes, equations.outputs, strict=True))
-    return [own.get(label, ["*", _ZERO, ["predictor", 0]]) for label in classes]
+        return model.equations.outputs
+    probabilities = dict(zip(model.design.classes, model.equations.outputs, strict=True))
+    never = [
+        "*",
+        _ZERO,
+        ["predictor", 0],
+    ]  # unlike a plain 0, it is no number where the row has no prediction
+    return [probabilities.get(label, never) for label in classes]
 
 
-def _predictors(design: Design, equations: Equations) -> Iterator[Expression]:
-    if equations.curve:
-        yield substituted(equations.curve, "column", {v.name: _value(design, v) for v in design.features})
-        return
-
-    def combination(values: list[float]) -> list[Expression]:
-        """The columns that differ only in a spline's column make one piecewise cubic."""
-        parts: list[Expression] = [["number", values[0]]]
-        mixes: dict[tuple[str, Product], dict[int, float]] = defaultdict(dict)
-        for value, factors in zip(values[1:], design.products, strict=True):
-            if spline := next((factor for factor in factors if isinstance(factor.level, int)), None):
-                others = tuple(factor for factor in factors if factor != spline)
-                mixes[spline.name, others][int(spline.level or 0)] = value
-            else:
-                parts.append(_product(design, ["number", value], factors))
-        splined = (
-            _product(design, _piecewise(design, name, mix), others) for (name, others), mix in mixes.items()
-        )
-        return [*parts, *splined]
-
-    # Each guard is 0 for a row that `predict` answers, and else no number.
-    guards = [] if design.accepts_new_levels else [_is_known(design, v) for v in design.features if v.levels]
-    for values in (
-        () if equations.conditions is None else shifted_values(design, equations.conditions).T.tolist()
-    ):
-        is_broken = ["is", [">", ["abs", ["sum", *combination(values)]], _ONE], _ONE]
-        guards.append(["case", is_broken, ["case"], _ZERO])
+def _predictors(model: ClosedForm) -> list[Expression]:
+    design = model.design
+    if model.equations.curve:
+        variables = {variable.name: _value(design, variable) for variable in design.features}
+        return [substituted(model.equations.curve, "column", variables)]
     offsets = [_value(design, offset) for offset in design.offsets]
-    for values in shifted_values(design, equations.values).T.tolist():
-        yield ["sum", *combination(values), *offsets, *guards]
+    guards = _guards(model)
+    return [
+        ["sum", *_terms(design, coefficients), *offsets, *guards]
+        for coefficients in shifted_values(design, model.equations.values).T.tolist()
+    ]
 
 
-def _product(design: Design, first: Expression, factors: Product) -> Expression:
+def _guards(model: ClosedForm) -> list[Expression]:
+    """Return terms that are 0 for a row that `predict` answers, and are no number for any other."""
+    design = model.design
+    guards = []
+    if not design.accepts_new_levels:
+        guards += [_is_known(design, variable) for variable in design.features if variable.levels]
+    if model.equations.conditions is not None:
+        for coefficients in shifted_values(design, model.equations.conditions).T.tolist():
+            size = ["abs", ["sum", *_terms(design, coefficients)]]
+            guards.append(["case", _holds([">", size, _ONE]), _NO_NUMBER, _ZERO])
+    return guards
+
+
+def _terms(design: Design, coefficients: Sequence[float]) -> list[Expression]:
+    """Return the intercept, and each column times its coefficient.
+
+    The columns that differ only in which of a spline's columns they use make one piecewise cubic.
+    """
+    intercept, *slopes = coefficients
+    terms: list[Expression] = [["number", intercept]]
+    spline_slopes: dict[tuple[str, Product], dict[int, float]] = defaultdict(dict)
+    for slope, factors in zip(slopes, design.products, strict=True):
+        spline = next((factor for factor in factors if isinstance(factor.level, int)), None)
+        if spline is None:
+            terms.append(_product(design, ["number", slope], factors))
+        else:
+            others = tuple(factor for factor in factors if factor != spline)
+            spline_slopes[spline.name, others][int(spline.level or 0)] = slope
+    for (name, others), by_column in spline_slopes.items():
+        terms.append(_product(design, _piecewise(design, name, by_column), others))
+    return terms
+
+
+def _product(design: Design, coefficient: Expression, factors: Product) -> Expression:
     if not factors:
-        return first
-    return ["*", first, reduce(lambda left, right: ["*", left, right], (_factor(design, f) for f in factors))]
+        return coefficient
+    values = [_factor(design, factor) for factor in factors]
+    return ["*", coefficient, reduce(lambda left, right: ["*", left, right], values)]
 
 
-def _piecewise(design: Design, name: str, mix: Mapping[int, float]) -> Expression:
-    """A mix of a spline's columns, by their numbers."""
+def _piecewise(design: Design, name: str, slopes: Mapping[int, float]) -> Expression:
+    """Return a spline as one polynomial for each piece. `slopes` has its columns' by their numbers from 1."""
     variable = design.variables[name]
-    assert variable.spline is not None
-    pieces = variable.spline.pieces(np.array([mix.get(n + 1, 0.0) for n in range(variable.spline.width)]))
-    x, cases = _value(design, variable), list[Expression]()
-    for (origin, coefficients), following in zip(pieces, [*pieces[1:], None], strict=True):
-        polynomial: Expression = ["number", coefficients[-1]]
-        for coefficient in coefficients[-2::-1]:
-            polynomial = ["+", ["number", coefficient], ["*", ["-", x, ["number", origin]], polynomial]]
-        cases += [["is", ["<", x, ["number", following[0]]], _ONE], polynomial] if following else [polynomial]
-    return ["case", *cases]
+    spline = variable.spline
+    assert spline is not None
+    pieces = spline.pieces(np.array([slopes.get(number, 0.0) for number in range(1, spline.width + 1)]))
+    x = _value(design, variable)
+    nodes: list[Expression] = []
+    for (origin, coefficients), (end, _) in pairwise(pieces):
+        nodes += [_holds(["<", x, ["number", end]]), _polynomial(x, origin, coefficients)]
+    last_origin, last_coefficients = pieces[-1]
+    return ["case", *nodes, _polynomial(x, last_origin, last_coefficients)]
+
+
+def _polynomial(x: Expression, origin: float, coefficients: Sequence[float]) -> Expression:
+    """Return a polynomial in x − origin by Horner's rule. The constant is the first coefficient."""
+    polynomial: Expression = ["number", coefficients[-1]]
+    for coefficient in coefficients[-2::-1]:
+        polynomial = ["+", ["number", coefficient], ["*", ["-", x, ["number", origin]], polynomial]]
+    return polynomial
 
 
 def _is_known(design: Design, variable: Variable) -> Expression:
-    return [
-        "case",
-        *(node for level in variable.levels or () for node in (_is_level(design, variable, level), _ZERO)),
-    ]
+    """Return 0 for a level that training saw, and else no number."""
+    return _case((_is_level(design, variable, level), _ZERO) for level in variable.levels or ())
 
 
 def _is_level(design: Design, variable: Variable, level: str) -> Expression:
@@ -167,21 +219,23 @@ def _factor(design: Design, factor: Factor) -> Expression:
 
 
 def _value(design: Design, variable: Variable) -> Expression:
+    """Return a numeric variable, with any gap filled, less its shift."""
     value = _from_cells(design, variable.expression or ["column", variable.name])
     if variable.fill is not None:  # a value outside a function's domain is not a gap to fill
         value = ["case", _has_gap(design, variable), ["number", variable.fill], value]
-    return (
-        ["-" if variable.shift > 0 else "+", value, ["number", abs(variable.shift)]]
-        if variable.shift
-        else value
-    )
+    if not variable.shift:
+        return value
+    operator = "-" if variable.shift > 0 else "+"
+    return [operator, value, ["number", abs(variable.shift)]]
 
 
 def _from_cells(design: Design, expression: Expression) -> Expression:
+    """Rewrite a formula's expression, which names columns, as one that reads cells."""
+    match expression:
+        case ["column", name]:
+            return ["cell", design.columns[name]]
+        case ["is", [_, name], [_, label]]:
+            column = design.columns[name]
+            return ["case", ["equals", column, label], _ONE, ["gap", column], _NO_NUMBER, _ZERO]
     head, *parts = expression
-    if head == "column":
-        return ["cell", design.columns[parts[0]]]
-    if head == "is":
-        column, label = design.columns[parts[0][1]], parts[1][1]
-        return ["case", ["equals", column, label], _ONE, ["gap", column], ["case"], _ZERO]
     return [head, *(_from_cells(design, part) if isinstance(part, list) else part for part in parts)]

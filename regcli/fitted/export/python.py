@@ -156,9 +156,8 @@ class Python(Language):
         if column.kind == "boolean" and level in column.spellings:
             return f"{text}.lower() in ({level.lower()!a}, '{column.spellings.index(level)}')"
         if column.kind != "label" and is_plain_number(level):
-            return (
-                f"guarded(code, row[{column.name!a}]) == {int(level) if level.isdigit() else float(level)!r}"
-            )
+            value = int(level) if level.isdigit() else float(level)
+            return f"guarded(code, row[{column.name!a}]) == {value!r}"
         return f"{text} == {level!a}"
 
     def is_gap(self, column: Column) -> str:
@@ -176,8 +175,10 @@ class Python(Language):
     def first_of(self, tests: Sequence[str], values: Sequence[str], otherwise: str | None = None) -> str:
         if otherwise and len(tests) == 1:
             return f"({values[0]} if {tests[0]} else {otherwise})"
-        cases = [*zip(tests, values, strict=True), *([("True", otherwise)] if otherwise else [])]
-        return f"first_of({', '.join(f'({test}, lambda: {value})' for test, value in cases)})"
+        cases = [f"({test}, lambda: {value})" for test, value in zip(tests, values, strict=True)]
+        if otherwise:
+            cases.append(f"(True, lambda: {otherwise})")
+        return f"first_of({', '.join(cases)})"
 
     def sum(self, parts: Sequence[str]) -> str:
         return "sum([\n" + "".join(f"        {part},\n" for part in parts) + "    ])"
@@ -189,4 +190,5 @@ class Python(Language):
         listed = ", ".join(arguments)
         if function in _FUNCTIONS:
             return f"{_FUNCTIONS[function]}({listed})"
-        return f"{'logarithm' if function.startswith('log') else 'guarded'}(math.{function}, {listed})"
+        helper = "logarithm" if function.startswith("log") else "guarded"
+        return f"{helper}(math.{function}, {listed})"

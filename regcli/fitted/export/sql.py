@@ -22,14 +22,15 @@ class Sql(Language):
 
     def source(self, program: Program) -> str:
         self._cells = Cells([*program.predictors, *program.outputs], self._steps)
-        self._scores = [as_double(self._arithmetic.finite(self.printed(p))) for p in program.predictors]
+        self._scores = [
+            as_double(self._arithmetic.finite(self.printed(predictor))) for predictor in program.predictors
+        ]
         if not program.classes:
             (output,) = program.outputs
             prediction = self.printed(output)
-            is_checked = output[0] == "predictor"
-            return self._steps.query(
-                {"prediction": prediction if is_checked else self._arithmetic.finite(prediction)}
-            )
+            if output[0] != "predictor":  # a bare predictor is finite already
+                prediction = self._arithmetic.finite(prediction)
+            return self._steps.query({"prediction": prediction})
         self._scores = list(map(self._steps.stored, self._scores))
         shares = [self._steps.stored(self.printed(output)) for output in program.outputs]
         by_name = {f"p_{label}": share for label, share in zip(program.classes, shares, strict=True)}

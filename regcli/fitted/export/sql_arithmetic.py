@@ -16,13 +16,14 @@ from regcli.fitted.export.sql_steps import INFINITY, LARGEST_LOG, Steps, case
 _NUMBER = re.compile(r"\(?-?[\d.]+e[-+]?\d+\)?")
 _HIGHEST_PLAIN_POWER = 20
 _ERFC_DEGREE = 20
-"""It gives 13 digits."""
+"""A polynomial of this degree gives erfc to 13 digits."""
 
 
 def double(value: float) -> str:
     """Write a number with an exponent, without which DuckDB would take it for a decimal of fixed width."""
     text = repr(float(value))
-    text = text if "e" in text else text.removesuffix(".0") + "e0"
+    if "e" not in text:
+        text = text.removesuffix(".0") + "e0"
     return f"({text})" if text.startswith("-") else text
 
 
@@ -107,9 +108,10 @@ class Arithmetic:
         )
 
     def function(self, name: str, x: str) -> str:
-        is_periodic = name in ("sin", "cos", "tan")
-        if name in ("abs", "atan") or is_periodic:
-            return f"{name.upper()}({self.finite(x) if is_periodic else x})"
+        if name in ("abs", "atan"):
+            return f"{name.upper()}({x})"
+        if name in ("sin", "cos", "tan"):
+            return f"{name.upper()}({self.finite(x)})"
         x = self._steps.repeatable(x)
         match name:
             case "exp":
@@ -129,7 +131,10 @@ class Arithmetic:
         raise NotImplementedError(f"SQL has no rule for {name}().")
 
     def _erfc(self, x: str) -> str:
-        """With u = |x| and t = (u − 4)/(u + 4), (1 + 2u)·exp(u²)·erfc(u) is smooth in t."""
+        """Approximate erfc, which the databases do not share, by way of a polynomial.
+
+        With u = |x| and t = (u − 4)/(u + 4), (1 + 2u)·exp(u²)·erfc(u) is smooth in t.
+        """
         from scipy.special import erfcx
 
         def smooth(t: Any) -> Any:

@@ -6,6 +6,7 @@ A typed date or timestamp reads as ISO text in all of them, and any other spelli
 
 import re
 import string
+from dataclasses import dataclass
 
 from regcli.core.errors import UsageError
 from regcli.core.text import quoted
@@ -20,7 +21,7 @@ _WORDS = ("%b", "%a", "%p", "%Z")
 _SYNONYMS = {"%e": "%d", "%I": "%H", "%B": "%b", "%A": "%a", "%X": "%H:%M:%S", "%x": "%m/%d/%y"}
 _SYNONYMS |= {"%c": "%a %b %d %H:%M:%S %Y"}
 _DAYS_BEFORE_1970 = 719_469
-"""From the last day of February in the year 0."""
+"""They are counted from the last day of February in the year 0."""
 
 
 def days_since_1970(text: str, column: Column, steps: Steps) -> str:
@@ -44,7 +45,7 @@ def _after_digits(text: str) -> str:
 
 
 def _count_digits(text: str) -> str:
-    """Count those at the start."""
+    """Count the digits at the start of the text."""
     return f"LENGTH({text}) - LENGTH({_after_digits(text)})"
 
 
@@ -96,7 +97,8 @@ def _seconds(clock: str) -> str:
     """Read a time such as 9:30, 09:30:15.5+01:00 or 9:30 pm, as seconds after midnight in UTC."""
     from_minute = f"LTRIM({_after_digits(clock)}, ':')"
     from_second = f"LTRIM({_after_digits(from_minute)}, ':')"
-    fraction = as_double(f"'0.' || {_leading_digits(f"LTRIM({_after_digits(from_second)}, '.')")} || '0'")
+    from_fraction = f"LTRIM({_after_digits(from_second)}, '.')"
+    fraction = as_double(f"'0.' || {_leading_digits(from_fraction)} || '0'")
     hour = _leading_number(clock)
     ending = f"REPLACE(REPLACE(LTRIM({clock}, '0123456789:.'), ' ', ''), ':', '')"
     zone_hours = as_double(f"SUBSTR({ending}, 2, 2)")
@@ -117,12 +119,26 @@ def _seconds(clock: str) -> str:
     )
 
 
+@dataclass(frozen=True)
+class _CutDate:
+    """A date's text, cut up by a format. Every value is SQL."""
+
+    fields: dict[str, str]
+    """The text that each directive of the format takes."""
+    tests: list[str]
+    """They all hold if the text fits the format."""
+    rest: str
+    """The text that is left over."""
+
+
 def _as_iso(text: str, column: Column, steps: Steps) -> str:
     """Rewrite text in the column's format. Return NULL where it does not fit."""
-    fields, tests, rest = _fields(text, column, steps)
+    cut = _cut_by_format(text, column, steps)
+    fields = cut.fields
     year = fields.get("%Y", "'1900'")
     if short_year := fields.get("%y"):
-        year = f"{case((f"{short_year} < '50'", "'20'"), otherwise="'19'")} || {short_year}"
+        century = case((f"{short_year} < '50'", "'20'"), otherwise="'19'")
+        year = f"{century} || {short_year}"
     month = fields.get("%m", "'1'")
     if name := fields.get("%b"):
         numbers = (f"WHEN '{known}' THEN '{number}'" for number, known in enumerate(_MONTHS, start=1))
@@ -132,15 +148,15 @@ def _as_iso(text: str, column: Column, steps: Steps) -> str:
         for separator, directive in ((" ", "%H"), (":", "%M"), (":", "%S"), (".", "%f")):
             parts += [literal(separator), fields.get(directive, "'0'")]
         parts += [fields[directive] for directive in ("%p", "%z", "%Z") if directive in fields]
-    tests.append(one_of(f"SUBSTR({rest}, 1, 1)", ["", " ", ","]))  # a time may follow
-    return case((" AND ".join(tests), " || ".join([*parts, rest])))
+    ends_cleanly = one_of(f"SUBSTR({cut.rest}, 1, 1)", ["", " ", ","])  # a time may follow
+    return case((" AND ".join([*cut.tests, ends_cleanly]), " || ".join([*parts, cut.rest])))
 
 
-def _fields(text: str, column: Column, steps: Steps) -> tuple[dict[str, str], list[str], str]:
-    """Return the text of each directive, the tests that it all fits, and what is left over."""
+def _cut_by_format(text: str, column: Column, steps: Steps) -> _CutDate:
     form = re.sub("%.", lambda directive: _SYNONYMS.get(directive[0], directive[0]), column.date_format)
     tokens = re.findall(r"%.|\s+|[^%\s]+", form)
-    fields, tests = dict[str, str](), list[str]()
+    fields: dict[str, str] = {}
+    tests: list[str] = []
     rest = text
     for token, following in zip(tokens, [*tokens[1:], ""], strict=True):
         if token in _WIDTHS:
@@ -166,4 +182,4 @@ def _fields(text: str, column: Column, steps: Steps) -> tuple[dict[str, str], li
             shortest = _WIDTHS[token] if token in ("%Y", "%y") else 1
             tests.append(f"{_count_digits(fields[token])} BETWEEN {shortest} AND {_WIDTHS[token]}")
         rest = steps.repeatable(after)
-    return fields, tests, rest
+    return _CutDate(fields, tests, rest)

@@ -17,7 +17,7 @@ LARGEST_LOG = "regcli.largest_log"
 """Past this logarithm a value counts as infinite, or as 0. It leaves room for a coefficient."""
 
 _LONGEST_REPEATED = 400
-"""In characters. It is enough for the reading of a number, so that a plain model needs no steps."""
+"""So many characters are enough for the reading of a number, so that a plain model needs no steps."""
 
 
 def identifier(name: str) -> str:
@@ -57,7 +57,7 @@ class _Helper(NamedTuple):
     value: str
     step: int
     constants: frozenset[str]
-    """Those that it uses, itself or through other helpers."""
+    """It uses these constants, itself or through other helpers."""
 
 
 class Steps:
@@ -85,6 +85,7 @@ class Steps:
         return self._references[value]
 
     def repeatable(self, value: str) -> str:
+        """Return a form of the value that is short enough to be written several times."""
         return value if len(value) <= _LONGEST_REPEATED else self.stored(value)
 
     def constants_behind(self, value: str) -> frozenset[str]:
