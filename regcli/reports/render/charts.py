@@ -1,43 +1,40 @@
-"""Plots in the terminal. This is the only file that knows plotext.
+"""Plots in the terminal. This is the only file that knows plotext."""
 
-Lines are braille, whose dots merge with a cloud's and so hide none of it. Where there are several, each
-carries a letter, which tells them apart without colour.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import zip_longest
-from string import ascii_uppercase
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import batched, zip_longest
 
 import numpy as np
 import plotext
 from rich.cells import cell_len
 from rich.text import Text as Styled
 
-from regcli.core.plot import Axis, Plot, Series
+from regcli.core.plot import Axis, Plot
 from regcli.core.text import printable
-from regcli.numerics.arrays import Array
-from regcli.reports.render.placing import Scale, inside, visible_runs
+from regcli.reports.render.placing import Scale
+from regcli.reports.render.strokes import DOTS, Sketch, Stroke
 from regcli.reports.render.ticks import FIRST_DAY, LAST_DAY, date_ticks, log_ticks, plain_ticks, tick_labels
 
-Legend = list[tuple[str, str]]
-"""Each key and its label."""
-_HEIGHT, _PANEL_HEIGHT, _FRAME_HEIGHT = 15, 9, 3
+_HEIGHT = 15
+_PANEL_HEIGHT = 9
+_FRAME_HEIGHT = 3
 _NARROWEST = 26
-_FEW_POINTS, _DENSE_POINTS = 100, 600
-_COLOURS = ("cyan", "orange", "green", "magenta", "red", "blue")
-_DOTS, _CELLS_BETWEEN_DOTS = "braille", 2.5
-_BANDS, _GUIDES, _CLOUDS, _LINES, _LETTERS, _MARKS = range(6)
-"""The layers, from the bottom up."""
+_WIDEST_PANEL = 50
+_MOST_PANELS_ACROSS = 3
 
 
-class _Stroke(NamedTuple):
-    layer: int
-    points: Array
-    symbol: str
-    colour: str | None
-    is_joined: bool = False
+@dataclass(frozen=True)
+class _LegendEntry:
+    key: str
+    label: str
+
+
+@dataclass(frozen=True)
+class _Canvas:
+    """A plot's frame and what is in it. It has no lines if there was nothing to draw."""
+
+    lines: list[str] = field(default_factory=list)
+    legend: list[_LegendEntry] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -47,178 +44,134 @@ class Charts:
     ascii_only: bool
 
     def draw(self, plot: Plot) -> str:
+        if self.width < _NARROWEST:
+            return ""
         height = len(plot.y.names) + _FRAME_HEIGHT if plot.y.names else _HEIGHT
-        canvas, legend = self._canvas(plot, self.width, height) if self.width >= _NARROWEST else ([], [])
-        label = _label(plot.x)[: self.width].center(self.width).rstrip()
-        return self._framed(plot, [*canvas, label], legend) if canvas else ""
+        canvas = self._canvas(plot, self.width, height)
+        if not canvas.lines:
+            return ""
+        x_label = _centred_label(plot.x, self.width).rstrip()
+        return self._titled(plot, [*canvas.lines, x_label], canvas.legend)
 
     def draw_panels(self, plots: list[Plot]) -> str:
-        """Small plots side by side, under the first one's title."""
-        across = min(len(plots), 3, self.width // _NARROWEST)
+        """Draw small plots side by side, under the first one's title."""
+        across = min(len(plots), _MOST_PANELS_ACROSS, self.width // _NARROWEST)
         if not across:
             return ""
-        size, lines, panels = min(self.width // across, 50), [], []
-        drawn = [self._canvas(plot, size - 1, _PANEL_HEIGHT) for plot in plots]
-        keys = {entry: None for _, legend in drawn for entry in legend}
-        is_shared = len(dict(list(keys))) == len(keys)  # no key has two meanings
-        for plot, (canvas, legend) in zip(plots, drawn, strict=True):
-            label = _label(plot.x)[: size - 1].center(size - 1)
-            panels.append([*canvas, label, *([] if is_shared else _legend_lines(legend, size - 1))])
-        for start in range(0, len(plots), across):
-            for parts in zip_longest(*panels[start : start + across], fillvalue=""):
-                lines.append("".join(p + " " * (size - Styled.from_ansi(p).cell_len) for p in parts).rstrip())
-        return self._framed(plots[0], lines, list(keys) if is_shared else [])
+        pitch = min(self.width // across, _WIDEST_PANEL)
+        panel_width = pitch - 1
+        canvases = [self._canvas(plot, panel_width, _PANEL_HEIGHT) for plot in plots]
+        entries = list(dict.fromkeys(entry for canvas in canvases for entry in canvas.legend))
+        shares_legend = len({entry.key for entry in entries}) == len(entries)  # no key has two meanings
 
-    def _framed(self, plot: Plot, lines: list[str], legend: Legend) -> str:
-        title, label = printable(plot.title)[: self.width], _label(plot.y)[: self.width]
-        heading = f"\x1b[1m{title}\x1b[0m" if self.coloured else title
-        return "\n".join(
-            ["", heading, *filter(None, [label]), *lines, *_legend_lines(legend, self.width), ""]
-        )
+        panels = []
+        for plot, canvas in zip(plots, canvases, strict=True):
+            legend_lines = [] if shares_legend else _legend_lines(canvas.legend, panel_width)
+            panels.append([*canvas.lines, _centred_label(plot.x, panel_width), *legend_lines])
+        lines = []
+        for row_of_panels in batched(panels, across, strict=False):
+            for parts in zip_longest(*row_of_panels, fillvalue=""):
+                lines.append("".join(_padded(part, pitch) for part in parts).rstrip())
+        return self._titled(plots[0], lines, entries if shares_legend else [])
 
-    def _canvas(self, plot: Plot, width: int, height: int) -> tuple[list[str], Legend]:
-        if not plot.y.names and any(series.kind == "points" for series in plot.series):
-            # At this grain, bands and bars could not be told from the points.
-            plot = replace(plot, series=[replace(one, band=()) for one in plot.series if one.kind != "bars"])
+    def _titled(self, plot: Plot, lines: list[str], legend: Sequence[_LegendEntry]) -> str:
+        """Put the title and the y axis's label above the lines, and the legend below."""
+        title = printable(plot.title)[: self.width]
+        headings = [f"\x1b[1m{title}\x1b[0m" if self.coloured else title]
+        if y_label := _label(plot.y)[: self.width]:
+            headings.append(y_label)
+        return "\n".join(["", *headings, *lines, *_legend_lines(legend, self.width), ""])
+
+    def _canvas(self, plot: Plot, width: int, height: int) -> _Canvas:
+        plot = _without_fine_detail(plot)
         x = Scale.of(plot.x, [value for series in plot.series for value in series.x])
-        y = Scale.of(plot.y, [value for one in plot.series for own in (one.y, *one.band) for value in own])
+        y_runs = [run for series in plot.series for run in (series.y, *series.band)]
+        y = Scale.of(plot.y, [value for run in y_runs for value in run])
         if x is None or y is None:
-            return [], []
+            return _Canvas()
+        sketch = Sketch(plot, x, y, width, height, self.ascii_only)
+        strokes = []
+        legend = []
+        for series, colour_number in zip(plot.series, plot.colours, strict=True):
+            series_strokes = sketch.strokes(series, colour_number)
+            strokes += series_strokes
+            if series.label and series_strokes:
+                legend.append(_LegendEntry(self._key(series_strokes[-1]), printable(series.label)))
+        return _Canvas(self._rendered(sketch, strokes), legend)
+
+    def _key(self, stroke: Stroke) -> str:
+        symbol = "──" if stroke.symbol == DOTS else stroke.symbol
+        return str(plotext.colorize(symbol, _pixel(stroke.colour)).string(colorless=not self.coloured))
+
+    def _rendered(self, sketch: Sketch, strokes: Sequence[Stroke]) -> list[str]:
         plotext.terminal.limit(False, False)
         figure = plotext.figure
         figure.clear()
         figure.theme("colorless")
-        figure.plot_size(width, height)
-        figure.ruler(0).lim(0, 1).ticks(
-            *_ticks(x, max(2, width // (14 if x.axis.dates or x.high > 1e5 else 9)))
-        )
-        figure.ruler(1).lim(0, 1).ticks(*_ticks(y, min(6, height // 2), longest=width // 2))
-        strokes, legend = list[_Stroke](), Legend()
-        for place, (series, colour) in enumerate(zip(plot.series, plot.colours, strict=True)):
-            own = list(self._strokes(plot, place, colour, (x, y), (width, height)))
-            strokes += own
-            if series.label and own:
-                key = own[-1].symbol if own[-1].symbol != _DOTS else "──"
-                key = plotext.colorize(key, _pixel(own[-1].colour)).string(colorless=not self.coloured)
-                legend.append((key, printable(series.label)))
+        figure.plot_size(sketch.width, sketch.height)
+        x_label_width = 14 if sketch.x.axis.dates or sketch.x.high > 1e5 else 9
+        x_ticks = _ticks(sketch.x, most=max(2, sketch.width // x_label_width))
+        y_ticks = _ticks(sketch.y, most=min(6, sketch.height // 2), longest_name=sketch.width // 2)
+        figure.ruler(0).lim(0, 1).ticks(*x_ticks)
+        figure.ruler(1).lim(0, 1).ticks(*y_ticks)
         for stroke in sorted(strokes, key=lambda stroke: stroke.layer):
-            symbol = "." if stroke.symbol == _DOTS and self.ascii_only else stroke.symbol
-            marker = plotext.marker(symbol, _pixel(stroke.colour))
             if len(stroke.points):
+                symbol = "." if stroke.symbol == DOTS and self.ascii_only else stroke.symbol
+                marker = plotext.marker(symbol, _pixel(stroke.colour))
                 figure.draw(figure.signal(*stroke.points.T.tolist(), marker=marker).lines(stroke.is_joined))
-        return [
-            line.rstrip() for line in figure.build().string(colorless=not self.coloured).splitlines()
-        ], legend
+        text = figure.build().string(colorless=not self.coloured)
+        return [line.rstrip() for line in text.splitlines()]
 
-    def _strokes(
-        self, plot: Plot, place: int, number: int | None, scales: tuple[Scale, Scale], size: tuple[int, int]
-    ) -> Iterator[_Stroke]:
-        """The last is the one that a legend shows."""
-        series, (x, y) = plot.series[place], scales
-        colour = (
-            "gray" if series.kind == "guide" else None if number is None else _COLOURS[number % len(_COLOURS)]
-        )
-        points = np.column_stack([x.shares(series.x), y.shares(series.y)])
-        for edge in series.band:
-            yield _Stroke(_BANDS, inside(np.column_stack([points[:, 0], y.shares(edge)]))[::3], _DOTS, colour)
-        if series.kind == "points":
-            yield self._points(plot, series, inside(points), number, colour, size)
-            return
-        runs = list(visible_runs(points))
-        if series.kind == "guide" and sum(one.kind == "guide" for one in plot.series) > 1:  # as contours are
-            yield from (_Stroke(_GUIDES, _dotted(run, size), _DOTS, colour) for run in runs)
-            return
-        yield from (
-            _Stroke(_LINES if series.kind == "line" else _GUIDES, run, _DOTS, colour, True) for run in runs
-        )
-        lines = [own for own, one in zip(plot.colours, plot.series, strict=True) if one.kind == "line"]
-        if series.kind == "line" and number is not None and runs and len(lines) > 1:
-            share = (lines.index(number) + 1) / (len(lines) + 1)  # so that lines which coincide all show
-            yield _Stroke(
-                _LETTERS,
-                _partway(max(runs, key=len), np.array([share])),
-                ascii_uppercase[number % 26],
-                colour,
-            )
 
-    def _points(
-        self,
-        plot: Plot,
-        series: Series,
-        points: Array,
-        number: int | None,
-        colour: str | None,
-        size: tuple[int, int],
-    ) -> _Stroke:
-        unnamed = [
-            one for one in plot.series if one.kind == "points" and (one.colour is not None or not one.label)
-        ]
-        if series.label and number is None:
-            return _Stroke(_MARKS, points, "x", colour)
-        if sum(len(one.x) for one in unnamed) < _FEW_POINTS:
-            is_lettered = number is not None and not plot.y.names
-            symbol = (
-                ascii_uppercase[(number or 0) % 26].lower()
-                if is_lettered
-                else "o"
-                if self.ascii_only
-                else "•"
-            )
-            return _Stroke(_MARKS, points, symbol, colour)
-        if len(points) > _DENSE_POINTS:  # one dot to a cell keeps every outlier, and lets a line show through
-            points = points[np.unique((points * size).astype(int) @ [1, size[0] + 1], return_index=True)[1]]
-        return (
-            _Stroke(_MARKS, points, "o", colour)
-            if self.ascii_only
-            else _Stroke(_CLOUDS, points, _DOTS, colour)
-        )
+def _without_fine_detail(plot: Plot) -> Plot:
+    """Drop the bands and bars from a scatter plot. At this grain, they could not be told from its points."""
+    if plot.y.names or not any(series.kind == "points" for series in plot.series):
+        return plot
+    return replace(plot, series=[replace(series, band=()) for series in plot.series if series.kind != "bars"])
 
 
 def _pixel(colour: str | None) -> object:
-    return colour and plotext.pixel(colour)
+    return plotext.pixel(colour) if colour else None
 
 
-def _lengths(line: Array) -> Array:
-    """From its start to each of its points."""
-    return np.asarray(np.r_[0, np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()])
-
-
-def _partway(line: Array, shares: Array) -> Array:
-    lengths = _lengths(line)
-    return np.column_stack([np.interp(shares * lengths[-1], lengths, side) for side in line.T])
-
-
-def _dotted(line: Array, size: tuple[int, int]) -> Array:
-    """A cell is about twice as high as it is wide."""
-    cells = _lengths(line * size * [1, 2])[-1]
-    return _partway(line, np.linspace(0, 1, 1 + int(cells / _CELLS_BETWEEN_DOTS)))
-
-
-def _ticks(scale: Scale, most: int, longest: int = 0) -> tuple[list[float], list[str]]:
-    """Their shares and their labels."""
-    axis, low, high, is_whole = scale
+def _ticks(scale: Scale, most: int, longest_name: int = 0) -> tuple[list[float], list[str]]:
+    """Return the ticks' places along the side of the square, and their labels."""
+    axis = scale.axis
     if axis.names:
-        return scale.share(np.arange(len(axis.names))).tolist(), [
-            printable(name)[:longest] for name in axis.names
-        ]
-    dates = axis.dates and max(low, FIRST_DAY) < min(high, LAST_DAY)
-    if axis.log or dates:
-        ticks = log_ticks(low, high, most) if axis.log else date_ticks(low, high, most)
+        names = [printable(name)[:longest_name] for name in axis.names]
+        return scale.share(np.arange(len(names))).tolist(), names
+    are_dates = axis.dates and max(scale.low, FIRST_DAY) < min(scale.high, LAST_DAY)
+    if axis.log:
+        ticks = log_ticks(scale.low, scale.high, most)
+    elif are_dates:
+        ticks = date_ticks(scale.low, scale.high, most)
     else:
-        ticks = plain_ticks(low, high, most, 1 if is_whole else 0)
-    return scale.share(np.array(ticks)).tolist(), tick_labels(ticks, axis.log, dates)
+        ticks = plain_ticks(scale.low, scale.high, most, least_step=1 if scale.is_whole else 0)
+    return scale.share(np.array(ticks)).tolist(), tick_labels(ticks, axis.log, are_dates)
 
 
 def _label(axis: Axis) -> str:
     return printable(f"{axis.label} (log scale)" if axis.log else axis.label)
 
 
-def _legend_lines(entries: Legend, width: int) -> list[str]:
+def _centred_label(axis: Axis, width: int) -> str:
+    return _label(axis)[:width].center(width)
+
+
+def _padded(line: str, width: int) -> str:
+    """Pad a line whose colour codes take no room."""
+    return line + " " * (width - Styled.from_ansi(line).cell_len)
+
+
+def _legend_lines(entries: Sequence[_LegendEntry], width: int) -> list[str]:
     lines: list[str] = []
-    used = width
-    for key, label in ((key, label[: width - 3]) for key, label in entries):
-        size = cell_len(label) + 6
-        if used + size > width:
-            lines, used = [*lines, ""], 0
-        lines[-1], used = f"{lines[-1]}{key} {label}   ", used + size
+    room = 0
+    for entry in entries:
+        label = entry.label[: width - 3]
+        size = cell_len(label) + 6  # with the key and the spaces
+        if size > room:
+            lines.append("")
+            room = width
+        lines[-1] += f"{entry.key} {label}   "
+        room -= size
     return [line.rstrip() for line in lines]

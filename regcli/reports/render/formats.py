@@ -9,22 +9,21 @@ from typing import Any
 
 from regcli.core.report import Either, Facts, Report, Section, Table, Text, is_blank
 from regcli.core.text import printable, spreadsheet_text
-from regcli.reports.render.numbers import column_texts
+from regcli.reports.render.numbers import text_columns
+
+_MARKDOWN_FRAMES = {"title": "### {}", "result": "**{}**"}
 
 
 def as_json(report: Report) -> str:
-    """A line for each field and each row: readable, and several times faster than json's own indenting."""
+    """Write a line for each field and each row, which is several times faster than json's own indenting."""
+    lines = [f"  {json.dumps(key)}: {_json_value(value)}" for key, value in report.fields.items()]
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
-    def text(value: Any) -> str:
-        if value and isinstance(value, list) and isinstance(value[0], list | dict):
-            return "[\n    " + ",\n    ".join(map(_json_row, value)) + "\n  ]"
-        return json.dumps(value, allow_nan=False)
 
-    return (
-        "{\n"
-        + ",\n".join(f"  {json.dumps(key)}: {text(value)}" for key, value in report.fields.items())
-        + "\n}\n"
-    )
+def _json_value(value: Any) -> str:
+    if value and isinstance(value, list) and isinstance(value[0], list | dict):
+        return "[\n    " + ",\n    ".join(map(_json_row, value)) + "\n  ]"
+    return json.dumps(value, allow_nan=False)
 
 
 def _json_row(row: list[Any] | dict[str, Any]) -> str:
@@ -53,7 +52,7 @@ def as_markdown(report: Report) -> str:
 
 
 def texts_and_tables(sections: Iterable[Section]) -> Iterator[Text | Table]:
-    """For a page, which has no limit of width. A table's title comes before it, as text."""
+    """Lay the sections out for a page, which has no limit of width. A table's title precedes it, as text."""
     for section in sections:
         if isinstance(section, Either):
             yield from texts_and_tables(section.choices[0])
@@ -61,24 +60,30 @@ def texts_and_tables(sections: Iterable[Section]) -> Iterator[Text | Table]:
             labels, figures = zip(*section.pairs, strict=True)
             yield from texts_and_tables([Table(labels, [figures], section.title)])
         else:
-            yield from [Text(section.title, "result")] if isinstance(section, Table) and section.title else []
+            if isinstance(section, Table) and section.title:
+                yield Text(section.title, "result")
             yield section
 
 
 def _escaped(text: str) -> str:
+    """Escape Markdown's marks. An underscore inside a word is none."""
     return re.sub(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
 def _markdown(section: Text | Table) -> str:
-    if isinstance(section, Text):
-        if section.style == "code":
-            return "    " + printable(section.text)
-        return {"title": "### {}", "result": "**{}**"}.get(section.style, "{}").format(_escaped(section.text))
-    columns = [
-        column_texts(label, [row[i] for row in section.rows], section.decimals)
-        for i, label in enumerate(section.columns)
-    ]
-    rows = [section.columns, *zip(*(texts for texts, _ in columns), strict=True)]
-    lines = ["| " + " | ".join(_escaped(cell.strip()) for cell in row) + " |" for row in rows]
-    lines.insert(1, "|" + "|".join("---:" if figures else "---" for _, figures in columns) + "|")
-    return "\n".join(lines)
+    if isinstance(section, Table):
+        return _markdown_table(section)
+    if section.style == "code":
+        return "    " + printable(section.text)
+    return _MARKDOWN_FRAMES.get(section.style, "{}").format(_escaped(section.text))
+
+
+def _markdown_table(table: Table) -> str:
+    columns = text_columns(table)
+    alignments = ["---:" if column.has_figures else "---" for column in columns]
+    rows = zip(*(column.cells for column in columns), strict=True)
+    return "\n".join([_markdown_row(table.columns), f"|{'|'.join(alignments)}|", *map(_markdown_row, rows)])
+
+
+def _markdown_row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(_escaped(cell.strip()) for cell in cells) + " |"

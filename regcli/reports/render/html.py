@@ -5,7 +5,9 @@ from html import escape
 from regcli.core.report import Facts, Report, Section, Table, Text
 from regcli.core.text import printable
 from regcli.reports.render.formats import texts_and_tables
-from regcli.reports.render.numbers import cell_text, column_texts
+from regcli.reports.render.numbers import cell_text, text_columns
+
+_FRAMES = {"title": "<h4>{}</h4>", "result": "<p><b>{}</b></p>", "code": "<pre>{}</pre>"}
 
 
 def as_html(report: Report) -> str:
@@ -16,38 +18,38 @@ def as_html(report: Report) -> str:
 
 def _section(section: Section) -> str:
     if isinstance(section, Facts):
-        rows = (
-            "".join(_cell("th", label) + _cell("td", cell_text(label, x), True) for label, x in group.items())
-            for group in section.groups
-        )
-        return _text(Text(section.title, "result")) + _table("", list(rows))
-    return "\n".join(
-        _text(one) if isinstance(one, Text) else _rows(one) for one in texts_and_tables([section])
-    )
+        return _facts(section)
+    parts = texts_and_tables([section])
+    return "\n".join(_text(part) if isinstance(part, Text) else _table(part) for part in parts)
 
 
 def _text(text: Text) -> str:
-    frame = {"title": "<h4>{}</h4>", "result": "<p><b>{}</b></p>", "code": "<pre>{}</pre>"}
-    return frame.get(text.style, "<p>{}</p>").format(escape(printable(text.text)))
+    return _FRAMES.get(text.style, "<p>{}</p>").format(escape(printable(text.text)))
 
 
-def _cell(tag: str, text: str, is_figure: bool = False) -> str:
-    side = "right" if is_figure else "left"
-    return f'<{tag} style="text-align: {side}">{escape(printable(text.strip()))}</{tag}>'
+def _facts(facts: Facts) -> str:
+    rows = ["".join(_fact(label, value) for label, value in group.items()) for group in facts.groups]
+    return f"{_text(Text(facts.title, 'result'))}<table>{_body(rows)}</table>"
 
 
-def _rows(table: Table) -> str:
-    columns = [
-        column_texts(label, [row[i] for row in table.rows], table.decimals)
-        for i, label in enumerate(table.columns)
-    ]
-    head = "".join(_cell("th", label, own[1]) for label, own in zip(table.columns, columns, strict=True))
+def _fact(label: str, value: object) -> str:
+    return _cell("th", label, is_figure=False) + _cell("td", cell_text(label, value), is_figure=True)
+
+
+def _table(table: Table) -> str:
+    columns = text_columns(table)
+    headings = "".join(_cell("th", column.heading, column.has_figures) for column in columns)
     rows = [
-        "".join(_cell("td", texts[row], figures) for texts, figures in columns)
+        "".join(_cell("td", column.cells[row], column.has_figures) for column in columns)
         for row in range(len(table.rows))
     ]
-    return _table(f"<thead><tr>{head}</tr></thead>", rows)
+    return f"<table><thead><tr>{headings}</tr></thead>{_body(rows)}</table>"
 
 
-def _table(head: str, rows: list[str]) -> str:
-    return f"<table>{head}<tbody>{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
+def _body(rows: list[str]) -> str:
+    return "<tbody>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</tbody>"
+
+
+def _cell(tag: str, text: str, is_figure: bool) -> str:
+    side = "right" if is_figure else "left"
+    return f'<{tag} style="text-align: {side}">{escape(printable(text.strip()))}</{tag}>'

@@ -6,6 +6,7 @@ import os
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import IO, TYPE_CHECKING, Any
 
@@ -20,14 +21,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Figure
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-"""Okabe and Ito's, which the colour-blind can tell apart."""
-_ALONE, _IN_A_GRID, _PANEL = (6.5, 4.3), (4.8, 3.7), (3.2, 2.6)
-"""Inches."""
-_FEW_STEPS, _FEW_POINTS, _MOST_VECTOR_POINTS = 40, 100, 2000
-_MOST_NAMES, _MOST_NUMBERED = 60, 15
+"""These are Okabe and Ito's, which the colour-blind can tell apart."""
+_FEW_STEPS = 40
+_FEW_POINTS = 100
+_MOST_VECTOR_POINTS = 2000
+_MOST_NAMES = 60
+_MOST_NUMBERED_ROWS = 15
 _HEADER_BYTES = 2048
 _PDF_MARK = b"%\xac\xdc \xab\xba"
-"""The comment on the second line of matplotlib's PDFs."""
+"""It is the comment on the second line of matplotlib's PDFs."""
 _MOST_DATE_TICKS = 5
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {"linewidth": 1.8},
@@ -60,39 +62,59 @@ def is_drawing(file: IO[bytes]) -> bool:
 
 
 def as_image(plots: Sequence[Plot], kind: str) -> tuple[bytes, bool]:
-    """The file's content, and whether the font lacked some of the users' characters."""
+    """Return the file's content, and whether the font lacked some of the users' characters."""
     content = io.BytesIO()
     with warnings.catch_warnings(record=True, action="always") as caught:
         draw_on(library_for_files().Figure(), plots).savefig(content, format=kind, dpi=200)
     return content.getvalue(), any("missing from font" in str(warning.message) for warning in caught)
 
 
+@dataclass(frozen=True)
+class _Grid:
+    """Plots in rows, each in a cell of so many inches."""
+
+    plots: list[Plot]
+    across: int
+    cell_width: float
+    cell_height: float
+
+    @staticmethod
+    def of(plots: list[Plot]) -> _Grid:
+        if len(plots) == 1:
+            return _Grid._alone(plots[0])
+        if plots[0].is_panel:
+            return _Grid(plots, min(len(plots), 3), cell_width=3.2, cell_height=2.6)
+        return _Grid(plots, 3 if len(plots) == 3 else 2, cell_width=4.8, cell_height=3.7)
+
+    @staticmethod
+    def _alone(plot: Plot) -> _Grid:
+        """Give one plot its room, which grows with any names that it lists."""
+        names = min(len(plot.y.names), _MOST_NAMES)
+        if not names:
+            return _Grid([plot], 1, cell_width=6.5, cell_height=4.3)
+        if plot.heat:
+            return _Grid([plot], 1, cell_width=max(6.5, 3 + 0.22 * names), cell_height=3 + 0.25 * names)
+        return _Grid([plot], 1, cell_width=6.5, cell_height=1.3 + 0.25 * names)
+
+    @property
+    def rows(self) -> int:
+        return math.ceil(len(self.plots) / self.across)
+
+
 def draw_on(figure: Any, plots: Sequence[Plot]) -> Any:
-    """Plots stand in a grid, and each run of panels in another."""
-    runs = [list(run) for _, run in groupby(plots, lambda plot: plot.is_panel)]
-    shapes = list(map(_shape, runs))
-    heights = [rows * size[1] for rows, _, size in shapes]
-    figure.set_size_inches(max(across * size[0] for _, across, size in shapes), sum(heights))
+    """Draw the plots in a grid, and each run of panels in another. Return the figure."""
+    grids = [_Grid.of(list(run)) for _, run in groupby(plots, lambda plot: plot.is_panel)]
+    heights = [grid.rows * grid.cell_height for grid in grids]
+    figure.set_size_inches(max(grid.across * grid.cell_width for grid in grids), sum(heights))
     figure.set_layout_engine("constrained")
-    parts = figure.subfigures(len(runs), height_ratios=heights) if len(runs) > 1 else [figure]
-    for part, run, (rows, across, _) in zip(parts, runs, shapes, strict=True):
-        if run[0].is_panel:
-            part.suptitle(_text(run[0].title), x=0.01, ha="left", weight="bold", size="medium")
-        for place, plot in enumerate(run):
-            _draw(part.add_subplot(rows, across, place + 1), plot)
+    subfigures = figure.subfigures(len(grids), height_ratios=heights) if len(grids) > 1 else [figure]
+    for subfigure, grid in zip(subfigures, grids, strict=True):
+        first = grid.plots[0]
+        if first.is_panel:
+            subfigure.suptitle(_text(first.title), x=0.01, ha="left", weight="bold", size="medium")
+        for number, plot in enumerate(grid.plots, start=1):
+            _draw(subfigure.add_subplot(grid.rows, grid.across, number), plot)
     return figure
-
-
-def _shape(run: list[Plot]) -> tuple[int, int, tuple[float, float]]:
-    """The rows and columns of a grid, and the size of each cell."""
-    across = min(len(run), 3 if run[0].is_panel or len(run) == 3 else 2)
-    size = _ALONE if len(run) == 1 else _PANEL if run[0].is_panel else _IN_A_GRID
-    if len(run) == 1 and (names := min(len(run[0].y.names), _MOST_NAMES)):
-        size = (
-            max(size[0], 3 + 0.22 * names) if run[0].heat else size[0],
-            (3 if run[0].heat else 1.3) + 0.25 * names,
-        )
-    return math.ceil(len(run) / across), across, size
 
 
 def _text(label: str) -> str:
@@ -100,53 +122,73 @@ def _text(label: str) -> str:
 
 
 def _draw(axes: Any, plot: Plot) -> None:
-    count = sum(len(series.x) for series in plot.series if series.kind == "points")
-    drawn = [
-        _series(axes, series, colour, count) for series, colour in zip(plot.series, plot.colours, strict=True)
-    ]
+    point_count = sum(len(series.x) for series in plot.series if series.kind == "points")
+    keys = []
+    labels = []
+    for series, colour_number in zip(plot.series, plot.colours, strict=True):
+        artist = _draw_series(axes, series, colour_number, point_count)
+        if series.label:
+            keys.append(artist)
+            labels.append(_text(series.label))
     if plot.heat:
-        _heat(axes, plot.heat)
+        _draw_heat(axes, plot.heat)
+    _draw_axes(axes, plot)
+    if not plot.is_panel:
+        _draw_title(axes, plot)
+    if keys:
+        axes.legend(keys, labels, fontsize="small", edgecolor="none")
+
+
+def _draw_axes(axes: Any, plot: Plot) -> None:
     axes.set(xscale="log" if plot.x.log else "linear", yscale="log" if plot.y.log else "linear")
     axes.set(xlim=_padded(plot.x), ylim=_padded(plot.y))
     _mark(axes.xaxis, plot.x, [value for series in plot.series for value in series.x])
     _mark(axes.yaxis, plot.y, [value for series in plot.series for value in series.y])
-    if plot.y.names:
+    if plot.y.names:  # a list runs from the top down
         axes.set_ylim(len(plot.heat or plot.y.names) - 0.5, -0.5)
     axes.spines[["top", "right"]].set_visible(False)
-    if not plot.is_panel:
-        caption = [
-            line for part in plot.caption.splitlines() for line in textwrap.wrap(_text(part), 70, max_lines=2)
-        ]
-        axes.set_title(_text(plot.title), loc="left", weight="bold", size="medium", pad=8 + 11 * len(caption))
-        axes.annotate("\n".join(caption), (0, 1), (0, 5), "axes fraction", "offset points", size="small")
-    if keys := [(key, _text(one.label)) for key, one in zip(drawn, plot.series, strict=True) if one.label]:
-        axes.legend(*zip(*keys, strict=True), fontsize="small", edgecolor="none")
 
 
-def _series(axes: Any, series: Series, number: int | None, points: int) -> Any:
-    colour = "0.25" if number is None else _COLOURS[number % len(_COLOURS)]
+def _draw_title(axes: Any, plot: Plot) -> None:
+    """Draw the title, with the caption between it and the plot."""
+    caption = []
+    for paragraph in plot.caption.splitlines():
+        caption += textwrap.wrap(_text(paragraph), 70, max_lines=2)
+    axes.set_title(_text(plot.title), loc="left", weight="bold", size="medium", pad=8 + 11 * len(caption))
+    axes.annotate("\n".join(caption), (0, 1), (0, 5), "axes fraction", "offset points", size="small")
+
+
+def _draw_series(axes: Any, series: Series, colour_number: int | None, point_count: int) -> Any:
+    """Draw a series, and return what a legend shows for it. `point_count` is the whole plot's."""
+    colour = "0.25" if colour_number is None else _COLOURS[colour_number % len(_COLOURS)]
     if series.band:
         axes.fill_between(series.x, *series.band, color=colour, alpha=0.18, linewidth=0)
-    style = dict(_STYLES[series.kind])
-    if series.kind == "line":  # the first lies on top, and a few steps show as dots
-        style |= {"zorder": 2 - (number or 0) / 100, "marker": "." if len(series.x) <= _FEW_STEPS else ""}
-    elif series.kind == "points" and series.label and number is None:
+    style: dict[str, Any] = {"color": colour} | _STYLES[series.kind]
+    if series.kind == "line":
+        style["zorder"] = 2 - (colour_number or 0) / 100  # the first lies on top
+        style["marker"] = "." if len(series.x) <= _FEW_STEPS else ""
+    elif series.kind == "points" and series.label and colour_number is None:
         style |= {"marker": "x", "markersize": 6, "markeredgewidth": 1.4, "color": "black"}
-    elif series.kind == "points" and points > _FEW_POINTS:  # a cloud would hide the lines
-        style |= {"markersize": 3, "alpha": min(0.6, 15 / math.sqrt(points)), "zorder": 1.5}
-        style["rasterized"] = points > _MOST_VECTOR_POINTS
-    return axes.plot(series.x, series.y, **{"color": colour, **style})[0]
+    elif series.kind == "points" and point_count > _FEW_POINTS:  # a cloud would hide the lines
+        style |= {"markersize": 3, "alpha": min(0.6, 15 / math.sqrt(point_count)), "zorder": 1.5}
+        style["rasterized"] = point_count > _MOST_VECTOR_POINTS
+    (artist,) = axes.plot(series.x, series.y, **style)
+    return artist
 
 
-def _heat(axes: Any, strengths: Sequence[Sequence[float]]) -> None:
-    key = axes.figure.colorbar(axes.imshow(strengths, cmap="RdBu", vmin=-1, vmax=1, aspect="auto"), ax=axes)
-    key.ax.set_ylim(-1 if np.min(strengths) < 0 else 0, 1)
-    for (row, column), value in np.ndenumerate(strengths) if len(strengths) <= _MOST_NUMBERED else ():
+def _draw_heat(axes: Any, strengths: Sequence[Sequence[float]]) -> None:
+    image = axes.imshow(strengths, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+    colour_bar = axes.figure.colorbar(image, ax=axes)
+    colour_bar.ax.set_ylim(-1 if np.min(strengths) < 0 else 0, 1)
+    if len(strengths) > _MOST_NUMBERED_ROWS:
+        return
+    for (row, column), value in np.ndenumerate(strengths):
         colour = "white" if abs(value) > 0.6 else "black"
         axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size="x-small", color=colour)
 
 
 def _padded(axis: Axis) -> tuple[float, float] | None:
+    """Return the axis's limits with a margin, or None to leave them to matplotlib."""
     if axis.limits is None or not axis.limits[0] < axis.limits[1]:
         return None
     low, high = np.log(axis.limits) if axis.log else axis.limits
@@ -168,9 +210,8 @@ def _mark(ruler: Any, axis: Axis, values: Sequence[float]) -> None:
     elif axis.log:
         low, high = ruler.get_view_interval()
         if high < 100 * low:  # powers of ten alone would be too few
-            ruler.set_major_locator(
-                ticker.LogLocator(subs=(1, 2, 5)) if high > 8 * low else ticker.MaxNLocator(5)
-            )
+            locator = ticker.LogLocator(subs=(1, 2, 5)) if high > 8 * low else ticker.MaxNLocator(5)
+            ruler.set_major_locator(locator)
             ruler.set_major_formatter("{x:.10g}")
             ruler.set_minor_formatter(ticker.NullFormatter())
     elif all(value % 1 == 0 for value in values if math.isfinite(value)):
@@ -183,7 +224,8 @@ def _mark_dates(ruler: Any) -> None:
     # matplotlib places ticks beyond the view, and fails outside the years 1 to 9999.
     if low - span > FIRST_DAY and high + span < LAST_DAY:
         dates = library("matplotlib.dates")
-        ruler.set_major_locator(locator := dates.AutoDateLocator())
+        locator = dates.AutoDateLocator()
+        ruler.set_major_locator(locator)
         ruler.set_major_formatter(dates.ConciseDateFormatter(locator))
     else:
         ticks = date_ticks(low, high, _MOST_DATE_TICKS)

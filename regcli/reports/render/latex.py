@@ -7,14 +7,14 @@ from regcli.core.report import Report, Table, Text
 from regcli.core.text import printable
 from regcli.reports.render.formats import texts_and_tables
 from regcli.reports.render.latex_characters import spelt, stand_in
-from regcli.reports.render.numbers import column_texts
+from regcli.reports.render.numbers import TextColumn, text_columns
 
 _CLUSTER = re.compile(".[\u0300-\u036f]*")
-"""A character with its accents."""
+"""It matches a character with its accents."""
 
 
 def _escaped(text: str) -> str:
-    """Dashes are kept apart, which would otherwise be joined into one."""
+    """Spell the text for LaTeX, and keep dashes apart, which it would join into one."""
     return re.sub("-(?=-)", "-{}", _CLUSTER.sub(lambda cluster: spelt(cluster[0]), printable(text)))
 
 
@@ -37,20 +37,20 @@ def _paragraph(text: Text) -> str:
     return f"\\{command}{{{_escaped(text.text)}}}" if command else _escaped(text.text)
 
 
+def _cells(column: TextColumn) -> list[str]:
+    spell = _figure if column.has_figures else _escaped
+    return [spell(cell.strip()) for cell in column.cells]
+
+
 def _tabular(table: Table) -> Iterator[str]:
-    columns = [
-        column_texts(label, [row[i] for row in table.rows], table.decimals)
-        for i, label in enumerate(table.columns)
-    ]
-    cells = [
-        [(_figure if figures else _escaped)(text.strip()) for text in texts] for texts, figures in columns
-    ]
-    yield f"\\begin{{tabular}}{{{''.join('r' if figures else 'l' for _, figures in columns)}}}"
+    columns = text_columns(table)
+    alignments = "".join("r" if column.has_figures else "l" for column in columns)
+    yield f"\\begin{{tabular}}{{{alignments}}}"
     yield r"\hline"
     if any(table.columns):
         yield " & ".join(map(_escaped, table.columns)) + r" \\"
         yield r"\hline"
-    for number, row in enumerate(zip(*cells, strict=True)):
+    for number, row in enumerate(zip(*map(_cells, columns), strict=True)):
         if number in table.rules:
             yield r"\hline"
         yield " & ".join(row) + r" \\"

@@ -72,9 +72,12 @@ def spelt(cluster: str) -> str:
     if plain == cluster:
         return cluster
     code = "".join(map(spelt, plain))
-    if unicodedata.decomposition(cluster).startswith("<super>"):
+    decomposition = unicodedata.decomposition(cluster)
+    if decomposition.startswith("<super>"):
         return rf"\textsuperscript{{{code}}}"
-    return rf"\textsubscript{{{code}}}" if unicodedata.decomposition(cluster).startswith("<sub>") else code
+    if decomposition.startswith("<sub>"):
+        return rf"\textsubscript{{{code}}}"
+    return code
 
 
 def _accented(base: str, accents: list[str]) -> str | None:

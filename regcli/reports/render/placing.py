@@ -4,8 +4,8 @@ plotext gets only such shares: it holds them in single precision, and aborts on 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,32 +17,42 @@ _HUGE = 1e300
 
 
 def _along(values: Sequence[float], axis: Axis) -> Array:
-    """NaN for a value that the axis cannot hold."""
+    """Return the values' places along an axis, with NaN for one that it cannot hold."""
     with np.errstate(all="ignore"):
         places = np.log10(np.array(values, float)) if axis.log else np.array(values, float)
     return np.where(np.abs(places) < _HUGE, places, np.nan)
 
 
-class Scale(NamedTuple):
+@dataclass(frozen=True)
+class Scale:
+    """The range of places along an axis that the square's side covers."""
+
     axis: Axis
     low: float
     high: float
     is_whole: bool
-    """Whether it has only whole numbers."""
+    """It is true if the axis has only whole numbers."""
 
     @staticmethod
     def of(axis: Axis, values: Sequence[float]) -> Scale | None:
-        """None if there is nothing to draw."""
-        places = _along([0, len(axis.names) - 1] if axis.names else axis.limits or values, axis)
-        if not len(places := places[~np.isnan(places)]):
+        """Return the scale for these values, or None if there is nothing to draw."""
+        if axis.names:
+            values = [0, len(axis.names) - 1]
+        elif axis.limits:
+            values = axis.limits
+        places = _along(values, axis)
+        places = places[~np.isnan(places)]
+        if not len(places):
             return None
-        low, high = float(places.min()), float(places.max())
+        low = float(places.min())
+        high = float(places.max())
         if high - low <= _NO_RANGE * max(abs(low), abs(high), 1 / _HUGE):
-            low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
-        return Scale(axis, low, high, high - low > 1 and not (places % 1).any())
+            low -= abs(low) / 10 or 1
+            high += abs(high) / 10 or 1
+        return Scale(axis, low, high, is_whole=high - low > 1 and not (places % 1).any())
 
     def share(self, place: Array) -> Array:
-        """A list runs from the top down."""
+        """Return how far along the side some places lie. A list of names runs from the top down."""
         shares: Array = (place - self.low) / (self.high - self.low)
         return 1 - shares if self.axis.names else shares
 
@@ -52,14 +62,15 @@ class Scale(NamedTuple):
 
 
 def inside(points: Array) -> Array:
-    """Those of some (points, 2) that lie on the square."""
+    """Keep the points, which are (points, 2), that lie on the square."""
     return np.asarray(points[((points >= 0) & (points <= 1)).all(axis=1)])
 
 
 def visible_runs(points: Array) -> Iterator[Array]:
-    """The unbroken parts of a line that lie on the square."""
+    """Yield the unbroken parts of a line that lie on the square."""
     if len(inside(points)) == len(points):
-        yield from [points] if len(points) else []
+        if len(points):
+            yield points
         return
     run: list[Array] = []
     for start, stop in pairwise(points):
@@ -69,18 +80,23 @@ def visible_runs(points: Array) -> Iterator[Array]:
             run = []
         if ends is not None:
             run += list(ends[1:] if run else ends)
-    yield from [np.array(run)] if run else []
+    if run:
+        yield np.array(run)
 
 
 def _cut(start: Array, stop: Array) -> Array | None:
-    """The ends of a segment's part on the square, as Liang and Barsky find them."""
-    if not np.isfinite(step := stop - start).all():
+    """Return the ends of a segment's part on the square, if it has one, by Liang and Barsky's method."""
+    step = stop - start
+    if not np.isfinite(step).all():
         return None
-    first, last = 0.0, 1.0
+    # The part lies between these shares of the step.
+    first = 0.0
+    last = 1.0
     for origin, move in zip(start.tolist(), step.tolist(), strict=True):
         if move:
             enters, leaves = sorted([-origin / move, (1 - origin) / move])
-            first, last = max(first, enters), min(last, leaves)
+            first = max(first, enters)
+            last = min(last, leaves)
         elif not 0 <= origin <= 1:
             return None
     return (start + np.outer([first, last], step)).clip(0, 1) if first <= last else None

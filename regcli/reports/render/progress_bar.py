@@ -23,10 +23,20 @@ class _Task:
     def advance(self, amount: float) -> None:
         self.done += amount
 
+    @property
+    def bar(self) -> str:
+        """Draw the share that is done, if the total is known."""
+        if not self.total:
+            return ""
+        share = min(self.done / self.total, 1)
+        filled = "#" * round(_WIDTH * share)
+        return f" [{filled.ljust(_WIDTH, '-')}] {share:.0%}"
+
 
 class ProgressBar:
     def __init__(self, stream: TextIO) -> None:
-        self._stream, self._lock = stream, threading.Lock()
+        self._stream = stream
+        self._lock = threading.Lock()
         self._tasks: list[_Task] = []
         self._shown = False
         threading.Thread(target=self._run, daemon=True).start()
@@ -58,9 +68,13 @@ class ProgressBar:
         while True:
             time.sleep(0.15)
             with self._lock:
-                if self._tasks and (elapsed := time.monotonic() - self._tasks[0].began) > _DELAY:
-                    task = next((task for task in self._tasks if task.done), self._tasks[-1])
-                    share = min(task.done / task.total, 1) if task.total else None
-                    bar = "" if share is None else f" [{'#' * round(_WIDTH * share):-<{_WIDTH}}] {share:.0%}"
-                    print(f"\r{task.label}{bar} {elapsed:.0f} s\x1b[K", end="", file=self._stream, flush=True)
-                    self._shown = True
+                if self._tasks:
+                    self._draw()
+
+    def _draw(self) -> None:
+        elapsed = time.monotonic() - self._tasks[0].began
+        if elapsed <= _DELAY:
+            return
+        task = next((task for task in self._tasks if task.done), self._tasks[-1])
+        print(f"\r{task.label}{task.bar} {elapsed:.0f} s\x1b[K", end="", file=self._stream, flush=True)
+        self._shown = True
