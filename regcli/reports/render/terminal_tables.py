@@ -13,7 +13,7 @@ from rich.text import Text as Styled
 
 from regcli.core.report import Table
 from regcli.core.text import printable
-from regcli.reports.render.numbers import TextColumn, text_columns
+from regcli.reports.render.numbers import text_columns
 
 ACCENT = "cyan"
 _NARROWEST_TEXT = 12
@@ -26,15 +26,10 @@ _REDS = (224, 217, 210, 203)
 class _Column:
     heading: str
     cells: list[str]
+    shades: list[str]
+    """Each cell has a style, which is empty for a plain one."""
     has_figures: bool
     width: int
-
-    @staticmethod
-    def of(column: TextColumn) -> _Column:
-        """Make it as wide as its widest text."""
-        heading = printable(column.heading)
-        width = max(map(cell_len, [heading, *column.cells]))
-        return _Column(heading, column.cells, column.has_figures, width)
 
     @property
     def least_width(self) -> int:
@@ -70,7 +65,17 @@ def table_lines(table: Table, width: int) -> Iterator[Styled]:
 
 
 def _columns(table: Table) -> list[_Column]:
-    return [_Column.of(column) for column in text_columns(table)]
+    """Make each column as wide as its widest text."""
+    columns = []
+    for position, column in enumerate(text_columns(table)):
+        heading = printable(column.heading)
+        width = max(map(cell_len, [heading, *column.cells]))
+        if table.heat and position:  # the first column has the names
+            shades = [_shade(strengths[position - 1]) for strengths in table.heat]
+        else:
+            shades = [""] * len(column.cells)
+        columns.append(_Column(heading, column.cells, shades, column.has_figures, width))
+    return columns
 
 
 def _span(columns: Sequence[_Column], gap: int) -> int:
@@ -117,14 +122,15 @@ def _parts(columns: list[_Column], gap: int, width: int) -> list[list[_Column]]:
 
 def _part_lines(table: Table, columns: list[_Column]) -> Iterator[Styled]:
     rule = "─" * _span(columns, table.gap)
-    no_shades = [""] * len(columns)
     if any(table.columns):
+        no_shades = [""] * len(columns)
         yield from _row_lines(columns, [column.heading for column in columns], no_shades, "", table.gap)
         yield Styled(rule, "dim")
     for row in range(len(table.rows)):
         style = f"bold {ACCENT}" if row == table.highlight else ""
-        shades = ["", *map(_shade, table.heat[row][: len(columns) - 1])] if table.heat else no_shades
-        yield from _row_lines(columns, [column.cells[row] for column in columns], shades, style, table.gap)
+        cells = [column.cells[row] for column in columns]
+        shades = [column.shades[row] for column in columns]
+        yield from _row_lines(columns, cells, shades, style, table.gap)
         if row + 1 in table.rules:
             yield Styled(rule, "dim")
 
