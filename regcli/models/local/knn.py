@@ -123,7 +123,7 @@ class NearestRows(Points):
         is_tied = ~is_closer & (nearest.distances <= kth_distance * (1 + _TIE))
         places_left = k - np.where(is_closer, counts, 0).sum(axis=1, keepdims=True)
         tied_observations = np.where(is_tied, counts, 0).sum(axis=1, keepdims=True)
-        shares = np.where(is_tied, places_left / tied_observations, 0.0)
+        shares: Array = np.where(is_tied, places_left / tied_observations, 0.0)
         shares[is_closer] = 1
         return shares
 

@@ -39,7 +39,8 @@ def awkward(rows, seed):
 @pytest.mark.parametrize(("target", "options"), CASES)
 def test_sql_and_python_predict_the_same(target, options):
     features = [*NAMES.values(), "site", "day", "flag"] if target else None
-    model, new = regcli.fit(awkward(200, 0), target, features=features, **options), awkward(30, 1)
+    model = regcli.fit(awkward(200, 0), target, features=features, **options)
+    new = awkward(30, 1)
     new.loc[5, NAMES["g"]] = "unseen"
     assert_exports_agree(model, new)
 
@@ -86,8 +87,8 @@ def test_exports_withhold_what_predict_withholds(table):
 def test_a_word_among_numbers_is_not_zero_in_sql(table):
     with sqlite3.connect(":memory:") as database:
         pd.DataFrame({"a": ["NA", " 1.5", "0"]}).to_sql("data", database)
-        found = pd.read_sql(regcli.fit(table, "y", features="a").export("sql"), database)
-    assert list(found.prediction.isna()) == [True, False, False]
+        answers = pd.read_sql(regcli.fit(table, "y", features="a").export("sql"), database)
+    assert list(answers.prediction.isna()) == [True, False, False]
 
 
 @pytest.mark.parametrize("origin", [0, 300, 1.7e9])
@@ -110,16 +111,16 @@ def test_functions_and_comparisons(table, missing):
         '+ g + I(w * (g == "p")) + I(sqrt(count) > 1)'
     )
     model = regcli.fit(table, formula=f"y ~ {terms}", where="w >= 0.6", missing=missing)
-    table.loc[0, "g"], table.loc[1, "site"], table.loc[2, "count"] = None, None, -1
+    table.loc[0, "g"] = None
+    table.loc[1, "site"] = None
+    table.loc[2, "count"] = -1
     assert_exports_agree(model, table)
 
 
 def test_a_probits_tails_keep_their_digits_in_sql(table):
-    model, new = (
-        regcli.fit(table, "event", features="a", method="probit"),
-        pd.DataFrame({"a": np.arange(-40, 40.0)}),
-    )
+    model = regcli.fit(table, "event", features="a", method="probit")
+    new = pd.DataFrame({"a": np.arange(-40, 40.0)})
     with sqlite3.connect(":memory:") as database:
         new.to_sql("data", database)
-        found = pd.read_sql(model.export("sql"), database)
-    assert_allclose(found[["p_no", "p_yes"]], model.predict(new)[["p_no", "p_yes"]], 1e-10)
+        answers = pd.read_sql(model.export("sql"), database)
+    assert_allclose(answers[["p_no", "p_yes"]], model.predict(new)[["p_no", "p_yes"]], 1e-10)

@@ -21,6 +21,14 @@ def assert_every_engine_gives(expected, model, frame):
         assert_allclose(answers, expected, rtol=1e-10, atol=1e-7, err_msg=name)
 
 
+def as_precise_as(form):
+    """Return the moments without the parts that a format leaves out."""
+    for directive, unit in {"%S": "s", "%M": "min", "%d": "D", "%j": "D"}.items():
+        if directive in form:
+            return MOMENTS.floor(unit)
+    return MOMENTS.to_period("M").start_time
+
+
 @pytest.fixture
 def doses():
     x = np.linspace(0.5, 8, 40)
@@ -91,8 +99,7 @@ def test_more_terms_than_an_expression_may_be_deep():
 )
 def test_dates_as_the_training_file_spelt_them(form):
     frame = pd.DataFrame({"day": MOMENTS.strftime(form)})
-    moments = MOMENTS.floor("s" if "%S" in form else "min" if "%M" in form else "D")
-    moments = moments if "%d" in form or "%j" in form else moments.to_period("M").start_time
+    moments = as_precise_as(form)
     days = (moments - pd.Timestamp(0)) / pd.Timedelta(days=1)
     model = regcli.fit(frame.assign(y=days), date_format=form if form.startswith("%Y%") else None)
     assert_exports_agree(model, frame)
@@ -128,7 +135,8 @@ def test_numbers_as_the_training_file_wrote_them(cells):
 def test_a_table_as_duckdb_loads_it(table, tmp_path):
     """It makes booleans of yes and no, and dates of their text."""
     table["day"] = pd.date_range("2024-01-01", periods=len(table)).strftime("%d/%m/%Y")
-    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    path = tmp_path / "rows.csv"
+    table.to_csv(path, index=False)
     model = regcli.fit(path, "y", features="a,event,day,site")
     with duckdb.connect() as database:
         database.read_csv(str(path)).create("data")

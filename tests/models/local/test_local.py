@@ -11,7 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 import regcli
 
 
-def placed(frame, train):
+def scaled(frame, train):
+    """Standardise the numbers as training does, and add a 0/1 column for each level."""
     numbers = (frame[["a", "b"]] - train[["a", "b"]].mean()) / train[["a", "b"]].std(ddof=0)
     return np.column_stack([numbers, *(frame.g == level for level in "pqr")]).astype(float)
 
@@ -26,13 +27,17 @@ def new():
     return make_table(25, seed=1)
 
 
-@pytest.mark.parametrize("moments", [1 << 25, 0])
-def test_lwlr(table, new, moments, monkeypatch):
-    monkeypatch.setattr("regcli.models.local.lwlr._MOST_PRODUCT_CELLS", moments)
+@pytest.mark.parametrize("most_cells", [1 << 25, 0], ids=["by sums", "one by one"])
+def test_lwlr(table, new, most_cells, monkeypatch):
+    monkeypatch.setattr("regcli.models.local.lwlr._MOST_PRODUCT_CELLS", most_cells)
     monkeypatch.setattr("regcli.models.local.lwlr._TILE_ROWS", 40)
-    model, x = regcli.fit(table, "y", features="a,b,g", method="lwlr", tau=0.8), placed(table, table)
-    closeness = [np.exp(-((x - q) ** 2).sum(axis=1) / 1.28) for q in placed(new, table)]
-    expected = [local_line(x, table.y, w, q) for w, q in zip(closeness, placed(new, table), strict=True)]
+    tau = 0.8
+    model = regcli.fit(table, "y", features="a,b,g", method="lwlr", tau=tau)
+    x = scaled(table, table)
+    expected = []
+    for query in scaled(new, table):
+        weights = np.exp(-np.square(x - query).sum(axis=1) / (2 * tau**2))
+        expected.append(local_line(x, table.y, weights, query))
     assert_allclose(model.predict(new).prediction, expected)
 
 
@@ -40,7 +45,9 @@ def test_lwlr(table, new, moments, monkeypatch):
     "options", [{"method": "lwlr", "tau": 0.5}, {"method": "kernel-ridge", "gamma": 1, "lambda_": 1}]
 )
 def test_a_weight_of_two_is_the_row_twice(table, new, options):
-    weighted = regcli.fit(table.assign(w=1 + (table.index < 50)), "y", features="a,b", weights="w", **options)
+    weighted = regcli.fit(
+        table.assign(w=np.where(table.index < 50, 2, 1)), "y", features="a,b", weights="w", **options
+    )
     repeated = regcli.fit(pd.concat([table, table[:50]]), "y", features="a,b", **options)
     assert_allclose(weighted.predict(new), repeated.predict(new))
 
@@ -52,7 +59,7 @@ def test_lwlr_stays_sensible_where_weights_underflow_and_x_repeats():
     assert_allclose(predicted, [cubic.y[3:5].mean(), cubic.y[4], cubic.y[6], cubic.y[0]])
 
 
-@pytest.mark.parametrize("dimensions", [10, 0])
+@pytest.mark.parametrize("dimensions", [10, 0], ids=["tree", "scan"])
 @pytest.mark.parametrize("distance", ["euclidean", "manhattan"])
 @pytest.mark.parametrize(("aggregate", "weights"), [("mean", "uniform"), ("distance", "distance")])
 def test_knn(table, new, distance, aggregate, weights, dimensions, monkeypatch):
@@ -65,7 +72,8 @@ def test_knn(table, new, distance, aggregate, weights, dimensions, monkeypatch):
         "distance": distance,
         "aggregate": aggregate,
     }
-    x, queries = placed(table, table), placed(new, table)
+    x = scaled(table, table)
+    queries = scaled(new, table)
     peer = KNeighborsRegressor(7, weights=weights, metric=distance).fit(x, table.y)
     assert_allclose(regcli.fit(table, "y", **options).predict(new).prediction, peer.predict(queries))
     voter = KNeighborsClassifier(7, weights=weights, metric=distance).fit(x, table.kind)
@@ -76,11 +84,13 @@ def test_knn(table, new, distance, aggregate, weights, dimensions, monkeypatch):
 @pytest.mark.parametrize("aggregate", ["linear", "lwlr"])
 def test_knn_lines(table, new, aggregate):
     options = {"method": "knn", "neighbors": 20, "aggregate": aggregate, "distance": "chebyshev"}
-    x, expected = placed(table, table)[:, :2], []
-    for query in placed(new, table)[:, :2]:
+    x = scaled(table, table)[:, :2]
+    expected = []
+    for query in scaled(new, table)[:, :2]:
         distances = np.abs(x - query).max(axis=1)
         near = np.argsort(distances)[:20]
-        weights = np.exp(-((distances[near] / distances[near].max()) ** 2) / 2 * (aggregate == "lwlr"))
+        gaussian_weights = np.exp(-((distances[near] / distances[near].max()) ** 2) / 2)
+        weights = gaussian_weights if aggregate == "lwlr" else np.ones(20)
         expected.append(local_line(x[near], table.y.to_numpy()[near], weights, query))
     assert_allclose(regcli.fit(table, "y", features="a,b", **options).predict(new).prediction, expected)
 
@@ -88,11 +98,16 @@ def test_knn_lines(table, new, aggregate):
 @pytest.mark.parametrize("seed", range(8))
 def test_tied_neighbours_share_the_last_place(seed):
     random = np.random.default_rng(seed)
-    x, y, k = random.integers(5, size=(60, 2)), random.normal(size=60), int(random.integers(1, 30))
-    queries, expected = random.integers(10, size=(20, 2)) / 2, []
+    x = random.integers(5, size=(60, 2))
+    y = random.normal(size=60)
+    k = int(random.integers(1, 30))
+    queries = random.integers(10, size=(20, 2)) / 2
+    expected = []
     for query in queries:
         distances = np.abs(x - query).max(axis=1)
-        closer, tied = distances < np.sort(distances)[k - 1], distances == np.sort(distances)[k - 1]
+        kth_distance = np.sort(distances)[k - 1]
+        closer = distances < kth_distance
+        tied = distances == kth_distance
         expected.append((y[closer].sum() + y[tied].mean() * (k - closer.sum())) / k)
     frame = pd.DataFrame(x / 10, columns=["a", "b"]).assign(y=y).sample(frac=1, random_state=seed)
     model = regcli.fit(frame, method="knn", neighbors=k, distance="chebyshev", no_standardize=True)
@@ -118,7 +133,7 @@ def test_kernel_ridge(table, new, kernel, options, monkeypatch):
 
     peer = KernelRidge(0.5, kernel=kernel.replace("tanh", "sigmoid"), **options)
     expected = (
-        peer.fit(placed(table, table), table.y - table.y.mean()).predict(placed(new, table)) + table.y.mean()
+        peer.fit(scaled(table, table), table.y - table.y.mean()).predict(scaled(new, table)) + table.y.mean()
     )
     assert_allclose(predictions()[1], expected)
     monkeypatch.setattr("regcli.models.local.kernel.EXACT_ROWS", 100)

@@ -13,7 +13,8 @@ import regcli
 from regcli.core.options.registry import METHODS
 
 PATH = ROOT / "tests/reference/panel.csv"
-FITS, PANEL = json.loads(PATH.with_name("panels.json").read_text()), pd.read_csv(PATH)
+FITS = json.loads(PATH.with_name("panels.json").read_text())
+PANEL = pd.read_csv(PATH)
 SEVERAL = PANEL[PANEL.groupby("worker").y.transform("size") > 1].reset_index(drop=True)
 
 
@@ -21,7 +22,7 @@ SEVERAL = PANEL[PANEL.groupby("worker").y.transform("size") > 1].reset_index(dro
 def test_against_fixest(case):
     model = regcli.fit(PANEL, **case["options"])
     assert (model["n"], model["n_dropped"]) == (case["n"], len(PANEL) - case["n"])
-    assert [own["levels"] for own in model.to_dict().get("absorbed", [])] == case.get("levels", [])
+    assert [effect["levels"] for effect in model.to_dict().get("absorbed", [])] == case.get("levels", [])
     for name in case.keys() & {"estimate", "std_error", "p_value"}:
         assert_allclose(column(model, name), case[name], 1e-5, 1e-12, err_msg=name)
     expected = {name: value for name, value in case["metrics"].items() if value is not None}
@@ -45,8 +46,10 @@ ERRORS += [
 @pytest.mark.parametrize("options", ERRORS, ids=str)
 @pytest.mark.parametrize(("target", "method"), [("y", "ols"), ("count", "poisson")])
 def test_absorbing_is_the_same_as_writing_the_levels_out(target, method, options, small_blocks, tmp_path):
-    PANEL.assign(often=1 + PANEL.batch % 3).to_csv(path := tmp_path / "d.csv", index=False)
-    start, options = f"{target} ~ x + d + offset(w/9)", options | {"method": method}
+    path = tmp_path / "d.csv"
+    PANEL.assign(often=1 + PANEL.batch % 3).to_csv(path, index=False)
+    start = f"{target} ~ x + d + offset(w/9)"
+    options = options | {"method": method}
     written = regcli.fit(path, formula=f"{start} + C(region) + firm + C(shop)", **options)
     small_blocks(block=4000, sample=4000)
     absorbed = regcli.fit(path, formula=f"{start} | region + firm + shop", **options)
@@ -65,7 +68,7 @@ def test_absorbing_is_the_same_as_writing_the_levels_out(target, method, options
 def test_the_jackknife_of_two_stages_refits_both(formula):
     model = regcli.fit(PANEL, formula=formula, cluster="firm")
     left_out = [
-        column(regcli.fit(PANEL[PANEL.firm != own], formula=formula), "estimate") for own in set(PANEL.firm)
+        column(regcli.fit(PANEL[PANEL.firm != firm], formula=formula), "estimate") for firm in set(PANEL.firm)
     ]
     moves = np.array(left_out) - column(model, "estimate")
     assert_allclose(column(model, "std_error"), np.sqrt(8 / 9 * np.square(moves).sum(axis=0)))
@@ -73,7 +76,8 @@ def test_the_jackknife_of_two_stages_refits_both(formula):
 
 def test_a_long_chain_of_firms_converges():
     """Each firm shares one worker with the next, so every difference between two rows is fitted exactly."""
-    random, firms = np.random.default_rng(0), 3500
+    random = np.random.default_rng(0)
+    firms = 3500
     worker = np.arange(firms).repeat(4)
     firm = worker + np.tile([0, 0, 1, 1], firms)
     table = pd.DataFrame({"worker": worker, "firm": firm, "x": random.normal(size=len(firm)) + firm / 10})
@@ -111,8 +115,11 @@ def test_rows_that_say_nothing_are_counted():
 
 def test_a_saved_model_predicts_only_what_training_determines(tmp_path):
     regcli.fit(PANEL, formula="y ~ x | worker + shop + firm:year").save(tmp_path / "m.json")
-    model, new = regcli.load(tmp_path / "m.json"), pd.concat([SEVERAL[:1]] * 5, ignore_index=True)
-    new.loc[1, "worker"], new.loc[2, "firm"], new.loc[3, "year"] = 999, "new", None
+    model = regcli.load(tmp_path / "m.json")
+    new = pd.concat([SEVERAL[:1]] * 5, ignore_index=True)
+    new.loc[1, "worker"] = 999
+    new.loc[2, "firm"] = "new"
+    new.loc[3, "year"] = None
     new.loc[4, "shop"] = (new.shop[0] + 10) % 30
     assert list(model.predict(new).prediction.notna()) == [True, False, False, False, False]
     assert model.score(PANEL)["metrics"]["rmse"] == pytest.approx(model.metrics["rmse"])
@@ -123,8 +130,8 @@ def test_a_saved_model_predicts_only_what_training_determines(tmp_path):
 def test_codes_keep_their_spelling_and_their_digits():
     expected = regcli.fit(PANEL, formula="y ~ x | worker").coefficients
     for spelt in (PANEL.worker + 10**17, PANEL.worker.map(lambda n: f"{'0' * (n % 5)}{1 + n // 5}")):
-        found = regcli.fit(PANEL.assign(worker=spelt), formula="y ~ x | worker")
-        pd.testing.assert_frame_equal(found.coefficients, expected)
+        model = regcli.fit(PANEL.assign(worker=spelt), formula="y ~ x | worker")
+        pd.testing.assert_frame_equal(model.coefficients, expected)
 
 
 @pytest.mark.parametrize(("target", "method"), [("y", "ols"), ("count", "poisson")])
@@ -137,13 +144,13 @@ def test_questions_get_the_answers_of_the_written_out_model(target, method):
         )
         slope = next(row for row in big.explain(PANEL)["effects"] if row["column"] == "d")
         tests = small.anova(big)["tests"][0], big.anova()["tests"][1], big.test("x = 2*d")
-        answers.append([slope["estimate"], slope["std_error"], *(own["p_value"] for own in tests)])
+        answers.append([slope["estimate"], slope["std_error"], *(test["p_value"] for test in tests)])
     assert_allclose(*answers, 1e-5)
 
 
 def test_explain_leaves_out_the_absorbed_columns():
-    found = regcli.fit(PANEL, formula="y ~ x + x:firm | firm + year").explain(PANEL)
-    assert {row["column"] for row in (*found["effects"], *found["importance"])} == {"x"}
+    explanation = regcli.fit(PANEL, formula="y ~ x + x:firm | firm + year").explain(PANEL)
+    assert {row["column"] for row in (*explanation["effects"], *explanation["importance"])} == {"x"}
 
 
 def test_weak_instruments_and_many_levels_are_pointed_out():
