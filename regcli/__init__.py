@@ -38,5 +38,6 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'regcli' has no attribute {name!r}")
+    # Each command has a module of its own name.
     module = "model" if name in ("Model", "Result", "load") else name
     return getattr(import_module(f"regcli.commands.{module}"), name)

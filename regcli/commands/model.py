@@ -40,10 +40,12 @@ def _frame_of(table: Table) -> pd.DataFrame:
 
 
 class Reported:
+    """The ways to read a report from Python, which models and results share."""
+
     report: Report
 
     def to_dict(self) -> Json:
-        """The fields that `--json` prints."""
+        """Return the fields that `--json` prints."""
         return self.report.fields
 
     @property
@@ -59,16 +61,17 @@ class Reported:
         return self.report.fields[field]
 
     def plot(self, title: str | None = None, xlabel: str | None = None, ylabel: str | None = None) -> Figure:
-        """The report's plots, as a new matplotlib figure. The labels are for the first."""
+        """Draw the report's plots on a new matplotlib figure. The labels are for the first."""
         from regcli.reports.render.image import draw_on, library
 
-        if not (plots := relabelled(self.report.plots(), title, xlabel, ylabel)):
+        plots = relabelled(self.report.plots(), title, xlabel, ylabel)
+        if not plots:
             raise UsageError("This report has no plot.")
         figure: Figure = draw_on(library("matplotlib.pyplot").figure(), plots)
         return figure
 
     def __str__(self) -> str:
-        """The report as a terminal has it, with its notes, and without its plots."""
+        """Write the report as a terminal has it, with its notes, and without its plots."""
         from regcli.reports.render.terminal import as_text
 
         return as_text(self.report)
@@ -81,7 +84,8 @@ class Reported:
 
 class Result(Reported):
     def __init__(self, report: Report, refit: Callable[[], Model] | None = None) -> None:
-        self.report, self._refit = replace(report, plots=quiet(report.plots)), refit
+        self.report = replace(report, plots=quiet(report.plots))
+        self._refit = refit
 
     @cached_property
     def model(self) -> Model:
@@ -96,12 +100,18 @@ class Result(Reported):
 
 class Model(Reported):
     def __init__(
-        self, fitted: FittedModel, plots: Callable[[], list[Plot]] | None = None, sources: Sequence[str] = ()
+        self,
+        fitted: FittedModel,
+        plots: Callable[[], list[Plot]] | None = None,
+        sources: Sequence[str] = (),
+        name: str = "",
     ) -> None:
         """`sources` are the files that it was fitted to, which saving must not overwrite."""
-        self.fitted, self._plots, self._sources = fitted, plots or (lambda: saved_plots(fitted)), sources
-        self.name = ""
-        """What a table of several models calls it. That of a loaded model is its file's."""
+        self.fitted = fitted
+        self._plots = plots or (lambda: saved_plots(fitted))
+        self._sources = sources
+        self.name = name
+        """A table of several models calls it this. A loaded model is named after its file."""
 
     @cached_property
     def report(self) -> Report:  # type: ignore[override]
@@ -109,7 +119,8 @@ class Model(Reported):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        result, records = self.fitted.result, []
+        result = self.fitted.result
+        records = []
         for fit in result.groups or [result]:
             label = {"group": fit.group} if result.groups else {}
             records += [label | row for row in to_json(fit.coefficients)]
@@ -136,31 +147,38 @@ class Model(Reported):
         solve_for: str | None = None,
         **reading: Unpack[ReadingKeywords],
     ) -> pd.DataFrame:
-        """A row for each row of the data, or of `at`. Notices are in `attrs["notices"]`."""
+        """Predict each row of the data, or of `at`. Notices are in `attrs["notices"]`."""
         from regcli.commands.predict import predictions_frame
 
         if (data is None) == (at is None):
             raise UsageError("predict takes either data or at. Give one of them.")
-        typed = _pairs_of(at) if isinstance(at, Mapping) else at
-        asked = {"interval": interval, "level": level, "residuals": residuals, "threshold": threshold}
-        spec, _ = parse_request("predict", {**asked, "at": typed, "solve_for": solve_for, **reading})
+        options = {
+            "interval": interval,
+            "level": level,
+            "residuals": residuals,
+            "threshold": threshold,
+            "at": _as_typed_rows(at) if isinstance(at, Mapping) else at,
+            "solve_for": solve_for,
+        }
+        spec, _ = parse_request("predict", {**options, **reading})
         return predictions_frame(self.fitted.predictor, [] if data is None else self._checked(data), spec)
 
     @quiet
     def score(self, data: Data, target: ArrayLike | None = None, **options: Unpack[ScoreKeywords]) -> Result:
-        """The error on labelled data, or on features and a `target`."""
+        """Measure the error on labelled data, or on features and a `target`."""
         from regcli.commands.score import score
 
         spec, _ = parse_request("score", options)
-        data = self._labelled(data, target)
-        return Result(score(self.fitted.predictor, data, spec))
+        return Result(score(self.fitted.predictor, self._labelled(data, target), spec))
 
     @quiet
     def anova(self, *bigger: Model | Path) -> Result:
         """Test each whole term; or, given bigger models, each against the one before."""
         from regcli.commands import anova
 
-        return Result(anova.of_models(_named([self, *bigger])) if bigger else anova.of_terms(self.fitted))
+        if bigger:
+            return Result(anova.of_models(_named([self, *bigger])))
+        return Result(anova.of_terms(self.fitted))
 
     @quiet
     def test(self, hypotheses: str | Sequence[str], *, level: float | None = None) -> Result:
@@ -174,50 +192,50 @@ class Model(Reported):
     def explain(
         self, data: Data | None = None, target: ArrayLike | None = None, **options: Unpack[ExplainKeywords]
     ) -> Result:
-        """Which columns matter, and their average effects. The options are those of `regcli explain`."""
+        """Tell which columns matter, and their average effects. The options are `regcli explain`'s."""
         from regcli.commands.explain import explain
-        from regcli.reports.explain import explain_report
 
         spec, _ = parse_request("explain", options)
-        data = self._labelled(data, target)
-        dates = [column.name for column in self.fitted.predictor.columns() if column.kind == "date"]
-        return Result(explain_report(explain(self.fitted, data, spec), dates))
+        return Result(explain(self.fitted, self._labelled(data, target), spec))
 
     @quiet
     def show(self, *others: Model | Path, ratios: bool = False, effects: Data | None = None) -> Result:
-        """This model and any others side by side, as a paper has them."""
+        """Set this model and any others side by side, as a paper has them."""
         from regcli.commands.show import show
 
         spec, _ = parse_request("show", {"ratios": ratios, "effects": effects})
         return Result(show(_named([self, *others]), spec))
 
     def _labelled(self, data: Any, target: ArrayLike | None) -> Any:
+        """Join any values of the target to the data, under the name that the model knows."""
         if isinstance(target, str):
             raise UsageError("The model knows its target's name. Leave it out, or pass the target's values.")
-        return with_target(self._checked(data), target, self.fitted.predictor.design.target.columns[0])[0]
+        target_name = self.fitted.predictor.design.target.columns[0]
+        labelled, _ = with_target(self._checked(data), target, target_name)
+        return labelled
 
     def _checked(self, data: Any) -> Any:
-        """An array's columns go by position, so one too many may have moved the others."""
+        """Refuse an array with too many columns. They go by position, so one may have moved the others."""
         if not is_array(data):
             return data
         is_matrix = isinstance(data, np.ndarray) and data.ndim == 2
         names = as_frame(data[:1] if is_matrix else data).columns  # a frame is a copy
-        known = names.isin(self._training_columns()).sum()
+        known = np.count_nonzero(names.isin(self._training_columns()))
         if 0 < known < len(names):
             raise UsageError(f"The array has {len(names):,} columns, and the model was fitted to {known:,}.")
         return data
 
     def _training_columns(self) -> Collection[str]:
-        """A file without a header tells them only if the model used them all."""
+        """Name the training table's columns. A model that saved no header knows them only if it used all."""
         fitted = self.fitted
         if fitted.header:
             return fitted.header
-        is_chosen = fitted.options.keys() & {"features", "exclude", "formula", "curve"}
+        has_chosen = any(option in fitted.options for option in ("features", "exclude", "formula", "curve"))
         has_left_out = any(notice.code == "left-out" for notice in fitted.result.notices)
-        return () if is_chosen or has_left_out else fitted.predictor.design.columns
+        return () if has_chosen or has_left_out else fitted.predictor.design.columns
 
     def refit(self, data: Data, target: Target = None, **options: Unpack[FitKeywords]) -> Model:
-        """A fit to other rows with this model's options, but for those given here."""
+        """Fit other rows with this model's options, but for those given here."""
         import regcli
 
         options["like"] = self
@@ -262,8 +280,8 @@ class Runs(Model):
         return repr(self.table)
 
 
-def _pairs_of(at: Mapping[str, object]) -> list[str]:
-    """As --at has them. Lists of values make a grid."""
+def _as_typed_rows(at: Mapping[str, object]) -> list[str]:
+    """Write the values as --at takes them. Lists of values make a grid."""
     choices = [[f"{name}={item}" for item in texts(value)] for name, value in at.items()]
     return [",".join(pairs) for pairs in product(*choices)]
 
@@ -274,7 +292,7 @@ def model_of(
     sources: Sequence[str],
     plots: Callable[[], list[Plot]] | None = None,
 ) -> Model:
-    """`notices` are those about the data, which come before the fit's own."""
+    """Wrap a final fit as a model. `notices` are those about the data, which come before the fit's own."""
     result = replace(final.result, notices=[*notices, *final.result.notices])
     predictor = GroupedPredictor.of_one(final.predictor, result.params.get("quantile"))
     header = final.estimator.data.training.roles.header
@@ -286,9 +304,8 @@ def model_of(
 def load(path: Path) -> Model:
     """Open a saved model; "-" is standard input."""
     path = os.fspath(path)
-    model = Model(FittedModel.from_saved(file.read(path), path))
-    model.name = "" if path == "-" else os.path.basename(path).removesuffix(".json")
-    return model
+    name = "" if path == "-" else os.path.basename(path).removesuffix(".json")
+    return Model(FittedModel.from_saved(file.read(path), path), name=name)
 
 
 def as_model(model: Model | Path) -> Model:
@@ -298,7 +315,7 @@ def as_model(model: Model | Path) -> Model:
 
 
 def _named(models: Sequence[Model | Path]) -> list[tuple[str, FittedModel]]:
-    """By number, where they have no names of their own."""
+    """Load the models and name each one, by its number if it has no name that tells it from the others."""
     loaded = list(map(as_model, models))
     names = [model.name for model in loaded]
     return [

@@ -1,13 +1,19 @@
-"""The responses of a model that was fitted to each group: every row answers by its own group's model."""
+"""The responses of a model that was fitted to each group: every row answers by its group's model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from regcli.analysis.questions.responses import Change, Probe, Responses, Setting, shown, with_setting
+from regcli.analysis.questions.responses import (
+    Change,
+    Probe,
+    Responses,
+    Setting,
+    reported_predictions,
+    with_setting,
+)
 from regcli.design.variables import derive
 from regcli.fitted.groups import GroupedPredictor
 from regcli.numerics.arrays import Array
@@ -17,7 +23,7 @@ from regcli.tables.block import Block
 
 @dataclass
 class GroupedProbe(Probe):
-    """It has no covariance, since no fit tells how the groups' errors are related."""
+    """A probe for each group. It has no covariance, since no fit tells how the groups' errors are related."""
 
     predictor: GroupedPredictor
     probes: dict[str, Probe]
@@ -29,8 +35,10 @@ class GroupedProbe(Probe):
         return _GroupResponses(block, self)
 
 
-class _Group(NamedTuple):
+@dataclass(frozen=True)
+class _Group:
     rows: Array
+    """The positions of the group's rows in the block."""
     responses: Responses
 
 
@@ -45,47 +53,60 @@ class _GroupResponses(Responses):
         assert self._predictor.by is not None
         variable = self._predictor.by.variable
         codes = derive(self.block, [variable]).codes(variable.name, list(self._probes))
-        positions = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+        rows_by_group = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
         return [
             _Group(rows, probe.on(self.block.take(rows)))
-            for rows, probe in zip(positions, self._probes.values(), strict=False)
+            for rows, probe in zip(rows_by_group, self._probes.values(), strict=False)
             if len(rows)
         ]
 
     def predict(self, setting: Setting | None) -> Array:
-        """The setting may move a row to another group."""
+        """Predict by the whole model, since the setting may move a row to another group."""
         columns = [column.name for column in self._predictor.columns()]
         block = with_setting(self.block, setting, columns) if setting else self.block
         return self._predictor.predict(block).values
 
-    def change(self, before: Setting | None, after: Setting, weights: Array, per: Any = 1.0) -> Change:
-        def change_in(rows: Array, responses: Responses) -> Change:
-            if not all(responses.has_level(setting) for setting in (before, after) if setting):
-                return _unknown(responses.total(weights[rows]))
-            divisors = np.broadcast_to(per, len(weights))[rows]
-            return responses.change(before and before.of(rows), after.of(rows), weights[rows], divisors)
+    def change(
+        self, before: Setting | None, after: Setting, weights: Array, divisors: Array | float = 1.0
+    ) -> Change:
+        def change_in(group: _Group) -> Change:
+            if not all(group.responses.has_level(setting) for setting in (before, after) if setting):
+                return _unknown(group.responses.total(weights[group.rows]))
+            return group.responses.change(
+                before.for_rows(group.rows) if before else None,
+                after.for_rows(group.rows),
+                weights[group.rows],
+                np.broadcast_to(divisors, len(weights))[group.rows],
+            )
 
         return self._summed(change_in)
 
     def slope(self, column: str, weights: Array) -> Change:
-        return self._summed(lambda rows, responses: responses.slope(column, weights[rows]))
+        return self._summed(lambda group: group.responses.slope(column, weights[group.rows]))
 
     def total(self, weights: Array) -> Change:
-        return Change(weights.sum(), shown(self.predict(None)) @ weights)
+        return Change(weights.sum(), reported_predictions(self.predict(None)) @ weights)
 
-    def _summed(self, change_in: Callable[[Array, Responses], Change]) -> Change:
-        return total(self._in_all_classes(change_in(*group), group.responses) for group in self._groups)
+    def _summed(self, change_in: Callable[[_Group], Change]) -> Change:
+        return total(self._in_common_terms(change_in(group), group) for group in self._groups)
 
-    def _in_all_classes(self, change: Change, responses: Responses) -> Change:
-        """Each group has its own relations among the terms, and may lack some classes."""
-        values = (_unknown(change) if change.weight and change.mean().is_undetermined else change).values
-        classes, group_classes = self._predictor.classes, responses.design.classes
+    def _in_common_terms(self, change: Change, group: _Group) -> Change:
+        """Make a group's change fit to be added to the others'.
+
+        Each group has different relations among the terms, and may lack some classes.
+        """
+        if change.weight and change.mean().is_undetermined:
+            change = _unknown(change)
+        classes = self._predictor.classes
+        group_classes = group.responses.design.classes
         if len(group_classes) == len(classes):
-            return Change(change.weight, values)
+            return Change(change.weight, change.values)
+        values = change.values
+        if len(group_classes) == 2:  # what the event gains, the other class loses
+            values = np.r_[-values, values]
         by_class = np.zeros(len(classes))
-        places = [classes.index(label) for label in group_classes]
-        by_class[places] = np.r_[-values, values] if len(group_classes) == 2 else values
-        return Change(change.weight, shown(by_class))
+        by_class[[classes.index(label) for label in group_classes]] = values
+        return Change(change.weight, reported_predictions(by_class))
 
 
 def _unknown(change: Change) -> Change:

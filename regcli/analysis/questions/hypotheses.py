@@ -3,8 +3,8 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,52 +13,71 @@ from regcli.core.text import find_name, is_plain_number, listed, quoted, suggest
 from regcli.numerics.arrays import Array
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_SIGNS = ("+", "-")
 _EXAMPLE = "Write equations that are linear in the terms, such as 'a = 0, b = 2*c'."
 
 
-class Hypothesis(NamedTuple):
+@dataclass(frozen=True)
+class Hypothesis:
+    """The claim that `weights @ coefficients + constant` is 0."""
+
     text: str
-    """What it says is 0."""
+    """That combination as it was typed: the equation's left side less its right."""
     weights: Array
-    """Of each coefficient, and then a constant."""
+    constant: float
 
 
-class _Token(NamedTuple):
+@dataclass(frozen=True)
+class _Token:
     typed: str
     code: str
+    """What Python's parser gets: a number, an operator, or c3 for the coefficient at position 3."""
 
 
 def parse_hypotheses(text: str, positions: Mapping[str, int | None], count: int) -> list[Hypothesis]:
-    """`positions` has each name's place among the `count` coefficients, or None for one that is 0."""
-    found = []
+    """Read equations that are separated by commas. An expression with no equals sign is said to be 0.
+
+    `positions` has each name's place among the `count` coefficients, or None for one that is 0.
+    """
+    hypotheses = []
     for equation in _split(_tokens(text, positions), ","):
         sides = _split(equation, "=")
-        sides += [[_Token("0", "0")]] if len(sides) == 1 else []
+        if len(sides) == 1:
+            sides.append([_Token("0", "0")])
         for left, right in pairwise(sides):
-            weights = _linear(left, count, text) - _linear(right, count, text)
-            if not weights[:-1].any() or not np.isfinite(weights).all():
+            difference = _read_side(left, count, text) - _read_side(right, count, text)
+            if _is_constant(difference) or not np.isfinite(difference).all():
                 raise UsageError(f"{quoted(text)} has an equation that tests no term. {_EXAMPLE}")
-            found.append(Hypothesis(_difference(left, right), weights))
-    return found
+            hypotheses.append(Hypothesis(_difference_text(left, right), difference[:-1], difference[-1]))
+    return hypotheses
 
 
 def _tokens(text: str, positions: Mapping[str, int | None]) -> list[_Token]:
-    """Names hold brackets and signs, so the longest that fits is taken. Python's parser never sees them."""
-    bare = sorted((name for name in positions if not is_plain_number(name)), key=len, reverse=True)
-    known = "|".join(map(re.escape, bare)) or "(?!)"
-    pattern = rf"`(?P<quoted>[^`]*)`|(?P<name>(?i:{known}))(?![\w\[:^.])|(?P<sign>{_NUMBER}|==|[-+*/()=,])"
+    """Cut the text into names, numbers and operators.
+
+    Names hold brackets and signs, so the longest that fits is taken, and Python's parser never sees them.
+    """
+    longest_first = sorted((name for name in positions if not is_plain_number(name)), key=len, reverse=True)
+    known_names = "|".join(map(re.escape, longest_first)) or "(?!)"
+    alternatives = [
+        r"`(?P<quoted>[^`]*)`",
+        rf"(?P<name>(?i:{known_names}))(?![\w\[:^.])",
+        rf"(?P<symbol>{_NUMBER}|==|[-+*/()=,])",
+        r"(?P<other>[^\s=,+*/-]+)",
+    ]
     tokens = []
-    for found in re.finditer(rf"{pattern}|(?P<other>[^\s=,+*/-]+)", text):
-        if found["sign"]:
-            tokens.append(_Token(found[0], "=" if found[0] == "==" else found[0]))
+    for match in re.finditer("|".join(alternatives), text):
+        typed = match[0]
+        if match["symbol"]:
+            tokens.append(_Token(typed, "=" if typed == "==" else typed))
         else:
-            typed = found["name"] or found["other"] or found["quoted"]
-            position = positions[_name(typed, list(positions))]
-            tokens.append(_Token(found[0], "0" if position is None else f"c{position}"))
+            name = match["name"] or match["other"] or match["quoted"]
+            position = positions[_known_name(name, list(positions))]
+            tokens.append(_Token(typed, "0" if position is None else f"c{position}"))
     return tokens
 
 
-def _name(typed: str, names: Sequence[str]) -> str:
+def _known_name(typed: str, names: Sequence[str]) -> str:
     if name := find_name(typed, names):
         return name
     if parts := [name for name in names if name.startswith(f"{typed}[") or name.endswith(f":{typed}")]:
@@ -71,41 +90,74 @@ def _name(typed: str, names: Sequence[str]) -> str:
     )
 
 
-def _split(tokens: list[_Token], mark: str) -> list[list[_Token]]:
-    cuts = [-1, *(place for place, token in enumerate(tokens) if token.code == mark), len(tokens)]
-    return [tokens[start + 1 : stop] for start, stop in pairwise(cuts)]
+def _split(tokens: list[_Token], separator: str) -> list[list[_Token]]:
+    parts: list[list[_Token]] = [[]]
+    for token in tokens:
+        if token.code == separator:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
 
 
-def _difference(left: list[_Token], right: list[_Token]) -> str:
-    first, second = (
-        "".join(f" {t.typed} " if place and t.code in ("+", "-") else t.typed for place, t in enumerate(side))
-        for side in (left, right)
+def _difference_text(left: list[_Token], right: list[_Token]) -> str:
+    if _side_text(right) == "0":
+        return _side_text(left)
+    if any(token.code in _SIGNS for token in right):
+        return f"{_side_text(left)} - ({_side_text(right)})"
+    return f"{_side_text(left)} - {_side_text(right)}"
+
+
+def _side_text(tokens: list[_Token]) -> str:
+    """Join the tokens, with spaces around any plus or minus that does not lead."""
+    return "".join(
+        f" {token.typed} " if position > 0 and token.code in _SIGNS else token.typed
+        for position, token in enumerate(tokens)
     )
-    if second == "0":
-        return first
-    return f"{first} - ({second})" if any(t.code in ("+", "-") for t in right) else f"{first} - {second}"
 
 
-def _linear(tokens: list[_Token], count: int, text: str) -> Array:
-    def value(node: ast.expr) -> Array:
-        match node:
-            case ast.Name(alias):
-                return np.asarray(np.arange(count + 1) == int(alias[1:]), dtype=float)
-            case ast.Constant(number):
-                return np.asarray(np.r_[np.zeros(count), float(str(number))])
-            case ast.UnaryOp(sign, operand):
-                return -value(operand) if isinstance(sign, ast.USub) else value(operand)
-            case ast.BinOp(left, operator, right):
-                a, b = value(left), value(right)
-                if isinstance(operator, ast.Add | ast.Sub):
-                    return np.asarray(a + b if isinstance(operator, ast.Add) else a - b)
-                if isinstance(operator, ast.Mult) and not a[:-1].any():
-                    return np.asarray(a[-1] * b)
-                if isinstance(operator, ast.Mult | ast.Div) and not b[:-1].any():
-                    return np.asarray(a * b[-1] if isinstance(operator, ast.Mult) else a / b[-1])
-        raise SyntaxError
-
+def _read_side(tokens: list[_Token], count: int, text: str) -> Array:
+    """Read one side of an equation as a linear form: a weight for each coefficient, and then a constant."""
     try:
-        return value(ast.parse(" ".join(token.code for token in tokens), mode="eval").body)
+        tree = ast.parse(" ".join(token.code for token in tokens), mode="eval")
+        return _linear_form(tree.body, count)
     except SyntaxError, RecursionError, MemoryError:
         raise UsageError(f"Cannot read the hypothesis {quoted(text)}. {_EXAMPLE}") from None
+
+
+def _linear_form(node: ast.expr, count: int) -> Array:
+    form = np.zeros(count + 1)
+    match node:
+        case ast.Name(code):
+            form[int(code[1:])] = 1
+            return form
+        case ast.Constant(number):
+            form[-1] = float(str(number))
+            return form
+        case ast.UnaryOp(ast.USub(), operand):
+            return -_linear_form(operand, count)
+        case ast.UnaryOp(_, operand):
+            return _linear_form(operand, count)
+        case ast.BinOp(left, operator, right):
+            return _combined(_linear_form(left, count), operator, _linear_form(right, count))
+    raise SyntaxError
+
+
+def _combined(left: Array, operator: ast.operator, right: Array) -> Array:
+    """Apply an operator to two linear forms, if the result is linear too."""
+    match operator:
+        case ast.Add():
+            return np.asarray(left + right)
+        case ast.Sub():
+            return np.asarray(left - right)
+        case ast.Mult() if _is_constant(left):
+            return np.asarray(left[-1] * right)
+        case ast.Mult() if _is_constant(right):
+            return np.asarray(left * right[-1])
+        case ast.Div() if _is_constant(right):
+            return np.asarray(left / right[-1])
+    raise SyntaxError
+
+
+def _is_constant(form: Array) -> bool:
+    return not form[:-1].any()

@@ -1,8 +1,7 @@
-"""How much a model's error rises when a column is shuffled."""
+"""Permutation importance: how much a model's error rises when a column is shuffled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +16,8 @@ _MOST_SHUFFLES = 50
 
 
 @dataclass(frozen=True)
-class Judge:
-    """A metric, with the truth for some rows."""
+class Scorer:
+    """A metric, with the true targets and the weights of some rows."""
 
     metric: str
     y: Array
@@ -26,16 +25,19 @@ class Judge:
     quantile: float | None
 
     def losses(self, predictions: Array) -> Array:
+        """Compute each row's loss from predictions of shape (1 or classes, rows)."""
         has_classes = len(predictions) > 1
         predicted = predictions if has_classes else predictions[0]
         return row_losses(LOSS_BEHIND[self.metric], predicted, self.y, has_classes, self.quantile)
 
     def error(self, losses: Array, rows: Array) -> float:
+        """Compute the metric from the losses of the chosen rows."""
         mean = losses[rows] @ self.weights[rows] / self.weights[rows].sum()
         return float(np.sqrt(mean) if self.metric == "rmse" else mean)
 
 
-class _Shuffles(NamedTuple):
+@dataclass(frozen=True)
+class _Shuffles:
     """Pairs of a row and the donor whose value it takes, with the weight of each pair."""
 
     rows: Array
@@ -43,35 +45,40 @@ class _Shuffles(NamedTuple):
     weights: Array
 
 
-def _shuffles(weights: Array, effort: int, seed: int) -> _Shuffles:
-    """At most about `effort` pairs, in which a row gives its value as often as its weight says."""
+def _shuffles(weights: Array, most_pairs: int, seed: int) -> _Shuffles:
+    """Pair rows with donors, so that a row gives its value as often as its weight says."""
     count = len(weights)
     shares = weights / weights.sum()
-    if count**2 <= effort:  # every pair, which leaves nothing to chance
+    if count**2 <= most_pairs:  # every pair, which leaves nothing to chance
         rows, donors = np.divmod(np.arange(count**2), count)
         return _Shuffles(rows, donors, shares[rows] * shares[donors])
-    rows = np.tile(np.arange(count), min(max(effort // count, 1), _MOST_SHUFFLES))
-    donors = np.searchsorted(shares.cumsum(), (np.arange(len(rows)) + 0.5) / len(rows))
+    repeats = min(max(most_pairs // count, 1), _MOST_SHUFFLES)
+    rows = np.tile(np.arange(count), repeats)
+    evenly_spaced = (np.arange(len(rows)) + 0.5) / len(rows)
+    donors = np.searchsorted(shares.cumsum(), evenly_spaced)
     return _Shuffles(rows, np.random.default_rng(seed).permutation(donors), shares[rows])
 
 
 def importances(
-    probe: Probe, block: Block, judge: Judge, columns: Sequence[str], effort: int, seed: int
+    probe: Probe, block: Block, scorer: Scorer, columns: Sequence[str], most_pairs: int, seed: int
 ) -> tuple[float, list[Importance]]:
-    """The error as it is, and its rise for each column. Shuffles repeat, up to `effort` rows in all."""
-    rows, donors, weights = _shuffles(judge.weights, effort, seed)
-    responses = probe.on(block.take(rows))
-    judge = replace(judge, y=judge.y[rows], weights=weights)
-    usual = judge.losses(responses.predict(None))
+    """Return the error as it is, and its rise for each column, with the largest first.
 
-    def rise(column: str) -> Importance:
+    Few rows are shuffled several times, up to about `most_pairs` rows in all.
+    """
+    shuffles = _shuffles(scorer.weights, most_pairs, seed)
+    responses = probe.on(block.take(shuffles.rows))
+    scorer = replace(scorer, y=scorer.y[shuffles.rows], weights=shuffles.weights)
+    usual_losses = scorer.losses(responses.predict(None))
+
+    def importance_of(column: str) -> Importance:
         if probe.ignores(column):
             return Importance(column, 0.0)
-        shuffled = Setting(column, column, block[column][donors], block.levels.get(column))
-        losses = judge.losses(responses.predict(shuffled))
-        defined = np.isfinite(losses)
-        return Importance(column, judge.error(losses, defined) - judge.error(usual, defined))
+        shuffled = Setting(column, column, block[column][shuffles.donors], block.levels.get(column))
+        losses = scorer.losses(responses.predict(shuffled))
+        is_defined = np.isfinite(losses)
+        return Importance(column, scorer.error(losses, is_defined) - scorer.error(usual_losses, is_defined))
 
-    rises = [rise(column) for column in progress.track(columns, "Shuffling columns")]
-    rises.sort(key=lambda item: -np.fmax(item.value, -np.inf))
-    return judge.error(usual, np.isfinite(usual)), rises
+    ranking = [importance_of(column) for column in progress.track(columns, "Shuffling columns")]
+    ranking.sort(key=lambda importance: -np.fmax(importance.value, -np.inf))  # NaN goes last
+    return scorer.error(usual_losses, np.isfinite(usual_losses)), ranking

@@ -8,11 +8,13 @@ from regcli.core.report import Expression
 from regcli.design.design import Design
 from regcli.tables.block import Block, Levels
 
-_UNKNOWN_RANGE = 1.0, 2.0
+_UNKNOWN_RANGE = (1.0, 2.0)
+_ANOTHER_LABEL = "\0another"
+"""A label that equals none of those that a formula compares a column with."""
 
 
 def levels_of(design: Design, column: str) -> tuple[str, ...] | None:
-    """If the model takes the column as a category: as it is, or by C() of its numbers."""
+    """Return a column's levels if the model takes it as a category, as it is or by C() of its numbers."""
     variable = design.variables.get(column)
     if variable and variable.levels is not None:
         return variable.levels
@@ -20,29 +22,40 @@ def levels_of(design: Design, column: str) -> tuple[str, ...] | None:
     return coded.levels if coded else None
 
 
-def _compared_labels(expression: Expression, column: str) -> Iterator[str]:
+def made_up_rows(designs: Sequence[Design], count: int) -> Block:
+    """Draw rows at random, within the training ranges and levels of these designs."""
+    random = np.random.default_rng(0)
+    names = list(dict.fromkeys(name for design in designs for name in design.needed_columns))
+    values = np.empty((len(names), count))
+    labels: dict[str, Levels] = {}
+    for position, name in enumerate(names):
+        users = [design for design in designs if name in design.needed_columns]
+        levels = list(dict.fromkeys(level for design in users for level in levels_of(design, name) or ()))
+        if all(design.columns[name].is_label for design in users):
+            labels[name] = Levels(levels or [*_compared_labels(users, name), _ANOTHER_LABEL])
+            values[position] = random.integers(len(labels[name].names), size=count)
+        elif levels:
+            values[position] = random.choice(np.array(levels, dtype=float), count)
+        else:
+            low, high = users[0].range_of(name) or _UNKNOWN_RANGE
+            values[position] = random.uniform(low, high, count)
+    positions = {name: position for position, name in enumerate(names)}
+    return Block("", positions, values, labels, np.arange(count), np.arange(count))
+
+
+def _compared_labels(designs: Sequence[Design], column: str) -> list[str]:
+    """List the labels that the designs' expressions compare a column with."""
+    labels: list[str] = []
+    for design in designs:
+        for variable in design.features:
+            if variable.expression:
+                labels += _labels_in(variable.expression, column)
+    return list(dict.fromkeys(labels))
+
+
+def _labels_in(expression: Expression, column: str) -> Iterator[str]:
     if expression[:2] == ["is", ["column", column]]:
         yield expression[2][1]
-    for part in expression[1:]:
-        yield from _compared_labels(part, column) if isinstance(part, list) else ()
-
-
-def made_up_rows(designs: Sequence[Design], count: int) -> Block:
-    """At random, within the training ranges and levels."""
-    random = np.random.default_rng(0)
-    columns = {name: design.columns[name] for design in designs for name in design.needed_columns}
-    values, levels = np.empty((len(columns), count)), {}
-    for row, name in zip(values, columns, strict=True):
-        users = [design for design in designs if name in design.needed_columns]
-        known = list(dict.fromkeys(level for design in users for level in levels_of(design, name) or ()))
-        if all(design.columns[name].is_label for design in users):
-            expressions = (v.expression for design in users for v in design.features if v.expression)
-            compared = [label for expression in expressions for label in _compared_labels(expression, name)]
-            levels[name] = Levels(known or [*dict.fromkeys(compared), "\0another"])
-            row[:] = random.integers(len(levels[name].names), size=count)
-        elif known:
-            row[:] = random.choice(np.array(known, dtype=float), count)
-        else:
-            row[:] = random.uniform(*users[0].range_of(name) or _UNKNOWN_RANGE, count)
-    positions = {name: position for position, name in enumerate(columns)}
-    return Block("", positions, values, levels, np.arange(count), np.arange(count))
+    for operand in expression[1:]:
+        if isinstance(operand, list):
+            yield from _labels_in(operand, column)

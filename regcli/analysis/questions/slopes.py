@@ -8,18 +8,19 @@ from regcli.numerics.arrays import Array
 from regcli.numerics.tolerances import SUM_ROUNDING
 
 NUDGE = 1e-5
-"""Of a column's range. It balances rounding against curvature, and leaves about ten digits."""
-_SHRINKING, _MOST_SHRINKINGS = 16, 12
+"""The usual step, as a share of a column's range. It balances rounding and curvature, leaving ten digits."""
+_SHRINKING = 16
+_MOST_SHRINKINGS = 12
 _SLIGHT_BEND = 1e-4
-"""Of the rise across the nudge."""
+"""A function is straight if its second difference is under this share of its rise across the nudge."""
 _FLAT_BEND = 1e-9
-"""Of the range of the function, for a row where it has no rise."""
+"""Where it has no rise, the second difference may be this share of the function's range."""
 _WIDE_NUDGE = 0.25
-"""Of a variable's SD."""
+"""The step for a model that moves in jumps, as a share of a variable's SD."""
 
 
 def steps_within_domain(function: Callable[[Array, Array], Array], values: Array, step: float) -> Array:
-    """For each row, a step across which the function is defined and all but straight.
+    """Find, for each row, a step across which the function is defined and all but straight.
 
     `function` takes some rows' positions and their new values, and gives (quantities, rows). The step shrinks
     near the edge of a domain, wherever that is. It is NaN where there is no slope, as for sqrt(x) at 0.
@@ -32,13 +33,15 @@ def steps_within_domain(function: Callable[[Array, Array], Array], values: Array
     ranges = np.fmax.reduce(centre, axis=1) - np.fmin.reduce(centre, axis=1)
     for _ in range(_MOST_SHRINKINGS):
         middle = values[rows]
-        exact_step = (middle + step) - middle
-        below, above = function(rows, middle - exact_step), function(rows, middle + exact_step)
-        allowed = _SLIGHT_BEND * np.abs(above - below) + SUM_ROUNDING * np.abs(centre)
-        is_straight = np.abs(above + below - 2 * centre) <= allowed + _FLAT_BEND * ranges[:, None]
+        exact_step = (middle + step) - middle  # the step that floating point can really take
+        below = function(rows, middle - exact_step)
+        above = function(rows, middle + exact_step)
+        allowed_bend = _SLIGHT_BEND * np.abs(above - below) + SUM_ROUNDING * np.abs(centre)
+        is_straight = np.abs(above + below - 2 * centre) <= allowed_bend + _FLAT_BEND * ranges[:, None]
         # A quantity that a gap in another column leaves unknown is filled in, and does not move.
-        is_settled = (is_straight | np.isnan(centre)).all(axis=0) & np.isfinite(above - below).any(axis=0)
-        is_settled &= exact_step > 0
+        all_straight = (is_straight | np.isnan(centre)).all(axis=0)
+        has_slope = np.isfinite(above - below).any(axis=0) & (exact_step > 0)
+        is_settled = all_straight & has_slope
         steps[rows[is_settled]] = exact_step[is_settled]
         if is_settled.all():
             break
@@ -49,7 +52,7 @@ def steps_within_domain(function: Callable[[Array, Array], Array], values: Array
 
 
 def widening(half_moves: Array, deviations: Array) -> Array:
-    """For each row, the factor by which a nudge moves some variable a quarter of its SD, and none more.
+    """Find each row's factor by which a nudge moves some variable a quarter of its SD, and none more.
 
     `half_moves` is (variables, rows). A model that moves in steps shows its slope only over such a distance.
     """

@@ -23,6 +23,7 @@ from regcli.numerics.families import Place
 from regcli.numerics.tolerances import DEPENDENT_LENGTH
 
 _MOST_PERMUTED = 3
+"""An interaction of up to so many factors may be typed with them in any order."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Combinations:
     covariance: Covariance
 
     def mixed(self, weights: Array) -> Combinations:
-        """Each row of `weights` makes a new one."""
+        """Make a new combination of these from each row of `weights`."""
         return Combinations(weights @ self.values, self.covariance.of(lambda rows: weights @ rows))
 
     def __getitem__(self, chosen: Array) -> Combinations:
@@ -44,106 +45,148 @@ class Combinations:
         return self.covariance.errors_of()
 
     def test(self) -> JointTest:
-        """That they are all 0."""
+        """Test that they are all 0."""
         return self.covariance.test(self.values)
 
     def estimated(self, level: float) -> list[Estimated]:
-        return estimated(self.values, *self.covariance.errors_and_df(), level)
+        errors, degrees_of_freedom = self.covariance.errors_and_df()
+        return estimated(self.values, errors, degrees_of_freedom, level)
 
     def apart_from(self, others: Combinations) -> Combinations:
-        """The combinations of these that are uncorrelated with the others, which must be among them."""
-        count = len(self.values) - len(others.values)
+        """Find the combinations of these that are uncorrelated with the others, which must be among them."""
         if not len(others.values):
             return self
         if np.isnan(self.test().statistic):
+            count = len(self.values) - len(others.values)
             return Combinations(np.full(count, np.nan), self[np.arange(count)].covariance)
+        # In an orthonormal basis of the covariance's root, uncorrelated means orthogonal.
         basis, triangle = np.linalg.qr((self.covariance.root / self.errors[:, None]).T)
-        taken = basis.T @ (others.covariance.root / others.errors[:, None]).T
-        free = np.linalg.qr(taken, mode="complete")[0][:, len(others.values) :]
-        return self.mixed(np.linalg.solve(triangle, free).T / self.errors)
+        others_in_basis = basis.T @ (others.covariance.root / others.errors[:, None]).T
+        complement = np.linalg.qr(others_in_basis, mode="complete").Q[:, len(others.values) :]
+        return self.mixed(np.linalg.solve(triangle, complement).T / self.errors)
 
 
 def estimated(
     values: Array, errors: Array, degrees_of_freedom: Array | float, level: float
 ) -> list[Estimated]:
+    """Give each value its test against 0 and its confidence interval."""
     figures = distributions.wald_figures(values, errors, degrees_of_freedom, level)
     return [Estimated(*row) for row in np.column_stack(list(figures.values())).tolist()]
 
 
 @dataclass(frozen=True)
-class Tested:
-    """The coefficients of a model that has a covariance, in the order of its report."""
+class TestableModel:
+    """A model whose coefficients have a covariance. They are taken in the order of its report."""
 
     design: Design
     solution: Coefficients
     covariance: Covariance
 
     @staticmethod
-    def of(predictor: Predictor, result: FitResult, name: str = "This model") -> Tested:
+    def of(predictor: Predictor, result: FitResult, name: str = "This model") -> TestableModel:
         solution = predictor.solution
         if isinstance(solution, Coefficients) and solution.covariance and result.errors.standard_errors:
-            return Tested(predictor.design, solution, solution.covariance)
+            return TestableModel(predictor.design, solution, solution.covariance)
         if isinstance(solution, FittedCurve) and solution.covariance:
             raise UsageError(f"{name} is a curve, which has no terms. Test its parameters with regcli test.")
         cause, way_out = why_untested(result)
         raise UsageError(f"{name} has no standard errors to test with: {cause}. {way_out}.")
 
     @cached_property
-    def spellings(self) -> dict[str, int | None]:
-        """Each coefficient's position, by the names that may be typed. A reference level's is None."""
-        found: dict[str, int | None] = {}
-        for position, place in enumerate(self.places):
-            names = [place.term]
-            if place.row and len(factors := self.design.products[place.row - 1]) <= _MOST_PERMUTED:
-                names += [product_name(order) for order in permutations(factors)]
-                names += [f"I({place.term})"] if len(factors) == 1 and factors[0].power > 1 else []
-            found |= {":".join(filter(None, [place.label, name])): position for name in names}
-        for name, levels in self.design.maker.categories.items():
-            if f"{name}[{levels[-1]}]" in found:
-                found.setdefault(f"{name}[{levels[0]}]", None)
-        return found
-
-    @cached_property
     def places(self) -> list[Place]:
         return self.solution.places(self.design)
 
-    def _picked(self, plain: bool) -> Combinations:
-        pick = self.solution.reporter(self.design, plain)
-        return Combinations(pick(self.solution.values.T.reshape(-1, 1))[:, 0], self.covariance.of(pick))
+    @cached_property
+    def design_columns(self) -> Array:
+        """Each coefficient's column of the design's matrix, in which the intercept's is 0."""
+        return np.array([place.row for place in self.places])
+
+    @cached_property
+    def outputs(self) -> Array:
+        """The linear predictor that each coefficient belongs to."""
+        return np.array([place.output for place in self.places])
+
+    @cached_property
+    def spellings(self) -> dict[str, int | None]:
+        """Each coefficient's position, by the names that may be typed. A reference level's is None."""
+        positions: dict[str, int | None] = {}
+        for position, place in enumerate(self.places):
+            for name in self._names_of(place):
+                positions[f"{place.label}:{name}" if place.label else name] = position
+        for name, levels in self.design.maker.categories.items():
+            if f"{name}[{levels[-1]}]" in positions:
+                positions.setdefault(f"{name}[{levels[0]}]", None)
+        return positions
+
+    def _names_of(self, place: Place) -> list[str]:
+        names = [place.term]
+        if not place.row:
+            return names
+        factors = self.design.products[place.row - 1]
+        if len(factors) <= _MOST_PERMUTED:
+            names += [product_name(order) for order in permutations(factors)]
+        if len(factors) == 1 and factors[0].power > 1:
+            names.append(f"I({place.term})")
+        return names
 
     @cached_property
     def plain(self) -> Combinations:
-        """As reported, for the variables as they are."""
-        return self._picked(plain=True)
+        """The coefficients as they are reported, for the variables as they are."""
+        return self._coefficients(plain=True)
 
     @cached_property
     def shifted(self) -> Combinations:
-        """As fitted, for the design's better conditioned columns."""
-        return self._picked(plain=False)
+        """The coefficients as they were fitted, for the design's better conditioned columns."""
+        return self._coefficients(plain=False)
+
+    def _coefficients(self, plain: bool) -> Combinations:
+        to_reported = self.solution.reporter(self.design, plain)
+        values = to_reported(self.solution.values.T.reshape(-1, 1))[:, 0]
+        return Combinations(values, self.covariance.of(to_reported))
 
     @cached_property
     def is_fitted(self) -> Array:
-        """Which were not dropped as dependent."""
+        """Whether each coefficient was fitted, rather than dropped as dependent."""
         return np.asarray(self.shifted.errors != 0)
 
     @cached_property
-    def _mixing(self) -> Array:
-        """Whether each plain coefficient depends on each shifted one."""
+    def _depends_on_shifted(self) -> Array:
+        """Whether each plain coefficient depends on each shifted one, as (plain, shifted)."""
         return np.asarray(self.design.in_plain_terms(np.eye(len(self.design.names))) != 0)
 
-    def of_columns(self, columns: Array) -> Combinations:
-        """Those that are all 0 if the model lacks these columns, which count from the intercept."""
-        is_shift_free = not columns[0] and (
-            self.design.degree <= 1 or not self._mixing[np.ix_(columns, ~columns)].any()
-        )
-        rows, outputs = np.array([(place.row, place.output) for place in self.places]).T
-        found, relations = self.shifted if is_shift_free else self.plain, self.solution.undetermined
-        if relations is None or not relations[columns].any():
-            return found[columns[rows] & self.is_fitted]
+    def of_columns(self, is_tested: Array) -> Combinations:
+        """Return the combinations that are all 0 if the model lacks some of the design's columns.
+
+        `is_tested` marks those columns, and starts with the intercept's.
+        """
+        is_shift_free = self._is_shift_free(is_tested)
+        coefficients = self.shifted if is_shift_free else self.plain
+        is_tested_coefficient = is_tested[self.design_columns]
+        relations = self.solution.undetermined
+        if relations is None or not relations[is_tested].any():
+            return coefficients[is_tested_coefficient & self.is_fitted]
+
         # Where other columns can stand in for these, only what they cannot mimic is tested.
-        relations = (relations if is_shift_free else self.design.in_plain_terms(relations))[columns]
-        directions, sizes, _ = np.linalg.svd(relations / or_one(np.linalg.norm(relations, axis=0)))
-        weights = np.zeros((len(directions) - np.count_nonzero(sizes > DEPENDENT_LENGTH), len(columns)))
-        weights[:, columns] = directions[:, len(directions) - len(weights) :].T
-        used = np.unique(outputs[columns[rows]])
-        return found.mixed(np.vstack([weights[:, rows] * (outputs == output) for output in used]))
+        if not is_shift_free:
+            relations = self.design.in_plain_terms(relations)
+        relations = relations[is_tested]
+        directions, singular_values, _ = np.linalg.svd(relations / or_one(np.linalg.norm(relations, axis=0)))
+        rank = np.count_nonzero(singular_values > DEPENDENT_LENGTH)
+        constraints = np.zeros((len(directions) - rank, len(is_tested)))
+        constraints[:, is_tested] = directions[:, rank:].T
+        outputs = np.unique(self.outputs[is_tested_coefficient])
+        return coefficients.mixed(self.for_each_output(constraints, outputs))
+
+    def _is_shift_free(self, is_tested: Array) -> bool:
+        """Whether dropping these columns means the same for the shifted coefficients as for the plain."""
+        if is_tested[0]:
+            return False
+        return self.design.degree <= 1 or not self._depends_on_shifted[np.ix_(is_tested, ~is_tested)].any()
+
+    def for_each_output(self, constraints: Array, outputs: Array) -> Array:
+        """Repeat constraints on the design's columns for each of these linear predictors.
+
+        The shape goes from (constraints, columns) to (outputs × constraints, coefficients).
+        """
+        by_coefficient = constraints[:, self.design_columns]
+        return np.vstack([np.where(self.outputs == output, by_coefficient, 0.0) for output in outputs])

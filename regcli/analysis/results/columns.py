@@ -7,27 +7,27 @@ from regcli.core.report import Notice
 from regcli.numerics.arrays import Array
 
 
-@dataclass
+@dataclass(frozen=True)
 class Relation:
     value: float
     p_value: float
     n: int
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RankedColumn:
     column: str
     relation: Relation = inline()
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Pair:
     columns: list[str]
     relation: Relation = inline()
     strength: float
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CorrResult:
     method: str
     estimator: str | None
@@ -43,7 +43,7 @@ class CorrResult:
     notices: list[Notice]
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class DescribedColumn:
     name: str
     kind: str
@@ -51,13 +51,13 @@ class DescribedColumn:
     missing: int
     distinct: int | None = None
     mean: float | str | None = None
-    """This and the ends are ISO text for dates."""
+    """For dates, the mean and the ends are ISO text."""
     sd: float | None = None
     min: float | str | None = None
     max: float | str | None = None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class DescribeResult:
     group: str | None = optional()
     n: int

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import nan
+from typing import Any
 
 from regcli.core.fields import inline, optional
 from regcli.core.report import Notice
@@ -9,7 +10,7 @@ from regcli.fitted.result import FitResult
 from regcli.models.figures import ErrorKind, JointTest
 
 
-@dataclass
+@dataclass(frozen=True)
 class Estimated:
     estimate: float
     std_error: float = nan
@@ -19,7 +20,7 @@ class Estimated:
     conf_high: float = nan
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class TermTest:
     group: str | None = optional()
     term: str
@@ -27,34 +28,35 @@ class TermTest:
     joint: JointTest = inline()
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelTest:
     model: str
     added: list[str]
     by: str
-    """The sums of squares, the deviance, the likelihood ratio or Wald's test."""
+    """The test is by sums of squares, by the deviance, by the likelihood ratio or by Wald's statistic."""
     sum_sq: float | None = optional()
     joint: JointTest = inline()
 
 
-@dataclass(kw_only=True)
-class AnovaResult:
+@dataclass(frozen=True, kw_only=True)
+class AnovaResult[Test = Any]:
     target: str
     n: int
     errors: ErrorKind = inline()
-    tests: list[TermTest] | list[ModelTest]
+    tests: list[Test]
+    """They are all of terms, or all of models."""
     residual_sum_sq: float | None = optional()
     notices: list[Notice]
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Contrast:
     contrast: str
-    """The hypothesis's left side less its right."""
+    """It is the hypothesis's left side less its right."""
     figures: Estimated = inline()
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class TestResult:
     joint: JointTest = inline()
     contrasts: list[Contrast]
@@ -63,23 +65,23 @@ class TestResult:
     notices: list[Notice]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Importance:
     column: str
     value: float
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class AverageEffect:
     column: str
     level: str | None
-    """None for a slope."""
+    """A slope has no level."""
     reference: str | None
     class_: str | None = optional()
     figures: Estimated = inline()
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LevelPair:
     a: str
     b: str
@@ -87,7 +89,7 @@ class LevelPair:
     figures: Estimated = inline()
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ResponseCurve:
     column: str
     class_: str | None = optional()
@@ -97,18 +99,18 @@ class ResponseCurve:
     upper: list[float] | None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ExplainResult:
     method: str
     target: str
     n: int | None
-    """None without rows."""
+    """It is None if no rows were given."""
     scale: str
-    """What the effects are changes in."""
+    """The effects are changes in this quantity."""
     weights: str | None = None
-    """The trials, weights and frequencies that the averages are weighted by."""
+    """The averages are weighted by these trials, weights and frequencies."""
     sampled: int | None = None
-    """The rows behind the importances, if those are not all."""
+    """The importances rest on so many rows, if those are not all."""
     curves_sampled: int | None = None
     effects_sampled: bool = False
     """Whether the effects rest on the curves' sample too."""
@@ -123,7 +125,7 @@ class ExplainResult:
     notices: list[Notice] = field(default_factory=list)
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ShownModel:
     name: str
     fit: FitResult = inline()

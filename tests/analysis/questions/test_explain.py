@@ -139,7 +139,7 @@ def test_without_rows(cli):
 def test_a_sample_is_declared_and_leaves_the_effects_exact(monkeypatch, cli):
     table, model = pd.concat([TABLE] * 3), regcli.fit(TABLE, formula="event ~ a + b")
     expected = model.explain(table)
-    monkeypatch.setattr("regcli.commands.explain._MOST_SAMPLED", 300)
+    monkeypatch.setattr("regcli.analysis.questions.averaging._MOST_SAMPLED", 300)
     result = model.explain(table)
     assert (expected["sampled"], result["sampled"], result["curves_sampled"]) == (None, 300, 200)
     assert result["effects"] == expected["effects"]

@@ -117,7 +117,7 @@ def test_a_sample_keeps_the_heavy_rows_and_their_share(monkeypatch):
     rows.loc[:3, ["b", "w"]] = 5000, 1000
     model = regcli.fit(rows, formula="y ~ g + b", weights="w")
     expected = model.explain(rows, pairwise="g")["curves"][0]["prediction"]
-    monkeypatch.setattr("regcli.commands.explain._MOST_SAMPLED", 800)
+    monkeypatch.setattr("regcli.analysis.questions.averaging._MOST_SAMPLED", 800)
     result = model.explain(rows, pairwise="g")
     shift = model.coefficients.estimate.iloc[-1] * 4500
     assert result["curves_sampled"] == 200

@@ -1,0 +1,1 @@
+"""Predictions for new rows or typed values, and inverse prediction."""
