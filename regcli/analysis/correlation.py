@@ -17,9 +17,8 @@ from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import agreeing, listed, match_name, match_names, quoted
 from regcli.design.profile import Profile
-from regcli.design.suspects import suspect_notices
+from regcli.design.screening import suspect_notices, usable_columns
 from regcli.design.training.training import open_rows
-from regcli.design.usable import usable_columns
 from regcli.numerics import dependence
 from regcli.numerics.arrays import Array, slices
 from regcli.numerics.dependence import REDUNDANT, Dependence, PairSums

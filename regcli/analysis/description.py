@@ -16,9 +16,8 @@ from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import match_name, match_names, sorted_levels
 from regcli.design.profile import Profile
-from regcli.design.suspects import suspect_notices
+from regcli.design.screening import confirm_labels, is_free_text, suspect_notices
 from regcli.design.training.rows import ParsedRows, Rows, grouped_rows
-from regcli.design.usable import confirm_labels, is_free_text
 from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import Mergeable
 from regcli.tables.block import Block

@@ -12,8 +12,8 @@ from regcli.core.options.spec import VALIDATION_OPTIONS, Spec, names_its_columns
 from regcli.core.text import listed, match_names, quoted
 from regcli.design.conflicts import check_roles
 from regcli.design.dates import with_series_date, with_watched_date
-from regcli.design.learn import TooManyTermsError
 from regcli.design.roles import Roles, assign_roles
+from regcli.design.size import TooManyTermsError
 from regcli.design.target import Wish
 from regcli.design.training.first_pass import Need
 from regcli.design.training.training import Training, read_training

@@ -16,7 +16,7 @@ from regcli.core.plot import Plot
 from regcli.keywords import FitKeywords
 from regcli.models.estimator import on_all_rows
 from regcli.numerics.arrays import quiet
-from regcli.reports.fit_plots import final_plots, group_plots
+from regcli.reports.plots.fit import final_plots, group_plots
 from regcli.reports.runs import rows_to_draw, run_label, runs_report, solver_plots
 from regcli.tables.foreign import as_arguments
 from regcli.tables.table import Data, Target

@@ -11,22 +11,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from regcli.analysis.final_fit import FinalFit
+from regcli.analysis.final_fit import FinalFit, fitted_model
 from regcli.core.atomic import replacing
 from regcli.core.errors import UsageError
-from regcli.core.options.request import fit_settings, parse_request
+from regcli.core.options.request import parse_request
 from regcli.core.options.values import texts
 from regcli.core.plot import Plot, relabelled
 from regcli.core.report import Json, Notice, Report, Table, is_blank
 from regcli.fitted import file
-from regcli.fitted.groups import GroupedPredictor
 from regcli.fitted.model import FittedModel
 from regcli.fitted.serialise import to_json
 from regcli.keywords import ExplainKeywords, FitKeywords, ReadingKeywords, ScoreKeywords
 from regcli.numerics.arrays import quiet
 from regcli.reports.fit import fit_report
-from regcli.reports.fit_plots import final_plots
-from regcli.reports.saved_plots import saved_plots
+from regcli.reports.plots.fit import final_plots
+from regcli.reports.plots.saved import saved_plots
 from regcli.tables.foreign import as_frame, is_array, with_target
 from regcli.tables.table import Data, Path, Target
 
@@ -293,10 +292,7 @@ def model_of(
     plots: Callable[[], list[Plot]] | None = None,
 ) -> Model:
     """Wrap a final fit as a model. `notices` are those about the data, which come before the fit's own."""
-    result = replace(final.result, notices=[*notices, *final.result.notices])
-    predictor = GroupedPredictor.of_one(final.predictor, result.params.get("quantile"))
-    header = final.estimator.data.training.roles.header
-    fitted = FittedModel(predictor, result, fit_settings(final.estimator.spec), header)
+    fitted = fitted_model(final, notices)
     return Model(fitted, plots or (lambda: final_plots(final)), sources)
 
 

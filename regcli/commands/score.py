@@ -1,7 +1,5 @@
 """`score`: a model's error on labelled rows."""
 
-from regcli.analysis.scoring import errors_in as errors_in  # MOVED
-from regcli.analysis.scoring import held_out_metrics as held_out_metrics  # MOVED
 from regcli.analysis.scoring import score_of
 from regcli.core.errors import UsageError
 from regcli.core.options.spec import Spec

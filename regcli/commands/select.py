@@ -8,7 +8,7 @@ from regcli.commands.model import Model, Result
 from regcli.core.options.request import parse_request
 from regcli.keywords import SelectKeywords
 from regcli.numerics.arrays import quiet
-from regcli.reports.fit_plots import final_plots
+from regcli.reports.plots.fit import final_plots
 from regcli.reports.select import select_report
 from regcli.tables.foreign import as_arguments
 from regcli.tables.table import Data, Target

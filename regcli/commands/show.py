@@ -7,7 +7,7 @@ from regcli.analysis.questions.lineup import lineup_of
 from regcli.core.options.spec import Spec
 from regcli.core.report import Report
 from regcli.fitted.model import FittedModel
-from regcli.reports.saved_plots import coefficient_plots
+from regcli.reports.plots.saved import coefficient_plots
 from regcli.reports.side_by_side import side_by_side
 
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -12,7 +12,7 @@ from regcli.core.report import Expression
 from regcli.core.text import listed, quoted, suggestion
 from regcli.design.variables import Variable, variable_for
 from regcli.tables.columns import Column
-from regcli.tables.expression import COMPARISONS, Aliases, columns_in, split_at, typed_name
+from regcli.tables.expression import COMPARISONS, Aliases, columns_in, nodes, split_at, typed_name
 
 _NEAR_MISS = 0.8
 """A parameter whose name is this similar to a column's may be a slip for it."""
@@ -104,15 +104,8 @@ class _CurveAliases(Aliases):
         return self._alias(f"p{len(self.meanings)}", ["parameter", name])
 
 
-def _nodes(expression: Expression) -> Iterator[Expression]:
-    yield expression
-    for part in expression[1:]:
-        if isinstance(part, list):
-            yield from _nodes(part)
-
-
 def parameters_in(expression: Expression) -> list[str]:
-    return list(dict.fromkeys(node[1] for node in _nodes(expression) if node[0] == "parameter"))
+    return list(dict.fromkeys(node[1] for node in nodes(expression) if node[0] == "parameter"))
 
 
 def substituted(expression: Expression, kind: str, values: dict[str, Expression]) -> Expression:
@@ -149,7 +142,7 @@ def with_variables(curve: CurveFormula, columns: Mapping[str, Column]) -> tuple[
 
 
 def _has_text(expression: Expression) -> bool:
-    return any(node[0] == "text" for node in _nodes(expression))
+    return any(node[0] == "text" for node in nodes(expression))
 
 
 def _compares_labels(node: Expression, columns: Mapping[str, Column]) -> bool:
@@ -189,11 +182,11 @@ def parse_curve(
     target = _parsed(left, Aliases(names), text)
     expression = _parsed("~".join(right), _CurveAliases(names, declared), text)
     parameters = parameters_in(expression)
-    if len(parameters) > limits.PARAMETERS or sum(1 for _ in _nodes(expression)) > _MOST_NODES:
+    if len(parameters) > limits.PARAMETERS or sum(1 for _ in nodes(expression)) > _MOST_NODES:
         raise UsageError(
             f"A curve has at most {limits.PARAMETERS} parameters and {_MOST_NODES} parts. Simplify it."
         )
-    if "e" not in declared and any(node[:2] == ["^", ["parameter", "e"]] for node in _nodes(expression)):
+    if "e" not in declared and any(node[:2] == ["^", ["parameter", "e"]] for node in nodes(expression)):
         raise UsageError("'e' would be a parameter. Write exp(...) for its powers, or else add --bounds e=:")
     used = {*columns_in(expression), *columns_in(target)}
     _refuse_misspelt_columns(

@@ -12,7 +12,6 @@ from regcli.design.design import Design
 from regcli.design.levels import ordered_levels
 from regcli.design.profile import Profile
 from regcli.design.roles import Roles
-from regcli.design.size import TooManyTermsError as TooManyTermsError  # MOVED
 from regcli.design.size import check_size
 from regcli.design.terms import (
     Basis,

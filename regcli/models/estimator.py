@@ -28,7 +28,7 @@ Path = Callable[[Batch], Array]
 """A function that predicts rows at each point of a grid, as (points, rows) or (points, classes, rows)."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Estimates:
     """A solution, with what is reported about it."""
 

@@ -12,7 +12,8 @@ from regcli.core.plot import Plot
 from regcli.core.report import Report, Section, Table, Text, is_blank, metric_heading
 from regcli.core.text import counted, listed
 from regcli.fitted.serialise import to_json
-from regcli.reports import plots
+from regcli.reports.plots.losses import path_plot, tuning_plot
+from regcli.reports.plots.parts import error_plot, line
 from regcli.reports.words import describe_params
 
 _VARIED = [public_name(name) for name in LISTS["cv"] if name != "method"]
@@ -97,7 +98,7 @@ def _plots(board: Leaderboard) -> list[Plot]:
     for entry in [board.ranked[board.winner], *board.ranked]:
         plot: Plot | None
         if entry.curve:
-            plot = plots.tuning_plot(entry.curve, entry.row.method, entry.row.params)
+            plot = tuning_plot(entry.curve, entry.row.method, entry.row.params)
         else:
             plot = _listed_values_plot(entry.row, board.result)
         if plot is None:
@@ -107,7 +108,7 @@ def _plots(board: Leaderboard) -> list[Plot]:
             return [plot]
         grid = estimator.grid()
         strengths = [point["lambda_"] for point in grid]
-        return [plot, plots.path_plot(estimator, strengths, estimator.slopes_along(grid))]
+        return [plot, path_plot(estimator, strengths, estimator.slopes_along(grid))]
     return []
 
 
@@ -124,7 +125,7 @@ def _listed_values_plot(candidate: Candidate, result: CvResult) -> Plot | None:
             errors = [error for _, error in points]
             title = f"{candidate.method}: held-out error by {name}"
             log_x = name != "degree" and values[0] > 0
-            return plots.error_plot(title, name, result.metric, [plots.line(values, errors)], log_x)
+            return error_plot(title, name, result.metric, [line(values, errors)], log_x)
     return None
 
 

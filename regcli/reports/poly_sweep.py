@@ -8,8 +8,8 @@ from regcli.core.plot import Plot
 from regcli.core.report import Report, Section, Table, Text, metric_heading
 from regcli.core.text import counted
 from regcli.fitted.serialise import to_json
-from regcli.reports import plots
-from regcli.reports.curve_plots import Along, overlaid_fits
+from regcli.reports.plots.along import Along, overlaid_fits
+from regcli.reports.plots.parts import error_plot, line
 from regcli.reports.runs import rows_to_draw
 
 _VERDICTS = {
@@ -61,6 +61,6 @@ def _plots(sweep: Sweep) -> list[Plot]:
 
 def _degree_plot(rows: list[Degree], metric: str) -> Plot:
     degrees = [row.degree for row in rows]
-    training = plots.line(degrees, [row.errors[f"train_{metric}"] for row in rows], "training")
-    held_out = plots.line(degrees, [row.errors[f"test_{metric}"] for row in rows], "held out")
-    return plots.error_plot("Error by degree", "degree", metric, [training, held_out])
+    training = line(degrees, [row.errors[f"train_{metric}"] for row in rows], "training")
+    held_out = line(degrees, [row.errors[f"test_{metric}"] for row in rows], "held out")
+    return error_plot("Error by degree", "degree", metric, [training, held_out])

@@ -13,9 +13,10 @@ from regcli.core.text import counted
 from regcli.design.design import Design
 from regcli.fitted.serialise import to_json
 from regcli.models.figures import Params
-from regcli.reports import loss_plots, plots
-from regcli.reports.curve_plots import Along, overlaid_fits
-from regcli.reports.fit_plots import final_plots
+from regcli.reports.plots.along import Along, overlaid_fits
+from regcli.reports.plots.fit import final_plots
+from regcli.reports.plots.losses import descent_plots, gap_plot, loss_plot, path_plots
+from regcli.reports.plots.parts import error_plot, line
 from regcli.reports.words import describe_params, headline_figures, metric_label, symbol_of, training_label
 from regcli.tables.block import Block
 
@@ -94,8 +95,8 @@ def solver_plots(comparison: SolverComparison) -> list[Plot]:
     if math.isnan(comparison.optimum):
         return final_plots(comparison.winner)
     return [
-        loss_plots.gap_plot(comparison.descents, comparison.optimum),
-        *loss_plots.path_plots(comparison.descents, comparison.spec, comparison.winner.predictor.design),
+        gap_plot(comparison.descents, comparison.optimum),
+        *path_plots(comparison.descents, comparison.spec, comparison.winner.predictor.design),
     ]
 
 
@@ -103,8 +104,8 @@ def _runs_plots(comparison: ValueComparison, varied: list[str], design: Design) 
     plan = comparison.plan
     descents = comparison.descents
     if set(plan.varied) <= _SOLVER_OPTIONS:
-        return loss_plots.descent_plots(descents, plan.specs[-1], design) if descents else []
-    losses = [loss_plots.loss_plot(descents, plan.specs[-1])] if descents else []
+        return descent_plots(descents, plan.specs[-1], design) if descents else []
+    losses = [loss_plot(descents, plan.specs[-1])] if descents else []
     along = Along.of(design)
     if along is None:
         return [*_error_plots(comparison.result, varied, design), *losses]
@@ -123,15 +124,15 @@ def _error_plots(result: RunsResult, varied: list[str], design: Design) -> list[
     runs.sort(key=lambda run: run.params[name])
     values = [run.params[name] for run in runs]
     metric = _plotted_metric(result)
-    series = [plots.line(values, [run.metrics[metric] for run in runs], "training")]
+    series = [line(values, [run.metrics[metric] for run in runs], "training")]
     label = training_label(metric, design, result.method)
     if any(run.test_metrics for run in runs):
-        tested = plots.line(values, [(run.test_metrics or {}).get(metric) for run in runs], "test")
+        tested = line(values, [(run.test_metrics or {}).get(metric) for run in runs], "test")
         # Errors in a log share no axis with those in the target's units.
         series = [tested] if design.log_target else [*series, tested]
         label = metric_label(metric)
     log_x = name != "degree" and values[0] > 0
-    return [plots.error_plot(f"Error by {name}", name, label, series, log_x)]
+    return [error_plot(f"Error by {name}", name, label, series, log_x)]
 
 
 def _plotted_metric(result: RunsResult) -> str:

@@ -8,7 +8,7 @@ from regcli.core.plot import Plot
 from regcli.core.report import Report, Section, Table, Text, is_blank, metric_heading
 from regcli.core.text import counted
 from regcli.fitted.serialise import to_json
-from regcli.reports import plots
+from regcli.reports.plots.parts import error_plot, line
 
 
 def select_report(selection: Selection) -> Report:
@@ -51,5 +51,5 @@ def _change(step: SearchStep) -> str:
 
 
 def _score_plot(result: SelectResult) -> Plot:
-    scores = plots.line([step.size for step in result.steps], [step.score for step in result.steps])
-    return plots.error_plot(f"{result.metric} by number of features", "features", result.metric, [scores])
+    scores = line([step.size for step in result.steps], [step.score for step in result.steps])
+    return error_plot(f"{result.metric} by number of features", "features", result.metric, [scores])

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -198,6 +198,14 @@ def evaluate(expression: Expression, block: Block, compared: Block | None = None
     if head in COMPARISONS:
         return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, COMPARISONS[head](*values))
     return (FUNCTIONS.get(head) or OPERATORS[head])(*values)
+
+
+def nodes(expression: Expression) -> Iterator[Expression]:
+    """Yield an expression and every expression within it."""
+    yield expression
+    for part in expression[1:]:
+        if isinstance(part, list):
+            yield from nodes(part)
 
 
 def columns_in(expression: Expression) -> list[str]:

@@ -13,7 +13,7 @@ from regcli.analysis.questions.effects import DeltaMethod, curve_points
 from regcli.analysis.questions.importance import Scorer, importances
 from regcli.analysis.questions.levers import MOST_LEVELS, Lever, Moves, constant_moves, moves_of
 from regcli.analysis.questions.responses import Probe
-from regcli.analysis.questions.sample import Sample, counted_rows, weights_of
+from regcli.analysis.questions.sample import counted_rows, weights_of
 from regcli.analysis.results.questions import ExplainResult, Importance, ResponseCurve
 from regcli.analysis.row_notices import failure_notices, fill_notices
 from regcli.analysis.scoring import columns_if_present
@@ -23,6 +23,7 @@ from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
 from regcli.design.design import Design
+from regcli.design.sampling import Sample
 from regcli.design.training.rows import ParsedRows
 from regcli.design.variables import derive
 from regcli.fitted.groups import GroupedPredictor

@@ -3,7 +3,6 @@
 import numpy as np
 
 from regcli.design.design import Design
-from regcli.design.sampling import Sample as Sample  # MOVED
 from regcli.design.training.cleaning import check_weights
 from regcli.fitted.groups import GroupedPredictor
 from regcli.fitted.predictor import with_weights

@@ -4,7 +4,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from regcli.commands.score import errors_in, held_out_metrics
+from regcli.analysis.row_notices import failure_notices, fill_notices
+from regcli.analysis.scoring import errors_in, held_out_metrics
 from regcli.core.errors import DataError
 from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
@@ -17,7 +18,6 @@ from regcli.fitted.model import FittedModel
 from regcli.fitted.result import FitResult
 from regcli.numerics.metrics import Errors
 from regcli.numerics.parallel import total
-from regcli.reports.predictions import failure_notices, fill_notices
 from regcli.tables.block import Block
 from regcli.tables.reader import Reader
 from regcli.tables.table import InputTable
@@ -46,8 +46,7 @@ class TestRows:
         split = replace(training.split, kind="holdout")
         _, pairs = Subset(training.folds(split)).pairs()
         ((train, test),) = pairs
-        kept = training.of_rows(train.rows)
-        kept.dropped = training.dropped
+        kept = training.of_rows(train.rows, training.dropped)
         return kept, TestRows(spec, held_out=test, held_out_by=split.described(1))
 
     def errors(self, predictor: GroupedPredictor) -> tuple[dict[Any, Errors], list[Notice]]:

@@ -110,9 +110,9 @@ class Method:
 @dataclass(frozen=True)
 class Solver:
     name: str
-    implementation: str
-    """Its module and name, under regcli/numerics/solvers."""
     about: str
+    implementation: str = ""
+    """Its module and name, under regcli/numerics/solvers. A direct solver is a route of least squares."""
     options: set[str] = field(default_factory=set)
     penalties: tuple[str | None, ...] = (None, *SHRINKING)
     """The penalties that it can handle. None stands for no penalty."""
@@ -348,21 +348,18 @@ _DIFFERENTIABLE = (None, "ridge")
 _SOLVERS = (
     Solver(
         name="qr",
-        implementation="direct.by_qr",
         about="QR factorisation",
         penalties=_DIFFERENTIABLE,
         needs=Trait.LEAST_SQUARES,
     ),
     Solver(
         name="normal",
-        implementation="direct.by_cholesky",
         about="the normal equations",
         penalties=_DIFFERENTIABLE,
         needs=Trait.LEAST_SQUARES,
     ),
     Solver(
         name="svd",
-        implementation="direct.by_svd",
         about="the pseudo-inverse",
         penalties=_DIFFERENTIABLE,
         needs=Trait.LEAST_SQUARES,

@@ -87,10 +87,10 @@ class Training:
             self._levels[name] = sorted_levels(self.profile.levels[name])
         return Key(name, self._levels.get(name))
 
-    def of_rows(self, rows: Rows) -> Training:
+    def of_rows(self, rows: Rows, dropped: int = 0) -> Training:
         """Learn afresh from some of these rows."""
         survey = rows.reduce(_surveyor(self.roles, splits=self._repeats is not None))
-        return Training(self.roles, rows, survey, self.spec)
+        return Training(self.roles, rows, survey, self.spec, dropped)
 
     def _usable(self, summaries: ByPart | None) -> ByPart | None:
         """Restate the first pass's summaries, unless they are of other folds than those now chosen."""

@@ -5,7 +5,7 @@ An expression is a nested list, whose head names an operation and whose other it
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -16,7 +16,7 @@ import numpy as np
 from regcli.core.report import Expression
 from regcli.design.curve_formula import parameters_in
 from regcli.numerics.arrays import Array
-from regcli.tables.expression import COMPARISONS, FUNCTIONS, OPERATORS
+from regcli.tables.expression import COMPARISONS, FUNCTIONS, OPERATORS, nodes
 
 Columns = Mapping[str, Array]
 
@@ -107,14 +107,6 @@ def degree_in(expression: Expression, names: Collection[str]) -> float:
     if head == "/" and degrees[1] == 0:
         return degrees[0]
     return math.inf if any(degrees) else 0
-
-
-def nodes(expression: Expression) -> Iterator[Expression]:
-    """Yield an expression and every expression within it."""
-    yield expression
-    for part in expression[1:]:
-        if isinstance(part, list):
-            yield from nodes(part)
 
 
 def summands(expression: Expression) -> list[Expression]:

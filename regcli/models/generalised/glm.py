@@ -29,7 +29,8 @@ from regcli.models.linear.coordinates import penalty_grid, penalty_weights
 from regcli.models.linear.dependence import dependence_notices, undetermined_directions
 from regcli.models.linear.descent import descend, shortfall_notices, stopping_split
 from regcli.models.sandwich.scores import Scores
-from regcli.models.smooth.stiffness import SmoothFit, with_smooths
+from regcli.models.smooth.significance import with_smooths
+from regcli.models.smooth.stiffness import SmoothFit
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.families import Family, linear_predictor
 from regcli.numerics.solvers.objective import InformationLoss, Point
@@ -86,7 +87,7 @@ class Generalised(GeneralisedOptimiser):
         """A fit with smooth terms that is near enough to the optimum to be judged."""
         posterior = self._smoothing.posterior
         size = self.data.width + 1
-        edf_by_column = np.bincount(self._like_w(np.arange(size)), posterior.freedoms, size)
+        edf_by_column = np.bincount(self._like_w(np.arange(size)), posterior.edf, size)
         solution = Coefficients(self._smoothing.family, self._coefficients(posterior.values))
         return SmoothFit(solution, self._to_design(posterior.root), edf_by_column)
 
@@ -109,7 +110,7 @@ class Generalised(GeneralisedOptimiser):
         if self.is_smoothed:
             estimates = self._with_errors(estimates, solution, optimum.point, deviance)
             estimates = replace(estimates, solver="reml", run=None)
-            return with_smooths(estimates, data.design, self.smooth_fit.freedoms, level)
+            return with_smooths(estimates, data.design, self.smooth_fit.edf, level)
         if self._least_squares is not None:  # there is no penalty that shrinks
             notices = [*estimates.notices, *dependence_notices(data, self._least_squares)]
             solution = replace(solution, undetermined=undetermined_directions(data, self._least_squares))
@@ -128,7 +129,7 @@ class Generalised(GeneralisedOptimiser):
     def _deviance(self, solution: Coefficients) -> Deviance:
         rank: float = len(self._is_penalised)
         if self.is_smoothed:
-            rank = float(self._smoothing.posterior.freedoms.sum())
+            rank = float(self._smoothing.posterior.edf.sum())
         return deviance_of(self.data, solution, rank, self._responses)
 
     def _metrics(self, deviance: Deviance, family: Family) -> Metrics:

@@ -21,7 +21,7 @@ from regcli.models.generalised.separation import SeparationError
 from regcli.models.least_squares.exact import LeastSquares, TooFewRowsError, least_squares
 from regcli.models.linear.coefficients import Coefficients
 from regcli.models.linear.coordinates import Coordinates, penalty_weights
-from regcli.models.smooth.stiffness import determined_columns, penalties_of
+from regcli.models.smooth.penalties import determined_columns, penalties_of
 from regcli.numerics.arrays import Array, or_one
 from regcli.numerics.families import Family, family_named
 from regcli.numerics.solvers.firth import FirthLoss

@@ -15,7 +15,7 @@ from regcli.models.generalised.objective import GeneralisedObjective
 from regcli.models.generalised.separation import SeparationError, separation_error
 from regcli.models.linear.coefficients import Coefficients
 from regcli.models.smooth.likelihood import Smoothing, SmoothingProblem
-from regcli.models.smooth.stiffness import Penalties, penalties_of
+from regcli.models.smooth.penalties import Penalties, penalties_of
 from regcli.numerics.arrays import Array, Batch, or_one
 from regcli.numerics.families import Family
 from regcli.numerics.solvers import newton

@@ -8,8 +8,7 @@ import numpy as np
 from regcli.core.options.registry import penalty_of
 from regcli.core.options.spec import Spec
 from regcli.design.design import Design
-from regcli.design.shifts import shiftable, substitution
-from regcli.design.terms import Factor
+from regcli.design.terms import Factor, shiftable, substitution
 from regcli.numerics.arrays import Array, or_one
 from regcli.numerics.matrix import Sparse, sparse_diagonal
 from regcli.numerics.summary import Summary

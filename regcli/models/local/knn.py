@@ -13,6 +13,7 @@ import numpy as np
 from regcli.core import progress
 from regcli.core.errors import DataError, UsageError
 from regcli.core.options.spec import Spec
+from regcli.design.training.copies import row_hashes
 from regcli.models.estimator import Path
 from regcli.models.figures import Params
 from regcli.models.local.lines import weighted_lines
@@ -229,18 +230,10 @@ def _distinct_rows(x: Array) -> tuple[Array, Array]:
 
     Sorting whole rows is slow, so their hashes are sorted instead.
     """
-    hashes = _row_hashes(x)
+    hashes = row_hashes((x + 0.0).T, len(x))  # adding 0 turns −0 into 0
     if np.diff(np.sort(hashes)).all():
         return x, np.arange(len(x))
     _, first_rows, positions = np.unique(hashes, return_index=True, return_inverse=True)
     if not np.array_equal(x[first_rows][positions], x):  # two different rows have the same hash
         _, first_rows, positions = np.unique(x, axis=0, return_index=True, return_inverse=True)
     return x[first_rows], positions
-
-
-def _row_hashes(x: Array) -> Array:
-    hashes = np.zeros(len(x), dtype=np.uint64)
-    bits = (x + 0.0).view(np.uint64)  # adding 0 turns −0 into 0
-    for column in bits.T:
-        hashes = (hashes ^ column ^ (column >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-    return hashes

@@ -7,7 +7,7 @@ import numpy as np
 
 from regcli.models.panel.within import Within
 from regcli.numerics.arrays import Array, invert_upper, triangle_of
-from regcli.numerics.solvers.direct import independent as independent  # MOVED
+from regcli.numerics.solvers.direct import independent
 
 
 @dataclass(frozen=True, eq=False)

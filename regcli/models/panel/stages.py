@@ -11,8 +11,9 @@ from regcli.core.errors import DataError
 from regcli.core.report import Notice
 from regcli.core.text import listed, quoted
 from regcli.design.design import Design
-from regcli.models.panel.regression import Regression, independent
+from regcli.models.panel.regression import Regression
 from regcli.models.panel.within import Within
+from regcli.numerics.solvers.direct import independent
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from regcli.models.sandwich.row_scores import RowScores
 from regcli.models.sandwich.scores import Scores
 from regcli.numerics import sandwich
 from regcli.numerics.arrays import Array, Batch
-from regcli.numerics.matrix import dense, weighted_cross
+from regcli.numerics.matrix import add_by_group, dense, weighted_cross
 from regcli.numerics.sandwich import FULL_LEVERAGE, Spectrum
 from regcli.numerics.satterthwaite import Shares
 from regcli.numerics.splits import scramble
@@ -184,7 +184,7 @@ class GroupSums:
         sums = np.zeros((count, source.coordinates))
         leverages = np.zeros(count)
         for groups, row_scores, row_leverages in source.data.map(by_row):
-            _add_by_group(sums, groups, row_scores)
+            add_by_group(sums, groups, row_scores)
             np.add.at(leverages, groups, row_leverages)
         return GroupSums(source, group_of, source.whitened_sums(sums), leverages)
 
@@ -205,11 +205,3 @@ class GroupSums:
 def groups_of(batch: Batch) -> Array:
     assert batch.groups is not None
     return batch.groups
-
-
-def _add_by_group(sums: Array, groups: Array, scores: Any) -> None:
-    if isinstance(scores, np.ndarray):
-        for total, column in zip(sums.T, scores.T, strict=True):
-            np.add.at(total, groups, column)
-    else:
-        np.add.at(sums, (np.repeat(groups, np.diff(scores.indptr)), scores.indices), scores.data)

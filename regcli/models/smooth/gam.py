@@ -202,7 +202,7 @@ class _Trial:
 
     def _column_edf_by_term(self) -> list[Array]:
         ends = np.cumsum([len(columns) for columns in self.design.term_products])
-        return np.split(self.fit.freedoms[1:], ends[:-1])
+        return np.split(self.fit.edf[1:], ends[:-1])
 
 
 def _without_idle_columns(main_effect: Term, edf: Array) -> Term:

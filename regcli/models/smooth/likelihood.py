@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from regcli.design.training.dataset import Dataset
-from regcli.models.smooth.stiffness import Penalties, Posterior, Stiffness
+from regcli.models.smooth.penalties import Penalties
+from regcli.models.smooth.stiffness import Posterior, Stiffness
 from regcli.numerics.arrays import Array
 from regcli.numerics.families import Family
 from regcli.numerics.solvers import newton
@@ -85,7 +86,7 @@ class SmoothingProblem(newton.Problem):
         return self._penalised.at(w)
 
     def _dispersion(self, deviance: float, posterior: Posterior) -> float:
-        residual_df = self.data.observations - float(posterior.freedoms.sum())
+        residual_df = self.data.observations - float(posterior.edf.sum())
         estimate = deviance / max(residual_df, 1)
         match self.family.dispersion:
             case "fixed":

@@ -39,7 +39,7 @@ class SmoothedLine(SummaryEstimator):
         root_of_slopes = self._with_dropped(posterior.root)
         factorised = Factorised(slopes, self._kept, root_of_slopes, condition=math.nan)
         values, root = with_intercept(data.summary, factorised, data.design.intercept)
-        edf = np.r_[self._intercept_df, self._with_dropped(posterior.freedoms)]
+        edf = np.r_[self._intercept_df, self._with_dropped(posterior.edf)]
         return SmoothFit(Coefficients.of_line(values), root, edf)
 
     def _posterior_of_slopes(self) -> Posterior:
@@ -53,7 +53,7 @@ class SmoothedLine(SummaryEstimator):
 
         def residual_variance(posterior: Posterior) -> float:
             sse = total_squares + posterior.values @ (information @ posterior.values - 2 * right_side)
-            residual_df = data.observations - self._intercept_df - posterior.freedoms.sum()
+            residual_df = data.observations - self._intercept_df - posterior.edf.sum()
             return float(max(sse, EXACT_FIT * total_squares) / max(residual_df, _LEAST_RESIDUAL_DF))
 
         penalties = penalties_of(data.design)
@@ -79,7 +79,7 @@ class SmoothedLine(SummaryEstimator):
 
     def fit(self) -> Estimates:
         solution = self.smooth_fit.solution
-        column_edf = self.smooth_fit.freedoms
+        column_edf = self.smooth_fit.edf
         edf = float(column_edf.sum())
         estimates = Estimates(solution, "reml", self._metrics(solution), kept=self._kept)
         if self.data.observations > edf + _LEAST_RESIDUAL_DF:

@@ -18,11 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regcli.models.linear.coefficients import Coefficients
-from regcli.models.smooth.penalties import UNPENALISED
-from regcli.models.smooth.penalties import Penalties as Penalties
-from regcli.models.smooth.penalties import determined_columns as determined_columns  # MOVED
-from regcli.models.smooth.penalties import penalties_of as penalties_of  # MOVED
-from regcli.models.smooth.significance import with_smooths as with_smooths  # MOVED
+from regcli.models.smooth.penalties import UNPENALISED, Penalties
 from regcli.numerics.arrays import Array, invert_upper
 from regcli.numerics.tolerances import TINY
 
@@ -45,7 +41,7 @@ class Posterior:
     values: Array
     root: Array
     """This is F, where F Fᵀ inverts the penalised information."""
-    freedoms: Array
+    edf: Array
     """Each coefficient's effective degrees of freedom run from 1 with no ridge to 0 with an infinite one."""
 
 
@@ -55,7 +51,7 @@ class SmoothFit(NamedTuple):
     solution: Coefficients
     root: Array
     """This is F, where F Fᵀ is the covariance of the solution's values at a dispersion of 1."""
-    freedoms: Array
+    edf: Array
     """These are the effective degrees of freedom of the intercept and each column, summed over outputs."""
 
 
@@ -114,7 +110,7 @@ class Stiffness:
         """
         for _ in range(rounds):
             posterior = self.posterior(information, right_side)
-            edf = self._sum_by_group(posterior.freedoms[self._penalised]).clip(0)
+            edf = self._sum_by_group(posterior.edf[self._penalised]).clip(0)
             largest_change = np.abs(edf - self._last_edf).max(initial=0)
             self._last_edf = edf
             if largest_change < tolerance:

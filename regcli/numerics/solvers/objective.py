@@ -13,7 +13,7 @@ import numpy as np
 
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.families import Family, linear_predictor
-from regcli.numerics.matrix import dense, scaled_rows
+from regcli.numerics.matrix import Matrix, weighted_cross_with_ones
 from regcli.numerics.solvers.active_set import soft_threshold
 from regcli.numerics.summary import Summary
 
@@ -114,35 +114,25 @@ class InformationLoss(DevianceLoss):
         return self._family.information(y, eta)
 
 
-def weighted_sums(x: Any, weights: Array) -> Array:
+def weighted_sums(x: Matrix, weights: Array) -> Array:
     """Compute weights · [1 x] for each output, as (outputs, 1 + columns)."""
     return np.column_stack([weights.sum(axis=1), weights @ x])
 
 
-def weighted_products(x: Any, curvature: Array) -> Array:
+def weighted_products(x: Matrix, curvature: Array) -> Array:
     """Compute [1 x]ᵀ diag(curvature) [1 x] for each pair of outputs.
 
     `curvature` is (outputs, outputs, rows), and the result (outputs, outputs, 1 + columns, 1 + columns).
-    Dense rows are scaled by the curvature's root, which halves the work. That needs a curvature that is never
-    negative for an output with itself, and never positive between two.
+    The curvature must never be negative for an output with itself, and never positive between two.
     """
     outputs = len(curvature)
     size = x.shape[1] + 1
     products = np.empty((outputs, outputs, size, size))
-    scaled = np.empty((size, len(x))) if isinstance(x, np.ndarray) else None
     for first in range(outputs):
         for second in range(first + 1):
-            weights = curvature[first, second]
-            block = products[first, second]
-            if scaled is None:  # x is sparse
-                block[1:, 1:] = dense(x.T @ scaled_rows(x, weights))
-                block[0] = np.r_[weights.sum(), weights @ x]
-                block[:, 0] = block[0]
-            else:
-                np.sqrt(np.abs(weights), out=scaled[0])
-                np.multiply(x.T, scaled[0], out=scaled[1:])
-                block[:] = scaled @ scaled.T if first == second else -(scaled @ scaled.T)
-            products[second, first] = block
+            block = weighted_cross_with_ones(x, np.abs(curvature[first, second]))
+            products[first, second] = block if first == second else -block
+            products[second, first] = products[first, second]
     return products
 
 

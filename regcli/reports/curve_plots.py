@@ -1,2 +1,0 @@
-from regcli.reports.plots.along import Along as Along  # MOVED
-from regcli.reports.plots.along import overlaid_fits as overlaid_fits  # MOVED
