@@ -112,13 +112,13 @@ def weighted_cross_with_ones(x: Matrix, weights: Dense) -> Dense:
     return cross
 
 
-def is_definite(matrix: Dense) -> bool:
+def is_definite(matrix: Dense, least_pivot: float = DEPENDENT_LENGTH) -> bool:
     """Whether a symmetric matrix of like-sized entries is far enough from singular to be solved plainly."""
     try:
         pivots = np.linalg.cholesky(matrix).diagonal()
     except np.linalg.LinAlgError:
         return False
-    return bool(pivots.min(initial=np.inf) > DEPENDENT_LENGTH * pivots.max(initial=0))
+    return bool(pivots.min(initial=np.inf) > least_pivot * pivots.max(initial=0))
 
 
 def solve_cross(cross: Matrix, vector: Dense) -> Dense:

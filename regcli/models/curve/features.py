@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from regcli.core.report import Expression
 from regcli.design.curve_formula import parameters_in
-from regcli.models.curve.function import PERIODIC_FUNCTIONS, CurveFunction, nodes, summands, with_operands
-from regcli.tables.expression import COMPARISONS, columns_in
+from regcli.models.curve.function import PERIODIC_FUNCTIONS, CurveFunction, summands, with_operands
+from regcli.tables.expression import COMPARISONS, columns_in, nodes
 
 _SHAPING_FUNCTIONS = ("exp", "^", "abs", "atan")
 """Each of these makes a peak, a bend or a smooth step, if its argument has a centre."""

@@ -14,12 +14,12 @@ from regcli.core.report import Expression, Notice
 from regcli.core.text import quoted
 from regcli.design.curve_formula import CurveFormula, parameters_in, substituted
 from regcli.design.design import Design
-from regcli.models.curve.function import evaluate, nodes, with_operands
+from regcli.models.curve.function import evaluate, with_operands
 from regcli.models.curve.search import search
 from regcli.models.curve.squares import HeldRows, Minimum
 from regcli.numerics.arrays import Array
 from regcli.tables.dates import as_iso
-from regcli.tables.expression import columns_in, spelt, typed_name
+from regcli.tables.expression import columns_in, nodes, spelt, typed_name
 
 _FAR_IN_RANGES = 4
 """A column is far from 0 if it lies more than this many times its own range away."""

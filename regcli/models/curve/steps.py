@@ -16,11 +16,11 @@ from regcli.core.errors import UsageError
 from regcli.core.report import Expression
 from regcli.core.text import quoted
 from regcli.design.curve_formula import parameters_in
-from regcli.models.curve.function import degree_in, evaluate, nodes, with_operands
+from regcli.models.curve.function import degree_in, evaluate, with_operands
 from regcli.models.curve.marquardt import Bounds
 from regcli.models.curve.squares import AllRows, HeldRows
 from regcli.numerics.arrays import Array, or_one, slices, triangle_of
-from regcli.tables.expression import COMPARISONS, spelt
+from regcli.tables.expression import COMPARISONS, nodes, spelt
 
 _CUT = "(cut)"
 """A step's parameter takes this name inside comparisons, so that it can move there alone."""

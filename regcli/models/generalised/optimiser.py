@@ -12,12 +12,13 @@ from regcli.core.errors import DataError
 from regcli.models.figures import Params
 from regcli.models.generalised.likelihood import are_whole_counts
 from regcli.models.generalised.objective import GeneralisedObjective
-from regcli.models.generalised.separation import SeparationError, separation_error
+from regcli.models.generalised.separation import SeparationError, refuse_dwarfed_columns, separation_error
 from regcli.models.linear.coefficients import Coefficients
 from regcli.models.smooth.likelihood import Smoothing, SmoothingProblem
 from regcli.models.smooth.penalties import Penalties, penalties_of
 from regcli.numerics.arrays import Array, Batch, or_one
 from regcli.numerics.families import Family
+from regcli.numerics.matrix import is_definite
 from regcli.numerics.solvers import newton
 from regcli.numerics.solvers.iteration import Run
 from regcli.numerics.solvers.newton import ObjectiveProblem, Step
@@ -43,6 +44,9 @@ _DRIFT = 0.1
 It is a sum of squares over the rows, in units of the link's `tail_step`.
 """
 _DRIFTS_OF_SEPARATION = 2
+_LEAST_SOUND_PIVOT = 1e-6
+_FAR_ENOUGH_TO_SEEM_SEPARATED = 1e3
+_FAR_ENOUGH_TO_STOP_SHORT = 1e5
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,10 @@ class GeneralisedOptimiser(GeneralisedObjective):
         convergence = _Convergence(problem, self._loss_unit, is_drift)
         outcome = newton.minimise(problem, first, convergence.should_stop, _MOST_STEPS)
         if convergence.is_separated:
+            refuse_dwarfed_columns(self.data, _FAR_ENOUGH_TO_SEEM_SEPARATED)
             raise separation_error(self.data, self.spec)
+        if may_diverge and _is_ill_conditioned(outcome.point):
+            refuse_dwarfed_columns(self.data, _FAR_ENOUGH_TO_STOP_SHORT)
         if outcome.last_step is None:
             if self.is_firth:
                 raise SeparationError("Firth's fit did not converge.", ["ridge"])
@@ -221,6 +228,14 @@ class GeneralisedOptimiser(GeneralisedObjective):
             if not are_whole_counts(self.family, sampled_target):
                 return 0.0
         return self.unit_weight
+
+
+def _is_ill_conditioned(point: Point) -> bool:
+    """Tell whether the Hessian, in units that give it a diagonal of ones, is nearly singular or unknown."""
+    if not isinstance(point.hessian, np.ndarray):
+        return True
+    units = or_one(np.sqrt(np.abs(point.hessian.diagonal())))
+    return not is_definite(point.hessian / np.outer(units, units), least_pivot=_LEAST_SOUND_PIVOT)
 
 
 def _rough_minimum(objective: Objective, start: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Why a generalised model has no finite optimum."""
+"""Why a generalised model has no finite optimum, or none that can be found."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +13,8 @@ from regcli.design.terms import is_indicator, product_name
 from regcli.design.training.dataset import Dataset
 from regcli.numerics.arrays import Array, Batch
 from regcli.tables.block import Block
+
+_FEWEST_TELLING_VALUES = 5
 
 
 class SeparationError(DataError):
@@ -42,6 +44,26 @@ def separation_error(data: Dataset, spec: Spec) -> DataError:
         name for name in ("firth", "ridge") if objection(spec.changed(penalty=name), "penalty") is None
     ]
     return SeparationError(cause, penalties)
+
+
+def refuse_dwarfed_columns(data: Dataset, farthest: float) -> None:
+    """Refuse a column in which a few huge values drag the mean over `farthest` IQRs from the median.
+
+    Once the huge rows are fitted exactly they weigh nothing. What is left of the centred column is then
+    constant to rounding, so that Newton's method stops short, or seems to run off.
+    """
+    sample = data.design.batch(data.subset.sample).x
+    for position, factors in enumerate(data.design.products):
+        values = np.unique(sample[:, position])
+        if len(values) < _FEWEST_TELLING_VALUES:
+            continue
+        lower, median, upper = np.quantile(values, [0.25, 0.5, 0.75])
+        if abs(data.summary.mean[position] - median) > farthest * (upper - lower):
+            raise DataError(
+                f"A few huge values of {quoted(product_name(factors))} dwarf the others, which are lost to "
+                "rounding. regcli describe shows its range. If they mark gaps, name them with --na; if not, "
+                "take a log, or leave those rows out with --where."
+            )
 
 
 class _Outcomes:

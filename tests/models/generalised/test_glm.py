@@ -200,3 +200,19 @@ def test_raw_terms_far_from_zero_do_not_draw_a_penalty_onto_the_intercept(table,
         table[["a", "b"]], table.event
     )
     assert_allclose(column(model, "estimate")[1:], peer.coef_[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["logistic", "probit", "poisson"])
+@pytest.mark.parametrize("huge", [1e6, 1e7, 1e8, 3e8, 1e9, 3e9, 1e10, 1e11, 1e13])
+def test_a_huge_value_that_is_fitted_exactly_changes_nothing_or_is_named(table, method, huge):
+    table = table.assign(y=table["count"] if method == "poisson" else table.event == "no")
+    table.loc[0, "y"] = table.y.min()
+    table.loc[0, "a"] = -huge if method == "poisson" else huge
+    without = regcli.fit(table[1:], "y", features="a,b", method=method)
+    try:
+        model = regcli.fit(table, "y", features="a,b", method=method)
+    except regcli.DataError as error:
+        assert huge > 1e6 and "huge values of 'a'" in str(error)
+    else:
+        assert column(model, "estimate") == pytest.approx(column(without, "estimate"), rel=1e-5)
+        assert column(model, "std_error") == pytest.approx(column(without, "std_error"), rel=1e-2)
