@@ -22,13 +22,12 @@ def test_each_pair_uses_its_complete_rows(gappy, method, small_blocks, tmp_path)
     small_blocks()
     gappy.to_csv(tmp_path / "d.csv", index=False)
     centred = gappy - gappy.median()
-    expected = (
-        centred.cov()
-        if method == "covariance"
-        else 1 - centred.corr()
-        if method == "distance"
-        else centred.corr(method)
-    )
+    if method == "covariance":
+        expected = centred.cov()
+    elif method == "distance":
+        expected = 1 - centred.corr()
+    else:
+        expected = centred.corr(method)
     assert_allclose(regcli.corr(tmp_path / "d.csv", method=method)["matrix"], expected, atol=1e-11)
 
 
@@ -53,16 +52,19 @@ def test_mutual_information():
     frame = pd.DataFrame(
         {"y": y, "idle": idle.round(), "sign": np.where(x > 0, "up", "down"), "bent": x**2, "x": x}
     )
-    found = {entry["column"]: entry["value"] for entry in regcli.corr(frame, "x", method="mi")["ranking"]}
-    assert found["y"] == pytest.approx(-np.log(1 - 0.36) / 2, abs=0.015)
-    assert found["sign"] == pytest.approx(np.log(2), abs=0.04)
-    assert found["idle"] < 0.002 and found["bent"] > 1.5
+    information = {
+        entry["column"]: entry["value"] for entry in regcli.corr(frame, "x", method="mi")["ranking"]
+    }
+    assert information["y"] == pytest.approx(-np.log(1 - 0.36) / 2, abs=0.015)
+    assert information["sign"] == pytest.approx(np.log(2), abs=0.04)
+    assert information["idle"] < 0.002 and information["bent"] > 1.5
     assert regcli.corr(frame[::-1], method="mi")["matrix"] == regcli.corr(frame, method="mi")["matrix"]
 
 
 def test_kendall_on_many_short_columns_with_ties():
     x = np.random.default_rng(0).normal(size=(60, 8)).cumsum(axis=1)
-    x[:, :3], x[:, 7] = x[:, :3].round(), x[:, 6] ** 3
+    x[:, :3] = x[:, :3].round()
+    x[:, 7] = x[:, 6] ** 3
     result = regcli.corr(pd.DataFrame(x).add_prefix("x"), method="kendall")
     expected = np.array([[stats.kendalltau(a, b) for a in x.T] for b in x.T])
     assert_allclose(result["matrix"], expected[..., 0], rtol=1e-12)

@@ -9,8 +9,9 @@ import regcli
 def test_describe_has_pandas_figures(cli, frame, small_blocks):
     small_blocks()
     frame.assign(a=frame.a + 1e6, note=[f"n{i}" for i in range(200)]).to_csv("d.csv", index=False)
-    saved, found = pd.read_csv("d.csv"), regcli.describe("d.csv").table.set_index("name")
-    assert list(found.kind) == [
+    saved = pd.read_csv("d.csv")
+    described = regcli.describe("d.csv").table.set_index("name")
+    assert list(described.kind) == [
         "number",
         "category",
         "number",
@@ -20,11 +21,15 @@ def test_describe_has_pandas_figures(cli, frame, small_blocks):
         "number",
         "text",
     ]
-    assert list(found.missing) == list(saved.isna().sum()) and list(found.distinct) == list(saved.nunique())
+    assert list(described.missing) == list(saved.isna().sum()) and list(described.distinct) == list(
+        saved.nunique()
+    )
     for name in ("a", "site", "y"):
         expected = saved[name].agg(["mean", "std", "min", "max"])
-        assert list(found.loc[name, ["mean", "sd", "min", "max"]]) == pytest.approx(list(expected), rel=1e-9)
-    assert list(found.loc["day", ["format", "min", "max"]]) == ["ISO", saved.day.min(), saved.day.max()]
+        assert list(described.loc[name, ["mean", "sd", "min", "max"]]) == pytest.approx(
+            list(expected), rel=1e-9
+        )
+    assert list(described.loc["day", ["format", "min", "max"]]) == ["ISO", saved.day.min(), saved.day.max()]
     groups = regcli.describe("d.csv", by="g", features="y").table
     assert list(groups["mean"]) == pytest.approx(list(saved.groupby("g").y.mean()))
     assert max(map(len, cli("describe", "d.csv", "--by", "g").out.splitlines())) <= 80

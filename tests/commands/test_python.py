@@ -30,15 +30,17 @@ def test_every_form_of_a_table_gives_the_same(frame, form):
     frame = frame.drop(columns="odd name").assign(
         day=days, site=frame.site.where(frame.index > 3).astype("Int64")
     )
-    expected, found = (regcli.fit(data, "y") for data in (frame, FORMS[form](frame)))
-    pd.testing.assert_frame_equal(found.coefficients, expected.coefficients)
-    assert_allclose(found.predict(FORMS[form](frame)), expected.predict(frame))
+    expected, from_form = (regcli.fit(data, "y") for data in (frame, FORMS[form](frame)))
+    pd.testing.assert_frame_equal(from_form.coefficients, expected.coefficients)
+    assert_allclose(from_form.predict(FORMS[form](frame)), expected.predict(frame))
 
 
 @pytest.mark.parametrize("given", [np.asarray, np.ndarray.tolist, pd.DataFrame, pl.DataFrame])
 def test_features_and_a_target(table, given):
-    x, y = table[["a", "b"]].to_numpy(), table.y.to_numpy()
-    model, theirs = regcli.fit(given(x), y), LinearRegression().fit(x, y)
+    x = table[["a", "b"]].to_numpy()
+    y = table.y.to_numpy()
+    model = regcli.fit(given(x), y)
+    theirs = LinearRegression().fit(x, y)
     assert_allclose(model.predict(given(x)).prediction, theirs.predict(x))
     assert model.score(given(x), list(y))["metrics"]["r2"] == pytest.approx(theirs.score(x, y))
     assert regcli.cv(given(x), pl.Series("y", y), method="ols")["n"] == len(y)
@@ -67,13 +69,15 @@ def test_a_target_of_any_array_type_or_with_a_formula(table):
     expected = regcli.fit(x, table.kind.tolist()).coefficients
     for labels in (table.kind.array, pd.Categorical(table.kind), pd.Index(table.kind)):
         pd.testing.assert_frame_equal(regcli.fit(x, labels).coefficients, expected)
-    found = regcli.fit(x, table.y.to_numpy(), formula="y ~ x1").coefficients.estimate
-    assert_allclose(found, np.polyfit(table.a, table.y, 1)[::-1])
+    estimates = regcli.fit(x, table.y.to_numpy(), formula="y ~ x1").coefficients.estimate
+    assert_allclose(estimates, np.polyfit(table.a, table.y, 1)[::-1])
 
 
 def test_an_array_with_a_column_too_many_is_refused(table):
-    x, y = table[["a", "b"]].to_numpy(), table.y.to_numpy()
-    model, wider = regcli.fit(x, y), np.c_[np.ones(len(x)), x]
+    x = table[["a", "b"]].to_numpy()
+    y = table.y.to_numpy()
+    model = regcli.fit(x, y)
+    wider = np.c_[np.ones(len(x)), x]
     for call in (lambda: model.predict(wider), lambda: model.score(wider, y)):
         with pytest.raises(regcli.UsageError, match="has 3 columns, and the model was fitted to 2"):
             call()
@@ -81,7 +85,8 @@ def test_an_array_with_a_column_too_many_is_refused(table):
 
 
 def test_estimators_refuse_what_would_mislead(table):
-    x, gappy = table[["a", "b"]], table[["a", "b"]].where(table.a > 0)
+    x = table[["a", "b"]]
+    gappy = table[["a", "b"]].where(table.a > 0)
     for said, call in {
         "formula's left": lambda: Regressor(formula="a ~ b").fit(x, table.y),
         "called 'y_1'": lambda: Regressor(formula="y ~ a").fit(x.rename(columns={"b": "y"}), table.y),
@@ -96,14 +101,17 @@ def test_estimators_refuse_what_would_mislead(table):
 
 def test_a_later_change_to_an_array_does_not_reach_the_model(table):
     x = table[["a", "b"]].to_numpy(copy=True)
-    model, twin = (regcli.fit(own, table.y.to_numpy(), method="ridge", lambda_=1) for own in (x, x.copy()))
+    model, twin = (
+        regcli.fit(array, table.y.to_numpy(), method="ridge", lambda_=1) for array in (x, x.copy())
+    )
     x[:] = 0
     assert model.to_bytes() == twin.to_bytes()
 
 
 def test_residuals_do_not_broadcast(table):
     model = regcli.fit(table, "y", features="a")
-    predicted, expected = model.predict(table), model.predict(table, residuals=True).residual
+    predicted = model.predict(table)
+    expected = model.predict(table, residuals=True).residual
     for residuals in (table.y - predicted, table.y.to_numpy() - predicted, -(predicted - table.y)):
         assert residuals.shape == (len(table),)
         assert_allclose(residuals, expected)
@@ -130,7 +138,8 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_the_estimators_agree_with_scikit_learns(table):
-    x, grid = table[["a", "b"]], [0.1, 300]
+    x = table[["a", "b"]]
+    grid = [0.1, 300]
     ours = GridSearchCV(Regressor(method="ridge", no_standardize=True), {"lambda_": grid}).fit(x, table.y)
     theirs = GridSearchCV(Ridge(), {"alpha": grid}).fit(x, table.y)
     assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])

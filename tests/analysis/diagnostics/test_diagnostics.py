@@ -14,19 +14,22 @@ import regcli
 def test_diagnostics(table, small_blocks, tmp_path):
     small_blocks()
     table.to_csv(tmp_path / "d.csv", index=False)
-    found = regcli.fit(tmp_path / "d.csv", "y", features=FEATURES, diagnose=True)["diagnostics"]
+    diagnostics = regcli.fit(tmp_path / "d.csv", "y", features=FEATURES, diagnose=True)["diagnostics"]
     x = with_constant(table)
     peer = sm.OLS(table.y.to_numpy(), x).fit()
     assert_allclose(
-        list(found["vif"].values()), [outliers_influence.variance_inflation_factor(x, i) for i in range(1, 6)]
+        list(diagnostics["vif"].values()),
+        [outliers_influence.variance_inflation_factor(x, i) for i in range(1, 6)],
     )
-    assert found["durbin_watson"] == pytest.approx(stattools.durbin_watson(peer.resid))
-    assert_allclose(list(found["breusch_pagan"].values()), diagnostic.het_breuschpagan(peer.resid, x)[:2])
-    assert_allclose(list(found["jarque_bera"].values()), stattools.jarque_bera(peer.resid))
-    assert found["condition_number"] == pytest.approx(np.linalg.cond(np.corrcoef(x[:, 1:].T)) ** 0.5)
+    assert diagnostics["durbin_watson"] == pytest.approx(stattools.durbin_watson(peer.resid))
+    assert_allclose(
+        list(diagnostics["breusch_pagan"].values()), diagnostic.het_breuschpagan(peer.resid, x)[:2]
+    )
+    assert_allclose(list(diagnostics["jarque_bera"].values()), stattools.jarque_bera(peer.resid))
+    assert diagnostics["condition_number"] == pytest.approx(np.linalg.cond(np.corrcoef(x[:, 1:].T)) ** 0.5)
     cooks = peer.get_influence().cooks_distance[0]
-    assert [row["line"] for row in found["influential"]] == list(np.argsort(-cooks)[:5] + 2)
-    assert found["influential"][0]["cooks_distance"] == pytest.approx(cooks.max())
+    assert [row["line"] for row in diagnostics["influential"]] == list(np.argsort(-cooks)[:5] + 2)
+    assert diagnostics["influential"][0]["cooks_distance"] == pytest.approx(cooks.max())
 
 
 def test_findings_name_their_remedies(table):

@@ -26,11 +26,11 @@ def effects_of(result):
 @pytest.mark.parametrize("case", FIGURES["effects"], ids=lambda case: str(case["options"]))
 def test_average_effects(case):
     rows = TABLE.drop(columns=case["options"].get("weights", []))  # R's averages are not weighted
-    found = effects_of(regcli.fit(TABLE, **case["options"]).explain(rows))
+    effects = effects_of(regcli.fit(TABLE, **case["options"]).explain(rows))
     keys = list(zip(case["column"], case["level"], case["class"] or [None] * 99, strict=False))
-    assert set(found) == set(keys)
+    assert set(effects) == set(keys)
     for name in ("estimate", "std_error"):
-        assert_allclose([found[key][name] for key in keys], case[name], 2e-4, 1e-7, err_msg=name)
+        assert_allclose([effects[key][name] for key in keys], case[name], 2e-4, 1e-7, err_msg=name)
 
 
 @pytest.mark.parametrize("method", METHODS.values(), ids=lambda method: method.name)
@@ -65,14 +65,15 @@ def test_importance_is_scikit_learns():
     )
     model = regcli.fit(TABLE, "y", features="a,b,c")
     result = model.explain(TABLE)
-    found = {row["column"]: row["value"] for row in result["importance"]}
-    assert_allclose([found[name] for name in x], peer.importances_mean, atol=0.02)
+    importances = {row["column"]: row["value"] for row in result["importance"]}
+    assert_allclose([importances[name] for name in x], peer.importances_mean, atol=0.02)
     assert result["error"] == pytest.approx(model.metrics["rmse"])
     assert codes(model.explain(x)) == ["needs-target"]
 
 
 def test_pairs_and_the_band_of_a_mean():
-    model, peer = regcli.fit(TABLE, formula="y ~ g + a"), smf.ols("y ~ g + a", TABLE).fit()
+    model = regcli.fit(TABLE, formula="y ~ g + a")
+    peer = smf.ols("y ~ g + a", TABLE).fit()
     tests = peer.t_test([[0, 1, 0, 0], [0, 0, 1, 0], [0, -1, 1, 0]])
     for rows in (TABLE, None):
         pairs = model.explain(rows, pairwise="g").table
@@ -86,13 +87,14 @@ def test_pairs_and_the_band_of_a_mean():
 
 def test_effects_in_the_targets_units_across_jumps_and_in_any_blocks(cli, small_blocks):
     model = regcli.fit(TABLE, formula="log(y) ~ site + I(site > 5) + I((site >= 3) * a)")
-    slopes, mean = model.coefficients.set_index("term").estimate, model.predict(TABLE).prediction.mean()
+    slopes = model.coefficients.set_index("term").estimate
+    mean = model.predict(TABLE).prediction.mean()
     TABLE.to_csv("d.csv", index=False)
     small_blocks()
-    found = effects_of(model.explain("d.csv"))
-    assert found["site", None, None]["estimate"] == pytest.approx(slopes["site"] * mean)
+    effects = effects_of(model.explain("d.csv"))
+    assert effects["site", None, None]["estimate"] == pytest.approx(slopes["site"] * mean)
     below = model.predict(TABLE).prediction / np.exp(slopes.iloc[2] * (TABLE.site > 5))
-    assert found["site", "I(site > 5)", None]["estimate"] == pytest.approx(
+    assert effects["site", "I(site > 5)", None]["estimate"] == pytest.approx(
         below.mean() * np.expm1(slopes.iloc[2])
     )
 
@@ -100,11 +102,11 @@ def test_effects_in_the_targets_units_across_jumps_and_in_any_blocks(cli, small_
 def test_frequencies_groups_and_gaps():
     counted = TABLE[TABLE.site > 0]
     repeated = counted.loc[counted.index.repeat(counted.site)]
-    found = regcli.fit(counted, formula="event ~ a * g", frequency="site").explain(counted)
+    explained = regcli.fit(counted, formula="event ~ a * g", frequency="site").explain(counted)
     expected = regcli.fit(repeated, formula="event ~ a * g").explain(repeated)
     for key, row in effects_of(expected).items():
-        assert effects_of(found)[key]["std_error"] == pytest.approx(row["std_error"])
-    assert found["importance"][0]["value"] == pytest.approx(expected["importance"][0]["value"], rel=0.1)
+        assert effects_of(explained)[key]["std_error"] == pytest.approx(row["std_error"])
+    assert explained["importance"][0]["value"] == pytest.approx(expected["importance"][0]["value"], rel=0.1)
     model = regcli.fit(TABLE, "y", features="a", by="h")
     slopes = {group["group"]: group["coefficients"][1]["estimate"] for group in model["groups"]}
     assert model.explain(TABLE)["effects"][0]["estimate"] == pytest.approx(TABLE.h.map(slopes).mean())
@@ -137,7 +139,8 @@ def test_without_rows(cli):
 
 
 def test_a_sample_is_declared_and_leaves_the_effects_exact(monkeypatch, cli):
-    table, model = pd.concat([TABLE] * 3), regcli.fit(TABLE, formula="event ~ a + b")
+    table = pd.concat([TABLE] * 3)
+    model = regcli.fit(TABLE, formula="event ~ a + b")
     expected = model.explain(table)
     monkeypatch.setattr("regcli.analysis.questions.averaging._MOST_SAMPLED", 300)
     result = model.explain(table)
@@ -152,13 +155,14 @@ def test_models_side_by_side(cli):
     small, big = (regcli.fit(table, "event", features=[table.columns[0], *more]) for more in ([], ["g"]))
     small.save("small.json")
     big.save("big.json")
-    found = cli("show", "small.json", "big.json", "--effects", "d.csv", "--format", "csv").frame
-    found = found.fillna({"term": ""}).set_index(["term", "statistic"])
-    assert float(found.big["g[q]", "std_error"]) == big.coefficients.std_error[2]
-    assert float(found.small["", "aic"]) == small.metrics["aic"] and pd.isna(found.small["g[q]", "estimate"])
+    shown = cli("show", "small.json", "big.json", "--effects", "d.csv", "--format", "csv").frame
+    shown = shown.fillna({"term": ""}).set_index(["term", "statistic"])
+    assert float(shown.big["g[q]", "std_error"]) == big.coefficients.std_error[2]
+    assert float(shown.small["", "aic"]) == small.metrics["aic"] and pd.isna(shown.small["g[q]", "estimate"])
     effect = effects_of(big.explain(table))["g", "r", None]["estimate"]
-    assert float(found.big["g: p → r", "effect_estimate"]) == pytest.approx(effect)
-    row, text = big.coefficients.iloc[1], cli("show", "small.json", "big.json", "--ratios").out
+    assert float(shown.big["g: p → r", "effect_estimate"]) == pytest.approx(effect)
+    row = big.coefficients.iloc[1]
+    text = cli("show", "small.json", "big.json", "--ratios").out
     assert f"{row.ratio:.4g}***" in text and f"[{row.ratio_low:.4g}, {row.ratio_high:.4g}]" in text
     latex = cli("show", "-", "big.json", "--format", "latex", stdin=small.to_bytes()).out
     assert r"a\_\$\%\&\textbackslash{}{[}x{]} & " in latex and f"({row.std_error:.4g})" in latex

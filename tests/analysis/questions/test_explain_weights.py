@@ -58,7 +58,9 @@ def test_a_weighted_effect_and_its_error():
 def test_importance_weighs_both_the_errors_and_the_shuffled_values(copies, tolerance):
     rows = pd.concat([TABLE] * copies)
     peer = smf.wls("y ~ a + b", TABLE, weights=TABLE.w).fit()
-    residuals, a, shares = peer.resid.to_numpy(), TABLE.a.to_numpy(), (TABLE.w / TABLE.w.sum()).to_numpy()
+    residuals = peer.resid.to_numpy()
+    a = TABLE.a.to_numpy()
+    shares = (TABLE.w / TABLE.w.sum()).to_numpy()
     shuffled = residuals[:, None] + peer.params["a"] * (a[:, None] - a)
     usual = np.sqrt(shares @ residuals**2)
     result = regcli.fit(TABLE, formula="y ~ a + b", weights="w").explain(rows)

@@ -27,9 +27,9 @@ def assert_matches(found, case, names):
 
 @pytest.mark.parametrize("case", FIGURES["terms"], ids=lambda case: str(case["options"]))
 def test_terms(case):
-    found = regcli.fit(TABLE, **case["options"]).anova().table
-    assert_matches(found, case, ["df", "statistic", "p_value", *(["sum_sq"] if case["sum_sq"] else [])])
-    assert ("sum_sq" in found) == bool(case["sum_sq"])
+    anova = regcli.fit(TABLE, **case["options"]).anova().table
+    assert_matches(anova, case, ["df", "statistic", "p_value", *(["sum_sq"] if case["sum_sq"] else [])])
+    assert ("sum_sq" in anova) == bool(case["sum_sq"])
 
 
 @pytest.mark.parametrize("case", FIGURES["nested"], ids=lambda case: str(case["models"][-1]))
@@ -68,20 +68,23 @@ def test_a_restriction_is_the_same_however_it_is_written(options):
         ("y ~ offset(2*a) + c", "a = 2, g[q] = 0, g[r] = 0", {}),
         ("y ~ 0 + a + c", "(Intercept) = g[q] = g[r] = 0", {}),
     ):
-        (found,), expected = fit(small, **options, **more).anova(big)["tests"], big.test(stated)
-        assert (found["by"], found["df"]) == ("Wald", expected["df"])
-        assert found["p_value"] == pytest.approx(expected["p_value"], rel=1e-6)
+        (model_test,) = fit(small, **options, **more).anova(big)["tests"]
+        expected = big.test(stated)
+        assert (model_test["by"], model_test["df"]) == ("Wald", expected["df"])
+        assert model_test["p_value"] == pytest.approx(expected["p_value"], rel=1e-6)
 
 
 def test_a_polynomial_far_from_zero_keeps_its_digits():
     table = TABLE.assign(t=1.7e9 + 1e3 * TABLE.a)
-    found, expected = fit("y ~ poly(t, 6) + g", table).anova().table, fit("y ~ poly(a, 6) + g").anova().table
-    assert_allclose(found.statistic, expected.statistic, rtol=1e-6)
+    far_from_zero = fit("y ~ poly(t, 6) + g", table).anova().table
+    expected = fit("y ~ poly(a, 6) + g").anova().table
+    assert_allclose(far_from_zero.statistic, expected.statistic, rtol=1e-6)
 
 
 def test_other_rows_are_told_even_with_the_same_counts_and_ranges():
     table = pd.DataFrame({"y": [0, 1, 0, 1] * 9, "x": [0, 0, 1, 1] * 9, "z": np.arange(36) % 5})
-    small, big = fit("y ~ x", table.drop([0, 3])), fit("y ~ x + z", table.drop([1, 2]))
+    small = fit("y ~ x", table.drop([0, 3]))
+    big = fit("y ~ x + z", table.drop([1, 2]))
     with pytest.raises(regcli.DataError, match="different rows"):
         small.anova(big)
     assert small.anova(fit("y ~ x + z", table.drop([0, 3])[::-1]))["tests"][0]["df"] == 1
@@ -144,15 +147,13 @@ def test_terms_that_cannot_be_tested_are_empty():
 
 
 def test_each_group_and_each_format(cli):
-    found = fit("y ~ a + g", by="h").anova().table.set_index(["group", "term"]).statistic
-    assert found["v", "g"] == pytest.approx(
+    statistics = fit("y ~ a + g", by="h").anova().table.set_index(["group", "term"]).statistic
+    assert statistics["v", "g"] == pytest.approx(
         fit("y ~ a + g", TABLE[TABLE.h == "v"]).anova().table.statistic[1]
     )
     old = (ROOT / "tests/saved_models/v1/ols.json").read_bytes()
-    rows, slope = (
-        cli("anova", "-", "--json", stdin=old).json["tests"],
-        json.loads(old)["report"]["coefficients"][1],
-    )
+    rows = cli("anova", "-", "--json", stdin=old).json["tests"]
+    slope = json.loads(old)["report"]["coefficients"][1]
     assert rows[0]["statistic"] == pytest.approx(slope["statistic"] ** 2)
     assert cli("test", "-", "a = 0", "--json", stdin=old).json["p_value"] == pytest.approx(slope["p_value"])
 
@@ -171,9 +172,9 @@ def test_an_empty_cell_and_a_sum_of_columns():
     def sse(sides):
         return smf.ols(f"y ~ {sides}", table).fit().ssr
 
-    found = fit("y ~ g * h + a", table).anova().table
+    anova = fit("y ~ g * h + a", table).anova().table
     assert_allclose(
-        found.sum_sq[[0, 3]], [sse("h + a") - sse("g + h + a"), sse("g + h + a") - sse("g * h + a")]
+        anova.sum_sq[[0, 3]], [sse("h + a") - sse("g + h + a"), sse("g + h + a") - sse("g * h + a")]
     )
     row = fit("y ~ g + twin", table).anova()["tests"][0]
     assert (row["df"], row["sum_sq"]) == pytest.approx((1, sse("twin") - sse("g")))
@@ -181,7 +182,8 @@ def test_an_empty_cell_and_a_sum_of_columns():
 
 def test_other_spellings_and_orders():
     model = fit("y ~ a * g + I(a^2)")
-    typed, printed = model.test(["g[p] = g[q]:a", "I(a^2)"]), model.test("a:g[q] = 0, a^2")
+    typed = model.test(["g[p] = g[q]:a", "I(a^2)"])
+    printed = model.test("a:g[q] = 0, a^2")
     assert typed["statistic"] == pytest.approx(printed["statistic"])
     with pytest.raises(regcli.UsageError, match="orders of classes"):
         fit("kind ~ a", method="ordinal", classes="lo,mid,hi").anova(
@@ -197,7 +199,8 @@ def test_a_category_is_tested_with_its_smooths_in():
 
 def test_a_fit_that_needed_firths_correction_is_compared_by_walds_test():
     table = TABLE.assign(event=TABLE.event.where(TABLE.g != "r", "no"))
-    small, big = fit("event ~ a", table), fit("event ~ a + g", table)
+    small = fit("event ~ a", table)
+    big = fit("event ~ a + g", table)
     (row,) = small.anova(big)["tests"]
     assert big.params["penalty"] == "firth" and row["by"] == "Wald"
     assert row["p_value"] == pytest.approx(big.test("g[q] = g[r] = 0")["p_value"])
