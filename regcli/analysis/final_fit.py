@@ -137,9 +137,9 @@ def _caveats(estimator: Estimator, estimates: Estimates, was_chosen: bool) -> li
 def _diagnostics(estimator: Estimator, estimates: Estimates) -> Diagnostics | None:
     if not estimator.spec.inference.diagnose or not isinstance(estimates.solution, Coefficients):
         return None
-    from regcli.analysis.diagnostics.findings import with_findings
+    from regcli.analysis.diagnostics.findings import diagnostics_of
 
-    return with_findings(estimator.data, estimator.spec, estimates.solution)
+    return diagnostics_of(estimator.data, estimator.spec, estimates.solution)
 
 
 def _interval_residuals(estimator: Estimator, search: TermSearch | None) -> Array | None:

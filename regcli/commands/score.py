@@ -5,7 +5,7 @@ from regcli.core.errors import UsageError
 from regcli.core.options.spec import Spec
 from regcli.core.report import Report
 from regcli.fitted.groups import GroupedPredictor
-from regcli.reports.predictions import score_report
+from regcli.reports.score import score_report
 from regcli.tables.table import Data
 
 

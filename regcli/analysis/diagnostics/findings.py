@@ -45,7 +45,7 @@ class _FamilyFindings:
     findings: list[str] = field(default_factory=list)
 
 
-def with_findings(data: Dataset, spec: Spec, solution: Coefficients) -> Diagnostics:
+def diagnostics_of(data: Dataset, spec: Spec, solution: Coefficients) -> Diagnostics:
     """Run every check that applies to a fit, and say what each one that fails means."""
     method = method_of(spec)
     centred = centred_fit(data)
