@@ -75,7 +75,7 @@ class Choice:
     """A kind of errors."""
 
     se: str | None
-    """None, with clusters, leaves it to their number."""
+    """A value of `--se`. With clusters it may be None: the jackknife if they are few, and hc1 if not."""
     clusters: dict[str, Numbering]
     lags: int | None = None
     is_precaution: bool = False

@@ -42,6 +42,8 @@ _GRID_POINTS = 19
 
 
 class Generalised(GeneralisedOptimiser):
+    """The last of three layers, and the estimator that the registry names."""
+
     _scores_type = Scores
 
     @classmethod
@@ -111,7 +113,8 @@ class Generalised(GeneralisedOptimiser):
             estimates = self._with_errors(estimates, solution, optimum.point, deviance)
             estimates = replace(estimates, solver="reml", run=None)
             return with_smooths(estimates, data.design, self.smooth_fit.edf, level)
-        if self._least_squares is not None:  # there is no penalty that shrinks
+        if not self.shrinks:  # shrunk coefficients are biased, so they get no standard errors
+            assert self._least_squares is not None
             notices = [*estimates.notices, *dependence_notices(data, self._least_squares)]
             solution = replace(solution, undetermined=undetermined_directions(data, self._least_squares))
             estimates = replace(estimates, solution=solution, notices=notices)
@@ -155,6 +158,7 @@ class Generalised(GeneralisedOptimiser):
     def _with_errors(
         self, estimates: Estimates, solution: Coefficients, optimum: Point, deviance: Deviance
     ) -> Estimates:
+        """Add the standard errors that `models/inference.py` makes from the rows' scores and information."""
         family = solution.family
 
         def derivatives(rows: Batch) -> tuple[Array, Array]:

@@ -1,4 +1,7 @@
-"""Negative binomial regression, as MASS::glm.nb: the fit for a given θ, and θ for that fit, in turn."""
+"""Negative binomial regression, as MASS::glm.nb: the fit for a given θ, and θ for that fit, in turn.
+
+Together they maximise the likelihood. The standard errors are `glm.py`'s, and take θ as known, as R's do.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -23,9 +26,12 @@ _POISSON_THETA = 1e15
 _SLIGHT_EXCESS = 0.01
 """Extra variance below this share of Poisson's is slight."""
 _MOST_ROUNDS = 100
+"""A round fits the coefficients and then θ."""
+_MOST_THETA_STEPS = 100
 _NEGLIGIBLE_GAIN = 1e-13
 """The gain in log likelihood below which θ is left alone: a move of under a millionth of its error."""
 _DIGAMMA_ROUNDING = 1e-14
+"""The rounding error in one row's derivative by θ, which is a difference of two digammas."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class NegativeBinomial(Positive):
 
 
 def _tallied(rows: Batch) -> tuple[Array, Array]:
-    """Return the target's values and their weights.
+    """Return the target's values and their weights, for a sum that depends on nothing else in the rows.
 
     Small counts repeat, and listing each only once spares the slow special functions.
     """
@@ -74,46 +80,35 @@ def _tallied(rows: Batch) -> tuple[Array, Array]:
 
 
 class Negbin(Generalised):
+    """A generalised model whose family carries θ, so that a new θ makes a new family."""
+
     @property
     def family(self) -> NegativeBinomial:
-        """θ climbs from a low start, since one large count can give Poisson's end a false peak of its own."""
+        """The family that the search starts from. The fitted θ is in the solution's family.
+
+        θ starts low, since one large count can give the likelihood a false peak at θ = ∞.
+        """
         return NegativeBinomial(Log(), theta=1.0)
 
     def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
+        """Fit the coefficients and θ in turn, until θ needs no step at the new coefficients."""
         for _ in range(_MOST_ROUNDS):
             optimum = self._optimum_at_fixed_family(family, strength, start)
             start = optimum.point.w
             family = self._family_at(family, start)
-            if family == optimum.family:
+            if family == optimum.family:  # exact, since `_most_likely_theta` takes no negligible step
                 return optimum
         raise DataError("θ did not settle. Use --method poisson, whose errors allow for overdispersion.")
 
     def _family_at(self, family: Family, w: Array) -> Family:
-        """Find the most likely θ for these coefficients, by Newton's method on its logarithm.
-
-        Steps are capped, not halved as in `newton.minimise`: where θ is large, rounding in the likelihood
-        hides what a step gains, and θ may leap to infinity or back.
-        """
+        """Return the family with the most likely θ for these coefficients."""
         assert isinstance(family, NegativeBinomial)
         solution = Coefficients(family, self._coefficients(w))
-        theta = family.theta
-        for _ in range(_MOST_ROUNDS):
-            sums = _theta_sums(self._route.batches, solution, theta)
-            is_near_poisson = sums.squared_means / theta < _SLIGHT_EXCESS * sums.means
-            if is_near_poisson and sums.excess_variance <= 0:  # the likelihood rises all the way there
-                return replace(family, theta=_POISSON_THETA)
-            if theta == _POISSON_THETA:
-                theta = sums.squared_means / sums.excess_variance  # by the method of moments
-                continue
-            log_score = theta * sums.score
-            log_curvature = theta**2 * sums.curvature - log_score
-            is_rounding = abs(log_score) < _DIGAMMA_ROUNDING * theta * self.data.summary.weight
-            if is_rounding or log_score**2 < _NEGLIGIBLE_GAIN * log_curvature:
-                break
-            theta *= math.exp(log_score / max(log_curvature, abs(log_score)))  # by a factor of e at most
-        return replace(family, theta=float(theta))
+        theta = _most_likely_theta(self._route.batches, solution, family.theta, self.data.summary.weight)
+        return replace(family, theta=theta)
 
     def fit(self) -> Estimates:
+        """Add θ to the report of a generalised model."""
         estimates = super().fit()
         assert isinstance(estimates.solution, Coefficients)
         assert isinstance(estimates.solution.family, NegativeBinomial)
@@ -140,6 +135,33 @@ class _ThetaSums:
     """The derivative of the log likelihood by θ."""
     curvature: float
     """Minus its second derivative."""
+
+
+def _most_likely_theta(data: Dataset, solution: Coefficients, theta: float, total_weight: float) -> float:
+    """Maximise the likelihood at the solution's means, by Newton's method on log θ from the given θ.
+
+    Steps are capped, not halved as in `newton.minimise`: where θ is large, rounding in the likelihood hides
+    what a step gains, and θ may leap to infinity or back.
+    """
+    for _ in range(_MOST_THETA_STEPS):
+        sums = _theta_sums(data, solution, theta)
+        is_near_poisson = sums.squared_means / theta < _SLIGHT_EXCESS * sums.means
+        if is_near_poisson and sums.excess_variance <= 0:  # the likelihood rises all the way to θ = ∞
+            return _POISSON_THETA
+        if theta == _POISSON_THETA:
+            # New coefficients have left extra variance. Newton's method cannot step back from infinity.
+            theta = sums.squared_means / sums.excess_variance  # by the method of moments
+            continue
+
+        # The chain rule gives the derivatives by log θ.
+        score = theta * sums.score
+        curvature = theta**2 * sums.curvature - score
+        is_rounding = abs(score) < _DIGAMMA_ROUNDING * theta * total_weight
+        if is_rounding or score**2 < _NEGLIGIBLE_GAIN * curvature:
+            break
+        # θ moves by a factor of e at most, and uphill even where the curvature has the wrong sign.
+        theta *= math.exp(score / max(curvature, abs(score)))
+    return float(theta)
 
 
 def _theta_sums(data: Dataset, solution: Coefficients, theta: float) -> _ThetaSums:

@@ -45,12 +45,16 @@ It is a sum of squares over the rows, in units of the link's `tail_step`.
 """
 _DRIFTS_OF_SEPARATION = 2
 _LEAST_SOUND_PIVOT = 1e-6
+
+# A column is blamed for a failed fit if huge values drag its mean this many IQRs from its median.
 _FAR_ENOUGH_TO_SEEM_SEPARATED = 1e3
 _FAR_ENOUGH_TO_STOP_SHORT = 1e5
 
 
 @dataclass(frozen=True)
 class Optimum:
+    """Where the objective is least, with the family that it was built from and the steps that led there."""
+
     family: Family
     objective: Objective
     point: Point
@@ -77,6 +81,7 @@ class _Convergence:
         return self.drifts_in_a_row == _DRIFTS_OF_SEPARATION
 
     def should_stop(self, step: Step) -> bool:
+        """Stop once a step would gain only rounding, or the loss has levelled off and no longer falls."""
         loss = step.origin.value
         is_stuck = bool(self.losses) and self.losses[-1] == loss
         self.losses.append(loss)
@@ -92,7 +97,10 @@ class _Convergence:
 
 
 class GeneralisedOptimiser(GeneralisedObjective):
-    """A family with parameters besides the coefficients overrides `_optimum` and `_family_at`."""
+    """The second of three layers, which minimises the objective.
+
+    A model whose family has parameters of its own, such as θ, overrides `_optimum` and `_family_at`.
+    """
 
     def _optimum(self, family: Family, strength: float, start: Array) -> Optimum:
         """Estimate the coefficients, and any parameters that the family has."""

@@ -8,6 +8,10 @@ With instruments, the first stage fits each endogenous column (`d`) from the ins
 exogenous columns (`x`). The second regresses the target on those fits, and its residuals use the true
 columns.
 
+No method names these estimators: `for_design` of `Ordinary` and `Generalised` picks them for such a formula.
+Least squares has a closed form, so all that iterates is taking out two effects or more. The kind of errors is
+chosen in `models/inference.py`, which unasked clusters by the first effect if that has enough levels.
+
 A fit goes through the files in this order:
 
     estimators.py   drives the rest: once for least squares, and at each of Newton's steps for Poisson
@@ -17,7 +21,7 @@ A fit goes through the files in this order:
     projection.py   does the sparse algebra for that: each level's value, from sums by level
     stages.py       sorts the columns into endogenous, exogenous and instruments, and drops dependent ones
     regression.py   solves one or two stages of least squares from the triangle
-    scores.py       gives the inference step the rows' scores, leverages and jackknife
+    scores.py       gives `models/inference.py` the rows' scores, leverages and jackknife
     instruments.py  tests whether the instruments are strong, and whether they agree
 
 A "mix" is a vector with a coefficient for each column of a `Within`. Fitted values and residuals are passed

@@ -48,6 +48,8 @@ class _Assessment:
 
 
 class _Panel(Estimator):
+    """Turns a regression within the effects into a report. Each subclass finds and judges that regression."""
+
     solution_type = Coefficients
 
     @property
@@ -79,17 +81,19 @@ class _Panel(Estimator):
     def fit(self) -> Estimates:
         with progress.task("Fitting", None):
             rows, stages = self._fitted()
-            fit = stages.second()
+            fit = stages.regression()
             rank = _rank(rows, fit)
             if rows.observations <= rank:
                 raise TooFewRowsError(f"{rows.observations:,} rows are too few for {rank:,} parameters.")
             kept = np.isin(np.arange(self.data.width), fit.regressors)
+            # Undoing a variable's shift may need a column that was dropped. The fit then starts again.
             if unshifted := self.data.design.unshifted_for(kept):
                 return self.on(replace(self.data, design=unshifted)).fit()
             return self._estimates(rows, stages, kept)
 
     def _estimates(self, rows: PanelRows, stages: Stages, kept: Array) -> Estimates:
-        fit = stages.second()
+        """Restate the regression in the design that predicts, and add its standard errors and tests."""
+        fit = stages.regression()
         design, intercept = self._final_design(rows, fit, kept)
         columns = [self.data.design.positions[frozenset(factors)] for factors in design.products]
         # It puts each kept regressor in its place among the final design's columns.
@@ -97,9 +101,10 @@ class _Panel(Estimator):
         solution = Coefficients(self.family, np.r_[intercept, placing @ fit.slopes][:, None])
         assessment = self._assess(rows, fit, solution, design)
 
+        # The scores are whitened, so their covariance is too, and must be turned into the design's.
         basis = _whitened_to_design(fit, placing, design.intercept)
-        report = assessment.evidence.reported
-        evidence = replace(assessment.evidence, reported=lambda whitened: report(basis @ whitened))
+        to_reported = assessment.evidence.reported
+        evidence = replace(assessment.evidence, reported=lambda whitened: to_reported(basis @ whitened))
         choice = choose(evidence, self.spec.inference)
         inference = infer(evidence, choice)
         assert inference.covariance is not None
@@ -134,12 +139,13 @@ class _Panel(Estimator):
         """
         design = self.data.design
         within = fit.within
-        values = [by_column @ fit.residual for by_column in within.values]
+        # Taking out the effects is linear, so their values are the same mix of their fits to the columns.
+        values = [by_column @ fit.residual_mix for by_column in within.level_values]
         means = [
-            by_level[effect.codes] @ within.weights / within.weight
+            by_level[effect.codes] @ within.weights / within.total_weight
             for by_level, effect in zip(values, within.effects, strict=True)
         ]
-        intercept = float(within.centre @ fit.residual + sum(means))
+        intercept = float(within.centre @ fit.residual_mix + sum(means))
 
         terms = list(design.terms)
         effects = design.effects
@@ -167,7 +173,7 @@ def _whitened_to_design(fit: Regression, placing: Array, has_intercept: bool) ->
     basis = np.zeros((1 + len(placing), 1 + len(fit.regressors)))
     basis[1:, 1:] = placing @ fit.inverse
     if has_intercept:  # the regressors were taken about their means
-        basis[0, 0] = within.weight**-0.5
+        basis[0, 0] = within.total_weight**-0.5
         basis[0, 1:] = -within.means[fit.regressors] @ fit.inverse
     return basis
 
@@ -196,12 +202,12 @@ class PanelLine(_Panel):
         total_squares = float(within.lengths[-1] ** 2)
         mae = math.nan
         if self.data.is_cheap:
-            mae = float(np.abs(within.mixed(fit.residual)) @ rows.weights / within.weight)
+            mae = float(np.abs(within.in_rows(fit.residual_mix)) @ rows.weights / within.total_weight)
         log_weights = 0.0
         if design.weights:
             precisions = rows.weights if rows.repeats is None else rows.weights / rows.repeats
             log_weights = float(np.log(precisions) @ (rows.weights / precisions))
-        metrics = error_metrics(fit.sse, mae, total_squares, within.weight)
+        metrics = error_metrics(fit.sse, mae, total_squares, within.total_weight)
         metrics |= inference_metrics(
             fit.sse, total_squares, rows.observations, _rank(rows, fit), design.intercept, log_weights
         )
@@ -214,7 +220,7 @@ class PanelLine(_Panel):
     def _with_tests(
         self, estimates: Estimates, rows: PanelRows, stages: Stages, choice: Choice, covariance: Covariance
     ) -> Estimates:
-        fit = stages.second()
+        fit = stages.regression()
         of_slopes = covariance.of(lambda whitened: fit.inverse @ whitened[1:]).test(fit.slopes)
         estimates = replace(estimates, metrics=estimates.metrics | f_metrics(of_slopes))
         if not stages.endogenous:
@@ -259,7 +265,7 @@ class _CountsProblem(newton.Problem):
         working_response = eta - rows.offset + working_residuals
         within = Within(rows.data, rows.structure.effects, working_response, rows.weights * mean)
         self.stages = Stages.of(within, self._design)
-        return newton.Step(point, working_residuals - within.mixed(self.stages.second().residual))
+        return newton.Step(point, working_residuals - within.in_rows(self.stages.regression().residual_mix))
 
     def trial(self, w: Array, is_full_step: bool) -> Point:
         return Point(w, float(self._family.deviance(self._rows.y, w[None]) @ self._rows.weights))
@@ -299,7 +305,7 @@ class PanelCounts(_Panel):
         self, rows: PanelRows, fit: Regression, solution: Coefficients, design: Design
     ) -> _Assessment:
         family = self.family
-        eta = fit.within.target + rows.offset - fit.within.mixed(fit.residual)
+        eta = fit.within.target + rows.offset - fit.within.in_rows(fit.residual_mix)
         mean = np.exp(eta)
         no_columns = np.empty((len(eta), 0))
         no_lines = np.zeros(len(eta), dtype=np.intp)

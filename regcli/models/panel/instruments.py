@@ -68,9 +68,9 @@ def _conditional_f_test(rows: PanelRows, stages: Stages, column: int, choice: Ch
     """
     within = stages.within
     others = [other for other in stages.endogenous if other != column]
-    target = within.column(column)
+    target = within.mix_of(column)
     if others:
-        target = Regression(within, target, others + stages.exogenous, stages.instruments).residual
+        target = Regression(within, target, others + stages.exogenous, stages.instruments).residual_mix
     fit = Regression(within, target, stages.instruments)
     residual_df = rows.observations - len(stages.instruments) - rows.structure.rank
     if residual_df <= 0:
@@ -106,7 +106,7 @@ def overidentification(rows: PanelRows, stages: Stages, fit: Regression, choice:
         return None
     spare_mixes = fit.spare_instruments
     triangle = fit.within.triangle
-    moments = (triangle @ fit.residual) @ (triangle @ spare_mixes)
+    moments = (triangle @ fit.residual_mix) @ (triangle @ spare_mixes)
     if choice.is_robust:
         variance = _robust_variance(rows, fit, spare_mixes, choice)
     else:

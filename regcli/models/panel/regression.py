@@ -26,15 +26,18 @@ class Regression:
 
     @cached_property
     def stand_ins(self) -> Array:
-        """The mixes of the columns that the second stage regresses on, as (columns, regressors)."""
+        """The first-stage fits X̂ that the second stage regresses on, as mixes: (columns, regressors).
+
+        Without instruments, each regressor stands for itself.
+        """
         triangle = self.within.triangle
-        mixing = np.zeros((triangle.shape[1], len(self.regressors)))
+        mixes = np.zeros((triangle.shape[1], len(self.regressors)))
         if self.instruments is None:
-            mixing[self.regressors] = np.eye(len(self.regressors))
+            mixes[self.regressors] = np.eye(len(self.regressors))
         else:  # the first stage fits each regressor from the instruments
             basis, factor = np.linalg.qr(triangle[:, self._used_instruments])
-            mixing[self._used_instruments] = np.linalg.solve(factor, basis.T @ triangle[:, self.regressors])
-        return mixing
+            mixes[self._used_instruments] = np.linalg.solve(factor, basis.T @ triangle[:, self.regressors])
+        return mixes
 
     @cached_property
     def _used_instruments(self) -> list[int]:
@@ -63,15 +66,15 @@ class Regression:
         return np.asarray(self.inverse @ self._factor[: len(self.regressors), -1])
 
     @cached_property
-    def residual(self) -> Array:
+    def residual_mix(self) -> Array:
         """The residual, as a mix of the columns. It uses the regressors, not their stand-ins."""
-        mixing = self.target.copy()
-        mixing[self.regressors] -= self.slopes
-        return mixing
+        mix = self.target.copy()
+        mix[self.regressors] -= self.slopes
+        return mix
 
     @property
     def sse(self) -> float:
-        return float(np.square(self.within.triangle @ self.residual).sum())
+        return float(np.square(self.within.triangle @ self.residual_mix).sum())
 
     @property
     def spare_instruments(self) -> Array:
@@ -80,6 +83,6 @@ class Regression:
         used = self._used_instruments
         basis, factor = np.linalg.qr(triangle[:, used])
         directions, _ = np.linalg.qr(basis.T @ triangle @ self.stand_ins, mode="complete")
-        mixing = np.zeros((triangle.shape[1], len(used) - len(self.regressors)))
-        mixing[used] = np.linalg.solve(factor, directions[:, len(self.regressors) :])
-        return mixing
+        mixes = np.zeros((triangle.shape[1], len(used) - len(self.regressors)))
+        mixes[used] = np.linalg.solve(factor, directions[:, len(self.regressors) :])
+        return mixes

@@ -43,13 +43,13 @@ def panel_scores(rows: PanelRows, fit: Regression, mixes: Array | None = None) -
         columns = within.columns(block)
         weights = within.weights[span_of(block)]
         repeats = within.data.design.repeats(block)
-        return Batch(columns @ whitened_mixes, columns @ fit.residual, weights, block.index, repeats)
+        return Batch(columns @ whitened_mixes, columns @ fit.residual_mix, weights, block.index, repeats)
 
     return _PanelScores(
         replace(within.data, batch_of=batch),
         np.eye(1 + whitened_mixes.shape[1]),
         squared_error_derivatives(lambda batch: 0.0),  # the batches' targets are residuals already
-        is_least_squares=True,
+        is_least_squares=True,  # so is Poisson's last step, whose weighted residuals are its scores
         rows=rows,
         fit=fit,
     )
@@ -63,13 +63,13 @@ class _PanelScores(Scores):
     fit: Regression
 
     @property
-    def _level_term(self) -> float:
+    def _constant_term(self) -> float:
         """Give the value of the whitened constant column."""
-        return 1 / math.sqrt(self.fit.within.weight) if self.fit.within.effects else 0.0
+        return 1 / math.sqrt(self.fit.within.total_weight) if self.fit.within.effects else 0.0
 
     def whitened_terms(self, batch: Batch) -> Array:
         terms: Array = with_ones(batch.x)
-        terms[:, 0] = self._level_term
+        terms[:, 0] = self._constant_term
         return terms[None]
 
     @property
@@ -94,7 +94,7 @@ class _PanelScores(Scores):
         """Add the rows' leverage in the effects. That includes the constant's, which `hat` has already."""
         weights = rows.information[0, 0]
         by_effects = weights * self._leverages_of_effects[batch.lines]
-        hat[:, 0, 0] += by_effects - weights * self._level_term**2
+        hat[:, 0, 0] += by_effects - weights * self._constant_term**2
         hat[by_effects > sandwich.FULL_LEVERAGE] = 0  # such a row has no residual, and no say in the slopes
         return hat
 
@@ -106,13 +106,13 @@ class _PanelScores(Scores):
         count = self.data.observations
         return periods / (periods - 1) * (count - 1) / (count - self.parameter_count())
 
-    def refitted_jackknife(self, clusters: Numbering, is_named: bool) -> tuple[Array, Array] | None:
+    def refitted_jackknife(self, clusters: Numbering, is_requested: bool) -> tuple[Array, Array] | None:
         """Leave out each cluster and refit, since the effects and the first stage change too.
 
         If the user did not name the jackknife, a large panel returns None, and gets the usual shortcut.
         """
         refitted_rows = clusters.size * self.data.count
-        if is_named:
+        if is_requested:
             if clusters.size > _MOST_REFITS or refitted_rows > _MOST_REFITTED_ROWS:
                 raise UsageError(f"The jackknife would refit {clusters.size:,} times. Use --se hc1.")
         elif clusters.size >= _ALWAYS_REFITTED and refitted_rows > _CHEAP_REFITTED_ROWS:
@@ -121,7 +121,7 @@ class _PanelScores(Scores):
         whole = self.fit.within
         scores = np.zeros((clusters.size, self.rank))
         information = np.zeros((clusters.size, self.rank, self.rank))
-        residual_sums = np.bincount(clusters.codes, whole.weights * whole.mixed(self.fit.residual))
+        residual_sums = np.bincount(clusters.codes, whole.weights * whole.in_rows(self.fit.residual_mix))
         for cluster in progress.track(range(clusters.size), "Leaving out each cluster"):
             weights = np.where(clusters.codes == cluster, 0, whole.weights)
             rest = Within(whole.data, whole.effects, whole.target, weights)
@@ -139,12 +139,12 @@ class _PanelScores(Scores):
         score = np.zeros(self.rank)
         information = np.zeros((self.rank, self.rank))
         regressors = rest.triangle @ replace(fit, within=rest).stand_ins @ fit.inverse
-        score[1:] = rest.triangle @ fit.residual @ regressors
+        score[1:] = rest.triangle @ fit.residual_mix @ regressors
         information[1:, 1:] = regressors.T @ regressors
 
         # The fit at the rest's means is independent of the slopes; that at the means of all the rows is not.
         shift_of_means = np.zeros_like(rest.means) if self.absorbed else rest.means - fit.within.means
-        mean_row = np.r_[self._level_term, shift_of_means[fit.regressors] @ fit.inverse]
+        mean_row = np.r_[self._constant_term, shift_of_means[fit.regressors] @ fit.inverse]
         score += residual_sum * mean_row
-        information += rest.weight * np.outer(mean_row, mean_row)
+        information += rest.total_weight * np.outer(mean_row, mean_row)
         return score, information

@@ -55,9 +55,9 @@ class Stages:
         """Give all the columns that the first stage regresses on."""
         return self.exogenous + self.excluded
 
-    def second(self) -> Regression:
-        """Return the regression of the target, or refuse if the instruments cannot identify it."""
-        target = self.within.column(-1)
+    def regression(self) -> Regression:
+        """Return the target's regression, in one stage or two, unless the instruments cannot identify it."""
+        target = self.within.mix_of(-1)
         if not self.endogenous:
             return Regression(self.within, target, self.exogenous)
         if len(self.excluded) < len(self.endogenous):

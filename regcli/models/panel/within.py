@@ -44,7 +44,7 @@ class Within:
         self.effects = effects
         self.target = target
         self.weights = weights
-        self.weight = float(weights.sum())
+        self.total_weight = float(weights.sum())
         self.centre = self._rough_means() if effects else np.zeros(data.width + 1)
         """Subtracting it first saves digits and changes no fit, since the effects absorb a constant."""
 
@@ -54,18 +54,18 @@ class Within:
         self.means = self.centre
         """The columns' weighted means, or 0 if there are no effects."""
         self.projection: Projection | None = None
-        self.values: list[Array] = []
+        self.level_values: list[Array] = []
         """Each effect's fit to the centred columns, as (levels, columns)."""
         if effects:
-            self.means = self.centre + level_sums[0].sum(axis=1) / self.weight
+            self.means = self.centre + level_sums[0].sum(axis=1) / self.total_weight
             self.projection = Projection(effects, weights)
             solved = self.projection.solve(level_sums, self.lengths)
-            self.values = [np.ascontiguousarray(values.T) for values in solved]
+            self.level_values = [np.ascontiguousarray(values.T) for values in solved]
 
     def _rough_means(self) -> Array:
         """Return the columns' means in a sample, which needs no pass, and the target's exact mean."""
         means: Array = self.data.design.maker.columns(self.data.training.profile.sample).mean(axis=1)
-        means[-1] = self.target @ self.weights / self.weight
+        means[-1] = self.target @ self.weights / self.total_weight
         return means
 
     def _centred(self, block: Block) -> Array:
@@ -97,7 +97,7 @@ class Within:
     def columns(self, block: Block) -> Array:
         """Return the block's rows with the effects taken out, as (rows, columns)."""
         columns = self._centred(block).T
-        for effect, values in zip(self.effects, self.values, strict=True):
+        for effect, values in zip(self.effects, self.level_values, strict=True):
             columns -= values.take(effect.codes[span_of(block)], axis=0)
         return columns
 
@@ -117,13 +117,13 @@ class Within:
             triangle = triangle_of(np.vstack([triangle, part]))
         return triangle
 
-    def column(self, position: int) -> Array:
+    def mix_of(self, position: int) -> Array:
         """Return the mix that is one column alone."""
         mix = np.zeros(len(self.centre))
         mix[position] = 1
         return mix
 
-    def mixed(self, mix: Array) -> Array:
+    def in_rows(self, mix: Array) -> Array:
         """Return the value of a mix of the columns in every row."""
         parts = self.data.subset.rows.map(lambda block: self.columns(block) @ mix, self.data.width)
         return np.concatenate(list(parts))

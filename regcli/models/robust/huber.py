@@ -3,7 +3,7 @@
 import numpy as np
 
 from regcli.core import progress
-from regcli.models.robust.line import SETTLED, Influence, Problem, Robust
+from regcli.models.robust.line import SETTLED, CorrectionProblem, Influence, Robust
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.matrix import solve_cross, take_rows, weighted_cross
 from regcli.numerics.quantiles import quantiles
@@ -32,7 +32,7 @@ class Huber(Robust):
     def _influence(self, residuals: Array, width: float) -> Influence:
         return Influence(np.clip(residuals, -width, width), np.where(np.abs(residuals) <= width, 1.0, 0.0))
 
-    def _correction(self, problem: Problem) -> Array:
+    def _correction(self, problem: CorrectionProblem) -> Array:
         rows = problem.rows
         cross = weighted_cross(rows.x, rows.repeats)
         correction = np.zeros(rows.x.shape[1])
@@ -40,7 +40,7 @@ class Huber(Robust):
         with progress.task("Reweighting", None) as advance:
             for _ in range(_MOST_REWEIGHTINGS):
                 width = self._width(residuals, rows)
-                if width <= problem.rounding / 100:  # most rows lie on the line
+                if width <= problem.zero_residual / 100:  # most rows lie on the line
                     break
                 step = _reweighted_step(rows, cross, residuals, width)
                 correction += step

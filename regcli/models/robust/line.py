@@ -34,14 +34,14 @@ SETTLED = 1e-9
 
 
 @dataclass(frozen=True)
-class Problem:
+class CorrectionProblem:
     """What is left to fit, once a starting line is taken from the target."""
 
     start: Array
     """The starting line's intercept and slopes."""
     rows: Batch
     """The terms of unit size, and the start's residuals. Each row is scaled, and weighs only its repeats."""
-    rounding: float
+    zero_residual: float
     """A residual below this is zero."""
 
 
@@ -71,7 +71,7 @@ class Robust(Estimator):
         estimates = Estimates(solution, self.solver, kept=kept, notices=dependence_notices(data, exact))
         residuals = problem.rows.y - problem.rows.x @ correction
         width = self._width(residuals, problem.rows)
-        if data.observations > exact.rank and width > problem.rounding:
+        if data.observations > exact.rank and width > problem.zero_residual:
             inference = self.infer(self._evidence(solution, residuals, width))
             solution = replace(solution, covariance=inference.covariance)
             estimates = estimates.inferred(solution, inference)
@@ -88,7 +88,7 @@ class Robust(Estimator):
         """Compute the factor on each row's terms and target that gives it its weight in the loss."""
 
     @abstractmethod
-    def _correction(self, problem: Problem) -> Array:
+    def _correction(self, problem: CorrectionProblem) -> Array:
         """Find the coefficients of the problem's terms that minimise the loss."""
 
     @abstractmethod
@@ -119,7 +119,7 @@ class Robust(Estimator):
         return choose_terms(self.data, self._least_squares)
 
     @cached_property
-    def _problem(self) -> Problem:
+    def _problem(self) -> CorrectionProblem:
         rows = self._terms.data.arrays().less_offset()
         terms = self._terms.of(rows.x)
         start = self._start(rows)
@@ -128,36 +128,40 @@ class Robust(Estimator):
         if rows.weights is not None:
             terms = scaled_rows(terms, scale)
             residuals = residuals * scale
-        rounding = _ZERO_RESIDUAL * typical_size(rows.y * scale)
-        return Problem(start, replace(rows, x=terms, y=residuals, weights=rows.repeats), rounding)
+        zero_residual = _ZERO_RESIDUAL * typical_size(rows.y * scale)
+        scaled = replace(rows, x=terms, y=residuals, weights=rows.repeats)
+        return CorrectionProblem(start, scaled, zero_residual)
 
     def _start(self, rows: Batch) -> Array:
         """Fit least squares to the target, with its wild values pulled in."""
         median = quantiles(rows.y, [0.5])[0]
         reach = _START_REACH * typical_size(rows.y - median)
         tamed = rows.weigh(np.clip(rows.y, median - reach, median + reach))
-        inverse = self._least_squares.inverse
-        return np.asarray(inverse @ (np.r_[tamed.sum(), tamed @ rows.x] @ inverse))
+        products_with_target = np.r_[tamed.sum(), tamed @ rows.x]  # [1 x]ᵀWy
+        inverse = self._least_squares.inverse  # F, where F Fᵀ inverts [1 x]ᵀW[1 x]
+        return np.asarray(inverse @ (products_with_target @ inverse))
 
     def _solution(self, correction: Array) -> Coefficients:
         return Coefficients.of_line(self._problem.start + self._terms.to_design(correction))
 
     # Standard errors.
 
-    def _products(self, weights: Array) -> Array:
+    def _cross_products(self, weights: Array) -> Array:
         """Compute the weighted cross-products of the problem's rows, in orthogonal terms."""
         rows = self._problem.rows
         return self._terms.to_orthogonal(weighted_cross(rows.x, rows.repeat(weights)))
 
-    def _curved_and_flat(self, curvature: Array) -> tuple[Array, Array]:
+    def _bread_and_flat_directions(self, curvature: Array) -> tuple[Array, Array]:
         """Find F, where F Fᵀ inverts the loss's curvature, and the directions in which it has none."""
-        eigenvalues, eigenvectors = np.linalg.eigh(self._products(curvature))
+        eigenvalues, eigenvectors = np.linalg.eigh(self._cross_products(curvature))
         is_curved = eigenvalues > _NO_CURVATURE * eigenvalues.max(initial=0)
         bread = eigenvectors[:, is_curved] / np.sqrt(eigenvalues[is_curved])
         flat = eigenvectors[:, ~is_curved] / math.sqrt(eigenvalues.max())
         return bread, flat
 
     def _evidence(self, solution: Coefficients, residuals: Array, width: float) -> Evidence:
+        """Gather what the inference step needs, with the loss in place of minus a log likelihood."""
+
         def derivatives(batch: Batch) -> tuple[Array, Array]:
             scale = self._row_scale(batch)
             slope, curvature = self._influence(scale * (batch.y - solution.predict(batch)), width)
@@ -165,7 +169,7 @@ class Robust(Estimator):
 
         influence = self._influence(residuals, width)
         basis = self._terms.orthogonal_basis
-        bread, flat = self._curved_and_flat(influence.curvature)
+        bread, flat = self._bread_and_flat_directions(influence.curvature)
         return solution.evidence(
             self.data.design,
             scores=Scores(self._terms.data, basis @ bread, derivatives),

@@ -1,4 +1,7 @@
-"""Quantile regression."""
+"""Quantile regression.
+
+For the quantile τ, the pinball loss of a residual r is τr above the line and (τ − 1)r below it.
+"""
 
 import math
 from statistics import NormalDist
@@ -6,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from regcli.models.estimator import Estimator, Likelihood
-from regcli.models.robust.line import SETTLED, Influence, Problem, Robust
+from regcli.models.robust.line import SETTLED, CorrectionProblem, Influence, Robust
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.matrix import scaled_rows
 from regcli.numerics.quantiles import quantiles, typical_size
@@ -38,16 +41,21 @@ class Quantile(Robust):
         return Likelihood(-data.observations * np.log(loss), parameters)
 
     def _row_scale(self, rows: Batch) -> Array:
+        """Return the weights themselves, not their roots, since the loss is linear in a row's scale."""
         return self._precisions(rows)
 
-    def _correction(self, problem: Problem) -> Array:
+    def _correction(self, problem: CorrectionProblem) -> Array:
         rows = problem.rows
         if self.data.design.weights is None and rows.repeats is None:
-            return minimise_pinball(rows.x, rows.y, self.parameters.quantile, problem.rounding)
+            return minimise_pinball(rows.x, rows.y, self.parameters.quantile, problem.zero_residual)
         return self._weighted_correction(problem)
 
-    def _weighted_correction(self, problem: Problem) -> Array:
-        """Solve with each row multiplied by its repeats, which multiplies its loss by the same."""
+    def _weighted_correction(self, problem: CorrectionProblem) -> Array:
+        """Solve for rows that have weights or repeats.
+
+        The problem's rows are multiplied by their weights already, and here by their repeats too. The terms
+        are then no longer of unit size, so they are rescaled for the solver.
+        """
         rows = problem.rows
         x = scaled_rows(rows.x, rows.repeat(np.ones(len(rows))))
         y = rows.repeat(rows.y)
@@ -55,12 +63,12 @@ class Quantile(Robust):
         lightest = weights.min() / typical_size(weights)
 
         def minimise(terms: Array) -> Array:
-            return minimise_pinball(terms, y, self.parameters.quantile, problem.rounding, lightest)
+            return minimise_pinball(terms, y, self.parameters.quantile, problem.zero_residual, lightest)
 
         return self._terms.solve_rescaled(x, minimise)
 
     def _width(self, residuals: Array, rows: Batch) -> float:
-        """Convert Hall and Sheather's bandwidth to the residuals' units."""
+        """Compute the kernel's bandwidth: Hall and Sheather's, converted to the residuals' units."""
         quantile = self.parameters.quantile
         bandwidth = _hall_sheather(quantile, rows.observations)
         count = rows.observations
@@ -70,21 +78,25 @@ class Quantile(Robust):
         return float((_NORMAL.inv_cdf(quantile + bandwidth) - _NORMAL.inv_cdf(quantile - bandwidth)) * spread)
 
     def _influence(self, residuals: Array, width: float) -> Influence:
-        """The loss has a kink and no curvature, so a kernel's density of the residuals stands in for that."""
+        """Give the loss's slope at each residual, and a normal kernel's density there for its curvature.
+
+        The loss has only a kink, but its expected curvature is the residuals' density at 0.
+        """
         quantile = self.parameters.quantile
-        is_below = residuals < -SETTLED * width
+        is_below = residuals < -SETTLED * width  # the rows on the line count as above, however they round
         density = np.exp(-((residuals / width) ** 2) / 2) / (width * math.sqrt(2 * math.pi))
         return Influence(np.where(is_below, quantile - 1, quantile), density)
 
     def _classical_root(self, influence: Influence) -> Array:
+        """Compute a root of Powell's sandwich, τ(1 − τ) H⁻¹ XᵀX H⁻¹, where H = XᵀDX for the densities D."""
         quantile = self.parameters.quantile
-        bread, _ = self._curved_and_flat(influence.curvature)
-        meat = quantile * (1 - quantile) * self._products(np.ones(len(influence.slope)))
+        bread, _ = self._bread_and_flat_directions(influence.curvature)
+        meat = quantile * (1 - quantile) * self._cross_products(np.ones(len(influence.slope)))
         return np.asarray(bread @ (bread.T @ root_of(meat)))
 
 
 def _hall_sheather(quantile: float, count: int) -> float:
-    """Compute their bandwidth, as a probability, halved until it fits on both sides of the quantile."""
+    """Compute Hall and Sheather's bandwidth, a probability, halved until it fits around the quantile."""
     z = _NORMAL.inv_cdf(quantile)
     cube = _NORMAL.inv_cdf(0.975) ** 2 * 1.5 * _NORMAL.pdf(z) ** 2 / (2 * z**2 + 1) / count
     bandwidth = math.pow(cube, 1 / 3)

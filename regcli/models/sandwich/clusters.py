@@ -29,7 +29,11 @@ _CELLS_AT_ONCE = 1 << 21
 
 
 def clustered(scores: Scores, numberings: Mapping[str, Numbering], se: str | None, contrasts: Array) -> Meat:
-    """Two ways add up, less what they share (Cameron, Gelbach and Miller).
+    """Compute the meat for one or two ways of clustering, with the degrees of freedom of its tests.
+
+    A way's meat is Σ sₖsₖᵀ over its G clusters' summed scores, times G/(G − 1), and for least squares also
+    (n − 1)/(n − p). That is `se` = "hc1", and "hc3" is the jackknife. Two ways add up, less the meat of their
+    intersections (Cameron, Gelbach and Miller).
 
     `contrasts` are the reported coefficients, whitened, as rows. Unless `se` decides, they judge whether the
     clusters are few.
@@ -44,7 +48,7 @@ def clustered(scores: Scores, numberings: Mapping[str, Numbering], se: str | Non
     ways = [_Clusters(scores, numbering, contrasts) for numbering in numberings.values()]
     jackknifed = [se == "hc3" or (se is None and way.are_few) for way in ways]
     parts = [
-        way.jackknife(is_named=se == "hc3") if is_jackknifed else way.summed(correction)
+        way.jackknife(is_requested=se == "hc3") if is_jackknifed else way.summed(correction)
         for way, is_jackknifed in zip(ways, jackknifed, strict=True)
     ]
     matrix = np.sum([part.matrix for part in parts], axis=0)
@@ -59,14 +63,14 @@ def clustered(scores: Scores, numberings: Mapping[str, Numbering], se: str | Non
         first, second = numberings.values()
         shared = _Clusters(scores, first.crossed(second), contrasts).sums.scores
         matrix -= correction * shared.T @ shared
-        if scores.absorbed:  # they can leave the level a negative variance, which must not reach the slopes
+        if scores.absorbed:  # the constant's variance may then be negative, and must not reach the slopes
             matrix[0, 1:] = 0
             matrix[1:, 0] = 0
     blind = np.hstack([part.blind for part in parts])
     culprit = f"a single {name if len(ways) == 1 else 'cluster'}"
     if se == "hc1":
         return Meat(kind, matrix, blind, culprit, correction, fewest - 1)
-    informative = min(way.informative for way in ways)
+    informative = min(way.informative_count for way in ways)
     if informative < 2:
         blind = np.eye(scores.rank)
     return Meat(
@@ -102,7 +106,7 @@ class _Clusters:
         return GroupSums.of(self._scores, self._numbering.size, groups_of)
 
     @cached_property
-    def informative(self) -> int:
+    def informative_count(self) -> int:
         """Count the clusters, less those that hold only the target's usual value, such as no event.
 
         One such cluster says as much as they all do, so only others show how the outcome varies.
@@ -120,7 +124,7 @@ class _Clusters:
     @property
     def are_few(self) -> bool:
         """Tell whether some term rests on few clusters. Unequal shares s count as 1/Σs² equal ones."""
-        if self.informative < FEW_CLUSTERS:
+        if self.informative_count < FEW_CLUSTERS:
             return True
         if self.sums.leverages.max() < 1 / FEW_CLUSTERS:  # no share of a cluster's can exceed its leverage
             return False
@@ -155,11 +159,15 @@ class _Clusters:
             correction * sums.T @ sums, self.sums.lone_directions(), Shares.of([], self._scores.rank)
         )
 
-    def jackknife(self, is_named: bool) -> _Part:
-        """Leaving a cluster out moves the fit by one Newton step, which for least squares is exact."""
+    def jackknife(self, is_requested: bool) -> _Part:
+        """Compute the meat from how far the fit moves when each cluster is left out.
+
+        The move is one Newton step, which for least squares is exact. A panel may refit instead. Unless the
+        user asked for the jackknife, a cluster with little information moves the fit by just its score.
+        """
         rank = self._scores.rank
         count = self._numbering.size
-        if is_named or count < FEW_CLUSTERS or count * rank**2 <= _CHEAP_CELLS:
+        if is_requested or count < FEW_CLUSTERS or count * rank**2 <= _CHEAP_CELLS:
             is_notable = np.ones(count, dtype=bool)
         else:
             is_notable = self._term_shares.max(axis=1) > _NOTABLE_SHARE
@@ -172,7 +180,7 @@ class _Clusters:
             lone_directions.append(spectrum.between(FULL_LEVERAGE, np.inf).directions)
             spectra.append(spectrum.between(least, FULL_LEVERAGE))
         shares = Shares.of(spectra, rank)
-        if refitted := self._ungrouped.refitted_jackknife(self._numbering, is_named):
+        if refitted := self._ungrouped.refitted_jackknife(self._numbering, is_requested):
             return _Part(*refitted, shares)
         return _Part(sandwich.spread_of(moves), np.hstack(lone_directions), shares)
 

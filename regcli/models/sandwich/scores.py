@@ -35,6 +35,7 @@ class Scores:
     """F, where F Fᵀ inverts the information about the values."""
     derivatives: Derivatives
     is_least_squares: bool = False
+    """If so, clustered errors are also corrected for the number of parameters."""
 
     @property
     def rank(self) -> int:
@@ -93,6 +94,6 @@ class Scores:
     def serial_correction(self, periods: int) -> float:
         return 1.0
 
-    def refitted_jackknife(self, clusters: Numbering, is_named: bool) -> tuple[Array, Array] | None:
+    def refitted_jackknife(self, clusters: Numbering, is_requested: bool) -> tuple[Array, Array] | None:
         """Give the meat and its blind directions, where one Newton step is too far from a refit."""
         return None

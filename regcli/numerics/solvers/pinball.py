@@ -2,6 +2,18 @@
 
 In the dual program each row has a variable between quantile − 1 and quantile. It is the slope of the pinball
 loss at the row's residual, so it is known for any row that stays on one side of the plane.
+
+From the outside in:
+
+1. `minimise_pinball` cuts wild residuals down to size, which changes no fit while they keep their sides.
+2. `_exact_minimum` solves that problem. On many rows, `_smoothed_minima` first comes close by Newton's method
+   on a loss whose corner is rounded.
+3. `_by_near_rows` fixes the far rows' dual variables, and solves for the near rows'. It stops when no far row
+   has crossed the plane, which proves the optimum. `_onto_ties` serves where too many rows lie on the plane.
+4. `_solve_dual` hands each small program to scipy's HiGHS.
+
+Each level fits the residuals of the one above, which it calls `y`, and returns a step to add to `w`, the
+coefficients.
 """
 
 from collections.abc import Iterator
@@ -19,11 +31,14 @@ _DIRECT_ROWS = 2000
 _DIRECT_ROWS_PER_COLUMN = 20
 _REACH = 1e3
 """Residuals are cut at this many typical ones, since the solver's tolerances follow the largest."""
-_MOST_ROUNDS = 60
+_MOST_CUTS = 60
+_MOST_NEWTON_STEPS = 60
 _ON_THE_PLANE = 1e-12
 """A residual this small, against the mean size, is on neither side."""
 _SHORTEST_STEP = 1e-6
+"""A Newton step is halved no further than this share of itself."""
 _SHARPEST_CORNER = 1e-7
+"""The rounded corner is narrowed no further than this width, against the residuals' mean size."""
 _TIED_WIDTHS = 100
 """A row within this many of the corner's widths is taken to lie on the plane."""
 _BALANCED = 50
@@ -39,10 +54,10 @@ def minimise_pinball(x: Array, y: Array, quantile: float, rounding: float, light
     w = np.zeros(x.shape[1])
     reach = _REACH * typical_size(y)
     has_widened = False
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MOST_CUTS):
         residuals = y - x @ w
         cut_residuals = np.clip(residuals, -reach, reach)
-        step = _minimise(x, cut_residuals, quantile)
+        step = _exact_minimum(x, cut_residuals, quantile)
         w += step
 
         # Only a row's side matters, so the cut changed nothing if those rows stayed well on theirs.
@@ -53,64 +68,65 @@ def minimise_pinball(x: Array, y: Array, quantile: float, rounding: float, light
             has_widened = True
             continue
 
+        # If the residuals are now far smaller than the cut, the solver could not tell them from 0, and it
+        # runs again with a finer cut. Light rows have smaller residuals still. A cut that had to be widened
+        # is never narrowed, or the two could alternate.
         sizes = np.abs(y - x @ w)
         nonzero_sizes = sizes[sizes > rounding]
         finest_reach = max(_REACH * typical_size(nonzero_sizes) * min(1, _REACH * lightest), rounding)
         if has_widened or reach < 10 * finest_reach or not len(nonzero_sizes):
             break
-        reach = max(
-            finest_reach, reach / _REACH**2
-        )  # the cut was too coarse for the finer residuals to count
+        reach = max(finest_reach, reach / _REACH**2)
     return w
 
 
-def _minimise(x: Array, y: Array, quantile: float) -> Array:
+def _exact_minimum(x: Array, y: Array, quantile: float) -> Array:
     """Find the exact minimum. On many rows, a smoothed loss first shows which of them are near the plane."""
     unit = _mean_size(y)
     y = y / unit
-    row_count = _DIRECT_ROWS + _DIRECT_ROWS_PER_COLUMN * x.shape[1]
+    near_count = _DIRECT_ROWS + _DIRECT_ROWS_PER_COLUMN * x.shape[1]
     w = np.zeros(x.shape[1])
-    if len(y) > row_count:
-        for w, width in _approach(x, y, quantile):
-            step = _finishing_step(x, y - x @ w, quantile, width, row_count)
+    if len(y) > near_count:
+        for w, width in _smoothed_minima(x, y, quantile):
+            step = _finishing_step(x, y - x @ w, quantile, width, near_count)
             if step is not None:
                 return np.asarray((w + step) * unit)
-    step = _by_near_rows(x, y - x @ w, quantile, row_count, most_rows=len(y))
+    step = _by_near_rows(x, y - x @ w, quantile, near_count, most_rows=len(y))
     if step is None:
         raise DataError("The quantile fit failed on these rows. Try --method huber.")
     return np.asarray((w + step) * unit)
 
 
 def _finishing_step(
-    x: Array, residuals: Array, quantile: float, width: float, row_count: int
+    x: Array, residuals: Array, quantile: float, width: float, near_count: int
 ) -> Array | None:
     """Return the step from a smoothed fit to the exact minimum, if a small program can find it."""
     rows_in_corner = np.count_nonzero(np.abs(residuals) < width)
     if rows_in_corner < _DIRECT_ROWS + x.shape[1]:
-        return _by_near_rows(x, residuals, quantile, row_count, most_rows=4 * row_count)
+        return _by_near_rows(x, residuals, quantile, near_count, most_rows=4 * near_count)
     if width < _SHARPEST_CORNER:
-        return _onto_ties(x, residuals, quantile, width, row_count)
+        return _onto_ties(x, residuals, quantile, width, near_count)
     return None
 
 
-def _by_near_rows(x: Array, y: Array, quantile: float, row_count: int, most_rows: int) -> Array | None:
-    """Solve on the `row_count` nearest rows, and add any that cross the plane. Give up past `most_rows`."""
+def _by_near_rows(x: Array, y: Array, quantile: float, near_count: int, most_rows: int) -> Array | None:
+    """Solve on the `near_count` nearest rows, and add any that cross the plane. Give up past `most_rows`."""
     lengths = row_lengths(x) + TINY
     w = np.zeros(x.shape[1])
     is_near = np.zeros(len(y), dtype=bool)
     while True:
         residuals = y - x @ w
         distances = np.abs(residuals) / lengths
-        is_near[np.argpartition(distances, min(row_count, len(y)) - 1)[:row_count]] = True
+        is_near[np.argpartition(distances, min(near_count, len(y)) - 1)[:near_count]] = True
         if np.count_nonzero(is_near) > most_rows:
             return None
         # A far row is assumed to stay on its side, which fixes its dual variable (Portnoy and Koenker).
         far_duals = np.where(is_near, 0, _pinball_slope(residuals, quantile))
         step = _solve_dual(x[is_near], residuals[is_near], -far_duals @ x, quantile)
-        if step is None:
+        if step is None:  # the near rows are too few to balance the far ones
             if is_near.all():
                 return None
-            row_count *= 2
+            near_count *= 2
             continue
         w = w + step
         has_crossed = (y - x @ w) * far_duals < -_ON_THE_PLANE
@@ -119,7 +135,7 @@ def _by_near_rows(x: Array, y: Array, quantile: float, row_count: int, most_rows
         is_near |= has_crossed
 
 
-def _onto_ties(x: Array, y: Array, quantile: float, width: float, row_count: int) -> Array | None:
+def _onto_ties(x: Array, y: Array, quantile: float, width: float, near_count: int) -> Array | None:
     """Return the step to a plane through very many rows, if that is the optimum.
 
     Such rows have no side to stay on. Most keep the rounded loss's slope as their dual variable, which is
@@ -129,7 +145,7 @@ def _onto_ties(x: Array, y: Array, quantile: float, width: float, row_count: int
     tied = np.flatnonzero(is_tied)
     if not len(tied):
         return None
-    free = tied[:: max(1, len(tied) // row_count)]
+    free = tied[:: max(1, len(tied) // near_count)]
     duals = np.where(is_tied, _rounded_slope(y, width, quantile), _pinball_slope(y, quantile))
     duals[free] = 0
     step = _solve_dual(x[free], y[free], -duals @ x, quantile)
@@ -153,15 +169,15 @@ def _solve_dual(x: Array, y: Array, balance: Array, quantile: float) -> Array | 
     return np.asarray(-np.asarray(result.eqlin.marginals) * unit)
 
 
-def _approach(x: Array, y: Array, quantile: float) -> Iterator[tuple[Array, float]]:
-    """Follow the minimum of the loss as its corner is rounded ever more tightly.
+def _smoothed_minima(x: Array, y: Array, quantile: float) -> Iterator[tuple[Array, float]]:
+    """Follow the minimum of the loss by Newton's method, as its corner is rounded ever more tightly.
 
     Each full step sharpens the corner, and first yields the coefficients with the corner's width.
     """
     w = np.zeros(x.shape[1])
     residuals = y
     width = 1.0
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MOST_NEWTON_STEPS):
         hessian = weighted_cross(x, width**2 / (2 * np.hypot(residuals, width) ** 3))
         downhill = _rounded_slope(residuals, width, quantile) @ x
         step = solve_cross(hessian, downhill)
