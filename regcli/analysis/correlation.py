@@ -102,7 +102,10 @@ def correlations_of(table: InputTable, spec: Spec) -> Correlations:
     reading: _Reading | None = rows.reduce(partial(_read, columns=columns, measure=measure))
     if reading is None:
         raise DataError(f"{table.name} has no rows.")
-    table_notices = [*table.notices(rows.tally, columns), *suspect_notices(table, columns, reading.profile)]
+    table_notices = [
+        *table.notices(rows.tally, columns),
+        *suspect_notices(table, columns, reading.profile, rows.tally),
+    ]
 
     if target and _is_wide(columns):
         relations = _relations_to_target(reading, columns, measure, target)

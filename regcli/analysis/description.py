@@ -117,7 +117,7 @@ class _Describer:
         notices = [
             *table.notices(reading.rows.tally, reading.columns),
             *self._unreadable.values(),
-            *suspect_notices(table, reading.columns, profile),
+            *suspect_notices(table, reading.columns, profile, reading.rows.tally),
         ]
         groups = None
         profiles = [profile]

@@ -55,10 +55,10 @@ def predict(model: str, data: list[str], options: Options, output: Output) -> No
     predictor = _load(model, inputs).fitted.predictor
     is_live = output.format in (None, "csv")
     run = PredictRun(predictor, data, spec, is_live=is_live)
-    if not is_live:
+    if not is_live and output.format != "json":
         output.deliver(run.report())
         return
-    streams.write_stream(run.csv())
+    streams.write_stream(run.csv() if is_live else run.json())
     streams.notify(run.notices)
 
 

@@ -8,7 +8,6 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from regcli.analysis.final_fit import FinalFit, fitted_model
@@ -32,8 +31,13 @@ from regcli.tables.table import Data, Path, Target
 if TYPE_CHECKING:
     from regcli.reports.render.image import Figure
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 def _frame_of(table: Table) -> pd.DataFrame:
+    import pandas as pd
+
     rows = [[np.nan if is_blank(cell) else cell for cell in row] for row in table.rows]
     return pd.DataFrame(rows, columns=list(table.columns))
 

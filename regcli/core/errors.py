@@ -1,5 +1,7 @@
 """The errors that users see. Each message names the cause and the way out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +24,18 @@ class DataError(RegcliError):
 
 def row_error(source: str, line: int, problem: str) -> DataError:
     return DataError(f"{source}, line {line}: {problem}")
+
+
+@contextmanager
+def ending_errors_with(advice: str) -> Iterator[None]:
+    """Add some advice, if there is any, to the message of whatever error is raised."""
+    try:
+        yield
+    except RegcliError as error:
+        if not advice or advice in str(error):
+            raise
+        kind = UsageError if isinstance(error, UsageError) else DataError
+        raise kind(f"{error} {advice}") from None
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:

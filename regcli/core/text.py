@@ -12,6 +12,8 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | {0x3000: 0x20, 0xA0: 0x20}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NEAR_MISS = 0.8
+_LONGEST_DISPLAYED = 10_000
+_SHOWN_OF_A_CUT_TEXT = 200
 BLANKS = (
     "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008"
     "\u2009\u200a\u200b\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -41,6 +43,11 @@ def is_plain_number(text: str) -> bool:
 def printable(text: str) -> str:
     """Spell out control characters, so that a terminal shows them and does not obey them."""
     return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
+
+
+def displayed(text: str) -> str:
+    """Make text printable, and cut what is too long for anyone to read, since laying it out would stall."""
+    return printable(text if len(text) <= _LONGEST_DISPLAYED else f"{text[:_SHOWN_OF_A_CUT_TEXT]}...")
 
 
 def spreadsheet_text(text: str) -> str:

@@ -1,6 +1,6 @@
-"""The order of a category's levels, which --reference and --classes can set."""
+"""The order of a category's levels, which an ordered type, --reference and --classes can set."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from regcli.core.errors import UsageError
 from regcli.core.options.groups import ColumnOptions
@@ -8,6 +8,7 @@ from regcli.core.text import find_name, listed, quoted, shell_list, sorted_level
 from regcli.design.roles import Roles
 from regcli.design.variables import MISSING_LEVEL, Variable
 from regcli.tables.columns import by_value
+from regcli.tables.reader import Reader
 
 
 def ordered_levels(levels: Collection[str], named: Sequence[str], is_filled: bool) -> tuple[str, ...]:
@@ -18,18 +19,30 @@ def ordered_levels(levels: Collection[str], named: Sequence[str], is_filled: boo
 
 
 def first_levels(
-    roles: Roles, asked: ColumnOptions, levels: Mapping[str, Mapping[str, int]]
+    roles: Roles, asked: ColumnOptions, levels: Mapping[str, Mapping[str, int]], reader: Reader
 ) -> dict[str, list[str]]:
-    """Find the levels that an option puts first in each category. `levels` has those in the rows."""
-    first = {}
+    """Find the levels that an option, or an ordered type, puts first. `levels` has those in the rows."""
+    first = dict(_typed_orders(roles, reader))
+    with_reference = set()
     for pair in asked.reference:
         variable, text = reference_of(roles, pair)
-        if variable.name in first:
+        if variable.name in with_reference:
             raise UsageError(f"--reference names {quoted(variable.name)} twice. Drop one.")
-        first[variable.name] = [_level(text, variable, roles, sorted_levels(levels[variable.name]))]
+        with_reference.add(variable.name)
+        reference = _level(text, variable, roles, sorted_levels(levels[variable.name]))
+        first[variable.name] = list(dict.fromkeys([reference, *first.get(variable.name, ())]))
     if asked.classes:
         first[roles.target.name] = _classes(roles, asked.classes, sorted_levels(levels[roles.target.name]))
     return first
+
+
+def _typed_orders(roles: Roles, reader: Reader) -> Iterator[tuple[str, list[str]]]:
+    """Yield the levels of each ordered categorical, from lowest to highest."""
+    for variable in (roles.target, *roles.features.values()):
+        column = roles.columns.get(variable.name)
+        cells = reader.level_order(column.name) if column and variable.levels is not None else None
+        if column and cells:
+            yield variable.name, list(dict.fromkeys(map(column.label_of, cells)))
 
 
 def reference_of(roles: Roles, pair: str) -> tuple[Variable, str]:

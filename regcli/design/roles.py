@@ -60,7 +60,7 @@ class Roles:
 
     # The rest is settled later, once the methods are chosen or the rows are read.
     first_levels: dict[str, list[str]] = field(default_factory=dict)
-    """The levels of each category that the user put first."""
+    """The levels of each category that an option, or an ordered type, put first."""
     may_be_wide: bool = False
     """Whether a model that is asked for can take more than the usual number of terms."""
     watched_date: str | None = None

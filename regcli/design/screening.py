@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted, shell_list
 from regcli.design.profile import Profile
 from regcli.numerics.arrays import Array
-from regcli.tables.columns import ZERO_PADDED, Column, DoubtError, Marks, kind_of
+from regcli.tables.block import ReadingTally
+from regcli.tables.columns import Column, DoubtError, Marks, kind_of, number_label
+from regcli.tables.dates import parse_dates
 from regcli.tables.numbers import parse_numbers
 from regcli.tables.table import InputTable
-from regcli.tables.text.reader import TextReader
 
 _ROW_NAME = re.compile(
     r"id|#|row[._ ]?(names?|id|num(ber)?|no|index)|unnamed: ?\d+|\.\.\.1|__index_level_0__"
@@ -27,6 +29,8 @@ _USUAL_SENTINELS = (-1, -9, -99, -999, -9999, -99999, -0.99, -9.99, -99.9, -99.9
 _SENTINEL_DIGITS = re.compile(r"99+[78]?(\.9+)?|9\.99+|88+|77+")
 """Codes for a gap are written so, and doses are not."""
 _FEWEST_OTHER_VALUES = 5
+_EARLIEST_COMPACT_DATE = 1800_01_01
+_LATEST_COMPACT_DATE = 2100_12_31
 _WIDEST_USUAL_STEP = 10
 """One dose is seldom more than this many times the one before."""
 _ROUNDED_STEP = 1.05
@@ -101,16 +105,31 @@ def confirm_labels(
         raise DoubtError("The first rows were not typical.", doubtful)
 
 
-def suspect_notices(table: InputTable, columns: Sequence[Column], profile: Profile) -> list[Notice]:
+def suspect_notices(
+    table: InputTable, columns: Sequence[Column], profile: Profile, tally: ReadingTally
+) -> list[Notice]:
     """Point out numbers that are read as they stand, but may mean a gap or a label."""
     names = [column.name for column in columns if column.kind == "number"]
-    return [*_sentinel_notices(table, names, profile), *_padding_notices(table, names)]
+    return [
+        *_sentinel_notices(table, names, profile),
+        *_padding_notices(names, tally),
+        *_compact_date_notices(table, names, profile),
+    ]
 
 
-def _padding_notices(table: InputTable, names: Sequence[str]) -> Iterator[Notice]:
-    if not isinstance(table.first, TextReader):
-        return
-    padded = [name for name in names if any(map(ZERO_PADDED.fullmatch, table.first.sample(name)))]
+def _compact_date_notices(table: InputTable, names: Sequence[str], profile: Profile) -> Iterator[Notice]:
+    """Point out numbers such as 20211005, which jump at the end of each month."""
+    in_range = (profile.low >= _EARLIEST_COMPACT_DATE) & (profile.high <= _LATEST_COMPACT_DATE)
+    for name in filter(names.__contains__, compress(profile.names, in_range)):
+        values = np.unique(profile.sample[name])
+        cells = [number_label(value) for value in values[~np.isnan(values)].tolist()]
+        if not table.first.conventions.date_format and not np.isnan(parse_dates(cells, "%Y%m%d")).any():
+            message = f"Read cells such as {cells[0]} in {quoted(name)} as numbers."
+            yield Notice("compact-dates", f"{message} If they are dates, add --date-format %Y%m%d")
+
+
+def _padding_notices(names: Sequence[str], tally: ReadingTally) -> Iterator[Notice]:
+    padded = [name for name in names if name in tally.padded]
     if padded:
         message = f"Read the zero-padded cells of {listed(map(quoted, padded), 5)} as numbers."
         yield Notice("padded", f"{message} If they are codes, add --categorical {shell_list(padded)}")

@@ -1,97 +1,101 @@
-"""Input rows written out again as CSV, cell for cell, with new columns."""
+"""Input rows written out again, cell for cell, with new columns. Arrow joins whole columns at once."""
 
-import csv
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import orjson
 
 from regcli.core.text import spreadsheet_text
 from regcli.numerics.arrays import Array
+from regcli.tables import arrow
+from regcli.tables.arrow import ArrowArray
 from regcli.tables.reader import Parsed
 
 
-class _Lines(list[str]):
-    """A file that collects csv's lines without their ends.
-
-    csv must be left to write CRLF, or it would not quote a lone CR.
-    """
-
-    def write(self, line: str) -> None:
-        self.append(line.removesuffix("\r\n"))
+def _joined(parts: Sequence[ArrowArray | str], separator: str = "") -> ArrowArray:
+    """Join the texts of each row. A string stands for the same text in every row."""
+    operands = [arrow.scalar(part) if isinstance(part, str) else part for part in (*parts, separator)]
+    return arrow.kernels().binary_join_element_wise(*operands)
 
 
-def _csv_lines(rows: Iterable[Sequence[object]]) -> list[str]:
-    lines = _Lines()
-    csv.writer(lines).writerows(rows)
-    return lines
+def _csv_cells(texts: ArrowArray) -> ArrowArray:
+    """Quote the cells that need it."""
+    text = arrow.joined(texts)
+    if not any(mark in text for mark in b',"\r\n'):
+        return texts
+    kernels = arrow.kernels()
+    in_quotes = _joined(['"', kernels.replace_substring(texts, '"', '""'), '"'])
+    return kernels.if_else(kernels.match_substring_regex(texts, '[,"\r\n]'), in_quotes, texts)
 
 
-def as_csv(rows: Iterable[Sequence[object]]) -> bytes:
-    return "\n".join([*_csv_lines(rows), ""]).encode()
+def _labels_as_text(labels: Array, spell: Callable[[str | None], str]) -> ArrowArray:
+    """Spell each distinct label once."""
+    code_of = {label: code for code, label in enumerate(set(labels.tolist()))}
+    codes = np.fromiter(map(code_of.__getitem__, labels.tolist()), np.int64, len(labels))
+    return arrow.from_texts(list(map(spell, code_of))).take(arrow.from_numpy(codes))
 
 
-def kept_cells(parsed: Parsed, places: list[int] | None) -> list[list[str]]:
-    """Return each row's cells at these places. None keeps them all."""
-    if places is None:
-        return parsed.cells()
-    if not places:
-        return [[]] * len(parsed.block)
-    return [[row[place] for place in places] for row in parsed.cells()]
-
-
-def with_columns(parsed: Parsed, places: list[int] | None, columns: list[Array]) -> bytes:
-    """Write each row's cells at `places`, and then its values in `columns`. None keeps every cell."""
-    if not len(parsed.block):
-        return b""
-    tails = _joined_cells(columns)
-    if places == []:
-        return b"\n".join([*(tail or b'""' for tail in tails), b""])  # a blank line would read as no row
-    if places is None and (text := _one_line_to_a_row(parsed)):
-        return _appended_to_lines(text, tails)
-    # The empty last cell gives each line the comma that goes before its tail.
-    lines = _csv_lines([*cells, ""] for cells in kept_cells(parsed, places))
-    return b"".join(b"%b%b\n" % (line.encode(), tail) for line, tail in zip(lines, tails, strict=True))
-
-
-def _joined_cells(columns: list[Array]) -> list[bytes]:
-    """Write each row's new cells, with commas between them."""
-    cells = [_csv_cells(column) for column in columns]
-    if len(cells) == 1:
-        return cells[0]
-    return list(map(b",".join, zip(*cells, strict=True)))
-
-
-def _csv_cells(column: Array) -> list[bytes]:
+def _new_csv_cells(column: Array) -> ArrowArray:
     """Write a column of labels or numbers. A cell is empty where there is no value."""
     if column.dtype == object:
-        labels = column.tolist()
-        cell_of = {label: _label_cell(label) for label in set(labels)}
-        return [cell_of[label] for label in labels]
-    # orjson writes the same shortest digits as repr, ten times faster.
-    numbers = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
-    return numbers[1:-1].replace(b"null", b"").split(b",")
+        return _csv_cells(_labels_as_text(column, lambda label: spreadsheet_text(label or "")))
+    return arrow.floats_as_text(column)
 
 
-def _label_cell(label: str | None) -> bytes:
-    # csv would quote an empty cell that stood alone in its row.
-    return as_csv([[spreadsheet_text(label or ""), ""]]).removesuffix(b",\n")
+def _csv_lines(cells: list[ArrowArray]) -> bytes:
+    if len(cells) == 1:  # a blank line would read as no row
+        cells = [_or_else(cells[0], '""')]
+    *others, last = cells
+    return arrow.joined(_joined([*others, _joined([last, "\n"])], ","))
 
 
-def _one_line_to_a_row(parsed: Parsed) -> bytes | None:
-    """Return the input's own text, if it was kept and no quoted cell in it holds a line break."""
-    text = parsed.verbatim
-    if not text:
-        return None
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b'"' in text and text.count(b"\n") != len(parsed.block):
-        return None
-    return text
+def _or_else(texts: ArrowArray, stand_in: str) -> ArrowArray:
+    """Put a stand-in where a text is empty."""
+    is_empty = np.diff(arrow.bytes_of(texts)[1]) == 0
+    if not is_empty.any():
+        return texts
+    return arrow.kernels().if_else(arrow.from_numpy(is_empty), arrow.scalar(stand_in), texts)
 
 
-def _appended_to_lines(text: bytes, tails: list[bytes]) -> bytes:
-    """Make each line's end a slot for its tail, so that the rows are never split apart."""
-    if b"%" in text:
-        text = text.replace(b"%", b"%%")
-    return text.replace(b"\n", b",%b\n") % tuple(tails)
+def csv_header(headings: Sequence[str]) -> bytes:
+    return b",".join(cell.encode() for cell in _csv_cells(arrow.from_texts(headings)).to_pylist()) + b"\n"
+
+
+def as_csv(parsed: Parsed, places: Sequence[int], is_whole_row: bool, columns: list[Array]) -> bytes:
+    """Write each row's cells at `places`, and then its values in `columns`."""
+    if not len(parsed.block):
+        return b""
+    verbatim = parsed.verbatim() if is_whole_row else None
+    echoed = list(map(_csv_cells, parsed.cells(places))) if verbatim is None else [verbatim]
+    return _csv_lines([*echoed, *map(_new_csv_cells, columns)])
+
+
+def json_texts(texts: ArrowArray) -> ArrowArray:
+    """Write texts as JSON strings. Only those with a quote, a backslash or more than ASCII are escaped."""
+    strings = _joined(['"', texts, '"'])
+    needs_escapes = arrow.kernels().match_substring_regex(texts, r'[^ -~]|["\\]')
+    codes, odd_texts = arrow.distinct(texts.filter(needs_escapes))
+    if not len(codes):
+        return strings
+    escaped = arrow.from_texts(list(map(json.dumps, odd_texts.to_pylist()))).take(arrow.from_numpy(codes))
+    return arrow.kernels().replace_with_mask(strings, needs_escapes, escaped)
+
+
+def json_numbers(digits: ArrowArray) -> ArrowArray:
+    return _or_else(digits, "null")
+
+
+def json_values(column: Array, value_of_label: dict[str, object]) -> ArrowArray:
+    """Write a new column. A label stands for its value, if it has one."""
+    if column.dtype == object:
+        return _labels_as_text(column, lambda label: json.dumps(value_of_label.get(label or "", label)))
+    return json_numbers(arrow.floats_as_text(column))
+
+
+def json_records(keys: Sequence[str], values: Sequence[ArrowArray]) -> bytes:
+    """Write a line for each row's object, with a comma before each."""
+    parts: list[ArrowArray | str] = []
+    for position, (key, column) in enumerate(zip(keys, values, strict=True)):
+        opening = ", " if position else ",\n    {"
+        parts += [f"{opening}{json.dumps(key)}: ", column]
+    return arrow.joined(_joined([*parts, "}"]))

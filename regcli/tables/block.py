@@ -51,6 +51,10 @@ class ReadingTally(Mergeable):
     """The number of lines that were not rows, by their kind."""
     marks: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each column of labels, the cells that were taken for gaps."""
+    padded: dict[str, int] = field(default_factory=dict)
+    """For each column of whole numbers, the cells that began with a needless zero."""
+    totals: list[int] = field(default_factory=list)
+    """The lines that were answered as rows though they say that they are totals."""
     weightless: int = 0
     """The number of rows left out for a weight of 0."""
     dropped: int = 0

@@ -1,6 +1,7 @@
 """What kind of value a column holds, decided once from a sample of its cells."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,14 +12,15 @@ import numpy as np
 from regcli.core.errors import DataError, UsageError
 from regcli.core.text import is_plain_number, narrowed, quoted, shell_list, tidy
 from regcli.numerics.arrays import Array
+from regcli.tables.clock import ELAPSED, elapsed_form
 from regcli.tables.dates import (
     ISO,
+    MONTH_AND_DAY,
     PossibleFormats,
+    check_format,
     formats_of,
     looks_like_date,
-    moments_in,
     parse_dates,
-    with_times,
 )
 from regcli.tables.numbers import are_plain, decimal_of, is_number, units_in
 
@@ -31,7 +33,6 @@ _MISSING_NUMBER = (".", "-", "***", "..", "--", "–", "—", "nat")
 _MONTH = re.compile(r"(0[1-9]|1[012])\.(19|20)\d\d")
 _LIFETIME_DAYS = 29_000
 """Dates with two-digit years that span more than this may belong to two centuries."""
-_MANY_LABELS = 1000
 _DATE_PROBES = 20
 """So many cells are tried against --date-format."""
 ZERO_PADDED = re.compile(r"0[0-9]+")
@@ -113,9 +114,9 @@ class Column:
     settled: bool = True
     """Whether the cells seen so far leave nothing open, such as the decimal mark or a date's format."""
     unit: str = ""
-    """The currency or percent sign, if any."""
+    """The currency or percent sign, or the form of an elapsed time, such as h:mm:ss."""
     plain: bool = True
-    """Whether pandas' own conversion serves: simple numbers, or labels that repeat."""
+    """Whether Arrow's own conversion serves: simple numbers, or labels that repeat."""
     date_format: str = ""
     spellings: tuple[str, ...] = ()
     """How a boolean's false and true are spelt."""
@@ -169,7 +170,7 @@ def kind_of(cells: Mapping[str, int], conventions: Conventions) -> Kind:
         return "date"
     if len(values) > 1 and all(map(_is_season, values)):
         return "label"
-    words = [value for value in values if not is_number(value)]
+    words = [value for value in values if not is_number(value) and not elapsed_form(value)]
     if _is_mostly_numbers(counts, words):
         return "number"
     date_cells = sum(counts[word] for word in words if looks_like_date(word))
@@ -196,12 +197,13 @@ def _is_season(value: str) -> bool:
 
 def _has_format(values: Sequence[str], date_format: str) -> bool:
     """Tell whether most of the first values are dates in this format, with or without a time of day."""
-    probes = np.array(values[:_DATE_PROBES], dtype=object)
     try:
-        fits = [moments_in(probes, form).notna() for form in with_times(date_format)]
-    except (ValueError, re.error) as error:
+        check_format(date_format)
+    except ValueError as error:
         raise UsageError(f"--date-format is not a format such as %d/%m/%Y: {error}") from None
-    return int(np.count_nonzero(np.any(fits, axis=0))) > len(probes) / 2
+    probes = values[:_DATE_PROBES]
+    fits = ~np.isnan(parse_dates(probes, date_format, or_iso=False))
+    return int(np.count_nonzero(fits)) > len(probes) / 2
 
 
 def describe(
@@ -243,6 +245,9 @@ def _boolean_spellings(values: Sequence[str]) -> tuple[str, str]:
 
 
 def _number_column(name: str, values: list[str], conventions: Conventions, like: Column | None) -> Column:
+    elapsed = like.unit if like else _usual_elapsed_form(values)
+    if elapsed in ELAPSED:
+        return Column(name, "number", unit=elapsed, plain=False)
     decimal = _decimal_mark(name, values, conventions, like)
     plain = are_plain(values, decimal or ".")
     units = set() if plain else units_in(list(filter(is_number, values)))
@@ -250,6 +255,12 @@ def _number_column(name: str, values: list[str], conventions: Conventions, like:
     unit = like.unit if like and (like.unit or "%" in units) else min(units, default="")
     settled = decimal is not None or conventions.sep == ","
     return Column(name, "number", decimal=decimal or ".", settled=settled, unit=unit, plain=plain)
+
+
+def _usual_elapsed_form(values: list[str]) -> str:
+    """Return the form of elapsed time that most of the values have, or nothing if most have none."""
+    forms = Counter(elapsed_form(value) or "" for value in values)
+    return max(forms, key=forms.__getitem__, default="")
 
 
 def _decimal_mark(name: str, values: list[str], conventions: Conventions, like: Column | None) -> str | None:
@@ -287,6 +298,12 @@ def _date_column(name: str, values: list[str], conventions: Conventions, like: C
         options = " or ".join(f"--date-format '{form}'" for form in formats)
         problem = f"In column {quoted(name)}, dates such as {quoted(values[0])} can be read in two ways."
         raise AmbiguousDatesError(f"{problem} Say which: {options}.", readings)
+    if formats == [MONTH_AND_DAY] and not given and not like:
+        raise AmbiguousDatesError(
+            f"In column {quoted(name)}, dates such as {quoted(values[0])} have no year. If all are of one "
+            f"year, add --date-format '{MONTH_AND_DAY}'; if not, write the years, or --exclude it.",
+            readings,
+        )
     if formats and "%y" in formats[0]:
         _check_century(name, parse_dates(values, formats[0]))
     return readings[0]
@@ -305,11 +322,9 @@ def as_labels(column: Column, cells: Collection[str], whole: bool) -> Column:
 
     Numbers match by value, so that 1 is 1.0, unless their spelling tells them apart, as 3.1 and 3.10.
     """
-    if column.kind == "label" and len(cells) > _MANY_LABELS:  # pandas would sort them in every chunk
-        return replace(column, plain=False)
     if column.is_label:
         return column
-    if column.kind != "number" or _spelling_matters(cells, column.decimal):
+    if column.kind != "number" or column.unit in ELAPSED or _spelling_matters(cells, column.decimal):
         return Column(column.name, "label", heading=column.heading)
     return replace(column, kind="code", settled=whole)
 

@@ -1,24 +1,50 @@
-"""From pandas' columns to a Block, by each column's kind."""
+"""From Arrow's columns to a Block, by each column's kind."""
 
+import re
 import shlex
+import unicodedata
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
-from regcli.core.text import is_plain_number, narrowed, quoted, tidy
+from regcli.core.text import BLANKS, is_plain_number, narrowed, quoted, tidy
 from regcli.numerics.arrays import Array
-from regcli.tables.block import Block, Levels, ReadingTally
-from regcli.tables.columns import ZERO_PADDED, Column, DoubtError, Marks, by_value, written
-from regcli.tables.dates import SECONDS_IN_A_DAY, days_of, parse_dates
+from regcli.tables import arrow
+from regcli.tables.arrow import ArrowArray
+from regcli.tables.block import Block, Levels
+from regcli.tables.clock import ELAPSED, parse_elapsed
+from regcli.tables.columns import Column, DoubtError, Marks, by_value, written
+from regcli.tables.dates import parse_dates
 from regcli.tables.numbers import is_number, parse_either, parse_numbers, units_in
 from regcli.tables.weighing import Weighing
 from regcli.tables.where import Where
 
 _LONG_CODE = 1e15
 """From here on, a float may not hold every digit of a whole number."""
+ZERO_PADDED_CELL = r"^\s*0[0-9]+\s*$"
+_PLAIN_CODES = re.compile(r"(?:[1-9][0-9]*+\0)*+")
+
+
+@dataclass(frozen=True)
+class RawRows:
+    """Some rows as a reader gives them. Columns go by their positions in the input."""
+
+    source: str
+    lines: Array
+    numbers: Array
+    """The columns that came as doubles, with shape (columns, rows)."""
+    places: Mapping[int, int]
+    """Where each of those is in `numbers`."""
+    others: Mapping[int, ArrowArray]
+
+    def take(self, mask: Array) -> RawRows:
+        arrow_mask = arrow.from_numpy(mask)
+        others = {position: array.filter(arrow_mask) for position, array in self.others.items()}
+        return replace(
+            self, lines=self.lines[mask], numbers=self.numbers.compress(mask, axis=1), others=others
+        )
 
 
 @dataclass(frozen=True)
@@ -36,82 +62,84 @@ class Wanted:
     weighing: Weighing | None = None
     """What leaves out the rows of weight 0. The columns that it needs are among `columns`."""
 
-    def block(self, frame: pd.DataFrame, marks: Marks, source: str, lines: Array) -> tuple[Block, Array]:
+    @property
+    def uses(self) -> list[tuple[int, Column]]:
+        """Each reading of a column. One that is both tested and taken may be read in two ways."""
+        return [*self.columns.items(), *self.tested.items()]
+
+    def block(self, rows: RawRows, marks: Marks) -> tuple[Block, Array]:
         """Return the wanted rows, and a mask of which those are. The others' cells are never looked at."""
-        kept = np.ones(len(frame), dtype=bool)
+        kept = np.ones(len(rows.lines), dtype=bool)
         tested_marks = {}
         weightless = 0
         if self.where:
-            tested = _to_block(frame, self.tested, marks, source, lines)
+            tested = _to_block(rows, self.tested, marks)
             kept &= self.where.holds(tested, {column.name: column for column in self.tested.values()})
             tested_marks = tested.tally.marks
-            frame = frame[kept]
-            lines = lines[kept]
+            rows = rows.take(kept)
         if self.weighing:
             names = self.weighing.columns
             columns = {place: column for place, column in self.columns.items() if column.name in names}
-            weighed = _to_block(frame, columns, marks, source, lines)
+            weighed = _to_block(rows, columns, marks)
             is_counted = self.weighing.counted(weighed)
             if not is_counted.all():
                 weightless = int(np.count_nonzero(self.weighing.weightless(weighed)))
                 kept[kept] = is_counted
-                frame = frame[is_counted]
-                lines = lines[is_counted]
-        block = _to_block(frame, self.columns, marks, source, lines)
-        self._check_identifiers(frame, block)
-        tally = ReadingTally(marks=block.tally.marks | tested_marks, weightless=weightless)
+                rows = rows.take(is_counted)
+        block = _to_block(rows, self.columns, marks)
+        tally = replace(block.tally, marks=block.tally.marks | tested_marks, weightless=weightless)
         return replace(block, tally=tally), kept
 
-    def _check_identifiers(self, frame: pd.DataFrame, block: Block) -> None:
+    def check_identifiers(self, block: Block) -> None:
         """Doubt codes that numbers would spoil: 042 would be 42, 3.10 be 3.1, and long ones lose digits."""
-        for place, column in self.columns.items():
+        for column in self.columns.values():
             if column.name not in self.identifiers or column.kind != "number":
                 continue
-            series = frame.iloc[:, place]
             values = block[column.name]
-            cells = [] if series.dtype.kind in "fiu" else _distinct(series)[1]
-            is_padded = any(ZERO_PADDED.match(cell.strip()) for cell in cells)
+            is_padded = column.name in block.tally.padded
             if is_padded or (values > np.floor(values)).any() or (np.abs(values) >= _LONG_CODE).any():
                 raise DoubtError("These codes are not all plain whole numbers.", [column.name])
 
 
-def _to_block(
-    frame: pd.DataFrame, columns: Mapping[int, Column], marks: Marks, source: str, lines: Array
-) -> Block:
-    """Convert the columns at these places in a frame. Those that are floats already are copied together."""
-    dtypes = frame.dtypes.tolist()
-    is_ready = np.array(
-        [column.kind == "number" and dtypes[place] == np.float64 for place, column in columns.items()], bool
-    )
-    if len(is_ready) == frame.shape[1] and is_ready.all():  # one copy, in the frame's order
-        values = np.require(frame.to_numpy().T, requirements=["C", "W"] if marks.given else ["C"])
-        positions = {column.name: place for place, column in columns.items()}
+def _to_block(rows: RawRows, columns: Mapping[int, Column], marks: Marks) -> Block:
+    """Convert the columns at these positions. If they are just the rows' doubles, nothing is copied."""
+    if columns.keys() == rows.places.keys() and not marks.given:
+        values = rows.numbers
+        positions = {column.name: rows.places[position] for position, column in columns.items()}
     else:
-        places = np.array(list(columns), dtype=np.intp)
-        values = np.empty((len(columns), len(frame)))
-        values[is_ready] = frame.iloc[:, places[is_ready]].to_numpy().T
-        positions = {column.name: position for position, column in enumerate(columns.values())}
-
+        values = np.empty((len(columns), len(rows.lines)))
+        positions = {column.name: place for place, column in enumerate(columns.values())}
     levels: dict[str, Levels] = {}
-    block = Block(source, positions, values, levels, lines)
+    block = Block(rows.source, positions, values, levels, rows.lines)
     numeric_marks = [float(mark) for mark in marks.given or () if is_plain_number(mark)]
-    for (place, column), is_copied in zip(columns.items(), is_ready.tolist(), strict=True):
-        column_values = block[column.name]
+    for position, column in columns.items():
+        column_values = values[positions[column.name]]
+        array = rows.others.get(position)
         if column.is_label:
-            column_values[:], levels[column.name] = _labels(frame.iloc[:, place], column, marks, block)
-        elif not is_copied:
-            column_values[:] = _numbers(frame.iloc[:, place], column, marks, block)
+            column_values[:], levels[column.name] = _labels(array, column, marks, block)
+        elif array is not None:
+            column_values[:] = _numbers(array, column, marks, block)
+        elif values is not rows.numbers:
+            column_values[:] = rows.numbers[rows.places[position]]
         if numeric_marks and column.kind == "number":
-            _blank_marks(column_values, numeric_marks, dtypes[place])
-        if column.unit == "%" and dtypes[place].kind in "fiu":
-            _refuse_shares(column_values, np.arange(len(column_values)), column, block)
+            _blank_marks(column_values, numeric_marks, array)
+        if column.unit == "%" and (array is None or is_numeric(array.type)):
+            _refuse_shares(column_values, column, block)
     _refuse_infinities(block, marks)
     return block
 
 
-def _blank_marks(values: Array, marks: list[float], stored_as: Any) -> None:
+def is_numeric(column_type: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(column_type) or pa.types.is_integer(column_type))
+
+
+def is_dated(column_type: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(column_type) or pa.types.is_date(column_type))
+
+
+def _blank_marks(values: Array, marks: list[float], stored: ArrowArray | None) -> None:
     """Make gaps, in place, of marks such as -99.9. They are rounded as the column's values were."""
-    is_single_precision = stored_as.kind == "f" and getattr(stored_as, "itemsize", 8) == 4
+    is_single_precision = stored is not None and stored.type == pa.float32()
     rounded_marks = np.array(marks, np.float32 if is_single_precision else float)
     values[np.isin(values, rounded_marks)] = np.nan
 
@@ -126,43 +154,40 @@ def _refuse_infinities(block: Block, marks: Marks) -> None:
     raise block.error(int(row), f"{problem} Mend it, or make it a gap with {marks.option_with([str(value)])}")
 
 
-def _distinct(series: pd.Series[Any]) -> tuple[Array, list[str]]:
-    """Return each row's position among the distinct cells (-1 for a gap), and those cells as text."""
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        series = series.cat.remove_unused_categories()
-        return series.cat.codes.to_numpy(), [str(cell) for cell in series.cat.categories.tolist()]
-    try:
-        codes, cells = pd.factorize(series)
-    except TypeError:  # cells that are lists or dicts count by their text
-        codes, cells = pd.factorize(series.map(str, na_action="ignore"))
-    # A float32 prints its own digits only while it stays one.
-    values = cells.to_numpy() if series.dtype == np.float32 else cells.tolist()
-    return codes, [str(value) for value in values]
-
-
-def _doubt(block: Block, is_at_fault: Array, column: Column, problem: str) -> DoubtError:
-    """Return the error for the first of the rows that are at fault."""
-    row = int(is_at_fault.argmax())
+def _doubt(block: Block, row: int, column: Column, problem: str) -> DoubtError:
     return DoubtError(str(block.error(row, problem)), [column.name], int(block.lines[row]))
 
 
-def _labels(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> tuple[Array, Levels]:
+def _labels(array: ArrowArray, column: Column, marks: Marks, block: Block) -> tuple[Array, Levels]:
     """Return each row's code, and the labels that the codes stand for. Several cells may mean one label."""
-    cell_of_row, cells = _distinct(series)
+    cell_of_row, values = arrow.distinct(array)
+    if pa.types.is_date(values.type):
+        values = values.cast(pa.timestamp("s"))  # saved models spell a typed day with its midnight
+    cells = arrow.as_text(values).to_pylist()
+    if _are_own_labels(cells, column, marks):
+        return np.where(cell_of_row < 0, np.nan, cell_of_row), Levels(cells)
     code_of_label: dict[str, int] = {}
     code_of_cell = np.full(len(cells) + 1, np.nan)  # the last serves the gaps, whose position is -1
     has_usual_marks = marks.given is None
-    keeps_digits = column.kind != "boolean" and has_usual_marks
     for position, cell in enumerate(cells):
-        if keeps_digits and cell.isdigit() and cell.isascii() and cell[0] != "0":  # identifiers can be many
-            code_of_cell[position] = code_of_label.setdefault(cell, len(code_of_label))
-            continue
         compared = cell.lower() if column.narrows and has_usual_marks else cell
         if not marks.is_missing(compared, numeric=column.kind != "label"):
             code_of_cell[position] = code_of_label.setdefault(_label(cell, column), len(code_of_label))
         elif column.kind == "label" and cell.strip() and has_usual_marks:
             block.tally.marks.setdefault(column.name, {})[cell.strip()] = 1
     return code_of_cell[cell_of_row], Levels(list(code_of_label))
+
+
+def _are_own_labels(cells: list[str], column: Column, marks: Marks) -> bool:
+    """Tell at one look whether no cell is a gap or needs tidying. Identifiers can be very many."""
+    if column.kind == "boolean" or column.narrows or not marks.in_text.isdisjoint(cells):
+        return False
+    text = "\0".join([*cells, ""])
+    if column.kind == "code":
+        return _PLAIN_CODES.fullmatch(text) is not None
+    blanks = [blank for blank in BLANKS if blank in text]
+    has_outer_blanks = any(f"{blank}\0" in text or f"\0{blank}" in f"\0{text}" for blank in blanks)
+    return not has_outer_blanks and text.count("\0") == len(cells) and unicodedata.is_normalized("NFC", text)
 
 
 def _label(cell: str, column: Column) -> str:
@@ -177,66 +202,83 @@ def _label(cell: str, column: Column) -> str:
     return column.label_of(label) if column.kind == "boolean" else label
 
 
-def _numbers(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> Array:
+def _numbers(array: ArrowArray, column: Column, marks: Marks, block: Block) -> Array:
     """Return a column of numbers or dates as floats. Dates and durations count in days."""
-    if series.dtype.kind in "fiub" and column.kind == "number":
-        return series.to_numpy(dtype=float, na_value=np.nan)
-    if series.dtype.kind == "m" and column.kind == "number":
-        seconds = series.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
-        return np.asarray(seconds / SECONDS_IN_A_DAY)
-    if isinstance(series.dtype, pd.PeriodDtype):
-        series = series.dt.start_time
-    if series.dtype.kind == "M" and column.kind == "date":
-        return days_of(series)
-    return _numbers_from_text(series, column, marks, block)
+    if column.kind == "date" and is_dated(array.type):
+        return arrow.days_of(array)
+    if column.kind == "number":
+        if is_numeric(array.type):
+            return arrow.to_floats(array)
+        if pa.types.is_boolean(array.type):
+            return arrow.to_floats(array.cast(pa.int8()))
+        if pa.types.is_duration(array.type) or pa.types.is_time(array.type):
+            return arrow.days_of(array)
+        if pa.types.is_decimal(array.type):
+            return arrow.to_floats(array.cast(arrow.TEXT).cast(pa.float64()))  # the direct cast is inexact
+    return _numbers_from_text(arrow.as_text(array), column, marks, block)
 
 
-def _numbers_from_text(series: pd.Series[Any], column: Column, marks: Marks, block: Block) -> Array:
-    """Parse each distinct cell once, and give every row its cell's value."""
-    cell_of_row, cells = _distinct(series)
-    cells = [cell.strip() for cell in cells]
+def _numbers_from_text(cells: ArrowArray, column: Column, marks: Marks, block: Block) -> Array:
+    cells = arrow.kernels().utf8_trim_whitespace(cells)
     if column.kind == "date":
         values = parse_dates(cells, column.date_format)
+    elif column.unit in ELAPSED:
+        values = parse_elapsed(cells, column.unit)
     elif column.settled:
         values = parse_numbers(cells, column.decimal)
     else:
         values = parse_either(cells)
-    # A mark from --na may itself be a number, so then any cell could be a gap.
-    suspects = range(len(cells)) if marks.given else np.flatnonzero(np.isnan(values)).tolist()
-    for position in suspects:
-        if marks.is_missing(cells[position], numeric=True):
-            values[position] = np.nan
-        elif np.isnan(values[position]) and not column.lenient:
-            raise _doubt(block, cell_of_row == position, column, _unreadable(cells[position], column, marks))
-    if column.kind == "number" and not column.lenient:
-        _check_units(cells, values, cell_of_row, column, block)
-    return np.asarray(np.append(values, np.nan)[cell_of_row])
+    if marks.given:  # a mark from --na may itself be a number
+        values[arrow.to_mask(arrow.kernels().is_in(cells, arrow.from_texts(marks.given)))] = np.nan
+    if column.lenient:
+        return values
+    _refuse_unreadable(cells, np.isnan(values), column, marks, block)
+    if column.kind == "number":
+        _check_units(cells, values, column, block)
+        padded_count = np.count_nonzero(arrow.matches(cells, ZERO_PADDED_CELL))
+        if padded_count:
+            block.tally.padded[column.name] = int(padded_count)
+    return values
 
 
-def _check_units(cells: list[str], values: Array, cell_of_row: Array, column: Column, block: Block) -> None:
+def _refuse_unreadable(
+    cells: ArrowArray, is_unread: Array, column: Column, marks: Marks, block: Block
+) -> None:
+    """Raise a doubt at the first cell that has no value, and is no mark for a gap."""
+    if not is_unread.any():
+        return
+    cell_of_row, unread = arrow.distinct(cells.filter(arrow.from_numpy(is_unread)))
+    for position, cell in enumerate(unread.to_pylist()):
+        if not marks.is_missing(cell, numeric=True):
+            row = np.flatnonzero(is_unread)[np.argmax(cell_of_row == position)]
+            raise _doubt(block, int(row), column, _unreadable(cell, column, marks))
+
+
+def _check_units(cells: ArrowArray, values: Array, column: Column, block: Block) -> None:
     """Refuse a number whose currency or percent sign is not the column's."""
-    if units_in(cells) - {column.unit}:
-        for position in np.flatnonzero(~np.isnan(values)).tolist():
-            other_units = units_in([cells[position]]) - {column.unit}
-            if other_units:
-                kinds = f"{min(other_units)} and {column.unit or 'plain numbers'}"
-                problem = f"column {quoted(column.name)} mixes units: {kinds}."
-                advice = "Convert it to one, or --exclude it."
-                raise _doubt(block, cell_of_row == position, column, f"{problem} {advice}")
+    for unit in sorted(units_in([arrow.joined(cells).decode()]) - {column.unit}):
+        has_unit = arrow.matches(cells, arrow.literal(unit)) & ~np.isnan(values)
+        if has_unit.any():
+            problem = (
+                f"column {quoted(column.name)} mixes units: {unit} and {column.unit or 'plain numbers'}."
+            )
+            raise _doubt(
+                block, int(has_unit.argmax()), column, f"{problem} Convert it to one, or --exclude it."
+            )
     if column.unit == "%":
-        has_sign = ["%" in cell for cell in cells]
-        _refuse_shares(np.where(has_sign, 0, values), cell_of_row, column, block)
+        _refuse_shares(np.where(arrow.matches(cells, "%"), 0, values), column, block)
 
 
-def _refuse_shares(bare_values: Array, cell_of_row: Array, column: Column, block: Block) -> None:
+def _refuse_shares(bare_values: Array, column: Column, block: Block) -> None:
     """Refuse a small number without its sign among percentages, since 0.5 could be 0.5% or 50%."""
     may_be_fraction = (bare_values != 0) & (np.abs(bare_values) <= 1)
     if not may_be_fraction.any():
         return
-    position = may_be_fraction.argmax()
-    value = bare_values[position]
-    problem = f"column {quoted(column.name)} mixes units: it is in %, and {value:g} may be a fraction."
-    raise _doubt(block, cell_of_row == position, column, f"{problem} Write it with a % sign.")
+    row = int(may_be_fraction.argmax())
+    problem = (
+        f"column {quoted(column.name)} mixes units: it is in %, and {bare_values[row]:g} may be a fraction."
+    )
+    raise _doubt(block, row, column, f"{problem} Write it with a % sign.")
 
 
 def _unreadable(cell: str, column: Column, marks: Marks) -> str:
@@ -246,6 +288,9 @@ def _unreadable(cell: str, column: Column, marks: Marks) -> str:
     if column.kind == "date":
         expected = "a date like the others"
         ways_out = f"{as_gap}, give --date-format, or {as_labels}"
+    elif column.unit in ELAPSED:
+        expected = f"a time written {column.unit}, as the others are"
+        ways_out = f"{as_gap}, or {as_labels}"
     elif is_number(cell):
         expected = "a number with the others' decimal mark"
         ways_out = "or name the mark with --decimal"

@@ -2,28 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
 from regcli.numerics.arrays import Array
+from regcli.tables import arrow
+from regcli.tables.arrow import Texts
+from regcli.tables.clock import SECONDS_IN_A_DAY, split_off_times
 
 ISO = "ISO8601"
-SECONDS_IN_A_DAY = 86_400
+QUARTERS = "%Y-Q%q"
+"""The format of 2015-Q1, which stands for the quarter's first day."""
+MONTH_AND_DAY = "%b %d"
 _DAYS_IN_A_CENTURY = 36_525
-_FIRST_DAY_OF_2050 = 29_220
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOOKS_LIKE_DATE = re.compile(
     r"(?:\d{1,4}([-/.])\d\d?\1\d{2,4}|\d{4}([-/.])\d\d?\2\d|(?:19|20)\d\d[-/](?:0\d|1[012])|\d\d?/(?:19|20)\d\d"
-    rf"|\d{{4}}年\d\d?月\d\d?日"
+    rf"|\d{{4}}年\d\d?月\d\d?日|\d{{4}}[- ]?Q[1-4]|{_MONTH} \d"
     rf"|\d{{4}}-{_MONTH}|(?:[a-z]{{3,9}}, )?(?:\d\d?[-/ ]?{_MONTH}[-/, ]*|{_MONTH}\.?(?: "
     rf"\d\d?,?)?[- ])\d{{2,4}})"
     r"(?:(?:,? |T)\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
-_TIMES = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M%p", " %H:%M:%S UTC", " %I:%M:%S %p", " %H:%M:%S.%f")
-_TIMES_AFTER_A_COMMA = (", %H:%M", ", %I:%M:%S %p")
+_ISO_DAY = re.compile(r"(\d{4})([-/. ])(\d\d?)(?:\2(\d\d?))?", re.ASCII)
+_QUARTER = re.compile(r"(\d{4})[- ]?[Qq]([1-4])", re.ASCII)
+_USUAL_TIME = re.compile(r"(?:,? |T)%[HI]:%M(?::%S(?:\.%f)?)? ?(?:%p|%z|Z|UTC)?$")
+_TIME_DIRECTIVE = re.compile("%[HIMSfpcXT]")
 _NUMERIC = (ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y/%m", "%m/%Y", "%m.%Y", "%Y-%m-%d", "%y-%m-%d", "%Y年%m月%d日")
 _DAY_AND_MONTH = ("%d.%m.", "%d/%m/", "%d-%m-", "%m/%d/", "%m-%d-")
 _WORDED = ("%d %b %Y", "%b %d, %Y", "%b %d %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y")
@@ -31,6 +39,8 @@ _WORDED_OTHERS = (
     "%b %Y",
     "%b-%Y",
     "%b-%y",
+    "%b %y",
+    MONTH_AND_DAY,
     "%Y-%b",
     "%b. %d, %Y",
     "%A, %b %d, %Y",
@@ -41,6 +51,7 @@ _UNUSUAL = ("%y/%m/%d", "%y.%m.%d", "%m.%d.%Y", "%m.%d.%y", "%b-%d", "%y-%b-%d")
 """Where a usual format reads the cells as well, it is taken, unless only one of these puts them in order."""
 _FORMATS = (
     *_NUMERIC,
+    QUARTERS,
     *(start + year for start in _DAY_AND_MONTH for year in ("%Y", "%y")),
     *_WORDED,
     *_WORDED_OTHERS,
@@ -51,69 +62,78 @@ def looks_like_date(cell: str) -> bool:
     return _LOOKS_LIKE_DATE.fullmatch(cell) is not None
 
 
-def days_of(moments: pd.Series[pd.Timestamp] | pd.DatetimeIndex) -> Array:
-    """Return the days since 1970-01-01 in UTC, with the time of day as a fraction."""
-    index = pd.DatetimeIndex(moments)
-    stamps = (index.tz_convert(None) if index.tz else index).to_numpy()
-    return np.asarray((stamps - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
+def check_format(date_format: str) -> None:
+    """Raise ValueError if strptime does not know this format."""
+    if date_format in (ISO, QUARTERS):
+        return
+    try:
+        datetime.strptime("\0", _with_year("", date_format)[1])
+    except re.error as error:
+        raise ValueError(error) from None
+    except ValueError as error:
+        if "does not match" not in str(error):
+            raise
 
 
-def moments_in(texts: Array, form: str) -> pd.DatetimeIndex:
-    """Parse texts in one format, with NaT for those that do not fit.
+def without_time(date_format: str) -> str | None:
+    """Return a format without its time of day, or None if that is so unusual that strptime must read it."""
+    day_format = _USUAL_TIME.sub("", date_format)
+    return None if _TIME_DIRECTIVE.search(day_format.replace("%%", "")) else day_format
 
-    Python 3.15 refuses a day without a year, so that gets 1900.
+
+def parse_dates(cells: Texts, date_format: str, or_iso: bool = True) -> Array:
+    """Return each cell's days since 1970 in UTC, or NaN if it is not a date.
+
+    A time of day may follow. `or_iso` takes ISO dates as well. Days repeat, so each is parsed only once.
     """
-    if re.search("%[de]", form) and not re.search("%[YyGcx]", form):
-        texts = np.array([f"1900 {text}" for text in texts], dtype=object)
-        form = f"%Y {form}"
-    return pd.to_datetime(texts, format=form, errors="coerce", utc=True)
+    texts = arrow.from_texts(cells)
+    day_format = without_time(date_format)
+    days, seconds = (texts, np.zeros(len(texts))) if day_format is None else split_off_times(texts)
+    day_format = day_format or date_format
+    day_of_cell, distinct_days = arrow.distinct(days)
+    starts = np.array([_seconds_since_1970(day, day_format, or_iso) for day in distinct_days.to_pylist()])
+    return np.asarray((starts[day_of_cell] + seconds) / SECONDS_IN_A_DAY)
 
 
-def times_after(date_format: str) -> tuple[str, ...]:
-    """Return the formats of a time of day that may follow a date in this format."""
-    has_time = date_format == ISO or re.search("%[HIMSfpcXT]", date_format)
-    return () if has_time else _TIMES + _TIMES_AFTER_A_COMMA
+@lru_cache(maxsize=1 << 16)
+def _seconds_since_1970(text: str, date_format: str, or_iso: bool) -> float:
+    moment = _in_format(text, date_format)
+    if moment is None:
+        return _seconds_since_1970(text, ISO, False) if or_iso else np.nan
+    seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if "%y" in date_format and moment.year >= 2050:  # two-digit years run from 1950 to 2049
+        return seconds - _DAYS_IN_A_CENTURY * SECONDS_IN_A_DAY
+    return seconds
 
 
-def with_times(date_format: str) -> list[str]:
-    """Return a format, and its forms with each time of day that may follow."""
-    return [date_format, *(date_format + time for time in times_after(date_format))]
+def _in_format(text: str, date_format: str) -> datetime | None:
+    if date_format == ISO:
+        return _in_iso(text)
+    if date_format == QUARTERS:
+        quarter = _QUARTER.fullmatch(text)
+        return _in_iso(f"{quarter[1]}-{3 * int(quarter[2]) - 2}") if quarter else None
+    text, date_format = _with_year(re.sub(r"\bSept\b", "Sep", text), date_format)
+    for form in dict.fromkeys([date_format, date_format.replace("%b", "%B")]):
+        with suppress(ValueError):
+            return datetime.strptime(text, form)
+    return None
 
 
-def parse_dates(cells: Sequence[str] | Array, date_format: str) -> Array:
-    """Return each cell's days since 1970, or NaN if it is not a date.
-
-    A time of day may follow, and ISO dates are always understood.
-    """
-    if "%b" in date_format:
-        cells = [re.sub(r"\bSept\b", "Sep", cell) for cell in cells]
-    texts = np.array(cells, dtype=object)
-    days = np.full(len(texts), np.nan)
-    unread = np.arange(len(texts))
-    for form in _forms_to_try(date_format, texts):
-        days[unread] = days_of(moments_in(texts[unread], form))
-        if "%y" in form:  # two-digit years run from 1950 to 2049
-            too_late = unread[days[unread] >= _FIRST_DAY_OF_2050]
-            days[too_late] -= _DAYS_IN_A_CENTURY
-        unread = unread[np.isnan(days[unread])]
-        has_digits = np.array([any(map(str.isdigit, text)) for text in texts[unread]], dtype=bool)
-        unread = unread[has_digits]
-        if not len(unread):
-            break
-    if date_format != "%Y":  # pandas takes "now", "today" and a bare year for dates
-        days[[len(text) < 6 and not looks_like_date(text) for text in texts]] = np.nan
-    return days
+def _with_year(text: str, date_format: str) -> tuple[str, str]:
+    """Give a day without a year the year 1900, since Python 3.15 refuses it otherwise."""
+    if re.search("%[de]", date_format) and not re.search("%[YyGcx]", date_format):
+        return f"1900 {text}", f"%Y {date_format}"
+    return text, date_format
 
 
-def _forms_to_try(date_format: str, texts: Array) -> list[str]:
-    """Return a format's variants in the order in which to try them on these texts."""
-    forms = with_times(date_format)
-    with_full_months = [form.replace("%b", "%B") for form in forms if "%b" in form]
-    forms = [*forms, *with_full_months, ISO]
-    if len(texts) > 1000:  # a failing format is slow, so the one that fits goes first
-        probes = texts[::100][:9]
-        forms.sort(key=lambda form: -len(moments_in(probes, form).dropna()))
-    return forms
+def _in_iso(text: str) -> datetime | None:
+    parts = _ISO_DAY.fullmatch(text)
+    with suppress(ValueError):
+        if parts:
+            return datetime(int(parts[1]), int(parts[3]), int(parts[4] or 1))
+        if "W" not in text:
+            return datetime.fromisoformat(text)
+    return None
 
 
 def as_iso(days: float) -> str:
@@ -180,7 +200,7 @@ def _plausible_formats(probes: Sequence[str]) -> list[str]:
         if ("%b" in form) != names_months:
             continue
         separators = set(re.sub("%.", "", form))
-        if form != ISO and not separators <= characters:
+        if form not in (ISO, QUARTERS) and not separators <= characters:
             continue
         if np.isnan(parse_dates(probes, form)).mean() <= 0.5:
             plausible.append(form)

@@ -2,27 +2,38 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from regcli.core.errors import UsageError
 from regcli.core.text import quoted
 from regcli.tables.reader import Reader, fresh_name
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def is_frame(data: object) -> bool:
+    """Tell whether `data` is a pandas frame. It cannot be one unless pandas is loaded, which is slow."""
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
 
 def names_inputs(data: object) -> bool:
     """Tell whether `data` is a path or a list of inputs, rather than one table's values."""
     if isinstance(data, list | tuple):
-        return all(isinstance(item, str | os.PathLike | Reader | pd.DataFrame) for item in data)
+        return all(isinstance(item, str | os.PathLike | Reader) or is_frame(item) for item in data)
     return isinstance(data, str | os.PathLike | Reader)
 
 
 def is_array(data: Any) -> bool:
     """Tell whether `data` is a table whose columns have no names."""
+    import pandas as pd
+
     if isinstance(data, list | tuple):
         return not names_inputs(data) and not isinstance(data[0], Mapping)
     if isinstance(data, np.ndarray):
@@ -34,6 +45,8 @@ def is_array(data: Any) -> bool:
 
 def as_frame(data: Any) -> pd.DataFrame:
     """Convert any table in memory to pandas. An array's columns are named x1, x2 and so on."""
+    import pandas as pd
+
     if isinstance(data, pd.DataFrame):
         return data
     try:
@@ -44,32 +57,40 @@ def as_frame(data: Any) -> pd.DataFrame:
             return pd.DataFrame(data, copy=True)
     except (ValueError, TypeError) as error:
         raise UsageError(f"The data is no table of rows and columns: {error}") from None
-    return _by_narwhals(data)
-
-
-def _by_narwhals(data: Any) -> pd.DataFrame:
-    """Convert column by column, since a whole polars frame converts only where pyarrow is installed."""
-    import narwhals as nw
-
-    table = nw.from_native(data, pass_through=True, allow_series=True)
-    if isinstance(table, nw.LazyFrame):
-        table = table.collect()
-    if isinstance(table, nw.Series):
-        table = table.to_frame()
-    if not isinstance(table, nw.DataFrame):
+    table = as_arrow_table(data)
+    if table is None:
         raise UsageError(
             "The data must be a pandas or polars frame, an Arrow table, a dict of columns, an array, a path "
             f"or a list of paths, not {type(data).__name__}."
         )
+    names = [name for name in table.column_names if not name.startswith("__index_level_")]
+    return pd.DataFrame({name: _as_series(table[name]) for name in names})
 
-    def values(series: Any) -> Any:
-        if series.dtype in (nw.Categorical, nw.Enum):
-            return pd.Categorical(series.to_list())
-        if series.dtype.is_integer() and series.null_count():  # gaps must not make floats of long codes
-            return pd.array(series.to_list())
-        return pd.Series(series.to_list()) if series.dtype.is_nested() else series.to_numpy()
 
-    return pd.DataFrame({series.name: values(series) for series in table.iter_columns()})
+def as_arrow_table(data: Any) -> Any:
+    """Return a polars frame, or anything else that offers Arrow's interface, as an Arrow table; or None."""
+    import pandas as pd
+
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return None
+    if hasattr(data, "collect"):  # a lazy frame
+        data = data.collect()
+    if isinstance(data, pa.ChunkedArray):
+        return pa.table({"": data})
+    if not hasattr(data, "__arrow_c_stream__"):
+        return None
+    return pa.table(data.to_frame() if hasattr(data, "to_frame") else data)
+
+
+def _as_series(column: Any) -> Any:
+    import pandas as pd
+
+    from regcli.tables import arrow
+    from regcli.tables.typed.reader import computable
+
+    # Gaps must not make floats of long whole numbers.
+    exact_types = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()} if column.null_count else {}
+    return computable(arrow.whole(column)).to_pandas(date_as_object=False, types_mapper=exact_types.get)
 
 
 def with_target(data: Any, target: Any, name: str | None = None) -> tuple[Any, Any]:
@@ -96,6 +117,8 @@ def with_target(data: Any, target: Any, name: str | None = None) -> tuple[Any, A
 
 
 def _has_index(data: Any) -> bool:
+    import pandas as pd
+
     parts = data.values() if isinstance(data, Mapping) else [data]
     return any(isinstance(part, pd.DataFrame | pd.Series) for part in parts)
 

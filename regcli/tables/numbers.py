@@ -8,6 +8,8 @@ import numpy as np
 
 from regcli.core.text import narrowed
 from regcli.numerics.arrays import Array
+from regcli.tables import arrow
+from regcli.tables.arrow import ArrowArray, Texts
 
 _SYMBOLS = "$€£¥₹₩₽₺₪₫₱฿￥"
 _CODES = r"(?:US|[RAC])\$|USD|EUR|GBP|CHF|kr\.?|zł|Kč"
@@ -15,6 +17,8 @@ _CURRENCY = f"(?:[{_SYMBOLS}]|{_CODES})"
 _BLANKS = " \u00a0\u202f\u2009"
 _GROUP_MARKS = f"{_BLANKS}'’"
 _LONGEST_NUMBER = 400
+_FULL_WIDTH = re.compile(rb"\xef[\xbc\xbd]|\xe3\x80\x80")
+"""The UTF-8 of full-width digits, signs and spaces."""
 
 
 def _other(decimal: str) -> str:
@@ -29,14 +33,17 @@ def _plain(decimal: str) -> str:
 
 
 def _written(decimal: str) -> str:
-    """Return the pattern of a number as people write it, such as $1,200.50, 12 % or (300)."""
+    """Return the pattern of a number as people write it, such as $1,200.50, 12 % or (300).
+
+    Python's engine and Arrow's both take it.
+    """
     point = re.escape(decimal)
-    space = f"[{_BLANKS}]*+"
+    space = f"[{_BLANKS}]*"
     mark = f"[{_GROUP_MARKS}{_other(decimal)}]"
-    whole = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})++(?![0-9])|[0-9]++"
+    whole = rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[0-9]+"
     if decimal == ".":
-        whole += r"|[1-9][0-9]?(?:,[0-9]{2}(?![0-9]))++,[0-9]{3}"  # lakhs and crores
-    size = rf"(?:(?:{whole})(?:{point}[0-9]*+)?+|{point}[0-9]++)(?:[eE][-+]?[0-9]++)?+"
+        whole += r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
+    size = rf"(?:(?:{whole})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][-+]?[0-9]+)?"
     before = f"{_CURRENCY}{space}"
     after = f"(?:{space}(?:%|{_CURRENCY}))?"
     sign = "[-+−–]"
@@ -52,13 +59,8 @@ def _all_plain(decimal: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(?: *+{_plain(decimal)} *+)?+\n)*+")
 
 
-@cache
-def _not_a_number(decimal: str) -> re.Pattern[str]:
-    return re.compile(rf"^(?!(?:{_written(decimal)})$).*$", re.MULTILINE)
-
-
 def are_plain(cells: Sequence[str], decimal: str) -> bool:
-    """Tell whether every cell is empty or a number that pandas reads itself."""
+    """Tell whether every cell is empty or a number that Arrow reads itself."""
     return _all_plain(decimal).fullmatch("\n".join(cells) + "\n") is not None
 
 
@@ -72,30 +74,41 @@ def is_number(cell: str) -> bool:
     # Most labels fail this test, which spares compiling the full patterns.
     if not re.fullmatch(r"\W*+(?:US|[RAC]\$|USD|EUR|GBP|CHF|kr|zł|Kč)?\W*+[0-9].*", cell):
         return False
-    return any(not _not_a_number(mark).match(cell) for mark in ".,")
+    return any(re.fullmatch(_written(mark), cell) for mark in ".,")
 
 
-def parse_numbers(cells: Sequence[str], decimal: str) -> Array:
+def parse_numbers(cells: Texts, decimal: str) -> Array:
     """Return each cell's value, or NaN if it is not a number."""
-    if not len(cells):
-        return np.empty(0)
-    # One pass over one string is several times faster than a call for each cell.
-    text = "\n".join(map(str.strip, cells))
-    if text.count("\n") >= len(cells):  # some cell holds a line break, and so is no number
-        text = "\n".join(cell.strip().replace("\n", "/") for cell in cells)
-    text = _not_a_number(decimal).sub("nan", narrowed(text))
-    if "-\n" in text or text.endswith("-"):
-        text = re.sub("(?m)^(.*)-$", r"-\1", text)
+    texts = arrow.from_texts(cells)
+    if _FULL_WIDTH.search(arrow.joined(texts)):
+        texts = arrow.from_texts(list(map(narrowed, texts.to_pylist())))
+    texts = arrow.kernels().utf8_trim_whitespace(texts)
+    is_readable = arrow.matches(texts, f"^(?:{_written(decimal)})$")
+    numbers = _as_plain(texts.filter(arrow.from_numpy(is_readable)), decimal)
+    values = np.full(len(texts), np.nan)
+    values[is_readable] = arrow.stored_numbers(numbers.cast("float64"))
+    return values
+
+
+def _as_plain(numbers: ArrowArray, decimal: str) -> ArrowArray:
+    """Rewrite numbers as programs write them. Each step is skipped unless some number needs it."""
+    kernels = arrow.kernels()
+    text = arrow.joined(numbers).decode()
+    if "-" in text and arrow.matches(numbers, "-$").any():
+        numbers = kernels.replace_substring_regex(numbers, "^(.*)-$", r"-\1")
     if any(letter in text for letter in "URACGkzK"):  # every currency code has one of these
-        text = re.sub(_CODES, "", text)
-    for mark in f"{_SYMBOLS}{_GROUP_MARKS}%){_other(decimal)}":
-        text = text.replace(mark, "")
-    for mark in "(−–":
-        text = text.replace(mark, "-")
-    return np.array(text.replace(",", ".").split("\n"), dtype=float)
+        numbers = kernels.replace_substring_regex(numbers, _CODES, "")
+    replacements = dict.fromkeys(f"{_SYMBOLS}{_GROUP_MARKS}%){_other(decimal)}", "")
+    replacements |= dict.fromkeys("(−–", "-")
+    if decimal == ",":
+        replacements[","] = "."
+    for mark, replacement in replacements.items():
+        if mark in text:
+            numbers = kernels.replace_substring(numbers, mark, replacement)
+    return numbers
 
 
-def parse_either(cells: Sequence[str]) -> Array:
+def parse_either(cells: Texts) -> Array:
     """Parse each cell with its own decimal mark. One whose mark could also set off thousands is NaN."""
     with_point = parse_numbers(cells, ".")
     with_comma = parse_numbers(cells, ",")

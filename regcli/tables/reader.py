@@ -1,11 +1,12 @@
 """What every kind of input offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from regcli.core.text import column_name
+from regcli.tables.arrow import ArrowArray
 from regcli.tables.block import Block
 from regcli.tables.columns import Column, Conventions, describe
 from regcli.tables.convert import Wanted
@@ -14,18 +15,10 @@ from regcli.tables.convert import Wanted
 @dataclass(frozen=True)
 class Parsed:
     block: Block
-    cells: Callable[[], list[list[str]]]
-    """Each row's cells, as typed."""
-    verbatim: bytes | None = None
-    """The rows' text, if it is already well-formed CSV with a line for each row."""
-
-
-@dataclass(frozen=True)
-class TotalLabel:
-    """A cell that says total or mean."""
-
-    heading: str
-    text: str
+    cells: Callable[[Sequence[int]], list[ArrowArray]]
+    """The block's cells as they were typed, in the columns at some positions of the input."""
+    verbatim: Callable[[], ArrowArray | None] = lambda: None
+    """Each of the block's rows as it was typed, if that is well-formed CSV."""
 
 
 class Reader(ABC):
@@ -47,11 +40,16 @@ class Reader(ABC):
     """Whether the sample holds every row."""
     notes: Sequence[str] = ()
     """What was chosen in opening the input, for the user to check."""
-    totals_known = True
-    """Whether it is settled which lines are totals rather than data."""
+    way_out = ""
+    """Advice for any error, where another choice in opening the input may be the cure."""
     is_in_memory = False
     shareable = False
     """Whether another process could read it too."""
+
+    @property
+    def can_reread(self) -> bool:
+        """Whether a second pass can begin during one that saves nothing, as it cannot on a long pipe."""
+        return self.shareable or self.whole
 
     @abstractmethod
     def sample(self, name: str) -> Sequence[str]:
@@ -63,9 +61,9 @@ class Reader(ABC):
         """Decide how to read a column with these cells, which are not asked for if its type tells."""
         return describe(name, cells(), self.conventions, like)
 
-    def total_labels(self, chunk: Any) -> dict[int, TotalLabel]:
-        """Return the cells of a chunk that say total or mean, by their line."""
-        return {}
+    def level_order(self, name: str) -> Sequence[str] | None:
+        """Return a column's labels from lowest to highest, if its type gives them an order."""
+        return None
 
     @abstractmethod
     def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Any, int]]:
@@ -100,7 +98,7 @@ class Reader(ABC):
             self.positions[name] = position
 
 
-def fresh_name(name: str, taken: set[str]) -> str:
+def fresh_name(name: str, taken: Container[str]) -> str:
     """Return the name, or the first of name_1, name_2 and so on that is not taken."""
     fresh = name
     number = 0

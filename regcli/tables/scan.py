@@ -1,16 +1,19 @@
 """Passes over some columns of some inputs."""
 
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from regcli.core import progress
 from regcli.core.errors import DataError
 from regcli.numerics.parallel import ordered_map
 from regcli.tables.convert import Wanted
 from regcli.tables.reader import Parsed, Reader
+from regcli.tables.text.odd_lines import MisfitError
 from regcli.tables.text.reader import TextReader
-from regcli.tables.text.totals import find_totals
+from regcli.tables.text.totals import find_totals, says_only_total
 
 
 class TotalsError(DataError):
@@ -28,11 +31,21 @@ class _Job:
     size: int
 
 
+Totals = Literal["restart", "settle", "keep"]
+"""What a pass does on meeting a row that says it is a total, before that is proven.
+
+It may raise a `TotalsError`, so that the work starts afresh; look for the proof at once, and go on; or take
+the row as data.
+"""
+_SETTLING = threading.Lock()
+
+
 class Scan:
-    def __init__(self, parts: Sequence[tuple[Reader, Wanted]], watches_totals: bool) -> None:
+    def __init__(self, parts: Sequence[tuple[Reader, Wanted]], totals: Totals) -> None:
         """`parts` has each input, with what to take from it."""
         self.parts = parts
-        self._watches_totals = watches_totals
+        self._totals = totals
+        self._searched: list[Reader] = []
 
     @property
     def is_in_memory(self) -> bool:
@@ -47,10 +60,10 @@ class Scan:
         finished = False
 
         def work(job: _Job) -> tuple[R, int]:
-            reader = job.reader
-            if self._watches_totals and not reader.totals_known and reader.total_labels(job.chunk):
-                raise TotalsError
-            return function(reader.parse(job.chunk, job.wanted)), job.size
+            unproven = self._unproven_totals(job)
+            parsed = job.reader.parse(job.chunk, job.wanted)
+            parsed.block.tally.totals = [line for line in unproven if line in parsed.block.lines]
+            return function(parsed), job.size
 
         def until_a_pause() -> Iterator[_Job]:
             """Stop at a slow pipe's pause, so that every result is given before the pipe is waited for."""
@@ -63,9 +76,34 @@ class Scan:
 
         with progress.task("Reading", self._total_size()) as advance:
             while not finished:
-                for result, size in ordered_map(work, until_a_pause()):
-                    advance(size)
-                    yield result
+                try:
+                    for result, size in ordered_map(work, until_a_pause()):
+                        advance(size)
+                        yield result
+                except MisfitError as error:
+                    if again or all(reader.can_reread for reader, _ in self.parts):
+                        raise error.complete() from None
+                    raise DataError(str(error)) from None
+
+    def _unproven_totals(self, job: _Job) -> list[int]:
+        """Deal with the rows of a chunk that say they are totals. Return the lines that stay in doubt."""
+        reader = job.reader
+        if self._totals == "keep" or not isinstance(reader, TextReader) or reader.totals_known:
+            return []
+        labels = reader.total_labels(job.chunk)
+        if not labels:
+            return []
+        if self._totals == "restart":
+            raise TotalsError
+        if reader.can_reread:
+            with _SETTLING:
+                if reader not in self._searched:
+                    self._searched.append(reader)
+                    with suppress(DataError):  # a row in doubt is only predicted, which does no harm
+                        reader.leave_out(find_totals(reader, job.wanted))
+        return (
+            [] if reader.totals_known else [line for line, label in labels.items() if says_only_total(label)]
+        )
 
     def _jobs(self, again: bool) -> Iterator[_Job]:
         for reader, wanted in self.parts:

@@ -25,7 +25,12 @@ Read = Callable[[int], bytes]
 _PATIENCE_SECONDS = 0.1
 _COMPRESSED_READ_BYTES = 1 << 18
 _PIPE_BYTES_IN_MEMORY = 8 << 20
-_DECOMPRESSORS = {".bz2": ("bz2", "BZ2Decompressor"), ".xz": ("lzma", "LZMADecompressor")}
+_DECOMPRESSORS = {
+    ".bz2": ("bz2", "BZ2Decompressor"),
+    ".xz": ("lzma", "LZMADecompressor"),
+    ".zst": ("compression.zstd", "ZstdDecompressor"),
+}
+COMPRESSED = (*_DECOMPRESSORS, ".gz", ".zip")
 
 
 def encoding_error(where: str, encoding: str) -> DataError:
@@ -110,7 +115,7 @@ class _Replay(io.RawIOBase):
 
 
 class _Streams(io.RawIOBase):
-    """Every stream of a bz2 or xz file. Python's own readers stop silently at a later one that is damaged."""
+    """Every stream of a compressed file. Python's own readers stop silently at a damaged later one."""
 
     def __init__(self, path: Path, new_decompressor: Callable[[], Any]) -> None:
         self._file = path.open("rb")
@@ -208,7 +213,7 @@ class Source:
             weakref.finalize(self, self._record.close)  # it lives as long as the source
         else:
             self._stamp = Stamp(path)
-            self.size = None if self._suffix in (*_DECOMPRESSORS, ".gz", ".zip") else os.stat(path).st_size
+            self.size = None if self._suffix in COMPRESSED else os.stat(path).st_size
 
     def in_encoding(self, encoding: str) -> Source:
         """Return a source of the same bytes, decoded in another way."""
@@ -222,6 +227,11 @@ class Source:
     @property
     def is_pipe(self) -> bool:
         return self._pipe is not None
+
+    def first_bytes(self, count: int) -> bytes:
+        """Peek at the start, undecoded."""
+        with self._open(again=True) as stream:
+            return bytes(stream.read(count))
 
     def allow_pauses(self) -> None:
         """Let a slow pipe give what it has, rather than keep its reader waiting."""

@@ -12,23 +12,24 @@ from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from regcli.core import limits
-from regcli.core.errors import DataError, UsageError
+from regcli.core.errors import DataError, UsageError, ending_errors_with
 from regcli.core.options.groups import ReadingOptions
 from regcli.core.report import Expression, Notice
-from regcli.core.text import column_name, counted, find_name, listed, quoted, suggestion
+from regcli.core.text import agreeing, column_name, counted, find_name, listed, quoted, suggestion
+from regcli.tables import arrow
 from regcli.tables.block import Block, ReadingTally
+from regcli.tables.clock import ELAPSED
 from regcli.tables.columns import PLAIN_CODE, AmbiguousDatesError, Column, DoubtError, as_labels
 from regcli.tables.comparisons import resolved
-from regcli.tables.convert import Wanted
+from regcli.tables.convert import RawRows, Wanted
 from regcli.tables.dates import ISO, day_of, looks_like_date
 from regcli.tables.expression import columns_in
 from regcli.tables.opening import open_inputs
 from regcli.tables.reader import Reader
-from regcli.tables.scan import Scan, TotalsError
+from regcli.tables.scan import Scan, Totals, TotalsError
 from regcli.tables.weighing import Weighing
 from regcli.tables.where import Where
 
@@ -138,15 +139,16 @@ class InputTable:
         weighed = tuple(filters.weighing.columns.values()) if filters.weighing else ()
         if (tested, weighed) not in self._kept_samples:
             columns = [replace(column, lenient=True) for column in (*tested, *weighed)]
-            samples = {place: self.first.sample(column.name) for place, column in enumerate(columns)}
-            frame = pd.DataFrame(samples, dtype=object)
+            samples = [arrow.from_texts(self.first.sample(column.name)) for column in columns]
+            lines = np.arange(len(self.first.sample(self.names[0])))
+            rows = RawRows(self.name, lines, np.empty((0, len(lines))), {}, dict(enumerate(samples)))
             wanted = Wanted(
                 columns=dict(enumerate(columns[len(tested) :], start=len(tested))),
                 where=filters.where,
                 tested=dict(enumerate(columns[: len(tested)])),
                 weighing=filters.weighing,
             )
-            _, kept = wanted.block(frame, self.first.conventions.marks, self.name, np.arange(len(frame)))
+            _, kept = wanted.block(rows, self.first.conventions.marks)
             self._kept_samples[tested, weighed] = kept.tolist()
         return self._kept_samples[tested, weighed]
 
@@ -245,6 +247,10 @@ class InputTable:
 
     def settled[R](self, work: Callable[[], R]) -> R:
         """Do some work with the table, afresh whenever its first pass shows that it was misjudged."""
+        with ending_errors_with(self.first.way_out):
+            return self._until_settled(work)
+
+    def _until_settled[R](self, work: Callable[[], R]) -> R:
         while True:
             try:
                 return work()
@@ -265,7 +271,9 @@ class InputTable:
         A scan belongs within `settled`, unless it is to `keep_empty` rows and answer each line as it comes.
         """
         filters = _Filters(self._where, self._weighing)
-        self._latest_scan = self._scan(columns, filters, decided, keep_empty, watches_totals=not keep_empty)
+        self._latest_scan = self._scan(
+            columns, filters, decided, keep_empty, "settle" if keep_empty else "restart"
+        )
         return self._latest_scan
 
     def _scan(
@@ -274,7 +282,7 @@ class InputTable:
         filters: _Filters,
         decided: bool = True,
         keep_empty: bool = False,
-        watches_totals: bool = False,
+        totals: Totals = "keep",
     ) -> Scan:
         tested = self._tested(filters.where)
         parts = []
@@ -289,7 +297,7 @@ class InputTable:
                 weighing=filters.weighing,
             )
             parts.append((reader, wanted))
-        return Scan(parts, watches_totals)
+        return Scan(parts, totals)
 
     def notices(self, tally: ReadingTally, columns: Sequence[Column] = ()) -> list[Notice]:
         """Say what was chosen in opening the inputs and in reading `columns`, and what a pass left out."""
@@ -300,6 +308,10 @@ class InputTable:
         skipped = [counted(count, kind) for kind, count in tally.skipped.items() if count]
         if skipped:
             notices.append(Notice("skipped", f"Skipped {', '.join(skipped)}."))
+        if tally.totals:
+            lines = f"{agreeing(len(tally.totals), 'Line', 'Lines')} {listed(map(str, tally.totals), 4)}"
+            message = f"{lines} may total other rows. To leave that out, name it in --ignore-lines."
+            notices.append(Notice("total", message))
         guessed_dates = [
             f"{quoted(column.name)} as {column.date_format}"
             for column in columns
@@ -308,6 +320,12 @@ class InputTable:
         if guessed_dates and not conventions.date_format:
             message = f"Read the dates in {listed(guessed_dates, 4)}; --date-format names another."
             notices.append(Notice("date-format", message))
+        elapsed = [f"{quoted(column.name)} as {column.unit}" for column in columns if column.unit in ELAPSED]
+        if elapsed:
+            message = (
+                f"Read the times in {listed(elapsed, 4)}, counted in days; --categorical makes them labels."
+            )
+            notices.append(Notice("elapsed", message))
         if tally.marks:
             gaps = [
                 f"{' and '.join(map(quoted, marks))} in {quoted(name)}" for name, marks in tally.marks.items()

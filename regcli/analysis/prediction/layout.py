@@ -1,22 +1,21 @@
 """Which of the input's columns stand beside the predictions, under what names, and with what types."""
 
-import json
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from regcli.analysis.prediction.stream import PredictionStream
 from regcli.core.errors import UsageError
 from regcli.core.options.spec import Spec
 from regcli.core.text import column_name, find_name, listed, match_name, match_names, quoted
-from regcli.fitted.serialise import to_json
+from regcli.tables import arrow
+from regcli.tables.arrow import ArrowArray
+from regcli.tables.clock import ELAPSED
 from regcli.tables.numbers import parse_numbers
 from regcli.tables.reader import fresh_name
 from regcli.tables.table import InputTable
 
-_EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_EXACT_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
 """It does not match a code with leading zeros, or an identifier that is too long for a double."""
 
 
@@ -24,15 +23,18 @@ _EXACT_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,
 class Layout:
     echoed_headings: list[str]
     new_headings: list[str]
-    positions: dict[str, list[int] | None]
-    """For each input, these are the positions of the cells that are echoed. None stands for all."""
+    positions: dict[str, Sequence[int]]
+    """For each input, these are the positions of the cells that are echoed."""
+    is_whole_row: bool
 
     @staticmethod
     def of(stream: PredictionStream, spec: Spec) -> Layout:
         table = stream.table
         first = table.first
         kept = _kept_names(table, spec)
-        positions: dict[str, list[int] | None] = {reader.name: None for reader in table.readers}
+        positions: dict[str, Sequence[int]] = {
+            reader.name: range(len(first.header)) for reader in table.readers
+        }
         echoed = list(first.header)
         if kept is not None:
             echoed = [first.header[first.positions[name]] for name in kept]
@@ -42,7 +44,15 @@ class Layout:
         new: list[str] = []
         for name in stream.names:
             new.append(fresh_name(name, {heading.strip() for heading in (*echoed, *new)}))
-        return Layout(echoed, new, positions)
+        return Layout(echoed, new, positions, is_whole_row=kept is None)
+
+    @property
+    def keys(self) -> list[str]:
+        """The headings, made distinct for JSON."""
+        keys: dict[str, None] = {}
+        for heading in (*self.echoed_headings, *self.new_headings):
+            keys[fresh_name(heading, keys)] = None
+        return list(keys)
 
 
 def _kept_names(table: InputTable, spec: Spec) -> Sequence[str] | None:
@@ -60,35 +70,45 @@ def _kept_names(table: InputTable, spec: Spec) -> Sequence[str] | None:
     return table.names
 
 
-def typed_records(stream: PredictionStream, layout: Layout, rows: list[list[Any]]) -> list[dict[str, Any]]:
-    """Turn the output's rows into records for JSON, with distinct keys and with numbers as numbers."""
-    keys: list[str] = []
-    for heading in (*layout.echoed_headings, *layout.new_headings):
-        keys.append(fresh_name(heading, set(keys)))
-    columns = list(zip(*rows, strict=True))
-    echoed = [
-        _typed_cells(stream, heading, cells)
-        for heading, cells in zip(layout.echoed_headings, columns, strict=False)
-    ]
-    class_values = stream.class_values()
-    new = [[class_values.get(cell, cell) for cell in cells] for cells in columns[-len(layout.new_headings) :]]
-    return [dict(zip(keys, row, strict=True)) for row in zip(*echoed, *new, strict=True)]
+def number_speller(
+    stream: PredictionStream, heading: str, runs: Sequence[ArrowArray]
+) -> Callable[[ArrowArray], ArrowArray] | None:
+    """Return what writes an echoed column's cells as plain numbers, with the gaps empty.
 
-
-def _typed_cells(stream: PredictionStream, heading: str, cells: Sequence[str]) -> Sequence[object]:
-    """Read an echoed column as numbers, with None for gaps, unless that would lose a spelling."""
+    `runs` has all of the column's cells. None says that it is text, or that numbers would lose a spelling.
+    """
     reader = stream.table.first
-    filled = [cell.strip() for cell in cells if not reader.conventions.marks.is_missing(cell, numeric=True)]
     name = find_name(column_name(heading), list(stream.read_columns))
     column = stream.read_columns.get(name or "")
-    if not filled or (column and column.kind not in ("number", "code")):
-        return cells
-    if all(map(_EXACT_NUMBER.fullmatch, filled)):
-        numbers = {cell: json.loads(cell) for cell in set(filled)}
-    elif column and column.kind == "number":
-        decimal = reader.describe(column.name, lambda: Counter(filled), column).decimal
-        numbers = dict(zip(filled, parse_numbers(filled, decimal).tolist(), strict=True))
-    else:
-        return cells
-    typed: list[object] = to_json([numbers.get(cell.strip()) for cell in cells])
-    return typed
+    if column and (column.kind not in ("number", "code") or column.unit in ELAPSED):
+        return None
+    kernels = arrow.kernels()
+    gaps: set[str] = set()
+    is_exact = True
+    has_numbers = False
+    for cells in runs:
+        is_number = arrow.matches(kernels.utf8_trim_whitespace(cells), _EXACT_NUMBER)
+        has_numbers |= bool(is_number.any())
+        others = kernels.unique(cells.filter(arrow.from_numpy(~is_number))).to_pylist()
+        gaps.update(
+            cell.strip() for cell in others if reader.conventions.marks.is_missing(cell, numeric=True)
+        )
+        if not gaps.issuperset(map(str.strip, others)):
+            is_exact = False
+            break
+    all_gaps = arrow.from_texts([*gaps, *(reader.conventions.marks.given or ())])
+
+    def without_gaps(cells: ArrowArray) -> ArrowArray:
+        cells = kernels.utf8_trim_whitespace(cells)
+        return (
+            kernels.if_else(kernels.is_in(cells, all_gaps), arrow.scalar(""), cells)
+            if len(all_gaps)
+            else cells
+        )
+
+    if is_exact:
+        return without_gaps if has_numbers else None
+    if column is None or column.kind != "number":
+        return None
+    decimal = reader.describe(column.name, lambda: Counter(runs[0].to_pylist()), column).decimal
+    return lambda cells: arrow.floats_as_text(parse_numbers(without_gaps(cells), decimal))

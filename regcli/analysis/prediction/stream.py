@@ -1,16 +1,14 @@
 """Predictions for a stream of rows, made a run of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 
 from regcli.analysis.prediction.solve_for import TargetSolver
 from regcli.analysis.prediction.typed_rows import typed_rows
 from regcli.analysis.row_notices import failure_notices, fill_notices, interval_notices, range_notices
 from regcli.analysis.scoring import columns_if_present
-from regcli.core.errors import DataError, UsageError
+from regcli.core.errors import UsageError
 from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import is_plain_number
@@ -21,9 +19,9 @@ from regcli.numerics.arrays import Array, quiet
 from regcli.numerics.metrics import likeliest
 from regcli.tables.block import Block
 from regcli.tables.columns import Column
-from regcli.tables.frame_reader import frame_reader
 from regcli.tables.reader import Parsed
 from regcli.tables.table import Data, InputTable
+from regcli.tables.typed.reader import table_reader
 
 
 class PredictionStream:
@@ -45,9 +43,6 @@ class PredictionStream:
         self.table = self._open(data, needed, spec, is_live)
         self.read_columns = {column.name: column for column in (*self._weight_columns(), *needed)}
         self._scan = self.table.scan(list(self.read_columns.values()), decided=False, keep_empty=True)
-        if all(reader.whole for reader in self.table.readers):  # a longer input is answered as it comes
-            with suppress(DataError):  # a row in doubt is only predicted, which does no harm
-                self._scan.settle_totals()
 
     @property
     def _classes(self) -> tuple[str, ...]:
@@ -109,7 +104,7 @@ class PredictionStream:
         if self._options.at:
             design = self._predictor.design
             weights = [design.columns[name] for name in design.weights.columns] if design.weights else []
-            data = [frame_reader(typed_rows(self._options.at, needed, weights), spec.reading, "--at")]
+            data = [table_reader(typed_rows(self._options.at, needed, weights), spec.reading, "--at")]
         awaited = [column.name for column in needed] if is_live else None
         return InputTable(data, spec.reading, awaited=awaited)
 
@@ -141,4 +136,6 @@ class PredictionStream:
 def _as_value(label: str, column: Column) -> object:
     if label in column.spellings:
         return bool(column.spellings.index(label))
-    return np.asarray(pd.to_numeric(label)).item() if is_plain_number(label) else label
+    if not is_plain_number(label):
+        return label
+    return int(label) if label.lstrip("+-").isdigit() else float(label)

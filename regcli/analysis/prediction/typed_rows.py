@@ -8,10 +8,12 @@ from datetime import date, timedelta
 from decimal import Decimal
 from itertools import product
 
-import pandas as pd
+import pyarrow as pa
 
 from regcli.core.errors import UsageError
 from regcli.core.text import find_name, is_plain_number, listed, match_name, quoted
+from regcli.tables import arrow
+from regcli.tables.clock import ELAPSED
 from regcli.tables.columns import Column
 
 _MOST_ROWS = 1_000_000
@@ -21,7 +23,7 @@ _MOST_PLAIN_DIGITS = 20
 _DATE_RANGE = re.compile(r"(?P<first>\d{4}-\d\d-\d\d):(?P<last>\d{4}-\d\d-\d\d)(?::(?P<step>[1-9]\d{0,5}))?")
 
 
-def typed_rows(texts: Sequence[str], needed: Sequence[Column], optional: Sequence[Column]) -> pd.DataFrame:
+def typed_rows(texts: Sequence[str], needed: Sequence[Column], optional: Sequence[Column]) -> pa.Table:
     """Make a row for each combination of the values in each text. The last range varies fastest."""
     columns = {column.name: column for column in (*optional, *needed)}
     rows: list[dict[str, str]] = []
@@ -32,7 +34,8 @@ def typed_rows(texts: Sequence[str], needed: Sequence[Column], optional: Sequenc
         choices = {name: _spread(value, columns[name]) for name, value in typed_values.items()}
         _check_size(len(rows) + math.prod(map(len, choices.values())))
         rows += [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
-    return pd.DataFrame(rows, dtype=object)
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({name: arrow.from_texts([row.get(name, "") for row in rows]) for name in names})
 
 
 def _check_size(count: int) -> None:
@@ -45,7 +48,7 @@ def _spread(text: str, column: Column) -> list[str]:
     try:
         if column.kind == "date" and (dates := _DATE_RANGE.fullmatch(text.strip())):
             return _dates_in(dates)
-        if column.kind in ("number", "code") and ":" in text:
+        if column.kind in ("number", "code") and column.unit not in ELAPSED and ":" in text:
             return _numbers_in(text)
     except ValueError, ArithmeticError:
         raise UsageError(

@@ -5,10 +5,10 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from regcli.design.training.dataset import Dataset
 from regcli.numerics.arrays import Array
+from regcli.tables import arrow
 
 
 class Numbering(NamedTuple):
@@ -47,8 +47,8 @@ def _factorised(values: Array) -> tuple[Array, Array]:
             is_used[integers] = True
             code_of = is_used.cumsum(dtype=np.int32) - 1
             return code_of[integers], np.flatnonzero(is_used)
-    codes, distinct = pd.factorize(values)
-    return codes.astype(np.int32), distinct
+    codes, distinct = arrow.distinct(arrow.from_numpy(values + 0))  # adding 0 turns −0 into 0
+    return codes.astype(np.int32), arrow.stored_numbers(distinct)
 
 
 def number_rows(data: Dataset, names: Sequence[str]) -> Numbering:

@@ -179,7 +179,7 @@ def read_training(
         rows = in_pieces(rows, frequency)
         survey = rows.reduce(_surveyor(roles, splits))
     _check_profile(table, roles, survey.profile, spec)
-    roles = replace(roles, first_levels=first_levels(roles, spec.columns, survey.profile.levels))
+    roles = replace(roles, first_levels=first_levels(roles, spec.columns, survey.profile.levels, table.first))
     notices = _reading_notices(table, roles, survey.profile, tally)
     return Training(roles, rows, survey, spec, tally.dropped, notices)
 
@@ -236,7 +236,7 @@ def _reading_notices(table: InputTable, roles: Roles, profile: Profile, tally: R
     mean = None if roles.classifies else profile.sums[profile.names.index(target)] / profile.observations
     return [
         *table.notices(tally, columns),
-        *suspect_notices(table, [column for column in columns if column.name in modelled], profile),
+        *suspect_notices(table, [column for column in columns if column.name in modelled], profile, tally),
         *roles.notices,
         *dropped_notices(tally, profile.observations, target, mean),
     ]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from regcli.core.text import BLANKS, is_plain_number
 from regcli.fitted.export.language import Language
 from regcli.fitted.export.program import Program
+from regcli.tables.clock import ELAPSED
 from regcli.tables.columns import Column
-from regcli.tables.dates import ISO, times_after
+from regcli.tables.dates import ISO, QUARTERS, without_time
 
 _HELPERS = f'''"""A fitted model. predict(row) takes a dict of cells; None is no prediction."""
 
@@ -16,10 +17,9 @@ import re
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import product
 
 BLANKS = {BLANKS!a}
-TIMES = {("", *times_after("%d"))!a}
+TIME = r"(?i)(?:,? +|T)(\\d\\d?):(\\d\\d?)(?::([\\d.]+))? *(?:([AP])M|Z|UTC|([-+])(\\d\\d):?(\\d\\d)?)?$"
 
 
 def label(cell):
@@ -47,27 +47,44 @@ def written(cell, unit, decimal):
 
 
 def moment_of(text, form):
+    if quarter := re.fullmatch(r"(\\d{{4}})[- ]?[Qq]([1-4])", text):
+        return datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
     if form:
         dated = re.sub(r"\\bSept\\b", "Sep", text)
         if not re.search("%[YyGcx]", form):
             dated = f"1900 {{dated}}"
             form = f"%Y {{form}}"
-        for spelt, time in product((form, form.replace("%b", "%B")), TIMES):
+        for spelt in (form, form.replace("%b", "%B")):
             with suppress(ValueError, re.error):
-                moment = datetime.strptime(dated, spelt + time)
+                moment = datetime.strptime(dated, spelt)
                 is_late = "%y" in form and moment.year >= 2050
                 return moment.replace(year=moment.year - 100) if is_late else moment
-    if parts := re.fullmatch(r"(\\d{{4}})[-/. ](\\d\\d?)(?:[-/. ](\\d\\d?))?(?:[T ](\\d\\d?)(.*))?", text):
-        year, month, day, hour, rest = parts.groups("")
-        text = f"{{year}}-{{month:0>2}}-{{day or 1:0>2}}T{{hour:0>2}}{{rest.replace(' ', '')}}"
+    if parts := re.fullmatch(r"(\\d{{4}})[-/. ](\\d\\d?)(?:[-/. ](\\d\\d?))?", text):
+        return datetime(*map(int, parts.groups(1)))
     return datetime.fromisoformat(text)
 
 
-def days(cell, form=""):
-    if not label(cell):
+def seconds_in(hour, minute, second, half, sign, zone_hour, zone_minute):
+    hours = int(hour) % 12 + (12 if half in "Pp" else 0) if half else int(hour)
+    zone = 60 * int(zone_hour or 0) + int(zone_minute or 0)
+    return 3600 * hours + 60 * (int(minute) + (zone if sign == "-" else -zone)) + float(second or 0)
+
+
+def days(cell, form="", has_own_time=False):
+    text = label(cell)
+    if not text:
         return math.nan
-    moment = moment_of(label(cell), form)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400
+    time = None if has_own_time else re.search(TIME, text)
+    moment = moment_of(text[: time.start()] if time else text, form)
+    seconds = seconds_in(*time.groups("")) if time else 0
+    return (moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() + seconds) / 86400
+
+
+def elapsed(cell, first_unit):
+    if hasattr(cell, "total_seconds"):
+        return cell.total_seconds() / 86400
+    parts = map(number, label(cell).split(":"))
+    return sum(part * first_unit / 60**place for place, part in enumerate(parts)) / 86400
 
 
 def guarded(function, *arguments):
@@ -146,10 +163,19 @@ class Python(Language):
     def number(self, column: Column) -> str:
         cell = f"row[{column.name!a}]"
         if column.kind == "date":
-            return f"days({cell})" if column.date_format == ISO else f"days({cell}, {column.date_format!a})"
+            return self._days(cell, column.date_format)
+        if column.unit in ELAPSED:
+            return f"elapsed({cell}, {3600 if column.unit.startswith('h') else 60})"
         if column.plain and column.decimal == "." and not column.unit:
             return f"number({cell})"
         return f"written({cell}, {column.unit!a}, {column.decimal!a})"
+
+    @staticmethod
+    def _days(cell: str, date_format: str) -> str:
+        if date_format in (ISO, QUARTERS):
+            return f"days({cell})"
+        day_format = without_time(date_format)
+        return f"days({cell}, {day_format!a})" if day_format else f"days({cell}, {date_format!a}, True)"
 
     def equals(self, column: Column, level: str) -> str:
         text = f"label(row[{column.name!a}])"

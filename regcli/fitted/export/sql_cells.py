@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from regcli.core.report import Expression
 from regcli.core.text import is_plain_number
 from regcli.fitted.export.sql_arithmetic import double
-from regcli.fitted.export.sql_dates import days_since_1970
+from regcli.fitted.export.sql_dates import days_since_1970, elapsed_days
 from regcli.fitted.export.sql_steps import (
     DIGITS,
     TRIMMED,
@@ -18,6 +18,7 @@ from regcli.fitted.export.sql_steps import (
     literal,
     one_of,
 )
+from regcli.tables.clock import ELAPSED
 from regcli.tables.columns import Column
 
 _EXACT_DIGITS = 15
@@ -71,6 +72,8 @@ class Cells:
     def number(self, column: Column) -> str:
         if column.kind == "date":
             return days_since_1970(f"TRIM({_text(column)}, {TRIMMED})", column, self._steps)
+        if column.unit in ELAPSED:
+            return elapsed_days(f"TRIM({_text(column)}, {TRIMMED})", column, self._steps)
         if column.plain and column.decimal == "." and not column.unit:
             return self._read(column, case((_is_number(_text(column)), as_double(_cell(column)))))
         text = self._steps.stored(self._as_plain(column))

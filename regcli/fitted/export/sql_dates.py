@@ -12,7 +12,7 @@ from regcli.core.errors import UsageError
 from regcli.core.text import quoted
 from regcli.fitted.export.sql_steps import DIGITS, Steps, as_double, case, literal, one_of
 from regcli.tables.columns import Column
-from regcli.tables.dates import ISO
+from regcli.tables.dates import ISO, QUARTERS
 
 _LETTERS = literal(string.ascii_lowercase)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -27,7 +27,9 @@ _DAYS_BEFORE_1970 = 719_469
 def days_since_1970(text: str, column: Column, steps: Steps) -> str:
     """Return NULL for text that is no date."""
     text = steps.stored(f"LOWER({text})")
-    if column.date_format not in (ISO, ""):
+    if column.date_format == QUARTERS:
+        text = steps.stored(_quarter_as_month(text))
+    elif column.date_format not in (ISO, ""):
         text = steps.stored(f"COALESCE({_as_iso(text, column, steps)}, {text})")
     text = steps.stored(_with_separators(text))
     from_month = f"LTRIM(SUBSTR({text}, 5), '-/. ')"
@@ -38,6 +40,25 @@ def days_since_1970(text: str, column: Column, steps: Steps) -> str:
     clock = steps.stored(f"LTRIM({_after_digits(from_day)}, 't, ')")
     days = _days(year, month, day, counts_from_january="%j" in column.date_format)
     return steps.stored(f"(86400 * {days} + {_seconds(clock)}) / 86400")
+
+
+def elapsed_days(text: str, column: Column, steps: Steps) -> str:
+    """Read a time such as 1:05:30 as days. Return NULL for text with another number of colons."""
+    text = steps.stored(text)
+    colons = f"LENGTH({text}) - LENGTH(REPLACE({text}, ':', ''))"
+    is_time = f"{colons} = {column.unit.count(':')} AND LTRIM({text}, '0123456789:.') = ''"
+    clock = text if column.unit.startswith("h") else steps.stored(f"'0:' || {text}")
+    hour, minute, second = _clock_fields(clock)
+    return steps.stored(case((is_time, f"(3600 * {hour} + 60 * {minute} + {second}) / 86400")))
+
+
+def _quarter_as_month(text: str) -> str:
+    """Rewrite 2015-q2 as 2015-4, and leave other text as it is."""
+    quarter = f"LTRIM(SUBSTR({text}, 5), '- ')"
+    months = [
+        (f"{quarter} = 'q{number}'", f"SUBSTR({text}, 1, 4) || '-{3 * number - 2}'") for number in range(1, 5)
+    ]
+    return case(*months, otherwise=text)
 
 
 def _after_digits(text: str) -> str:
@@ -93,13 +114,21 @@ def _days(year: str, month: str, day: str, counts_from_january: bool) -> str:
     return case((exists, days))
 
 
-def _seconds(clock: str) -> str:
-    """Read a time such as 9:30, 09:30:15.5+01:00 or 9:30 pm, as seconds after midnight in UTC."""
+def _clock_fields(clock: str) -> tuple[str, str, str]:
+    """Read the hour, the minute, and the second with its fraction."""
     from_minute = f"LTRIM({_after_digits(clock)}, ':')"
     from_second = f"LTRIM({_after_digits(from_minute)}, ':')"
-    from_fraction = f"LTRIM({_after_digits(from_second)}, '.')"
-    fraction = as_double(f"'0.' || {_leading_digits(from_fraction)} || '0'")
-    hour = _leading_number(clock)
+    fraction = as_double(f"'0.' || {_leading_digits(f"LTRIM({_after_digits(from_second)}, '.')")} || '0'")
+    return (
+        _leading_number(clock),
+        _leading_number(from_minute),
+        f"{_leading_number(from_second)} + {fraction}",
+    )
+
+
+def _seconds(clock: str) -> str:
+    """Read a time such as 9:30, 09:30:15.5+01:00 or 9:30 pm, as seconds after midnight in UTC."""
+    hour, minute, second = _clock_fields(clock)
     ending = f"REPLACE(REPLACE(LTRIM({clock}, '0123456789:.'), ' ', ''), ':', '')"
     zone_hours = as_double(f"SUBSTR({ending}, 2, 2)")
     zone_minutes = as_double(f"'0' || SUBSTR({ending}, 4)")
@@ -112,10 +141,10 @@ def _seconds(clock: str) -> str:
         (f"{is_zone} AND {ending} LIKE '+%'", f"-{zone}"),
         (f"{is_zone} AND {ending} LIKE '-%'", zone),
     )
-    minutes = f"60 * {hour} + {_leading_number(from_minute)} + {minutes_to_add}"
+    minutes = f"60 * {hour} + {minute} + {minutes_to_add}"
     return case(
         (f"{clock} = ''", "0e0"),
-        (f"{hour} < 24", f"60 * ({minutes}) + {_leading_number(from_second)} + {fraction}"),
+        (f"{hour} < 24", f"60 * ({minutes}) + {second}"),
     )
 
 

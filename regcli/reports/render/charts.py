@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.text import Text as Styled
 
 from regcli.core.plot import Axis, Plot
-from regcli.core.text import printable
+from regcli.core.text import displayed
 from regcli.reports.render.placing import Scale
 from regcli.reports.render.strokes import DOTS, Sketch, Stroke
 from regcli.reports.render.ticks import FIRST_DAY, LAST_DAY, date_ticks, log_ticks, plain_ticks, tick_labels
@@ -76,7 +76,7 @@ class Charts:
 
     def _titled(self, plot: Plot, lines: list[str], legend: Sequence[_LegendEntry]) -> str:
         """Put the title and the y axis's label above the lines, and the legend below."""
-        title = printable(plot.title)[: self.width]
+        title = displayed(plot.title)[: self.width]
         headings = [f"\x1b[1m{title}\x1b[0m" if self.coloured else title]
         if y_label := _label(plot.y)[: self.width]:
             headings.append(y_label)
@@ -96,7 +96,7 @@ class Charts:
             series_strokes = sketch.strokes(series, colour_number)
             strokes += series_strokes
             if series.label and series_strokes:
-                legend.append(_LegendEntry(self._key(series_strokes[-1]), printable(series.label)))
+                legend.append(_LegendEntry(self._key(series_strokes[-1]), displayed(series.label)))
         return _Canvas(self._rendered(sketch, strokes), legend)
 
     def _key(self, stroke: Stroke) -> str:
@@ -138,7 +138,7 @@ def _ticks(scale: Scale, most: int, longest_name: int = 0) -> tuple[list[float],
     """Return the ticks' places along the side of the square, and their labels."""
     axis = scale.axis
     if axis.names:
-        names = [printable(name)[:longest_name] for name in axis.names]
+        names = [displayed(name)[:longest_name] for name in axis.names]
         return scale.share(np.arange(len(names))).tolist(), names
     are_dates = axis.dates and max(scale.low, FIRST_DAY) < min(scale.high, LAST_DAY)
     if axis.log:
@@ -151,7 +151,7 @@ def _ticks(scale: Scale, most: int, longest_name: int = 0) -> tuple[list[float],
 
 
 def _label(axis: Axis) -> str:
-    return printable(f"{axis.label} (log scale)" if axis.log else axis.label)
+    return displayed(f"{axis.label} (log scale)" if axis.log else axis.label)
 
 
 def _centred_label(axis: Axis, width: int) -> str:

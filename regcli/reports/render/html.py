@@ -3,7 +3,7 @@
 from html import escape
 
 from regcli.core.report import Facts, Report, Section, Table, Text
-from regcli.core.text import printable
+from regcli.core.text import displayed
 from regcli.reports.render.formats import texts_and_tables
 from regcli.reports.render.numbers import cell_text, text_columns
 
@@ -24,7 +24,7 @@ def _section(section: Section) -> str:
 
 
 def _text(text: Text) -> str:
-    return _FRAMES.get(text.style, "<p>{}</p>").format(escape(printable(text.text)))
+    return _FRAMES.get(text.style, "<p>{}</p>").format(escape(displayed(text.text)))
 
 
 def _facts(facts: Facts) -> str:
@@ -52,4 +52,4 @@ def _body(rows: list[str]) -> str:
 
 def _cell(tag: str, text: str, is_figure: bool) -> str:
     side = "right" if is_figure else "left"
-    return f'<{tag} style="text-align: {side}">{escape(printable(text.strip()))}</{tag}>'
+    return f'<{tag} style="text-align: {side}">{escape(displayed(text.strip()))}</{tag}>'

@@ -14,7 +14,7 @@ import numpy as np
 
 from regcli.core.errors import import_extra
 from regcli.core.plot import Axis, Plot, Series
-from regcli.core.text import printable
+from regcli.core.text import displayed
 from regcli.reports.render.ticks import FIRST_DAY, LAST_DAY, date_ticks, tick_labels
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ def draw_on(figure: Any, plots: Sequence[Plot]) -> Any:
 
 
 def _text(label: str) -> str:
-    return printable(label).replace("$", r"\$")  # matplotlib reads text between dollars as TeX
+    return displayed(label).replace("$", r"\$")  # matplotlib reads text between dollars as TeX
 
 
 def _draw(axes: Any, plot: Plot) -> None:

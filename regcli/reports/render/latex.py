@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from regcli.core.report import Report, Table, Text
-from regcli.core.text import printable
+from regcli.core.text import displayed
 from regcli.reports.render.formats import texts_and_tables
 from regcli.reports.render.latex_characters import spelt, stand_in
 from regcli.reports.render.numbers import TextColumn, text_columns
@@ -15,7 +15,7 @@ _CLUSTER = re.compile(".[\u0300-\u036f]*")
 
 def _escaped(text: str) -> str:
     """Spell the text for LaTeX, and keep dashes apart, which it would join into one."""
-    return re.sub("-(?=-)", "-{}", _CLUSTER.sub(lambda cluster: spelt(cluster[0]), printable(text)))
+    return re.sub("-(?=-)", "-{}", _CLUSTER.sub(lambda cluster: spelt(cluster[0]), displayed(text)))
 
 
 def _figure(text: str) -> str:

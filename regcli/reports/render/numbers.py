@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from regcli.core.report import Estimate, Figures, Marked, PValue, Ranked, Ratio, Share, Table, is_blank
-from regcli.core.text import printable
+from regcli.core.text import displayed
 
 _DIGITS = {Estimate: 6, Ranked: 5}
 _USUAL_DIGITS = 4
@@ -22,7 +22,7 @@ def cell_text(heading: str, value: object, decimals: int | None = None) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if not isinstance(value, float):
-        return printable(str(value))
+        return displayed(str(value))
     if isinstance(heading, PValue):
         return _p_value_text(value)
     if decimals is not None:

@@ -11,7 +11,7 @@ from rich.text import Text as Styled
 
 from regcli.core.plot import Plot
 from regcli.core.report import Either, Facts, Report, Section, Table, Text
-from regcli.core.text import printable
+from regcli.core.text import displayed, printable
 from regcli.reports.render.numbers import cell_text
 from regcli.reports.render.terminal_tables import ACCENT, fits, table_lines, wrapped
 
@@ -86,9 +86,12 @@ def _lines(section: Section, width: int) -> Iterator[Styled]:
 
 
 def _text_lines(section: Text, width: int) -> list[Styled]:
-    text = printable(section.text)
     # A command stays on one line, so that it can be copied.
-    lines = [f"  {text}"] if section.style == "code" else wrapped(text, width)
+    lines = (
+        [f"  {printable(section.text)}"]
+        if section.style == "code"
+        else wrapped(displayed(section.text), width)
+    )
     return [Styled(line, _STYLES[section.style]) for line in lines]
 
 

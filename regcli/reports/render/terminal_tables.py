@@ -12,7 +12,7 @@ from rich.cells import cell_len, chop_cells
 from rich.text import Text as Styled
 
 from regcli.core.report import Table
-from regcli.core.text import printable
+from regcli.core.text import displayed
 from regcli.reports.render.numbers import text_columns
 
 ACCENT = "cyan"
@@ -68,7 +68,7 @@ def _columns(table: Table) -> list[_Column]:
     """Make each column as wide as its widest text."""
     columns = []
     for position, column in enumerate(text_columns(table)):
-        heading = printable(column.heading)
+        heading = displayed(column.heading)
         width = max(map(cell_len, [heading, *column.cells]))
         if table.heat and position:  # the first column has the names
             shades = [_shade(strengths[position - 1]) for strengths in table.heat]
@@ -88,7 +88,7 @@ def _without_optional(table: Table, columns: list[_Column], width: int) -> list[
         names, *others = columns
         left_to_wrap = max(0, names.width - width // 2)
         if _span(columns, table.gap) - left_to_wrap > width:
-            headings = {printable(heading) for heading in group}
+            headings = {displayed(heading) for heading in group}
             columns = [names, *(column for column in others if column.heading not in headings)]
     return columns
 

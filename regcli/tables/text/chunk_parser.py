@@ -1,248 +1,283 @@
-"""One chunk of text to a Block: straight through pandas if it is clean, and else record by record."""
+"""One chunk of text to a Block: its odd lines are taken out, and Arrow parses the rest."""
 
-import csv
-import io
-import re
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from itertools import compress, takewhile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from regcli.core.errors import DataError, row_error
 from regcli.core.text import quoted
 from regcli.numerics.arrays import Array
-from regcli.tables.columns import DoubtError
-from regcli.tables.convert import Wanted
+from regcli.tables import arrow
+from regcli.tables.arrow import ArrowArray
+from regcli.tables.block import Block
+from regcli.tables.columns import Column, DoubtError
+from regcli.tables.convert import ZERO_PADDED_CELL, RawRows, Wanted
 from regcli.tables.reader import Parsed
-from regcli.tables.text import chunks
-from regcli.tables.text.chunks import Chunk, decode, offset_of_line
-from regcli.tables.text.dialect import GAPS, ONE_COLUMN, Dialect, Record
-from regcli.tables.text.margins import Margins
+from regcli.tables.text.chunks import Chunk
+from regcli.tables.text.dialect import ONE_COLUMN, Record, is_among
+from regcli.tables.text.odd_lines import MisfitError, OddLines, line_ranges
+from regcli.tables.text.top import Top
 
-_COMMENT = re.compile(rb"#(?<![^\r\n]#)[ #\r\n]")
-_NUMBERS_PER_CONVERTER = 300
-_NEAR_THE_TOP = 10
+_NUMBER = pa.float64()
+_REPEATED_TEXT = pa.dictionary(pa.int32(), arrow.TEXT)
 _CACHED_BYTES = 1 << 17
+_ROWS_TO_GLANCE_AT = 32
 
 
 @dataclass
 class ChunkParser:
-    margins: Margins
+    odd_lines: OddLines
     decimal: str
     nameless: list[int]
     """The columns that have no name, and so must stay empty."""
-    totals: set[int] = field(default_factory=set)
-    """The lines that are proven to be totals."""
+    top: Top
+    all_chunks: Callable[[], Iterator[Chunk]]
+    """A fresh pass over the input, so that advice can name every line that it applies to."""
 
     def __post_init__(self) -> None:
-        self.layout, self.dialect = self.margins.layout, self.margins.layout.dialect
-
-    def records(self, data: bytes, first_line: int) -> list[Record]:
-        return [Record(first_line - 1 + line, cells) for line, cells in self.dialect.records(data.decode())]
+        self._source = self.odd_lines.margins.source
+        self._layout = self.odd_lines.margins.layout
+        self._dialect = self._layout.dialect.regular
+        self._names = [str(position) for position in range(self._layout.width)]
 
     def parse(self, chunk: Chunk, wanted: Wanted) -> Parsed:
-        if not chunk.data.isascii():
-            decode(chunk.data, self.margins.source, chunk.first_line)
-        chunk = self._without_footer(chunk) if chunk.last else chunk
-        return self._parse_directly(chunk, wanted) or self._parse_records(chunk, wanted)
-
-    def _without_footer(self, chunk: Chunk) -> Chunk:
-        start = self.dialect.last_record_end(chunk.data, len(chunk.data) - chunks.TAIL_BYTES)
-        tail = chunk.data[start:]
-        first_line = chunk.first_line + chunk.line_count - len(tail.splitlines())
-        records = self.records(tail, first_line)
-        footer = records[self.margins.footer_start(records) :]
-        if not footer:
-            return chunk
-        data = chunk.data[: start + offset_of_line(tail, footer[0].line + 1 - first_line)]
-        skipped = chunk.skipped | {"footnote": sum(bool(record.filled) for record in footer)}
-        return Chunk(data, chunk.first_line, footer[0].line + 1 - chunk.first_line, skipped=skipped)
-
-    def _parse_directly(self, chunk: Chunk, wanted: Wanted) -> Parsed | None:
-        """The fast path, or None if the chunk may hold anything but one row of data on each line."""
-        data, width, header = chunk.data, self.layout.width, self.layout.header
-        has_totals = any(0 <= line - chunk.first_line < chunk.line_count for line in self.totals)
-        if self.dialect.sep == GAPS or has_totals or (b"#" in data and _COMMENT.search(data)):
-            return None
-        # A repeated header fails below if a figure is wanted of it, and else has to be looked for.
-        no_figures = wanted.where or all(
-            column.is_label or column.lenient for column in wanted.columns.values()
-        )
-        if no_figures and header and max(header, key=len).encode() in data:
-            return None
+        rows = self.odd_lines.rows_of(chunk, wanted.keep_empty)
+        raw, rows = self._raw_rows(rows, wanted)
         try:
-            frame = self._frame(data, self.dialect, wanted)
-            if len(frame) != chunk.line_count or not all(_blank(frame[i]).all() for i in self.nameless):
-                return None
-            short = _blank(frame[width - 1])
-            if short.any() and (self.dialect.aligned or _any_empty_row(frame[short])):
-                return None
-            lines = chunk.first_line + np.arange(len(frame))
-            parsed = self._parsed(frame, wanted, lines, chunk.skipped, lambda: self.records(data, 1))
-        except ValueError, DataError:
-            return None
-        full = not short.any() or (b'"' not in data and data.count(b",") == len(frame) * (width - 1))
-        commas = self.dialect.sep == "," or (self.dialect.sep == ONE_COLUMN and b"," not in data)
-        verbatim = full and commas and not self.dialect.padded and not wanted.where
-        return replace(parsed, verbatim=data) if verbatim else parsed
-
-    def _parse_records(self, chunk: Chunk, wanted: Wanted) -> Parsed:
-        """The careful path: look at each record, leave out what is not data, and parse the rest."""
-        layout, margins, skipped = self.layout, self.margins, Counter(chunk.skipped)
-        rows: list[Record] = []
-        records = self.records(chunk.data, chunk.first_line)
-        margins.check_for_second_table(records)
-        for record in records:
-            reason = "totals row" if record.line + 1 in self.totals else margins.reason_to_skip(record)
-            if record.line + 1 in layout.ignored:
-                reason = "ignored line"
-            elif reason == "empty row" and (
-                layout.width == 1 or (wanted.keep_empty and len(record.cells) > 1)
-            ):
-                reason = None
-            if reason:
-                skipped[reason] += 1
-            else:
-                self._check_shape(record)
-                rows.append(record)
-        text = io.StringIO()
-        csv.writer(text, delimiter="\t").writerows(self._padded(rows))
-        frame = self._frame(text.getvalue().encode(), Dialect("\t"), wanted)
-        try:
-            return self._parsed(
-                frame, wanted, np.array([row.line + 1 for row in rows], int), skipped, lambda: rows
-            )
+            block, kept = wanted.block(raw, self._layout.marks)
         except DoubtError as error:
             raise self._explained(error, rows) from None
+        block.tally.skipped = rows.skipped
+        self._count_padded(rows, kept, wanted, raw, block)
+        wanted.check_identifiers(block)
+        self._refuse_extra_headers(block, wanted)
 
-    def _check_shape(self, record: Record) -> None:
-        cells, layout, problem = record.cells, self.layout, None
-        if any(map(str.strip, cells[layout.width :])) or (
-            self.dialect.aligned and 0 < len(cells) < layout.width
-        ):
-            advice = (
-                "Mark gaps with NA" if len(cells) < layout.width else "Quote cells that hold the separator"
-            )
-            problem = (
-                f"this row has {len(cells)} cells, and the table has {layout.width} columns. {advice}, check "
-                f"--sep, or leave it out with {layout.ignoring(str(record.line + 1))}"
-            )
-        elif stray := [cells[i] for i in self.nameless if i < len(cells) and cells[i].strip()]:
-            problem = f"{quoted(stray[0])} is in a column with no name. Quote cells that hold the separator."
-        elif layout.numeric and len(lines := self.dialect.sep.join(cells).splitlines()) > 1:
-            parts = (Record(0, line.split(self.dialect.sep)) for line in lines)
-            if all(layout.is_row(part) and layout.figures(part) for part in parts):
-                problem = "a stray quote joins this row to the next. Remove it."
-        if problem:
-            raise row_error(self.margins.source, record.line + 1, problem)
+        def cells(positions: Sequence[int]) -> list[ArrowArray]:
+            texts = self._texts(rows.take(kept), positions)
+            return [texts[position] for position in positions]
 
-    def _explained(self, error: DoubtError, rows: list[Record]) -> DoubtError:
-        """A row with no figures at all is more likely no row than a mistyped one."""
-        layout, start = (
-            self.layout,
-            next((i for i, row in enumerate(rows) if row.line + 1 == error.line), None),
-        )
-        wordy = [] if start is None else list(takewhile(lambda row: not layout.figures(row), rows[start:]))
-        if not wordy:
-            return error
-        first, last = error.line, wordy[-1].end
-        advice = (
-            f" If it is not a row, add {layout.ignoring(f'{first}-{last}' if last > first else str(first))}"
-        )
-        if first > layout.start + _NEAR_THE_TOP:
-            advice += f"; if a second table starts here, {layout.ignoring(f'{first}-')}"
-        elif len(wordy[-1].filled) == layout.width > 1:
-            advice += f"; if line {wordy[-1].line + 1} is the header, --skip-rows {wordy[-1].line}"
-        return DoubtError(f"{error}{advice}", error.names, error.line)
+        return Parsed(block, cells, verbatim=lambda: self._verbatim(rows.take(kept)))
 
-    def _padded(self, rows: list[Record]) -> list[list[str]]:
-        width = self.layout.width
-        return [cells if len(cells) == width else (cells + [""] * width)[:width] for _, cells in rows]
+    def _raw_rows(self, rows: Chunk, wanted: Wanted) -> tuple[RawRows, Chunk]:
+        """Parse the wanted columns. Return them, and the rows, any of uneven width among them rewritten."""
+        types = self._types(rows, wanted) | dict.fromkeys(self.nameless, _REPEATED_TEXT)
+        try:
+            raw, uneven = self._read(rows, types)
+        except pa.ArrowInvalid:  # some cell is no plain number, so the rules for text must judge
+            types = {position: arrow.TEXT if own == _NUMBER else own for position, own in types.items()}
+            raw, uneven = self._read(rows, types)
+        if uneven:
+            return self._raw_rows(self._evened(rows, uneven), wanted)
+        for position in self.nameless:
+            self._refuse_filled(raw.others[position], rows)
+        return raw, rows
 
-    def _frame(self, data: bytes, dialect: Dialect, wanted: Wanted) -> pd.DataFrame:
-        # One byte is the cheapest way to ignore a column. Numbers get no type: naming one slows pandas.
-        dtypes: dict[int, Any] = dict.fromkeys(range(self.layout.width), "S1")
+    def _types(self, rows: Chunk, wanted: Wanted) -> dict[int, pa.DataType]:
+        """Choose the type that Arrow gives each column: a double where its own conversion serves."""
         # Where semicolons separate and no mark has shown itself, 1.200 must not pass for 1.2.
-        doubtful = self.dialect.sep == ";" and b"." in data
-        padded = wanted.identifiers if wanted.identifiers and _has_padded_number(data) else ()
-        as_text: dict[int, Any] = {}
-        for position, column in [*wanted.tested.items(), *wanted.columns.items()]:
-            native = column.kind == "number" and column.plain and column.decimal == self.decimal
-            dtypes.pop(position, None)
-            if not native or (doubtful and not column.settled) or column.name in padded:
-                as_text[position] = "category" if column.is_label and column.plain else object
-        numbers = [i for i in range(self.layout.width) if i not in dtypes and i not in as_text]
-        # A first row of full width stops pandas from taking an overlong row's first cell as an index.
-        cells = dict.fromkeys(range(self.layout.width), '""') | dict.fromkeys(numbers, "0e0")
-        guard, gaps = dialect.sep.join(cells.values()), list(self.layout.marks.in_numbers)
-        # Text must keep its marks of gaps. Marks for each column are slow to set up; a converter skips them.
-        converted = (
-            dict.fromkeys(as_text, str) if len(numbers) > _NUMBERS_PER_CONVERTER * len(as_text) else {}
+        has_doubtful_points = self._dialect.sep == ";" and b"." in rows.data
+
+        def type_of(column: Column) -> pa.DataType:
+            if not column.plain:
+                return arrow.TEXT
+            if column.is_label:
+                return _REPEATED_TEXT
+            is_in_doubt = has_doubtful_points and not column.settled
+            is_native = column.kind == "number" and column.decimal == self.decimal and not is_in_doubt
+            return _NUMBER if is_native else arrow.TEXT
+
+        types: dict[int, pa.DataType] = {}
+        for position, column in wanted.uses:
+            own = type_of(column)
+            types[position] = own if types.get(position, own) is own else arrow.TEXT
+        return types
+
+    def _read(self, rows: Chunk, types: Mapping[int, pa.DataType]) -> tuple[RawRows, list[int]]:
+        """Have Arrow parse some columns. Also return the positions of the records whose width it refuses."""
+        numeric = [position for position, own in types.items() if own is _NUMBER]
+        textual = [position for position, own in types.items() if own is not _NUMBER]
+        places = {position: place for place, position in enumerate(numeric)}
+        if not len(rows):
+            nothing = dict.fromkeys(textual, arrow.from_texts([]))
+            return RawRows(self._source, rows.lines, np.empty((len(numeric), 0)), places, nothing), []
+        uneven = []
+
+        def note(row: Any) -> str:
+            uneven.append(row.number - 1)
+            return "skip"
+
+        table = arrow_csv.read_csv(
+            pa.BufferReader(rows.data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(rows.data) + 1, column_names=self._names),
+            arrow_csv.ParseOptions(
+                delimiter=self._dialect.sep,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
+                pad_short_rows=not self._layout.dialect.aligned,
+            ),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                # No columns would mean all of them.
+                include_columns=[self._names[position] for position in [*numeric, *textual] or [0]],
+                column_types={self._names[position]: types[position] for position in textual},
+                default_column_type=_NUMBER if types else arrow.TEXT,
+                null_values=list(self._layout.marks.in_numbers),
+                decimal_point=self.decimal,
+            ),
         )
-        if not converted:
-            dtypes |= as_text
-        frame: pd.DataFrame = pd.read_csv(
-            _Prefixed(guard.encode() + b"\n", data),
-            sep=r"\s+" if dialect.aligned else dialect.sep,
-            skipinitialspace=dialect.padded,
-            decimal=self.decimal,
-            header=None,
-            dtype=dtypes or None,
-            low_memory=False,
-            skip_blank_lines=False,
-            keep_default_na=False,
-            converters=converted,
-            na_values=dict.fromkeys(numbers, gaps) if as_text and not converted else gaps,  # type: ignore[arg-type]
-        )
-        return frame.iloc[1:]
+        numbers = np.empty((0, len(rows)))
+        if numeric and not uneven:
+            (batch,) = table.select(range(len(numeric))).combine_chunks().to_batches()
+            numbers = arrow.to_matrix(batch)
+            gaps = np.count_nonzero(np.isnan(numbers))
+            if gaps and gaps > sum(column.null_count for column in batch.columns):
+                raise pa.ArrowInvalid("A cell says nan, which is not one of the marks for a gap.")
+        others = {position: arrow.whole(table[self._names[position]]) for position in textual}
+        return RawRows(self._source, rows.lines, numbers, places, others), uneven
 
-    def _parsed(
-        self,
-        frame: pd.DataFrame,
-        wanted: Wanted,
-        lines: Array,
-        skipped: dict[str, int],
-        rows: Callable[[], list[Record]],
-    ) -> Parsed:
-        block, kept = wanted.block(frame, self.layout.marks, self.margins.source, lines)
-        block.tally.skipped = dict(skipped)
-        return Parsed(block, lambda: self._padded(rows() if kept.all() else list(compress(rows(), kept))))
+    def _texts(self, rows: Chunk, positions: Iterable[int]) -> dict[int, ArrowArray]:
+        raw, _ = self._read(rows, dict.fromkeys(positions, arrow.TEXT))
+        return {position: arrow.as_text(cells) for position, cells in raw.others.items()}
+
+    def _evened(self, rows: Chunk, uneven: list[int]) -> Chunk:
+        """Cut the empty cells off records that have too many. Any other uneven record is an error."""
+        new_texts = {}
+        for row in uneven:
+            record = rows.record(row, self._dialect)
+            if self.odd_lines.is_misshapen(record):
+                raise self._misshapen_error(record)
+            new_texts[row] = self.odd_lines.at_full_width(record)
+        return rows.with_texts(new_texts)
+
+    def _misshapen_error(self, record: Record) -> DataError:
+        if self.top.has_line(record.line + 1):
+            return DataError(
+                f"{self.odd_lines.misshapen_error(record, self._top_ranges)}{self.top.other_starts}"
+            )
+
+        def complete() -> DataError:
+            lines = self._lines_of(lambda rows: self._read(rows, {})[1], self.odd_lines.is_misshapen)
+            return self.odd_lines.misshapen_error(record, line_ranges(lines))
+
+        return MisfitError(self.odd_lines.misshapen_error(record, str(record.line + 1)), complete)
+
+    def _lines_of(
+        self, suspects: Callable[[Chunk], Iterable[int]], is_meant: Callable[[Record], bool]
+    ) -> Iterator[int]:
+        """Yield the lines of the whole input's records that are among the `suspects`, and are meant."""
+        with suppress(DataError):  # a later fault of another kind has its own message
+            for chunk in self.all_chunks():
+                rows = self.odd_lines.rows_of(chunk, keep_empty=False)
+                for record in (rows.record(row, self._dialect) for row in suspects(rows)):
+                    if is_meant(record):
+                        yield from range(record.line + 1, record.end + 1)
+
+    def _refuse_filled(self, cells: ArrowArray, rows: Chunk) -> None:
+        cell_of_row, values = arrow.distinct(cells)
+        for position, cell in enumerate(values.to_pylist()):
+            if cell.strip():
+                raise self.odd_lines.nameless_error(int(rows.lines[np.argmax(cell_of_row == position)]), cell)
+
+    def _explained(self, error: DoubtError, rows: Chunk) -> DataError:
+        """Add advice if the row has no figures at all, and so is more likely no row than a mistyped one."""
+        start = int(np.searchsorted(rows.lines, error.line)) if error.line else len(rows)
+        records = (rows.record(row, self._dialect) for row in range(start, len(rows)))
+        wordy = list(takewhile(lambda record: not self._layout.figures(record), records))
+        if self.top.has_line(error.line) and (wordy or len(self.top.lines) > 1):
+            wordy = self.top.lines
+            other_ways = self.top.other_starts
+        elif wordy:
+            other_ways = f"; if a second table starts here, {self._layout.ignoring(f'{error.line}-')}"
+        else:
+            return error
+        adjacent = range(wordy[0].line + 1, wordy[-1].end + 1)
+
+        def advised(lines: Iterable[int]) -> DoubtError:
+            leave_out = self._layout.ignoring(line_ranges(lines) or line_ranges(adjacent) or "")
+            return DoubtError(
+                f"{error} If it is not a row, add {leave_out}{other_ways}", error.names, error.line
+            )
+
+        def complete() -> DataError:
+            return advised(sorted({*adjacent, *self._lines_of(self._without_digits, self._is_wordy)}))
+
+        return MisfitError(advised(adjacent), complete)
+
+    def _is_wordy(self, record: Record) -> bool:
+        return bool(self._layout.words(record)) and not self._layout.figures(record)
+
+    def _without_digits(self, rows: Chunk) -> list[int]:
+        """Return the positions of the records in which no numeric column starts with a figure."""
+        raw, uneven = self._read(rows, dict.fromkeys(self._layout.numeric, arrow.TEXT))
+        has_figure = np.zeros(len(rows) - len(uneven), bool)
+        for cells in raw.others.values():
+            has_figure |= arrow.matches(cells, r"^\W*[0-9][^ ]*\s*$")
+        return list(np.delete(np.arange(len(rows)), uneven)[~has_figure])
+
+    @property
+    def _top_ranges(self) -> str:
+        return line_ranges(range(self.top.lines[0].line + 1, self.top.lines[-1].end + 1)) or ""
+
+    def _refuse_extra_headers(self, block: Block, wanted: Wanted) -> None:
+        """Ask about lines under the header, unless a column in use shows that they hold no figures."""
+        if not self.top.is_unlike_the_rows or not self.odd_lines.margins.asks or wanted.keep_empty:
+            return
+        first = self.top.lines[0]
+        cells = [first.cells[position].strip() for position in wanted.columns if position < len(first.cells)]
+        is_shown = not set(cells).isdisjoint(self._layout.words(first))
+        if is_shown or not cells or first.line + 1 not in block.lines[:1]:
+            return
+        problem = f"{quoted(', '.join(first.filled))} has words above figures, and may belong to the header."
+        leave_out = f"If it is not a row, add {self._layout.ignoring(self._top_ranges)}"
+        advice = f"{leave_out}; if it is, {self._layout.ignoring('none')}{self.top.other_starts}"
+        raise row_error(self._source, first.line + 1, f"{problem} {advice}")
+
+    def _count_padded(self, rows: Chunk, kept: Array, wanted: Wanted, raw: RawRows, block: Block) -> None:
+        """Count cells such as 042 in the columns that Arrow read as numbers, and that hold whole ones."""
+        glance = raw.numbers[:, :_ROWS_TO_GLANCE_AT]
+        may_be_whole = (~(glance > np.floor(glance)).any(axis=1)).tolist()
+        if wanted.keep_empty or not any(may_be_whole):
+            return
+        names = {
+            position: column.name
+            for position, column in wanted.columns.items()
+            if position in raw.places and may_be_whole[raw.places[position]]
+        }
+        if not names or not _may_have_padded_number(rows.data, self._dialect.sep):
+            return
+        for position, cells in self._texts(rows, names).items():
+            count = np.count_nonzero(arrow.matches(cells, ZERO_PADDED_CELL) & kept)
+            if count:
+                block.tally.padded[names[position]] = int(count)
+
+    def _verbatim(self, rows: Chunk) -> ArrowArray | None:
+        """Return the rows without their line ends, if they are CSV with a cell for every column."""
+        dialect = self._layout.dialect
+        if dialect.sep not in (",", ONE_COLUMN) or dialect.padded:
+            return None
+        is_comma = np.frombuffer(rows.data, np.uint8) == ord(",")
+        separators = np.count_nonzero(is_comma)
+        if dialect.sep == "," and b'"' in rows.data:
+            separators -= np.count_nonzero(dialect.quotes(rows.data).enclose(np.flatnonzero(is_comma)))
+        if separators != len(rows) * (self._layout.width - 1):
+            return None
+        return arrow.kernels().ascii_rtrim(rows.texts(), "\r\n")
 
 
-class _Prefixed(io.BytesIO):
-    """One text and then another, without a copy of both."""
-
-    def __init__(self, first: bytes, rest: bytes) -> None:
-        super().__init__(rest)
-        self._first = first
-
-    def read(self, size: int | None = -1) -> bytes:
-        first, self._first = self._first, b""
-        return first or super().read(size)
-
-
-def _has_padded_number(data: bytes) -> bool:
-    """Whether a cell may start with 0 and another digit."""
+def _may_have_padded_number(data: bytes, sep: str) -> bool:
+    """Tell whether some cell starts with 0 and another digit."""
     for start in range(0, len(data), _CACHED_BYTES):
         run = data[start - 1 : start + _CACHED_BYTES + 1] if start else b"\n" + data[: _CACHED_BYTES + 1]
         codes = np.frombuffer(run, np.uint8)
-        starts = (codes[:-2] < ord("-")) | (codes[:-2] > ord(":"))  # not within a number, a date or a time
-        if (starts & (codes[1:-1] == ord("0")) & (codes[2:] - ord("0") < 10)).any():
+        follows_no_figure = (codes[:-2] < ord("-")) | (codes[:-2] > ord(":")) | (codes[:-2] == ord(sep))
+        is_padded = follows_no_figure & (codes[1:-1] == ord("0")) & (codes[2:] - ord("0") < 10)
+        if is_padded.any() and is_among(codes[:-2][is_padded], f'{sep}\r\n" '.encode()).any():
             return True
     return False
-
-
-def _blank(series: pd.Series[Any]) -> Array:
-    if series.dtype.kind == "S":
-        return np.asarray(np.isin(series.to_numpy(), (b"", b" ")))
-    return np.asarray(series.isna() if series.dtype.kind in "fiu" else series.isna() | series.isin(["", " "]))
-
-
-def _any_empty_row(frame: pd.DataFrame) -> bool:
-    """Or one with only a first cell, such as a line of spaces or a title."""
-    empty = np.ones(len(frame), dtype=bool)
-    return all((empty := empty & _blank(frame[position])).any() for position in list(frame.columns)[1:])

@@ -3,7 +3,7 @@
 import codecs
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from regcli.core import limits
 from regcli.core.errors import DataError, row_error
 from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import WORKERS
+from regcli.tables import arrow
+from regcli.tables.arrow import ArrowArray
 from regcli.tables.source import Read, Source, encoding_error
-from regcli.tables.text.dialect import Dialect
+from regcli.tables.text.dialect import Dialect, Record
 
-BLOCK_BYTES = min(6 << 20, (12 << 20) // WORKERS)
+BLOCK_BYTES = min(4 << 20, (12 << 20) // WORKERS)
 _BYTES_FOR_A_COLUMN = 384 << 10
 """A narrow table has many rows in a chunk, and each takes memory of its own."""
 TAIL_BYTES = 1 << 13
@@ -23,25 +25,94 @@ TAIL_BYTES = 1 << 13
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some whole records, each with its line end."""
+
     data: bytes
-    first_line: int
-    line_count: int
+    offsets: Array
+    """Where each record starts in `data`, and then where the last one ends."""
+    lines: Array
+    """The number of each record's first line."""
+    next_line: int
+    multiline: Array
+    """The numbers of the first lines of those records that have several."""
     last: bool = False
     skipped: dict[str, int] = field(default_factory=dict)
     """The number of lines that were left out before parsing, by their kind."""
 
+    def __len__(self) -> int:
+        return len(self.lines)
 
-def line_ends(data: bytes) -> Array:
-    """Mark the bytes that end a line, by any convention.
+    def text(self, row: int) -> bytes:
+        return self.data[self.offsets[row] : self.offsets[row + 1]]
 
-    numpy is faster than bytes.count, and lets other threads run.
-    """
+    def texts(self) -> ArrowArray:
+        return arrow.from_bytes(self.data, self.offsets)
+
+    def record(self, row: int, dialect: Dialect) -> Record:
+        cells = next(dialect.records(self.text(row).decode(errors="replace"))).cells
+        return Record(int(self.lines[row]) - 1, cells)
+
+    def take(self, mask: Array) -> Chunk:
+        """Return the records that a mask picks."""
+        if mask.all():
+            return self
+        data, offsets = arrow.bytes_of(self.texts().filter(arrow.from_numpy(mask)))
+        return replace(self, data=data.tobytes(), offsets=offsets, lines=self.lines[mask])
+
+    def head(self, count: int) -> Chunk:
+        offsets = self.offsets[: count + 1]
+        return replace(self, data=self.data[: offsets[-1]], offsets=offsets, lines=self.lines[:count])
+
+    def with_texts(self, new_texts: dict[int, bytes]) -> Chunk:
+        """Return the chunk with some of its records rewritten."""
+        parts = []
+        lengths = np.diff(self.offsets)
+        position = 0
+        for row, text in sorted(new_texts.items()):
+            parts += [self.data[position : self.offsets[row]], text]
+            position = self.offsets[row + 1]
+            lengths[row] = len(text)
+        data = b"".join([*parts, self.data[position:]])
+        return replace(self, data=data, offsets=np.append(0, lengths.cumsum()))
+
+
+def _line_ends(data: bytes) -> Array:
+    """Return the positions of the bytes that end a line, by any convention."""
     codes = np.frombuffer(data, np.uint8)
-    ends = codes == ord("\n")
-    if b"\r" in data:
-        precedes_line_feed = np.append(ends[1:], False)
-        ends |= (codes == ord("\r")) & ~precedes_line_feed
-    return np.asarray(ends)
+    ends = np.flatnonzero(codes == ord("\n"))
+    if b"\r" not in data:
+        return ends
+    returns = np.flatnonzero(codes == ord("\r"))
+    lone_returns = returns[codes.take(returns + 1, mode="clip") != ord("\n")]
+    return np.sort(np.append(ends, lone_returns)) if len(lone_returns) else ends
+
+
+def whole_records(data: bytes, dialect: Dialect, source: str, first_line: int, is_all: bool) -> Chunk:
+    """Return the whole records at the start of some text. If it `is_all` there is, every quote must close."""
+    line_ends = _line_ends(data)
+    quotes = dialect.quotes(data)
+    is_in_a_cell = quotes.enclose(line_ends)
+    stray = dialect.swallowing_quote(data, quotes, line_ends[is_in_a_cell])
+    is_left_open = len(quotes.edges) % 2 == 1
+    if stray is None and is_left_open and (is_all or len(data) - quotes.edges[-1] > limits.LINE_BYTES):
+        stray = quotes.edges[-1]
+    if stray is not None:
+        line = first_line + int(np.searchsorted(line_ends, stray))
+        raise row_error(source, line, "a cell opens with a quote that never closes. Close or remove it.")
+
+    last_lines = np.flatnonzero(~is_in_a_cell)
+    may_await_line_feed = (
+        not is_all and dialect.newline == b"\n" and data.endswith(b"\r") and not is_left_open
+    )
+    if may_await_line_feed:
+        last_lines = last_lines[:-1]
+    offsets = np.append(0, line_ends[last_lines] + 1)
+    lines = first_line + np.append(0, last_lines + 1)
+    if len(data) - offsets[-1] > limits.LINE_BYTES:
+        raise too_long(source, int(lines[-1]))
+    return Chunk(
+        data[: offsets[-1]], offsets, lines[:-1], int(lines[-1]), lines[:-1][np.diff(lines) > 1], is_all
+    )
 
 
 def offset_of_line(data: bytes, line: int) -> int:
@@ -62,14 +133,6 @@ def too_long(source: str, line: int) -> DataError:
     return row_error(
         source, line, f"a row may be {limits.LINE_BYTES >> 20} MB long at most. Is this a table?"
     )
-
-
-def check_quotes(data: bytes, dialect: Dialect, source: str, first_line: int) -> None:
-    """Refuse text in which a quoted cell never closes."""
-    opening = dialect.balanced_length(data, len(data))
-    if opening < len(data):
-        line = first_line + data.count(dialect.newline, 0, opening)
-        raise row_error(source, line, "a cell opens with a quote that never closes. Close or remove it.")
 
 
 def read_fully(read: Read, size: int) -> bytes:
@@ -113,27 +176,14 @@ def cut(
         taken = len(ahead) if is_last or source.is_paused else to_line_end
         data = b"".join([carried, body, ahead[:taken]])
         del body
-        if is_last and data and not data.endswith(dialect.newline):
-            data = data.removesuffix(b"\r") + dialect.newline
-        end = _end_of_records(data, is_last, dialect, source.name, first_line)
-        carried = data[end:] + ahead[taken:]
-        data = data[:end]
-        if data or is_last:
-            line_count = int(np.count_nonzero(line_ends(data)))
-            yield Chunk(data, first_line, line_count, is_last)
-            first_line += line_count
+        if is_last and data and not data.endswith((b"\r", b"\n")):
+            data += dialect.newline
+        chunk = whole_records(data, dialect, source.name, first_line, is_all=is_last)
+        carried = data[len(chunk.data) :] + ahead[taken:]
+        del data
+        if len(chunk) or is_last:
+            yield chunk
+            first_line = chunk.next_line
         if source.is_paused:
             yield None
         source.resume(is_idle=source.is_paused)
-
-
-def _end_of_records(data: bytes, is_last: bool, dialect: Dialect, source: str, first_line: int) -> int:
-    """Return where the whole records end. What follows them must be able to become one."""
-    if is_last:
-        check_quotes(data, dialect, source, first_line)
-        return len(data)
-    end = dialect.last_record_end(data, len(data))
-    if len(data) - end > limits.LINE_BYTES:
-        check_quotes(data, dialect, source, first_line)
-        raise too_long(source, first_line + data.count(dialect.newline, 0, end))
-    return end

@@ -124,17 +124,17 @@ def _resemblance(layout: Layout, records: list[Record]) -> float:
     elif layout.width == 1 or (layout.dialect.aligned and not layout.numeric):
         return 0.0
     header_score = 0 if layout.header is None else 1
-    fits = [_fit_of_width(len(row.cells), layout.width) for row in records if row.line >= layout.start]
+    fits = [_fit_of_width(len(row.cells), layout) for row in records if row.line >= layout.start]
     evenness = sum(fits) / len(fits) if fits else 1
     share_numeric = len(layout.numeric) / layout.width
     return header_score + evenness + share_numeric / 2
 
 
-def _fit_of_width(cells: int, width: int) -> float:
-    """Score a row's number of cells. A short row may only have left off its last gaps."""
-    if cells == width:
+def _fit_of_width(cells: int, layout: Layout) -> float:
+    """Score a row's number of cells. Between real separators, a short row may have left off its last gaps."""
+    if cells == layout.width:
         return 1
-    return 0.6 if 1 < cells < width else 0.0
+    return 0.6 if 1 < cells < layout.width and not layout.dialect.aligned else 0.0
 
 
 def _lay_out(dialect: Dialect, records: list[Record], options: ReadingOptions, marks: Marks) -> Layout:

@@ -4,9 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-
-import numpy as np
 
 from regcli.core.errors import DataError, row_error
 from regcli.core.text import quoted
@@ -15,32 +12,16 @@ from regcli.tables.text.layout import Layout
 
 _NOTE = re.compile(r"(?:sources?|notes?|footnotes?)(?: \d+)? ?[:：]", re.IGNORECASE)
 _ONE_WORD = re.compile(r"[^\W_]+")
-_TOTAL_STEMS = {
-    "tota": "(?:l[es]?|al)",
-    "sum": "(?<![a-z]sum)(?:me|m?a)?",
-    "mean": "(?<![a-z]mean)",
-    "average": "",
-    "gesamt": "",
-    **dict.fromkeys(("того", "合计", "总计", "合計"), ""),
-}
-"""The stems of the words for a total or a mean, each with the pattern that must follow it."""
-_TOTAL_WORDS = {
-    stem.encode(): re.compile(f"{stem}{ending}(?![a-z])".encode()) for stem, ending in _TOTAL_STEMS.items()
-}
+TOTAL_WORD = (
+    "(?i)(?:tota(?:l[es]?|al)|(?:^|[^a-z])(?:sum(?:me|m?a)?|mean)|average|gesamt|того|合计|总计|合計)"
+    "(?:$|[^a-z])"
+)
+"""A word for a total or a mean, as Python's engine and Arrow's both take it."""
 
 
-def places_of_total_words(text: bytes) -> list[int]:
-    """Return the offsets at which a text says total or mean."""
-    has_letters = np.frombuffer(text, np.uint8).max(initial=0) >= ord("A")
-    if not has_letters:
-        return []
-    text = text.lower()
-    places: list[int] = []
-    for stem, word in _TOTAL_WORDS.items():
-        # Looking for one byte is far quicker than for a word, and rules out most stems.
-        if all(byte in text for byte in stem) and stem in text:
-            places += [match.start() for match in word.finditer(text)]
-    return places
+def may_say_total(text: bytes) -> bool:
+    """Rule out text that lacks the letters of every word for a total, as a table of numbers does."""
+    return not text.isascii() or any(letter in text for letter in b"tTmMvV")
 
 
 @dataclass(frozen=True)
@@ -68,18 +49,19 @@ class Margins:
                 return "comment"
         return None
 
-    def check_for_second_table(self, records: Sequence[Record]) -> None:
-        """Refuse the same header under a new title, or another header after a blank line."""
+    def check_for_second_table(self, above: Record, record: Record) -> None:
+        """Refuse the same header under a new title, or another header after a blank line.
+
+        `above` is the nearest filled record above this one.
+        """
         if not self.asks or self.layout.width <= 1:
             return
         first_name = self.layout.header[0].strip() if self.layout.header else ""
-        filled = [record for record in records if record.filled]
-        for above, record in pairwise(filled):
-            if _identity(record) in self._preamble:
-                if self._is_title(above) and self.reason_to_skip(above) is None:
-                    raise self._doubt(above, "starts a second table")
-            elif record.line > above.end and first_name and record.cells[0].strip() == first_name:
-                raise self._doubt(record, "starts a second table")
+        if _identity(record) in self._preamble:
+            if self._is_title(above) and self.reason_to_skip(above) is None:
+                raise self._doubt(above, "starts a second table")
+        elif record.line > above.end and first_name and record.cells[0].strip() == first_name:
+            raise self._doubt(record, "starts a second table")
 
     def _is_title(self, record: Record) -> bool:
         return not self.layout.figures(record) and (len(record.filled) == 1 or self._is_prose(record))

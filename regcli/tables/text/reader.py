@@ -1,8 +1,9 @@
-"""Delimited text. The layout is settled from the first lines; pandas then parses each chunk."""
+"""Delimited text. The layout is settled from the first lines; Arrow then parses each chunk."""
 
 import codecs
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -11,17 +12,20 @@ from regcli.core import limits
 from regcli.core.errors import DataError, row_error
 from regcli.core.options.groups import ReadingOptions
 from regcli.core.text import column_name, find_name, quoted
+from regcli.tables import arrow
 from regcli.tables.columns import Conventions, Marks
 from regcli.tables.convert import Wanted
 from regcli.tables.numbers import decimal_of, is_number
-from regcli.tables.reader import Parsed, Reader, TotalLabel
+from regcli.tables.reader import Parsed, Reader
 from regcli.tables.source import Source, encoding_error
 from regcli.tables.text import chunks
 from regcli.tables.text.chunk_parser import ChunkParser
 from regcli.tables.text.chunks import Chunk, decode, offset_of_line
 from regcli.tables.text.dialect import Record
 from regcli.tables.text.layout import Layout, find_layout
-from regcli.tables.text.margins import Margins, places_of_total_words
+from regcli.tables.text.margins import TOTAL_WORD, Margins, may_say_total
+from regcli.tables.text.odd_lines import OddLines
+from regcli.tables.text.top import Top
 
 SAMPLE_BYTES = 1 << 17
 _SAMPLE_LINES = 30
@@ -29,6 +33,14 @@ _LONG_SAMPLE_BYTES = 1 << 18
 _FEWEST_LONG_LINES = 8
 _ROWS_OF_A_STREAM = 1000
 """The number of rows to expect where the size is unknown."""
+
+
+@dataclass(frozen=True)
+class TotalLabel:
+    """A cell that says total or mean."""
+
+    heading: str
+    text: str
 
 
 def _header_of(layout: Layout) -> list[str]:
@@ -45,7 +57,7 @@ def _starts_a_table(head: bytes, options: ReadingOptions, names: Sequence[str]) 
     if layout is None or len(text.splitlines()) <= layout.start:
         return False
     header = list(map(column_name, _header_of(layout)))
-    is_closed = layout.dialect.balanced_length(head, len(head)) == len(head)
+    is_closed = len(layout.dialect.quotes(head).edges) % 2 == 0
     return is_closed and all(find_name(name, header) for name in names)
 
 
@@ -70,6 +82,7 @@ class TextReader(Reader):
         head = marked_head.removeprefix(codecs.BOM_UTF8)
         self.layout = self._find_layout(head, options)
         self.totals_known = self.layout.ignored.complete
+        """Whether it is settled which lines are totals rather than data."""
         body = head[offset_of_line(head, self.layout.start) :]
         self._bytes_above_rows = len(marked_head) - len(body)
 
@@ -90,7 +103,10 @@ class TextReader(Reader):
             marks, options.decimal, options.date_format, hinted_decimal=decimal, sep=self.layout.dialect.sep
         )
         nameless = sorted(set(range(self.layout.width)) - set(self.positions.values()))
-        self._parser = ChunkParser(replace(margins, layout=self.layout), decimal or ".", nameless)
+        self._odd_lines = OddLines(replace(margins, layout=self.layout))
+        top = Top.of(self.layout, self._rows, self._sample)
+        self._refuse_wide_header(top)
+        self._parser = ChunkParser(self._odd_lines, decimal or ".", nameless, top, self._all_chunks)
 
     def _find_layout(self, head: bytes, options: ReadingOptions) -> Layout:
         text = decode(head, self.name, first_line=1)
@@ -107,7 +123,7 @@ class TextReader(Reader):
         dialect = self.layout.dialect
         start = self.layout.start
         if self.whole:
-            chunks.check_quotes(body, dialect, self.name, start + 1)
+            chunks.whole_records(body, dialect, self.name, start + 1, is_all=True)  # every quote must close
         records = [Record(start + line, cells) for line, cells in dialect.records(body.decode())]
         if self.whole:
             return records[: margins.footer_start(records)]
@@ -161,6 +177,16 @@ class TextReader(Reader):
             return ["the header is made of numbers; if it is a row of data, add --no-header"]
         return []
 
+    def _refuse_wide_header(self, top: Top) -> None:
+        """Refuse an aligned table whose header has more words than any row of figures has cells."""
+        layout = self.layout
+        rows = self._rows[len(top.lines) :]
+        if layout.dialect.aligned and rows and all(len(row.cells) < layout.width for row in rows):
+            header = layout.preamble[-1]
+            problem = f"{quoted(' '.join(header.filled))} has more words than the rows have cells."
+            advice = f"If it is the header, join each name's words with _{top.other_starts}"
+            raise row_error(self.name, header.line + 1, f"{problem} {advice}")
+
     def _hinted_decimal(self) -> str | None:
         """Return the decimal mark that the file's unambiguous numbers agree on, if they do."""
         columns = [self._sample[position] for position in self.layout.numeric if position < len(self._sample)]
@@ -178,26 +204,26 @@ class TextReader(Reader):
 
     def leave_out(self, totals: set[int]) -> None:
         """Settle that just these lines are totals, and drop them from the sample and from every pass."""
+        self._odd_lines.totals = totals
         self.totals_known = True
-        self._parser.totals = totals
         rows = [row for row in self._rows if row.line + 1 not in totals]
         self._sample = _as_columns(rows, self.layout.width)
 
     def total_labels(self, chunk: Chunk) -> dict[int, TotalLabel]:
-        places = places_of_total_words(chunk.data)
-        if not places:
+        """Return the cells of a chunk that say total or mean, by their line."""
+        if not may_say_total(chunk.data):
             return {}
-        ends = np.flatnonzero(chunks.line_ends(chunk.data))
         labels = {}
-        for row in np.unique(np.searchsorted(ends, places)).tolist():
-            start = ends[row - 1] + 1 if row else 0
-            text = chunk.data[start : ends[row]].decode(errors="replace")
-            cells = next(self.layout.dialect.records(text)).cells
-            for heading, cell in zip(self.header, cells, strict=False):
-                if not is_number(cell) and places_of_total_words(cell.strip().encode()):
-                    labels[chunk.first_line + row] = TotalLabel(heading, cell.strip())
+        for row in np.flatnonzero(arrow.matches(chunk.texts(), TOTAL_WORD)).tolist():
+            record = chunk.record(row, self.layout.dialect)
+            for heading, cell in zip(self.header, map(str.strip, record.cells), strict=False):
+                if re.search(TOTAL_WORD, cell):
+                    labels[record.line + 1] = TotalLabel(heading, cell)
                     break
         return labels
+
+    def _all_chunks(self) -> Iterator[Chunk]:
+        return (chunk for chunk, _ in self.chunks(again=True, wanted=Wanted({})) if chunk is not None)
 
     def chunks(self, again: bool, wanted: Wanted) -> Iterator[tuple[Chunk | None, int]]:
         layout = self.layout

@@ -14,8 +14,7 @@ from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import ordered_map
 from regcli.tables.block import Block
 from regcli.tables.convert import Wanted
-from regcli.tables.reader import TotalLabel
-from regcli.tables.text.reader import TextReader
+from regcli.tables.text.reader import TextReader, TotalLabel
 from regcli.tables.where import excluding
 
 _ONLY_TOTAL = re.compile(
@@ -91,6 +90,10 @@ class _SurveyedChunk:
     numbers: Block
     labels: dict[int, TotalLabel]
     wanted_lines: Array
+
+
+def says_only_total(label: TotalLabel) -> bool:
+    return _ONLY_TOTAL.fullmatch(label.text.lower()) is not None
 
 
 def find_totals(reader: TextReader, wanted: Wanted) -> set[int]:
@@ -172,15 +175,15 @@ def _judge(survey: _Survey) -> tuple[list[_PossibleTotal], list[_PossibleTotal]]
     doubtful = []
     for (_, label), rows in by_label.items():
         share_supported = np.mean([row.line in support_of_line for row in rows])
-        says_only_total = _ONLY_TOTAL.fullmatch(label)
+        is_only_total = says_only_total(rows[0].label)
         ends_as_summary = _ENDS_AS_SUMMARY.fullmatch(label)
         is_single = len(rows) == 1
         closes_table = is_single and rows[0].rows_above == survey.rows - 1
-        may_be_a_name = is_single and not says_only_total and not ends_as_summary
+        may_be_a_name = is_single and not is_only_total and not ends_as_summary
         is_barely_supported = support_of_line.get(rows[0].line) == _LEAST_SUPPORT
         if share_supported == 1 and not (may_be_a_name and is_barely_supported):
             totals += rows
-        elif share_supported > 0.5 or says_only_total or (closes_table and ends_as_summary):
+        elif share_supported > 0.5 or is_only_total or (closes_table and ends_as_summary):
             doubtful += rows
     return totals, doubtful
 

@@ -1,0 +1,1 @@
+"""Inputs whose columns already have types: frames, Arrow tables, Parquet and other typed files."""
