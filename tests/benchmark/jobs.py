@@ -1,6 +1,7 @@
 """What is timed: each regcli command, beside the scripts that a user would write instead.
 
-In commands and scripts, DATA, TEST and MODEL stand for files.
+In commands and scripts, DATA, TEST and MODEL stand for files; PARQUET for DATA in that form, and PARTS for
+its rows in files of 100.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,10 @@ class Job:
     python: str = ""
     r: str = ""
     polars: str = ""
+    fereg: str = ""
     test_rows: int = 0
+    fit_options: str = ""
+    """With these, MODEL is fitted to DATA itself."""
 
 
 READ = "import pandas as pd\nd = pd.read_csv('DATA')\nX, y = d.drop(columns='y'), d.y\n"
@@ -120,10 +124,34 @@ SMOOTHS = "y ~ " + " + ".join(f"s(x{number})" for number in range(6))
 BAM = f"{FREAD}summary(mgcv::bam({SMOOTHS}, data = d, discrete = TRUE, nthreads = 2))"
 PANEL = "y ~ x0 + x1 + x2 + x3 | worker + firm"
 FEOLS = fixest(f"feols({PANEL}, d, cluster = ~worker)")
+POLARS = "import polars as pl\nd = pl.read_csv('DATA')\n"
+FEREG = POLARS + f"import fereg\nprint(fereg.feols('{PANEL}', d, vcov={{'CRV1': 'worker'}}).se())"
+SIX = ",".join(f"x{number}" for number in range(6))
+US_TIME = "pl.col('placed').str.to_datetime('%m/%d/%Y %I:%M:%S %p').dt.epoch('s') / 86400"
+
+
+def polars_fit(features, reading="pl.scan_csv('DATA')"):
+    return (
+        "import polars as pl, polars_ds as pds\n"
+        f"report = pds.lin_reg_report(*{features.split(',')}, target='y', add_bias=True)\n"
+        f"print({reading}.select(report).collect())"
+    )
+
+
+def tuned(module, estimator, grid):
+    return READ + (
+        f"from sklearn.{module} import {estimator.partition('(')[0]}\n"
+        "from sklearn.model_selection import GridSearchCV\n"
+        "X = pd.get_dummies(X, dtype=float)\n"
+        f"print(GridSearchCV({estimator}, {grid}).fit((X - X.mean()) / X.std(), y).best_params_)"
+    )
+
+
 FORMULA = "y ~ x0*x1 + I(x2**2) + x3 + C(trade)"
 M = 1_000_000
 
 TARGETS = [
+    Job("fit, no plot", "linear", 600, 9, "fit DATA --no-plot", r="summary(lm(y ~ ., read.csv('DATA')))"),
     Job("fit, table and plot", "linear", 600, 9, "fit DATA", OLS),
     Job(
         "fit, with inference",
@@ -209,6 +237,114 @@ TARGETS = [
         "fit DATA --method kernel-ridge --lambda 0.5 --gamma 0.2 --test TEST --json",
         sklearn("kernel_ridge", "KernelRidge(0.5, kernel='rbf', gamma=0.2)", SCORE, True, READ + HELD_OUT),
         test_rows=2000,
+    ),
+]
+
+FILES = [
+    Job("fit, a business export", "export", M, 6, f"fit DATA -x {SIX} --json", polars=polars_fit(SIX)),
+    Job(
+        "describe, the same",
+        "export",
+        M,
+        6,
+        "describe DATA --json",
+        polars=POLARS + "print(d.describe(), d.select(pl.all().n_unique()))",
+    ),
+    Job(
+        "fit, on its US timestamps",
+        "export",
+        M,
+        6,
+        "fit DATA -x placed,x0 --json",
+        polars=polars_fit("placed,x0", f"pl.scan_csv('DATA').with_columns({US_TIME})"),
+    ),
+    Job(
+        "fit, on amounts such as $1,234.50",
+        "money",
+        M,
+        6,
+        f"fit DATA -x {SIX} --json",
+        polars=polars_fit(
+            SIX, "pl.scan_csv('DATA').with_columns(pl.col('x0').str.replace_all('[$,]', '').cast(float))"
+        ),
+    ),
+    Job(
+        "panel, text labels",
+        "labelled panel",
+        2 * M,
+        4,
+        f"fit DATA --formula '{PANEL}' --cluster worker --json",
+        r=FEOLS,
+        fereg=FEREG,
+    ),
+    Job(
+        "describe, 1,000 groups",
+        "thousand groups",
+        M,
+        5,
+        "describe DATA --by g --json",
+        polars=POLARS + "c = pl.exclude('g')\nprint(d.group_by('g').agg(*(getattr(c, f)().name.suffix(f) "
+        "for f in ('mean', 'std', 'min', 'max', 'n_unique', 'null_count'))))",
+    ),
+    Job(
+        "score, 1,000 groups",
+        "thousand groups",
+        M,
+        5,
+        "score MODEL DATA --json",
+        polars=POLARS + "b = d.group_by('g').first().drop('y')\nx = [f'x{i}' for i in range(5)]\n"
+        "e = pl.col('y') - pl.sum_horizontal(pl.col(n) * pl.col(n + '_right') for n in x)\n"
+        "print(d.join(b, 'g').group_by('g').agg(mse=(e**2).mean(), mae=e.abs().mean()))",
+        fit_options="--by g",
+    ),
+    Job(
+        "fit, 2,000 small files",
+        "linear",
+        200_000,
+        6,
+        "fit PARTS --json",
+        polars=polars_fit(SIX, "pl.scan_csv('PARTS')"),
+    ),
+    Job(
+        "fit, Parquet",
+        "linear",
+        2 * M,
+        20,
+        "fit PARQUET --json",
+        polars=polars_ds("lin_reg_report").replace("csv('DATA", "parquet('PARQUET"),
+    ),
+    Job(
+        "predict, Parquet",
+        "linear",
+        500_000,
+        20,
+        "predict MODEL PARQUET",
+        polars=POLARS_PREDICT.replace("csv('DATA", "parquet('PARQUET"),
+    ),
+    Job(
+        "predict, as JSON",
+        "linear",
+        500_000,
+        20,
+        "predict MODEL DATA --json",
+        polars=POLARS_PREDICT.replace("write_csv", "write_json"),
+    ),
+    Job(
+        "lwlr, tuned, with a category",
+        "curved, with a category",
+        5000,
+        3,
+        "fit DATA --method lwlr --json",
+    ),
+    Job(
+        "kernel-ridge, tuned, with a category",
+        "curved, with a category",
+        3000,
+        3,
+        "fit DATA --method kernel-ridge --json",
+        tuned(
+            "kernel_ridge", "KernelRidge(kernel='rbf')", {"alpha": [0.01, 0.1, 1], "gamma": [0.01, 0.1, 1]}
+        ),
     ),
 ]
 
@@ -393,6 +529,7 @@ ANALYSIS = [
         4,
         f"fit DATA --formula '{PANEL}' --cluster worker --json",
         r=FEOLS,
+        fereg=FEREG,
     ),
     Job("explain, beside permutation_importance", "linear", M, 20, "explain MODEL DATA --json", PERMUTATION),
     Job("explain, beside get_margeff", "classes", M, 20, "explain MODEL DATA --json", MARGINS),
@@ -442,4 +579,11 @@ MEMORY = [
     for source, data in (("file", "DATA"), ("pipe", "< <(cat DATA)"))
 ]
 
-SUITES = {"targets": TARGETS, "awkward": AWKWARD, "analysis": ANALYSIS, "shapes": SHAPES, "memory": MEMORY}
+SUITES = {
+    "targets": TARGETS,
+    "files": FILES,
+    "awkward": AWKWARD,
+    "analysis": ANALYSIS,
+    "shapes": SHAPES,
+    "memory": MEMORY,
+}

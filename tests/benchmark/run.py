@@ -1,12 +1,13 @@
 """Time regcli beside its peers, each as a whole process, in turns. Prints a Markdown table.
 
-python tests/benchmark/run.py [targets|awkward|analysis|shapes|memory] [-k WORD] [--runs N] [--folder DIR]
+python tests/benchmark/run.py [SUITE] [-k WORD] [--runs N] [--folder DIR]
 
 Needs bash, the `test` extra and, for the R peers, Rscript with data.table, MASS, glmnet, quantreg and
-fixest. The polars peers run if polars-ds is installed.
+fixest. The polars and fereg peers run if polars-ds and fereg are installed.
 """
 
 import argparse
+import re
 import shlex
 import shutil
 import statistics
@@ -16,7 +17,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from datasets import generate
+from datasets import as_parquet, as_small_files, generate
 from jobs import SUITES
 
 REGCLI = shlex.quote(shutil.which("regcli") or "regcli")
@@ -38,12 +39,26 @@ def measure(command):
     return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
+def has_r_packages(script):
+    packages = {name for pair in re.findall(r"library\(([\w.]+)\)|(\w+)::", script) for name in pair if name}
+    loading = "; ".join(["1", *(f"library({name})" for name in packages)])
+    return (
+        shutil.which("Rscript")
+        and not subprocess.run(["Rscript", "-e", loading], capture_output=True).returncode
+    )
+
+
 def contenders(job, folder):
     files = {"DATA": generate(folder, job.kind, job.rows, job.features), "MODEL": folder / "model.json"}
     if job.test_rows:
         files["TEST"] = generate(folder, job.kind, job.test_rows, job.features, seed=1)
+    if "PARQUET" in job.command:
+        files["PARQUET"] = as_parquet(files["DATA"])
+    if "PARTS" in job.command:
+        files["PARTS"] = as_small_files(files["DATA"])
     if "MODEL" in job.command:
-        measure(f"{REGCLI} fit {generate(folder, job.kind, 5000, job.features)} -o {files['MODEL']}")
+        training = files["DATA"] if job.fit_options else generate(folder, job.kind, 5000, job.features)
+        measure(f"{REGCLI} fit {training} {job.fit_options} -o {files['MODEL']}")
 
     def filled(text):
         for name, path in files.items():
@@ -55,7 +70,9 @@ def contenders(job, folder):
         commands["Python"] = shlex.join([sys.executable, "-c", filled(job.python)])
     if job.polars and find_spec("polars_ds"):
         commands["polars"] = shlex.join([sys.executable, "-c", filled(job.polars)])
-    if job.r and shutil.which("Rscript"):
+    if job.fereg and find_spec("fereg"):
+        commands["fereg"] = shlex.join([sys.executable, "-c", filled(job.fereg)])
+    if job.r and has_r_packages(job.r):
         commands["R"] = shlex.join(["Rscript", "-e", filled(job.r)])
     return commands
 
