@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from regcli.design.level_counts import LevelCounts
 from regcli.design.sampling import Sample
 from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import combine
@@ -33,7 +34,7 @@ class Profile:
     """How many rows hold the least value, if it is round enough to be a stand-in for a gap."""
     at_high: Array
     """How many rows hold the greatest value, on the same condition."""
-    levels: dict[str, dict[str, int]]
+    levels: dict[str, LevelCounts]
     """How many observations have each level of each category."""
     drawn: Sample
 
@@ -69,7 +70,7 @@ class Profile:
             with_target=_products_with_target(block, checked, repeats) if checked else {},
             at_low=_rows_at_round_extreme(values, low)[named],
             at_high=_rows_at_round_extreme(values, high)[named],
-            levels={name: _level_counts(block, name, repeats) for name in categories},
+            levels={name: LevelCounts.of(block, name, repeats) for name in categories},
             drawn=Sample.of(block, None, sample_size, seed=1, margin=2),
         )
 
@@ -88,7 +89,7 @@ class Profile:
             at_low=np.where(self.low == low, self.at_low, 0) + np.where(other.low == low, other.at_low, 0),
             at_high=np.where(self.high == high, self.at_high, 0)
             + np.where(other.high == high, other.at_high, 0),
-            levels={name: _added(counts, other.levels[name]) for name, counts in self.levels.items()},
+            levels=combine(self.levels, other.levels),
             drawn=self.drawn + other.drawn,
         )
 
@@ -104,19 +105,6 @@ def _sums_and_counts(values: Array, repeats: Array | None) -> tuple[Array, Array
         sums[position] = known.sum()
         counts[position] = len(known)
     return sums, counts
-
-
-def _level_counts(block: Block, name: str, repeats: Array | None) -> dict[str, int]:
-    bins = np.nan_to_num(block[name] + 1).astype(np.intp)  # gaps fall in the first bin
-    counts = np.bincount(bins, repeats)[1:]
-    seen = np.flatnonzero(counts)
-    labels = block.levels[name].names
-    return dict(zip([labels[code] for code in seen.tolist()], counts[seen].astype(int).tolist(), strict=True))
-
-
-def _added(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
-    """Add counts as `combine` does, at a third of its cost, since identifiers can be many."""
-    return first | {label: first.get(label, 0) + count for label, count in second.items()}
 
 
 def _products_with_target(block: Block, names: Sequence[str], repeats: Array | None) -> dict[str, float]:

@@ -2,18 +2,23 @@
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from regcli.core.errors import DataError, row_error
 from regcli.numerics.arrays import Array, slices
 from regcli.numerics.parallel import Mergeable
+from regcli.tables import arrow
+from regcli.tables.arrow import ArrowArray, Texts
 
+_FEW_LABELS = 500
+_WORK_PER_KNOWN_LABEL = 16
 _CELLS_IN_CACHE = 1 << 19
 _FEWEST_PIECE_ROWS = 4096
 _MOST_PIECE_ROWS = 1 << 16
@@ -26,11 +31,32 @@ def _numbering(order: tuple[str, ...]) -> dict[str, int]:
 
 
 class Levels:
-    """The labels that one block's codes stand for."""
+    """The labels that one block's codes stand for. They stay in Arrow's form until Python's is needed."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+    def __init__(self, labels: Texts) -> None:
+        self._labels = labels
         self._last: tuple[Sequence[str], Array] | None = None
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Levels, (self._labels,)
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        return self._labels.to_pylist() if isinstance(self._labels, pa.Array) else self._labels  # type: ignore[no-any-return]
+
+    @cached_property
+    def texts(self) -> ArrowArray:
+        return arrow.from_texts(self._labels)
+
+    def pick(self, codes: Array) -> Sequence[str]:
+        """Return the labels of some codes, without making a string of every other."""
+        if len(self) <= _FEW_LABELS:
+            return [self.names[code] for code in codes.tolist()]
+        picked: list[str] = self.texts.take(arrow.from_numpy(codes)).to_pylist()
+        return picked
 
     def positions_in(self, order: Sequence[str]) -> Array:
         """Return each label's position in `order`, or -1 if it is absent. One more -1 follows, for gaps."""
@@ -41,6 +67,36 @@ class Levels:
         positions = np.array([*map(numbering.get, self.names, repeat(-1)), -1])
         self._last = (order, positions)
         return positions
+
+
+def codes_in_order(blocks: Iterable[Block], name: str, order: Sequence[str]) -> Iterator[Array]:
+    """Yield each block's `codes` of a column. With very many labels, this is far quicker than one at a time.
+
+    Arrow builds its table of the order anew in each call, so a call looks up the labels of several blocks.
+    """
+    known = arrow.from_texts(order)
+    waiting: list[Block] = []
+    work = 0
+    for block in blocks:
+        waiting.append(block)
+        work += len(block.levels[name]) + len(block)
+        if work > _WORK_PER_KNOWN_LABEL * len(order):
+            yield from _looked_up(waiting, name, known)
+            waiting = []
+            work = 0
+    yield from _looked_up(waiting, name, known)
+
+
+def _looked_up(blocks: Sequence[Block], name: str, known: ArrowArray) -> Iterator[Array]:
+    all_levels = list(dict.fromkeys(block.levels[name] for block in blocks))  # a block's pieces share theirs
+    if not all_levels:
+        return
+    found = arrow.kernels().index_in(pa.concat_arrays([levels.texts for levels in all_levels]), known)
+    positions = np.where(arrow.is_present(found), arrow.stored_numbers(found).astype(np.intp), -1)
+    parts = np.split(positions, np.cumsum(list(map(len, all_levels)))[:-1])
+    positions_of = {levels: np.append(part, -1) for levels, part in zip(all_levels, parts, strict=True)}
+    for block in blocks:
+        yield positions_of[block.levels[name]][block.integer_codes(name)]
 
 
 @dataclass
@@ -100,9 +156,9 @@ class Block:
     def codes(self, name: str, order: Sequence[str]) -> Array:
         """Return each row's level as a position in `order`. A gap, or a level not in `order`, gives -1."""
         positions = self.levels[name].positions_in(order)
-        return np.asarray(positions[self._integer_codes(name)])
+        return np.asarray(positions[self.integer_codes(name)])
 
-    def _integer_codes(self, name: str) -> Array:
+    def integer_codes(self, name: str) -> Array:
         """Return this block's codes as indexes. A gap is -1, and so picks a lookup table's last entry."""
         return np.asarray(np.fmax(self[name], -1).astype(np.intp))
 
@@ -114,7 +170,7 @@ class Block:
         if name not in self.levels:
             return self[name]
         hashes = [1 + zlib.crc32(label.encode()) / 2**32 for label in self.levels[name].names]
-        return np.asarray(np.array([*hashes, 0.0])[self._integer_codes(name)])
+        return np.asarray(np.array([*hashes, 0.0])[self.integer_codes(name)])
 
     def only(self, names: Sequence[str]) -> Block:
         """Return a block with a copy of just these columns."""
@@ -124,8 +180,18 @@ class Block:
 
     def labels(self, name: str) -> list[str]:
         """Return the levels that occur in these rows."""
-        codes = np.unique(self[name])
-        return [self.levels[name].names[int(code)] for code in codes[~np.isnan(codes)].tolist()]
+        return list(self.levels[name].pick(self._occurring(name)))
+
+    def _occurring(self, name: str) -> Array:
+        return np.flatnonzero(np.bincount(self.integer_codes(name) + 1)[1:])
+
+    def _renumbered(self, name: str, code_of: dict[str, int]) -> Array:
+        """Return a column's codes by a numbering of labels, which gains those that it lacks."""
+        new_codes = np.full(len(self.levels[name]) + 1, np.nan)
+        new_codes[self._occurring(name)] = [
+            code_of.setdefault(label, len(code_of)) for label in self.labels(name)
+        ]
+        return np.asarray(new_codes[self.integer_codes(name)])
 
     def take(self, rows: Array | slice) -> Block:
         """Return the rows that a slice, a mask or an array of positions picks."""
@@ -164,10 +230,9 @@ class Block:
         )
         levels = {}
         for name in first.levels:
-            order = list(dict.fromkeys(label for block in blocks for label in block.labels(name)))
-            codes = np.concatenate([block.codes(name, order) for block in blocks])
-            values[positions[name]] = np.where(codes < 0, np.nan, codes)
-            levels[name] = Levels(order)
+            code_of: dict[str, int] = {}
+            values[positions[name]] = np.concatenate([block._renumbered(name, code_of) for block in blocks])
+            levels[name] = Levels(list(code_of))
         lines = np.concatenate([block.lines for block in blocks])
         index = np.concatenate([block.index for block in blocks])
         return Block(first.source, positions, values, levels, lines, index)

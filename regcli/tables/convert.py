@@ -1,6 +1,5 @@
 """From Arrow's columns to a Block, by each column's kind."""
 
-import re
 import shlex
 import unicodedata
 from collections.abc import Container, Mapping
@@ -24,7 +23,7 @@ from regcli.tables.where import Where
 _LONG_CODE = 1e15
 """From here on, a float may not hold every digit of a whole number."""
 ZERO_PADDED_CELL = r"^\s*0[0-9]+\s*$"
-_PLAIN_CODES = re.compile(r"(?:[1-9][0-9]*+\0)*+")
+_FEW_CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -163,9 +162,10 @@ def _labels(array: ArrowArray, column: Column, marks: Marks, block: Block) -> tu
     cell_of_row, values = arrow.distinct(array)
     if pa.types.is_date(values.type):
         values = values.cast(pa.timestamp("s"))  # saved models spell a typed day with its midnight
-    cells = arrow.as_text(values).to_pylist()
-    if _are_own_labels(cells, column, marks):
-        return np.where(cell_of_row < 0, np.nan, cell_of_row), Levels(cells)
+    texts = arrow.as_text(values)
+    if len(texts) > _FEW_CELLS and _are_own_labels(texts, column, marks):
+        return np.where(cell_of_row < 0, np.nan, cell_of_row), Levels(texts)
+    cells = texts.to_pylist()
     code_of_label: dict[str, int] = {}
     code_of_cell = np.full(len(cells) + 1, np.nan)  # the last serves the gaps, whose position is -1
     has_usual_marks = marks.given is None
@@ -178,16 +178,17 @@ def _labels(array: ArrowArray, column: Column, marks: Marks, block: Block) -> tu
     return code_of_cell[cell_of_row], Levels(list(code_of_label))
 
 
-def _are_own_labels(cells: list[str], column: Column, marks: Marks) -> bool:
+def _are_own_labels(cells: ArrowArray, column: Column, marks: Marks) -> bool:
     """Tell at one look whether no cell is a gap or needs tidying. Identifiers can be very many."""
-    if column.kind == "boolean" or column.narrows or not marks.in_text.isdisjoint(cells):
+    kernels = arrow.kernels()
+    gaps = arrow.from_texts(list(marks.in_text))
+    if column.kind == "boolean" or column.narrows or arrow.to_mask(kernels.is_in(cells, gaps)).any():
         return False
-    text = "\0".join([*cells, ""])
     if column.kind == "code":
-        return _PLAIN_CODES.fullmatch(text) is not None
-    blanks = [blank for blank in BLANKS if blank in text]
-    has_outer_blanks = any(f"{blank}\0" in text or f"\0{blank}" in f"\0{text}" for blank in blanks)
-    return not has_outer_blanks and text.count("\0") == len(cells) and unicodedata.is_normalized("NFC", text)
+        return bool(arrow.matches(cells, "^[1-9][0-9]*$").all())
+    text = arrow.joined(cells)
+    has_outer_blanks = len(arrow.bytes_of(kernels.utf8_trim(cells, BLANKS + "\0"))[0]) < len(text)
+    return not has_outer_blanks and unicodedata.is_normalized("NFC", text.decode())
 
 
 def _label(cell: str, column: Column) -> str:

@@ -74,9 +74,13 @@ def _level_notices(training: Training) -> Iterator[Notice]:
 
 def _spelt_alike(levels: Iterable[str]) -> list[str]:
     """Find the first set of levels that differ only by case, width or a final stop."""
+    levels = list(levels)
+    bare_levels = [unicodedata.normalize("NFKC", level).casefold().rstrip(".,;") for level in levels]
+    if len(set(bare_levels)) == len(levels):
+        return []
     spellings = defaultdict(list)
-    for level in sorted(levels):
-        spellings[unicodedata.normalize("NFKC", level).casefold().rstrip(".,;")].append(level)
+    for level, bare_level in sorted(zip(levels, bare_levels, strict=True)):
+        spellings[bare_level].append(level)
     return next((group for group in spellings.values() if len(group) > 1), [])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import ordered_map, total
 from regcli.numerics.store import Store
-from regcli.tables.block import Block, ReadingTally
+from regcli.tables.block import Block, ReadingTally, codes_in_order
 from regcli.tables.scan import Scan
 
 MEMORY_BYTES = 64 << 20
@@ -41,7 +41,8 @@ class Rows(ABC):
         if levels is None:
             return np.concatenate(list(self.map(lambda block: block[name].copy())))
         dtype = np.min_scalar_type(-len(levels))
-        return np.concatenate(list(self.map(lambda block: block.codes(name, levels).astype(dtype))))
+        runs = codes_in_order(self.map(lambda block: block.only([name])), name, levels)
+        return np.concatenate([codes.astype(dtype) for codes in runs])
 
 
 class LocalRows(Rows):

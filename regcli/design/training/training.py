@@ -208,7 +208,7 @@ def _first_survey(rows: Rows, roles: Roles, splits: bool, parts: int, seed: int)
     survey_of = _surveyor(roles, splits, first_pass.summariser(roles, parts, seed) if parts else None)
 
     def checked_survey(block: Block) -> _Survey:
-        level_counts = {name: len(levels.names) for name, levels in block.levels.items()}
+        level_counts = {name: len(levels) for name, levels in block.levels.items()}
         check_levels(roles, level_counts, rows=int(block.index[-1]))  # before a huge summary is made
         return survey_of(block)
 
