@@ -28,7 +28,7 @@ def run_job[T](spec: Spec, lists: Lists, data: Data, work: Callable[[Job], T]) -
     named = _named_methods(spec, lists)
     if named:
         candidates(spec, lists, named)  # a wrong call fails before any input is read
-    table = InputTable(data, spec.reading, among_others=spec.validation.test is not None)
+    table = InputTable(data, spec.reading, among_others=spec.validation.test is not None, may_join=True)
     return table.settled(lambda: work(Job(spec, lists, table, paths_of(data))))
 
 

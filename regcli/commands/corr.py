@@ -20,7 +20,7 @@ def corr(data: Data, target: Target = None, **options: Unpack[CorrKeywords]) -> 
     spec, _ = parse_request("corr", {"target": target, **options})
     if spec.reading.scheduler and spec.search.measure not in SUMMED_MEASURES:
         raise UsageError(f"--scheduler applies to --method {', '.join(SUMMED_MEASURES)}.")
-    table = InputTable(data, spec.reading)
+    table = InputTable(data, spec.reading, may_join=True)
     correlations = table.settled(lambda: correlations_of(table, spec))
     return Result(
         corr_report(correlations.result, correlations.strengths, correlations.sample, correlations.dates)

@@ -15,6 +15,6 @@ from regcli.tables.table import Data, InputTable
 def describe(data: Data, **options: Unpack[DescribeKeywords]) -> Result:
     """Describe the columns as the other commands would read them. The options are `regcli describe`'s."""
     spec, _ = parse_request("describe", options)
-    table = InputTable(data, spec.reading)
+    table = InputTable(data, spec.reading, may_join=True)
     description = description_of(table, spec)
     return Result(describe_report(description.result, table.name, description.profiles))

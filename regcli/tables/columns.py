@@ -210,7 +210,8 @@ def describe(
     name: str, cells: Mapping[str, int], conventions: Conventions, like: Column | None = None
 ) -> Column:
     """Decide how to read a column. With `like`, the kind is settled, and its spelling breaks ties."""
-    if like is None and _holds_plain_numbers(cells, conventions):
+    may_be_plain = like is None or (like.kind == "number" and not like.unit)
+    if may_be_plain and _holds_plain_numbers(cells, conventions):
         return Column(name, "number")
     kind = like.kind if like else kind_of(cells, conventions)
     values = conventions.marks.present(cells, numeric=True)

@@ -61,13 +61,14 @@ def _all_plain(decimal: str) -> re.Pattern[str]:
 
 def are_plain(cells: Sequence[str], decimal: str) -> bool:
     """Tell whether every cell is empty or a number that Arrow reads itself."""
-    return _all_plain(decimal).fullmatch("\n".join(cells) + "\n") is not None
+    text = "\n".join([*cells, ""])
+    return text.count("\n") == len(cells) and _all_plain(decimal).fullmatch(text) is not None
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number under either decimal mark."""
     cell = narrowed(cell.strip())
-    if len(cell) > _LONGEST_NUMBER or not any(map(str.isdigit, cell)) or "\n" in cell:
+    if len(cell) > _LONGEST_NUMBER or not any(map(str.isdigit, cell)):
         return False
     if are_plain([cell], "."):
         return True
@@ -79,6 +80,8 @@ def is_number(cell: str) -> bool:
 
 def parse_numbers(cells: Texts, decimal: str) -> Array:
     """Return each cell's value, or NaN if it is not a number."""
+    if isinstance(cells, list) and decimal == "." and all(cells) and are_plain(cells, decimal):
+        return np.array(cells, dtype=float)  # this spares a small fit the import of Arrow's kernels
     texts = arrow.from_texts(cells)
     if _FULL_WIDTH.search(arrow.joined(texts)):
         texts = arrow.from_texts(list(map(narrowed, texts.to_pylist())))

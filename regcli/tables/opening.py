@@ -15,15 +15,19 @@ from regcli.tables.inherited import open_as_asked
 from regcli.tables.reader import Reader
 from regcli.tables.source import COMPRESSED, Source
 from regcli.tables.text.reader import TextReader
+from regcli.tables.text.small_files import SmallFiles, can_follow
 
 _FEATHER = (".feather", ".arrow")
 _TYPED = (".parquet", ".pq", ".dta", *_FEATHER)
 
 
 def open_inputs(
-    data: Any, options: ReadingOptions, among_others: bool, awaited: Sequence[str] | None
+    data: Any, options: ReadingOptions, among_others: bool, awaited: Sequence[str] | None, may_join: bool
 ) -> list[Reader]:
-    """Return a reader for each input that `data` names or holds. An empty list means standard input."""
+    """Return readers for the inputs that `data` names or holds. An empty list means standard input.
+
+    If it `may_join` them, one reader serves many small files.
+    """
     items: list[Any]
     if not names_inputs(data):
         items = [data]
@@ -33,7 +37,12 @@ def open_inputs(
         items = [data]
     if [item for item in items if isinstance(item, str)].count("-") > 1:
         raise UsageError("Standard input can be read only once. Name a file in place of one '-'.")
-    return [_open(item, options, among_others or len(items) > 1, awaited) for item in items]
+    among_others = among_others or len(items) > 1
+    first = _open(items[0], options, among_others, awaited)
+    others = items[1:]
+    if may_join and not options.scheduler and isinstance(first, TextReader) and can_follow(first, others):
+        return [first, SmallFiles(first, list(map(os.fspath, others)))]
+    return [first, *(_open(item, options, among_others, awaited) for item in others)]
 
 
 def _open(item: Any, options: ReadingOptions, among_others: bool, awaited: Sequence[str] | None) -> Reader:

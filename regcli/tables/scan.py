@@ -2,17 +2,19 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from regcli.core import progress
 from regcli.core.errors import DataError
 from regcli.numerics.parallel import ordered_map
+from regcli.tables.columns import DoubtError
 from regcli.tables.convert import Wanted
 from regcli.tables.reader import Parsed, Reader
 from regcli.tables.text.odd_lines import MisfitError
 from regcli.tables.text.reader import TextReader
+from regcli.tables.text.small_files import IrregularFilesError, SmallFiles
 from regcli.tables.text.totals import find_totals, says_only_total
 
 
@@ -40,6 +42,18 @@ the row as data.
 _SETTLING = threading.Lock()
 
 
+@contextmanager
+def _naming_their_file(reader: Reader) -> Iterator[None]:
+    """Have joined files read again singly upon an error in a row, whose message must name the right one."""
+    try:
+        yield
+    except DataError as error:
+        is_about_no_row = isinstance(error, DoubtError) and not error.line
+        if isinstance(reader, SmallFiles) and not is_about_no_row:
+            raise IrregularFilesError from None
+        raise
+
+
 class Scan:
     def __init__(self, parts: Sequence[tuple[Reader, Wanted]], totals: Totals) -> None:
         """`parts` has each input, with what to take from it."""
@@ -61,9 +75,10 @@ class Scan:
 
         def work(job: _Job) -> tuple[R, int]:
             unproven = self._unproven_totals(job)
-            parsed = job.reader.parse(job.chunk, job.wanted)
-            parsed.block.tally.totals = [line for line in unproven if line in parsed.block.lines]
-            return function(parsed), job.size
+            with _naming_their_file(job.reader):
+                parsed = job.reader.parse(job.chunk, job.wanted)
+                parsed.block.tally.totals = [line for line in unproven if line in parsed.block.lines]
+                return function(parsed), job.size
 
         def until_a_pause() -> Iterator[_Job]:
             """Stop at a slow pipe's pause, so that every result is given before the pipe is waited for."""

@@ -228,6 +228,13 @@ class Source:
     def is_pipe(self) -> bool:
         return self._pipe is not None
 
+    @property
+    def is_as_stored(self) -> bool:
+        """Whether reading gives just the file's bytes: none is decompressed, decoded or blanked."""
+        is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
+        has_ignored_lines = bool(self._ignored and self._ignored.ranges)
+        return self._stamp is not None and self.size is not None and is_utf8 and not has_ignored_lines
+
     def first_bytes(self, count: int) -> bytes:
         """Peek at the start, undecoded."""
         with self._open(again=True) as stream:

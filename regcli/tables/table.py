@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 from typing import Any, Protocol
 
@@ -30,6 +31,7 @@ from regcli.tables.expression import columns_in
 from regcli.tables.opening import open_inputs
 from regcli.tables.reader import Reader
 from regcli.tables.scan import Scan, Totals, TotalsError
+from regcli.tables.text.small_files import IrregularFilesError, SmallFiles
 from regcli.tables.weighing import Weighing
 from regcli.tables.where import Where
 
@@ -69,14 +71,18 @@ class InputTable:
         options: ReadingOptions,
         among_others: bool = False,
         awaited: Sequence[str] | None = None,
+        may_join: bool = False,
     ) -> None:
         """`among_others` says that the command reads another table by the same options.
 
         With the names of some `awaited` columns, a slow pipe's rows are given as they come.
+        It `may_join` many small files only if all the work with it is done within `settled`.
         """
-        self.readers = open_inputs(data, options, among_others, awaited)
+        self._open = partial(open_inputs, data, options, among_others, awaited)
+        self.readers = self._open(may_join=may_join)
         self.first = self.readers[0]
-        self.name = listed((reader.name for reader in self.readers), 3)
+        is_joined = isinstance(self.readers[-1], SmallFiles)
+        self.name = listed(paths_of(data) if is_joined else (reader.name for reader in self.readers), 3)
         self.names = list(self.first.positions)
         self._where = Where(options.where, self.names) if options.where else None
         self._weighing: Weighing | None = None
@@ -257,12 +263,25 @@ class InputTable:
             except TotalsError:
                 assert self._latest_scan is not None
                 self._latest_scan.settle_totals()
-                self._judgements = {}
-                self._surveyed = {}
-                self._kept_samples = {}
+                self._forget_judgements()
+            except IrregularFilesError:
+                self._open_singly()
             except DoubtError as error:
-                if not self.survey([name for name in error.names if name in self.names]):
-                    raise DataError(str(error)) from None
+                try:
+                    if not self.survey([name for name in error.names if name in self.names]):
+                        raise DataError(str(error)) from None
+                except IrregularFilesError:
+                    self._open_singly()
+
+    def _open_singly(self) -> None:
+        self.readers = self._open(may_join=False)
+        self.first = self.readers[0]
+        self._forget_judgements()
+
+    def _forget_judgements(self) -> None:
+        self._judgements = {}
+        self._surveyed = {}
+        self._kept_samples = {}
 
     def scan(self, columns: Sequence[Column], decided: bool = True, keep_empty: bool = False) -> Scan:
         """Prepare passes over these columns of the rows in use.

@@ -54,7 +54,7 @@ def explanation_of(
         result = _without_rows(heading, predictor, probe, levers, spec)
         caveats = []
     else:
-        table = InputTable(data, spec.reading)
+        table = InputTable(data, spec.reading, may_join=True)
         averaging = Averaging(predictor, probe, levers, spec, effects_only)
         result = table.settled(lambda: averaging.explain(heading, table))
         caveats = [*_median_notices(predictor), *_absorbed_notices(predictor, probe, result)]

@@ -108,7 +108,8 @@ class Selection(Rows):
 
         def apply(block: Block) -> T | None:
             start = int(block.index[0])
-            chosen = block.take(mask[start : start + len(block)])
+            is_chosen = mask[start : start + len(block)]
+            chosen = block if is_chosen.all() else block.take(is_chosen)
             if not len(chosen):
                 return None
             chosen_before = int(np.count_nonzero(mask[:start]))

@@ -2,8 +2,10 @@
 
 import codecs
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -117,7 +119,8 @@ def whole_records(data: bytes, dialect: Dialect, source: str, first_line: int, i
 
 def offset_of_line(data: bytes, line: int) -> int:
     """Return the number of bytes in the first so many lines."""
-    return sum(map(len, data.splitlines(keepends=True)[:line]))
+    ends = islice(re.finditer(rb"\r\n|\r|\n|\Z", data), line)
+    return max((end.end() for end in ends), default=0)
 
 
 def decode(data: bytes, source: str, first_line: int, final: bool = True) -> str:

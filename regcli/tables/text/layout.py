@@ -46,6 +46,10 @@ class Layout:
         """Return the numbers and dates that a record has in the numeric columns."""
         return list(filter(is_value, self._under_numbers(row)))
 
+    def has_figures(self, row: Record) -> bool:
+        cells = (row.cells[position] for position in self.numeric if position < len(row.cells))
+        return any(is_value(cell) and not self.marks.is_missing(cell, numeric=True) for cell in cells)
+
     def words(self, row: Record) -> list[str]:
         """Return whatever else stands in the numeric columns, gaps aside."""
         return list(filterfalse(is_value, self._under_numbers(row)))

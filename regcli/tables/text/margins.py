@@ -11,6 +11,7 @@ from regcli.tables.text.dialect import Record
 from regcli.tables.text.layout import Layout
 
 _NOTE = re.compile(r"(?:sources?|notes?|footnotes?)(?: \d+)? ?[:：]", re.IGNORECASE)
+_JUNK = '\ufeff \t"'
 _ONE_WORD = re.compile(r"[^\W_]+")
 TOTAL_WORD = (
     "(?i)(?:tota(?:l[es]?|al)|(?:^|[^a-z])(?:sum(?:me|m?a)?|mean)|average|gesamt|того|合计|总计|合計)"
@@ -24,6 +25,11 @@ def may_say_total(text: bytes) -> bool:
     return not text.isascii() or any(letter in text for letter in b"tTmMvV")
 
 
+def is_note(record: Record) -> bool:
+    """Tell whether a record opens as a footnote does, with Source: or Note:."""
+    return bool(record.cells) and _NOTE.match(record.cells[0]) is not None
+
+
 @dataclass(frozen=True)
 class Margins:
     source: str
@@ -35,8 +41,17 @@ class Margins:
     def _preamble(self) -> set[tuple[str, ...]]:
         return {_identity(record) for record in self.layout.preamble}
 
+    @cached_property
+    def _preamble_openings(self) -> set[str]:
+        return {identity[0] for identity in self._preamble if identity}
+
     def reason_to_skip(self, record: Record) -> str | None:
         """Return the kind of line that a record is, or None if it is a row."""
+        opening = record.cells[0].strip(_JUNK) if record.cells else ""
+        if (
+            opening[-1:].isalnum() and opening[0] != "#" and opening not in self._preamble_openings
+        ):  # most rows show it at once
+            return None
         if not record.filled:
             return "empty row"
         if _identity(record) in self._preamble:
@@ -84,7 +99,7 @@ class Margins:
         for position in reversed(range(len(tail))):
             record = tail[position]
             if self.layout.figures(record):
-                if self.asks and _NOTE.match(record.cells[0]):
+                if self.asks and is_note(record):
                     raise self._doubt(record, "may be a note or a row")
                 break
             is_after_blank = position > 0 and not tail[position - 1].filled
@@ -117,4 +132,4 @@ class Margins:
 
 def _identity(record: Record) -> tuple[str, ...]:
     """Return what a record has in common with its repeats, which `cat` may start with a byte-order mark."""
-    return tuple(cell.strip('\ufeff "') for cell in record.filled)
+    return tuple(cell.strip(_JUNK) for cell in record.filled)

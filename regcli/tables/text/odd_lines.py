@@ -110,7 +110,9 @@ class OddLines:
             record = chunk.record(row, self._dialect)
             above = np.searchsorted(filled_rows, row) - 1
             if above >= 0:
-                self.margins.check_for_second_table(chunk.record(filled_rows[above], self._dialect), record)
+                self.margins.check_for_second_table(
+                    chunk.record(int(filled_rows[above]), self._dialect), record
+                )
             reason = "totals row" if record.line + 1 in self.totals else self.margins.reason_to_skip(record)
             if reason:
                 reasons.setdefault(reason, []).append(row)

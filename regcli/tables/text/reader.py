@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -84,7 +84,7 @@ class TextReader(Reader):
         self.totals_known = self.layout.ignored.complete
         """Whether it is settled which lines are totals rather than data."""
         body = head[offset_of_line(head, self.layout.start) :]
-        self._bytes_above_rows = len(marked_head) - len(body)
+        self.above_rows = marked_head[: len(marked_head) - len(body)]
 
         margins = Margins(self.name, self.layout, asks=not self.layout.ignored.complete)
         records = self._first_records(body, margins)
@@ -108,6 +108,14 @@ class TextReader(Reader):
         self._refuse_wide_header(top)
         self._parser = ChunkParser(self._odd_lines, decimal or ".", nameless, top, self._all_chunks)
 
+    @property
+    def is_plain_file(self) -> bool:
+        """Whether this is a file read as it is stored, with a header on its first line and figures below."""
+        layout = self.layout
+        is_as_stored = self.shareable and self.source.is_as_stored and layout.dialect.newline == b"\n"
+        has_plain_top = layout.start == 1 and layout.header and not self.notes and not self._parser.top.lines
+        return bool(is_as_stored and has_plain_top and layout.numeric)
+
     def _find_layout(self, head: bytes, options: ReadingOptions) -> Layout:
         text = decode(head, self.name, first_line=1)
         opening = text[:4096]
@@ -122,7 +130,7 @@ class TextReader(Reader):
         """Return the records below the header, without a footer or a last one that may be cut short."""
         dialect = self.layout.dialect
         start = self.layout.start
-        if self.whole:
+        if self.whole and b'"' in body:
             chunks.whole_records(body, dialect, self.name, start + 1, is_all=True)  # every quote must close
         records = [Record(start + line, cells) for line, cells in dialect.records(body.decode())]
         if self.whole:
@@ -131,8 +139,9 @@ class TextReader(Reader):
 
     def _marks_in_sample(self) -> tuple[str, ...]:
         """Return the marks for a gap that the first rows use."""
-        short_cells = {cell.strip() for column in self._sample for cell in set(column) if len(cell) < 9}
-        return tuple(sorted(cell for cell in short_cells if self.layout.marks.is_missing(cell, numeric=True)))
+        cells = set(map(str.strip, chain.from_iterable(self._sample)))
+        wordy_cells = (cell for cell in cells if len(cell) < 9 and not cell[-1:].isdigit())
+        return tuple(sorted(cell for cell in wordy_cells if self.layout.marks.is_missing(cell, numeric=True)))
 
     def _read_head(self, options: ReadingOptions, awaited: Sequence[str]) -> tuple[bytes, bool]:
         """Return whole lines from the start, as many from a pipe as from a file, and whether that is all."""
@@ -233,7 +242,7 @@ class TextReader(Reader):
         first_line = layout.start + 1
         with self.source.open(again) as read:
             for chunk in chunks.cut(
-                read, self._bytes_above_rows, first_line, layout.dialect, self.source, step
+                read, len(self.above_rows), first_line, layout.dialect, self.source, step
             ):
                 if chunk is None:
                     yield None, 0

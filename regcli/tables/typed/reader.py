@@ -194,11 +194,18 @@ class ArrowRows:
 class Batches(Protocol):
     """Arrow's record batches, from wherever they are kept. A column's type may differ between them."""
 
-    name: str
-    schema: Any
-    row_count: int
-    keys: Sequence[str]
-    """The columns that only the names of folders hold."""
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def schema(self) -> Any: ...
+
+    @property
+    def row_count(self) -> int: ...
+
+    @property
+    def keys(self) -> Sequence[str]:
+        """The columns that only the names of folders hold."""
 
     def check_column(self, place: int) -> None:
         """Raise an error if the column at this place in the schema cannot be used."""
