@@ -347,7 +347,8 @@ class InputTable:
             notices.append(Notice("elapsed", message))
         if tally.marks:
             gaps = [
-                f"{' and '.join(map(quoted, marks))} in {quoted(name)}" for name, marks in tally.marks.items()
+                f"{' and '.join(map(quoted, sorted(marks)))} in {quoted(name)}"
+                for name, marks in tally.marks.items()
             ]
             option = conventions.marks.option_with([], without=set().union(*tally.marks.values()))
             message = f"Took {listed(gaps, 3)} for gaps. If that is a label, add {option}"
