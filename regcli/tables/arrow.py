@@ -157,9 +157,9 @@ def floats_as_text(values: Array) -> ArrowArray:
     if not len(values):
         return from_texts([])
     listed = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    cells = listed[1:-1].replace(b"null", b"")
+    cells = listed[1:-1] if np.isfinite(values).all() else listed[1:-1].replace(b"null", b"")
     commas = np.flatnonzero(np.frombuffer(cells, np.uint8) == ord(","))
-    digits = cells.translate(None, b",")
+    digits = cells.replace(b",", b"")
     return from_bytes(digits, np.concatenate([[0], commas - np.arange(len(commas)), [len(digits)]]))
 
 

@@ -32,10 +32,12 @@ def names_inputs(data: object) -> bool:
 
 def is_array(data: Any) -> bool:
     """Tell whether `data` is a table whose columns have no names."""
+    if names_inputs(data):
+        return False
     import pandas as pd
 
     if isinstance(data, list | tuple):
-        return not names_inputs(data) and not isinstance(data[0], Mapping)
+        return not isinstance(data[0], Mapping)
     if isinstance(data, np.ndarray):
         return not data.dtype.names
     if isinstance(data, pd.Series):

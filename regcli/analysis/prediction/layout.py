@@ -11,11 +11,12 @@ from regcli.core.text import column_name, find_name, listed, match_name, match_n
 from regcli.tables import arrow
 from regcli.tables.arrow import ArrowArray
 from regcli.tables.clock import ELAPSED
+from regcli.tables.columns import Marks
 from regcli.tables.numbers import parse_numbers
 from regcli.tables.reader import fresh_name
 from regcli.tables.table import InputTable
 
-_EXACT_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?$"
+_EXACT_NUMBER = r"^ *-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})? *$"
 """It does not match a code with leading zeros, or an identifier that is too long for a double."""
 
 
@@ -82,33 +83,34 @@ def number_speller(
     column = stream.read_columns.get(name or "")
     if column and (column.kind not in ("number", "code") or column.unit in ELAPSED):
         return None
-    kernels = arrow.kernels()
+    marks = reader.conventions.marks
+    odd_cells = _cells_besides_numbers(runs, marks)
+    if odd_cells is None:
+        if column is None or column.kind != "number":
+            return None
+        decimal = reader.describe(column.name, lambda: Counter(runs[0].to_pylist()), column).decimal
+        return lambda cells: arrow.floats_as_text(parse_numbers(_without(cells, marks.given or ()), decimal))
+    gaps = [*odd_cells, *(marks.given or ())]
+    if not gaps:
+        return lambda cells: cells
+    has_numbers = any(arrow.bytes_of(_without(cells, gaps))[0].size for cells in runs)
+    return (lambda cells: _without(cells, gaps)) if has_numbers else None
+
+
+def _cells_besides_numbers(runs: Sequence[ArrowArray], marks: Marks) -> set[str] | None:
+    """Return the gaps among some exact numbers, or None if there is anything else."""
     gaps: set[str] = set()
-    is_exact = True
-    has_numbers = False
     for cells in runs:
-        is_number = arrow.matches(kernels.utf8_trim_whitespace(cells), _EXACT_NUMBER)
-        has_numbers |= bool(is_number.any())
-        others = kernels.unique(cells.filter(arrow.from_numpy(~is_number))).to_pylist()
-        gaps.update(
-            cell.strip() for cell in others if reader.conventions.marks.is_missing(cell, numeric=True)
-        )
-        if not gaps.issuperset(map(str.strip, others)):
-            is_exact = False
-            break
-    all_gaps = arrow.from_texts([*gaps, *(reader.conventions.marks.given or ())])
+        is_other = ~arrow.matches(cells, _EXACT_NUMBER)
+        if is_other.any():
+            others = cells.filter(arrow.from_numpy(is_other)).unique().to_pylist()
+            if not all(marks.is_missing(cell, numeric=True) for cell in others):
+                return None
+            gaps.update(others)
+    return gaps
 
-    def without_gaps(cells: ArrowArray) -> ArrowArray:
-        cells = kernels.utf8_trim_whitespace(cells)
-        return (
-            kernels.if_else(kernels.is_in(cells, all_gaps), arrow.scalar(""), cells)
-            if len(all_gaps)
-            else cells
-        )
 
-    if is_exact:
-        return without_gaps if has_numbers else None
-    if column is None or column.kind != "number":
-        return None
-    decimal = reader.describe(column.name, lambda: Counter(runs[0].to_pylist()), column).decimal
-    return lambda cells: arrow.floats_as_text(parse_numbers(without_gaps(cells), decimal))
+def _without(cells: ArrowArray, gaps: Sequence[str]) -> ArrowArray:
+    """Make these cells empty."""
+    kernels = arrow.kernels()
+    return kernels.if_else(kernels.is_in(cells, arrow.from_texts(gaps)), arrow.scalar(""), cells)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from regcli.core.errors import DataError, row_error
 from regcli.core.text import quoted
 from regcli.tables.text.dialect import Record
@@ -18,11 +20,19 @@ TOTAL_WORD = (
     "(?:$|[^a-z])"
 )
 """A word for a total or a mean, as Python's engine and Arrow's both take it."""
+_TOTAL_STEMS = [
+    stem.encode()
+    for stem in ["tota", "sum", "mean", "average", "gesamt", "того", "ТОГО", "合计", "总计", "合計"]
+]
 
 
 def may_say_total(text: bytes) -> bool:
-    """Rule out text that lacks the letters of every word for a total, as a table of numbers does."""
-    return not text.isascii() or any(letter in text for letter in b"tTmMvV")
+    """Rule out most text quickly, by looking for the words' stems among its letters alone."""
+    codes = np.frombuffer(text, np.uint8)
+    if codes.max(initial=0) < ord("A"):
+        return False
+    letters = codes[codes >= ord("A")].tobytes().lower()
+    return any(stem in letters for stem in _TOTAL_STEMS)
 
 
 def is_note(record: Record) -> bool:

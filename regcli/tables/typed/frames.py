@@ -22,7 +22,7 @@ def _as_arrow(series: pd.Series[Any]) -> ArrowArray:
     if isinstance(dtype, pd.PeriodDtype):
         return _as_arrow(series.dt.start_time)
     if isinstance(dtype, pd.SparseDtype):
-        return _as_arrow(series.sparse.to_dense())
+        return _as_arrow(pd.Series(series.to_numpy()))
     if isinstance(dtype, pd.CategoricalDtype):
         codes = series.cat.codes.to_numpy()
         categories = dtype.categories
