@@ -81,7 +81,10 @@ def as_arrow_table(data: Any) -> Any:
         return pa.table({"": data})
     if not hasattr(data, "__arrow_c_stream__"):
         return None
-    return pa.table(data.to_frame() if hasattr(data, "to_frame") else data)
+    try:
+        return pa.table(data.to_frame() if hasattr(data, "to_frame") else data)
+    except pa.ArrowException as error:
+        raise UsageError(f"Arrow cannot take this table. Cast or drop its unusual columns: {error}") from None
 
 
 def _as_series(column: Any) -> Any:

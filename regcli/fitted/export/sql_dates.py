@@ -46,7 +46,9 @@ def elapsed_days(text: str, column: Column, steps: Steps) -> str:
     """Read a time such as 1:05:30 as days. Return NULL for text with another number of colons."""
     text = steps.stored(text)
     colons = f"LENGTH({text}) - LENGTH(REPLACE({text}, ':', ''))"
-    is_time = f"{colons} = {column.unit.count(':')} AND LTRIM({text}, '0123456789:.') = ''"
+    # A database may have loaded 5:47 as a time, which it spells 05:47:00.
+    colon_counts = "1, 2" if column.unit == "h:mm" else column.unit.count(":")
+    is_time = f"{colons} IN ({colon_counts}) AND LTRIM({text}, '0123456789:.') = ''"
     clock = text if column.unit.startswith("h") else steps.stored(f"'0:' || {text}")
     hour, minute, second = _clock_fields(clock)
     return steps.stored(case((is_time, f"(3600 * {hour} + 60 * {minute} + {second}) / 86400")))

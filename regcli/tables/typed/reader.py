@@ -161,6 +161,8 @@ def computable(array: ArrowArray) -> ArrowArray:
         return computable(array.storage)
     if pa.types.is_string_view(column_type) or pa.types.is_string(column_type):
         return array.cast(arrow.TEXT)
+    if pa.types.is_nested(column_type):  # such as pandas' intervals
+        return arrow.as_text(array)
     if pa.types.is_float16(column_type):
         return array.cast(pa.float32())
     if pa.types.is_dictionary(column_type):
