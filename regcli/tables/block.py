@@ -45,7 +45,7 @@ class Levels:
 
     @cached_property
     def names(self) -> Sequence[str]:
-        return self._labels.to_pylist() if isinstance(self._labels, pa.Array) else self._labels  # type: ignore[no-any-return]
+        return self._labels.to_pylist() if isinstance(self._labels, pa.Array) else self._labels
 
     @cached_property
     def texts(self) -> ArrowArray:

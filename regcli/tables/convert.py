@@ -185,7 +185,7 @@ def _are_own_labels(cells: ArrowArray, column: Column, marks: Marks) -> bool:
     if column.kind == "boolean" or column.narrows or arrow.to_mask(kernels.is_in(cells, gaps)).any():
         return False
     if column.kind == "code":
-        return bool(arrow.matches(cells, "^[1-9][0-9]*$").all())
+        return bool(arrow.matches(cells, "^(0|[1-9][0-9]*)$").all())
     text = arrow.joined(cells)
     has_outer_blanks = len(arrow.bytes_of(kernels.utf8_trim(cells, BLANKS + "\0"))[0]) < len(text)
     return not has_outer_blanks and unicodedata.is_normalized("NFC", text.decode())
