@@ -4,7 +4,7 @@ A column that the other commands would refuse is shown as text, with their reaso
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from regcli.core.report import Notice
 from regcli.core.text import match_name, match_names, sorted_levels
 from regcli.design.profile import Profile
 from regcli.design.screening import confirm_labels, is_free_text, suspect_notices
-from regcli.design.training.rows import ParsedRows, Rows, grouped_rows
+from regcli.design.training.rows import ParsedRows, grouped_rows
 from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import Mergeable
 from regcli.tables.block import Block
@@ -32,47 +32,74 @@ _MOST_DISTINCT = 10_000
 @dataclass(frozen=True)
 class Description:
     result: DescribeResult
-    profiles: list[Profile]
-    """The plots are drawn from these. There is one for each group, or else one for the whole table."""
+    profiles: Callable[[], Iterator[Profile]]
+    """It gives what the plots are drawn from: a profile for each group, or else one for the whole table."""
 
 
 @dataclass(frozen=True)
-class _Spread:
-    """The mean, the centred sum of squares and the distinct values of a number, which a Profile lacks."""
+class _Spreads:
+    """The figures of some columns of numbers, with an entry for each. Gaps are left out."""
 
-    count: int
-    mean: float
-    sum_of_squares: float
-    distinct: Array
+    counts: Array
+    means: Array
+    sums_of_squares: Array
+    """These are centred."""
+    lows: Array
+    highs: Array
+    distinct: list[Array]
+    """Each column's values in order, as far as one past the most that are counted."""
 
     @staticmethod
-    def of(values: Array) -> _Spread:
-        values = values[~np.isnan(values)]
-        mean = values.mean() if len(values) else 0.0
-        distinct = np.unique(values)[: _MOST_DISTINCT + 1]
-        return _Spread(len(values), mean, np.square(values - mean).sum(), distinct)
+    def of(values: Array) -> _Spreads:
+        """Measure the values, as (columns, rows). They are overwritten."""
+        values.sort(axis=1)
+        is_present = ~np.isnan(values)
+        counts = is_present.sum(axis=1)
+        lows = values[:, 0].copy()
+        highs = values[np.arange(len(values)), counts - 1]
+        is_new = is_present.copy()
+        is_new[:, 1:] &= values[:, 1:] != values[:, :-1]
+        distinct = [
+            column[new][: _MOST_DISTINCT + 1].copy() for column, new in zip(values, is_new, strict=True)
+        ]
 
-    def __add__(self, other: _Spread) -> _Spread:
-        count = self.count + other.count
-        shift = other.mean - self.mean
-        other_share = other.count / max(count, 1)
-        sum_of_squares = self.sum_of_squares + other.sum_of_squares + shift**2 * self.count * other_share
-        distinct = self.distinct if self.has_too_many_values else np.union1d(self.distinct, other.distinct)
-        return _Spread(count, self.mean + shift * other_share, sum_of_squares, distinct)
+        values[~is_present] = 0
+        means = values.sum(axis=1) / np.maximum(counts, 1)
+        values -= means[:, None]
+        values *= is_present
+        return _Spreads(counts, means, np.square(values, out=values).sum(axis=1), lows, highs, distinct)
 
-    @property
-    def has_too_many_values(self) -> bool:
-        return len(self.distinct) > _MOST_DISTINCT
-
-    @property
-    def standard_deviation(self) -> float | None:
-        return math.sqrt(self.sum_of_squares / (self.count - 1)) if self.count > 1 else None
+    def __add__(self, other: _Spreads) -> _Spreads:
+        counts = self.counts + other.counts
+        shifts = other.means - self.means
+        other_shares = other.counts / np.maximum(counts, 1)
+        between = shifts**2 * self.counts * other_shares
+        return _Spreads(
+            counts=counts,
+            means=self.means + shifts * other_shares,
+            sums_of_squares=self.sums_of_squares + other.sums_of_squares + between,
+            lows=np.fmin(self.lows, other.lows),
+            highs=np.fmax(self.highs, other.highs),
+            distinct=[
+                first if len(first) > _MOST_DISTINCT else np.union1d(first, second)
+                for first, second in zip(self.distinct, other.distinct, strict=True)
+            ],
+        )
 
 
 @dataclass(frozen=True)
 class _Measurements(Mergeable):
-    profile: Profile
-    spreads: dict[str, _Spread]
+    count: int
+    spreads: _Spreads
+    """They are of the columns that are not labels, in their order."""
+    missing_labels: dict[str, int]
+
+    @staticmethod
+    def of(block: Block, columns: Sequence[Column]) -> _Measurements:
+        numbers = [column.name for column in columns if not column.is_label]
+        labels = [column.name for column in columns if column.is_label]
+        missing_labels = {name: int(np.count_nonzero(np.isnan(block[name]))) for name in labels}
+        return _Measurements(len(block), _Spreads.of(block.columns(numbers)), missing_labels)
 
 
 @dataclass(frozen=True)
@@ -86,6 +113,7 @@ class _Reading:
     """These labels looked like free text in the first rows."""
     uncounted: set[str]
     """These labels have too many levels to count."""
+    profile: Profile
     measurements: _Measurements
 
 
@@ -112,29 +140,18 @@ class _Describer:
     def describe(self) -> Description:
         table = self._table
         reading = self._read_past_refusals()
-        profile = reading.measurements.profile
+        profile = reading.profile
         texts = self._texts_in(reading)
         notices = [
             *table.notices(reading.rows.tally, reading.columns),
             *self._unreadable.values(),
             *suspect_notices(table, reading.columns, profile, reading.rows.tally),
         ]
-        groups = None
-        profiles = [profile]
-        if self._by is not None:
-            by_group = _measure_groups(reading, self._by)
-            profiles = [measurements.profile for measurements in by_group.values()]
-            groups = [
-                DescribeResult(
-                    group=group,
-                    n=measurements.profile.count,
-                    columns=_described(reading.columns, measurements, texts),
-                )
-                for group, measurements in by_group.items()
-            ]
-        columns = _described(reading.columns, reading.measurements, texts)
-        result = DescribeResult(n=profile.count, columns=columns, by=self._by, groups=groups, notices=notices)
-        return Description(result, profiles)
+        columns = _described(reading.columns, reading.measurements, profile.levels, texts)
+        result = DescribeResult(n=profile.count, columns=columns, notices=notices)
+        if self._by is None:
+            return Description(result, lambda: iter([profile]))
+        return _by_group(result, reading, self._by, texts)
 
     def _read_past_refusals(self) -> _Reading:
         """Read the table. Whenever a column is refused for good, read again with that column as text."""
@@ -153,17 +170,22 @@ class _Describer:
         table.survey(wordy)
         uncounted = {name for name in wordy if len(table.cells(name)) > limits.LABELS and name != self._by}
         rows = ParsedRows(table.scan(columns), lambda block: block, keep=bool(grouping))
+        described = columns[: len(self._names)]
+
+        def measure(block: Block) -> tuple[Profile, _Measurements]:
+            return _profile_of(block, columns, uncounted), _Measurements.of(block, described)
+
         try:
-            measurements = _measure(rows, columns, uncounted)
+            measured: tuple[Profile, _Measurements] | None = rows.reduce(measure)
         except DoubtError as error:
             name = error.names[0]
             if not table.is_whole(name) or name not in self._names or name in self._unreadable:
                 raise
             self._unreadable[name] = Notice("unreadable", str(error))
             return None
-        if measurements is None:
+        if measured is None:
             raise DataError(f"{table.name} has no rows{' where --where holds' if self._is_filtered else ''}.")
-        return _Reading(rows, columns[: len(self._names)], wordy, uncounted, measurements)
+        return _Reading(rows, described, wordy, uncounted, *measured)
 
     def _column(self, name: str, labels: Sequence[str]) -> Column:
         try:
@@ -179,81 +201,89 @@ class _Describer:
         table = self._table
         settled = {*self._categorical, *self._unreadable}
         guessed = [column for column in reading.columns if column.name not in settled]
-        confirm_labels(table, guessed, reading.measurements.profile.levels)
+        confirm_labels(table, guessed, reading.profile.levels)
         wordy = [name for name in reading.wordy if name not in self._categorical]
         return {*(name for name in wordy if is_free_text(table.cells(name))), *self._unreadable}
 
 
-def _measure(rows: Rows, columns: Sequence[Column], uncounted: Collection[str]) -> _Measurements | None:
-    """Profile the columns in one pass. Return None if there are no rows."""
-    names = [column.name for column in columns]
-    numbers = [column.name for column in columns if not column.is_label]
-    categories = [column.name for column in columns if column.is_label and column.name not in uncounted]
-
-    def measure_block(block: Block) -> _Measurements:
-        spreads = {name: _Spread.of(block[name]) for name in numbers}
-        return _Measurements(Profile.of(block, names, categories), spreads)
-
-    measurements: _Measurements | None = rows.reduce(measure_block)
-    return measurements
+def _categories(columns: Sequence[Column], uncounted: Collection[str]) -> list[str]:
+    return [column.name for column in columns if column.is_label and column.name not in uncounted]
 
 
-def _measure_groups(reading: _Reading, by: str) -> dict[str, _Measurements]:
-    levels = sorted_levels(reading.measurements.profile.levels[by])
+def _profile_of(block: Block, columns: Sequence[Column], uncounted: Collection[str]) -> Profile:
+    return Profile.of(block, [column.name for column in columns], _categories(columns, uncounted))
+
+
+def _by_group(whole: DescribeResult, reading: _Reading, by: str, texts: Collection[str]) -> Description:
+    """Add each group's figures to the whole table's. Its profile waits until a plot needs it."""
+    levels = sorted_levels(reading.profile.levels[by])
     if len(levels) > limits.GROUPS:
         raise DataError(
             f"--by makes over {limits.GROUPS:,} groups, which is the limit. Use a coarser column."
         )
-    has_group = ~np.isnan(reading.rows.column(by))
-    groups = grouped_rows(reading.rows.where(has_group), by, levels)
-    by_group = {}
-    for level, members in zip(progress.track(levels, "Describing groups"), groups, strict=True):
-        measurements = _measure(members, reading.columns, reading.uncounted)
-        assert measurements is not None  # each level was seen in some row
-        by_group[level] = measurements
-    return by_group
+    columns = reading.columns
+    categories = _categories(columns, reading.uncounted)
+    rows_of_each = grouped_rows(reading.rows, by, levels)
+
+    def measure(block: Block) -> tuple[_Measurements, dict[str, dict[str, None]]]:
+        labels = {name: dict.fromkeys(block.labels(name)) for name in categories}
+        return _Measurements.of(block, columns), labels
+
+    def profile_of(block: Block) -> Profile:
+        return _profile_of(block, columns, reading.uncounted)
+
+    groups = []
+    for level, rows in zip(progress.track(levels, "Describing groups"), rows_of_each, strict=True):
+        measurements, labels = rows.reduce(measure)
+        described = _described(columns, measurements, labels, texts)
+        groups.append(DescribeResult(group=level, n=measurements.count, columns=described))
+    result = replace(whole, by=by, groups=groups)
+    return Description(result, lambda: (rows.reduce(profile_of) for rows in rows_of_each))
 
 
 def _described(
-    columns: Sequence[Column], measurements: _Measurements, texts: Collection[str]
+    columns: Sequence[Column],
+    measurements: _Measurements,
+    levels: Mapping[str, Sized],
+    texts: Collection[str],
 ) -> list[DescribedColumn]:
-    return [
-        _described_label(column, position, measurements.profile, column.name in texts)
-        if column.is_label
-        else _described_number(column, position, measurements)
-        for position, column in enumerate(columns)
-    ]
+    """`levels` has those that occur, for each column whose levels are counted."""
+    numbers = [column for column in columns if not column.is_label]
+    described = {
+        column.name: _described_number(column, place, measurements) for place, column in enumerate(numbers)
+    }
+    for name, missing in measurements.missing_labels.items():
+        described[name] = DescribedColumn(
+            name=name,
+            kind="text" if name in texts else "category",
+            format=None,
+            missing=missing,
+            distinct=len(levels[name]) if name in levels else None,
+        )
+    return [described[column.name] for column in columns]
 
 
-def _described_label(column: Column, position: int, profile: Profile, is_text: bool) -> DescribedColumn:
-    return DescribedColumn(
-        name=column.name,
-        kind="text" if is_text else "category",
-        format=None,
-        missing=int(profile.count - profile.present[position]),
-        distinct=len(profile.levels[column.name]) if column.name in profile.levels else None,
-    )
+def _described_number(column: Column, place: int, measurements: _Measurements) -> DescribedColumn:
+    spreads = measurements.spreads
+    count = spreads.counts.item(place)
+    distinct = len(spreads.distinct[place])
 
-
-def _described_number(column: Column, position: int, measurements: _Measurements) -> DescribedColumn:
-    profile = measurements.profile
-    spread = measurements.spreads[column.name]
-
-    def shown(value: float) -> float | str | None:
-        if not spread.count:
+    def shown(figures: Array) -> float | str | None:
+        if not count:
             return None
-        return as_iso(float(value)) if column.kind == "date" else float(value)
+        value: float = figures.item(place)
+        return as_iso(value) if column.kind == "date" else value
 
     return DescribedColumn(
         name=column.name,
         kind=column.kind,
         format=_format_of(column),
-        missing=int(profile.count - profile.present[position]),
-        distinct=None if spread.has_too_many_values else len(spread.distinct),
-        mean=shown(spread.mean),
-        sd=spread.standard_deviation,
-        min=shown(profile.low[position]),
-        max=shown(profile.high[position]),
+        missing=measurements.count - count,
+        distinct=None if distinct > _MOST_DISTINCT else distinct,
+        mean=shown(spreads.means),
+        sd=math.sqrt(spreads.sums_of_squares.item(place) / (count - 1)) if count > 1 else None,
+        min=shown(spreads.lows),
+        max=shown(spreads.highs),
     )
 
 

@@ -54,7 +54,8 @@ def errors_in(predictor: GroupedPredictor, data: Data, spec: Spec) -> ScoredRows
     columns = predictor.columns([*design.target.columns, *weight_columns])
 
     def measure() -> tuple[dict[Any, Errors], Tally]:
-        return total(table.scan(columns, decided=False).map(lambda parsed: predictor.errors(parsed.block)))
+        scan = table.scan(columns, decided=False)
+        return predictor.errors(scan.map(lambda parsed: predictor.outcomes(parsed.block)))
 
     errors_by_group, tally = table.settled(measure)
     notices = [*table.notices(tally.reading), *failure_notices(tally, f"In {table.name}, could not score")]

@@ -17,24 +17,41 @@ from regcli.tables.source import standard_input
 FORMAT = "regcli-model"
 VERSION = 5
 _OPENING_BYTES = 256
+_MOST_INDENTED_GROUPS = 100
+"""Nobody reads the file of more groups than this, and indenting would double its size."""
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_NEGATIVE_ZERO = r"-0\.0(?!\d)"
 
 
 def _checksum(text: str | bytes) -> str:
     """Hash the content, and not its spelling, so that a tool may indent it, reorder it or write 1.0 as 1."""
-
-    def as_float(digits: str) -> float:
-        return float(digits) + 0.0  # the sum makes −0 plain 0
-
-    content = json.loads(text, parse_int=as_float, parse_float=as_float)
+    content = json.loads(text, parse_int=float)
     content.pop("checksum", None)
-    return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
+    canonical = json.dumps(content, sort_keys=True, allow_nan=False, check_circular=False)
+    if re.search(_NEGATIVE_ZERO, canonical):  # seldom, and stepping over every string is slow
+        canonical = re.sub(f"({_STRING})|{_NEGATIVE_ZERO}", lambda match: match[1] or "0.0", canonical)
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def _indented(document: Json) -> str:
+    text = json.dumps(document, indent=2, allow_nan=False)
+    # A list of numbers reads better on one line. Strings cannot match, since they hold no line breaks.
+    return re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: "[" + " ".join(numbers[0][1:-1].split()) + "]", text)
+
+
+def _line_for_each_field(document: Json) -> str:
+    lines = [
+        f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False, check_circular=False)}"
+        for key, value in document.items()
+    ]
+    return "{\n" + ",\n".join(lines) + "\n}"
 
 
 def encode(content: Json) -> bytes:
-    text = json.dumps({"format": FORMAT, "version": VERSION, **content}, indent=2, allow_nan=False)
+    document = {"format": FORMAT, "version": VERSION, **content}
+    is_for_reading = len(content.get("predictors", ())) <= _MOST_INDENTED_GROUPS
+    text = _indented(document) if is_for_reading else _line_for_each_field(document)
     text = text.removesuffix("\n}") + f',\n  "checksum": "{_checksum(text)}"\n}}'
-    # A list of numbers reads better on one line. Strings cannot match, since they hold no line breaks.
-    text = re.sub(r"\[\n[-+.,e\d\s]+\]", lambda numbers: "[" + " ".join(numbers[0][1:-1].split()) + "]", text)
     if len(text) > limits.MODEL_BYTES:
         raise DataError(f"The model would be over {limits.MODEL_BYTES >> 30} GB. Fit fewer rows or columns.")
     return text.encode() + b"\n"

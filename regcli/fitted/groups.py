@@ -1,6 +1,6 @@
 """A model's predictors together: one, or one for each group."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,14 +10,39 @@ import numpy as np
 from regcli.core.errors import UsageError
 from regcli.design.design import Design
 from regcli.design.training.cleaning import check_weights
+from regcli.design.training.rows import in_runs, positions_by_code
 from regcli.design.variables import Variable, derive, undefined
+from regcli.fitted.pooled import pooled, shared_form
 from regcli.fitted.predictor import Answers, Predictor, answers_per_row, with_weights
 from regcli.fitted.tally import Tally, note
 from regcli.models.covariance import Interval
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.metrics import Errors
+from regcli.numerics.parallel import total
 from regcli.tables.block import Block
 from regcli.tables.columns import Column
+
+_ROWS_FOR_A_GROUP = 2000
+"""Errors are summed once the groups have this many rows each, since every sum has a fixed cost."""
+_MOST_WAITING_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Some rows that have both a prediction and a target."""
+
+    rows: Batch
+    """Their `x` holds the predictions, as (rows, outputs), and their `groups` the numbers of their groups."""
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class _Pools:
+    """The groups' predictors, with those of one form joined."""
+
+    predictors: list[Predictor]
+    of_group: Array
+    """The position among them of each group's."""
 
 
 @dataclass(frozen=True)
@@ -83,22 +108,57 @@ class GroupedPredictor:
         if all(problems):
             raise UsageError(problems[0])
 
-    def _split(self, block: Block, tally: Tally) -> list[tuple[Any, Array | slice]]:
-        """Pair each group with its rows, and tally the rows that are in none."""
+    def _group_numbers(self, block: Block) -> Array:
+        """Give the position of each row's group, or -1 if it is in none."""
         if self.by is None:
-            return [(None, slice(None))]
-        name = self.by.variable.name
-        block = derive(block, [self.by.variable])
-        codes = block.codes(name, self._group_names)
-        tally.note_unknown_levels(block, name, codes < 0)
-        _, *parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes + 1).cumsum()[:-1])
-        return [(group, rows) for group, rows in zip(self._group_names, parts, strict=False) if len(rows)]
+            return np.zeros(len(block), dtype=np.int8)
+        return derive(block, [self.by.variable]).codes(self.by.variable.name, self._group_names)
+
+    @cached_property
+    def _pools_by_interval(self) -> dict[Interval | None, _Pools]:
+        return {}
+
+    def _pools(self, interval: Interval | None) -> _Pools:
+        if interval not in self._pools_by_interval:
+            self._pools_by_interval[interval] = self._pooled(interval)
+        return self._pools_by_interval[interval]
+
+    def _pooled(self, interval: Interval | None) -> _Pools:
+        predictors = list(self.groups.values())
+        groups_by_form: dict[Hashable, list[int]] = {}
+        for group, predictor in enumerate(predictors):
+            groups_by_form.setdefault(shared_form(predictor, interval), []).append(group)
+        pool_of_group = np.empty(len(predictors), dtype=np.intp)
+        place_in_pool = np.empty(len(predictors), dtype=np.intp)
+        for pool, groups in enumerate(groups_by_form.values()):
+            pool_of_group[groups] = pool
+            place_in_pool[groups] = np.arange(len(groups))
+
+        def member_of(block: Block) -> Array:
+            return place_in_pool.take(self._group_numbers(block))
+
+        pools = [
+            pooled([predictors[group] for group in groups], member_of) for groups in groups_by_form.values()
+        ]
+        return _Pools(pools, pool_of_group)
+
+    def _split(
+        self, block: Block, interval: Interval | None, tally: Tally
+    ) -> Iterator[tuple[Predictor, Array | slice]]:
+        """Pair each predictor with its rows, and tally the rows that are in no group."""
+        if self.by is None:
+            yield self.first, slice(None)
+            return
+        groups = self._group_numbers(block)
+        tally.note_unknown_levels(derive(block, [self.by.variable]), self.by.variable.name, groups < 0)
+        pools = self._pools(interval)
+        for pool, rows in positions_by_code(np.where(groups < 0, -1, pools.of_group[groups])).items():
+            yield pools.predictors[pool], rows
 
     def predict(self, block: Block, interval: Interval | None = None, level: float = 0.95) -> Answers:
         values = np.full((answers_per_row(self.classes, interval), len(block)), np.nan)
         tally = Tally(block.tally, len(block))
-        for group, rows in self._split(block, tally):
-            predictor = self.groups[group]
+        for predictor, rows in self._split(block, interval, tally):
             answers = predictor.predict(block.take(rows), interval, level)
             values[:, rows] = self._with_every_class(answers.values, predictor.design.classes)
             tally += answers.tally
@@ -118,14 +178,14 @@ class GroupedPredictor:
         """Tell which rows have all that a prediction needs, at less cost than making it."""
         is_usable = np.zeros(len(block), dtype=bool)
         tally = Tally(block.tally, len(block))
-        for group, rows in self._split(block, tally):
-            is_usable[rows], group_tally = self.groups[group].usable(block.take(rows))
+        for predictor, rows in self._split(block, None, tally):
+            is_usable[rows], group_tally = predictor.usable(block.take(rows))
             tally += group_tally
         tally.failed = int(np.count_nonzero(~is_usable))
         return is_usable, tally
 
-    def errors(self, block: Block) -> tuple[dict[Any, Errors], Tally]:
-        """Measure each group on the rows that have both a prediction and a target, and tally the others."""
+    def outcomes(self, block: Block) -> Outcomes:
+        """Keep the rows that have both a prediction and a target, and tally the others."""
         design = self.design
         block = with_weights(block, design)
         check_weights(block, design.weights, design.frequency)
@@ -137,16 +197,30 @@ class GroupedPredictor:
         is_scored = ~np.isnan(y + predictions[0]) & self._has_weights(block, tally)
         self._count_observations(block, is_scored, tally)
 
-        batch = Batch(np.empty((len(y), 0)), y, design.row_weights(block), block.lines, design.repeats(block))
+        weights = design.row_weights(block)
+        rows = Batch(
+            predictions.T, y, weights, block.lines, design.repeats(block), self._group_numbers(block)
+        )
+        return Outcomes(rows[np.flatnonzero(is_scored)], tally)
+
+    def errors(self, outcomes: Iterable[Outcomes]) -> tuple[dict[Any, Errors], Tally]:
+        """Measure each group that has any of these rows, and add up their tallies."""
+        most_rows = _MOST_WAITING_CELLS // answers_per_row(self.classes, None)
+        run_rows = min(_ROWS_FOR_A_GROUP * len(self.groups), most_rows)
+        runs = in_runs(outcomes, lambda part: len(part.rows), run_rows)
+        return total(map(self._errors_of_run, runs))
+
+    def _errors_of_run(self, run: list[Outcomes]) -> tuple[dict[Any, Errors], Tally]:
+        joined = Batch.join([part.rows for part in run])
+        assert joined.groups is not None
         errors = {}
-        for group, members in self._split(block, Tally()):
-            rows = np.arange(len(y))[members][is_scored[members]]
-            if len(rows):
-                predicted = predictions[:, rows] if self.classes else predictions[0, rows]
-                errors[group] = Errors.of(
-                    predicted, batch[rows], quantile=self.quantile, threshold=self.threshold
-                )
-        return errors, tally
+        for group, chosen in positions_by_code(joined.groups).items():
+            rows = joined[chosen]
+            predicted = rows.x.T if self.classes else rows.x[:, 0]
+            errors[self._group_names[group]] = Errors.of(
+                predicted, rows, quantile=self.quantile, threshold=self.threshold
+            )
+        return errors, total(part.tally for part in run)
 
     def _has_weights(self, block: Block, tally: Tally) -> Array:
         """Tell which rows have no gap in the weights or the frequencies that were read."""

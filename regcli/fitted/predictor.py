@@ -127,14 +127,25 @@ class Predictor:
 
         no_row = np.zeros(len(block), dtype=bool)
         is_usable = ~(no_row | trouble.is_lost)
-        is_outside = no_row.copy()
-        for variable in design.numeric:
+        if len(ordinary) < len(design.numeric):
+            tally.outside = int(np.count_nonzero(self._is_outside(block, ordinary, tally) & is_usable))
+        return is_usable, no_row | trouble.is_filled
+
+    def _is_outside(self, block: Block, ordinary: set[str], tally: Tally) -> Array:
+        """Tell which rows have a number beyond its training range, and tally them by variable."""
+        is_outside = np.zeros(len(block), dtype=bool)
+        for variable, low, high in zip(self.design.numeric, *self._training_ranges(block), strict=True):
             if variable.name not in ordinary:
-                is_beyond = (block[variable.name] < variable.low) | (block[variable.name] > variable.high)
+                is_beyond = (block[variable.name] < low) | (block[variable.name] > high)
                 is_outside |= is_beyond
                 note(tally.beyond, variable.name, is_beyond)
-        tally.outside = int(np.count_nonzero(is_outside & is_usable))
-        return is_usable, no_row | trouble.is_filled
+        return is_outside
+
+    def _training_ranges(self, block: Block) -> tuple[Array, Array]:
+        """Give the least and the greatest of each numeric variable, for all the rows or for each."""
+        lows = np.array([variable.low for variable in self.design.numeric])
+        highs = np.array([variable.high for variable in self.design.numeric])
+        return lows, highs
 
     def _within_training_range(self, block: Block) -> set[str]:
         """Name the numbers that need no look at each row. A gap fails both comparisons."""
@@ -196,13 +207,19 @@ class Predictor:
 
     def _apply(self, block: Block, interval: Interval | None, level: float) -> tuple[Array, Array]:
         """Give the predictions with any intervals, and any dropped term that each would need."""
-        rows = self.design.new_rows(block)
-        values = np.atleast_2d(self.solution.predict(rows))
+        rows = self._new_rows(block)
+        values = np.atleast_2d(self._predictions(rows))
         if interval:
             values = np.vstack([values, self._ends(rows, values[0], self._noise(block), interval, level)])
         if self.design.log_target:
             values = np.exp(values)
         return values, self.solution.lacking_terms(rows)
+
+    def _new_rows(self, block: Block) -> Batch:
+        return self.design.new_rows(block)
+
+    def _predictions(self, rows: Batch) -> Array:
+        return self.solution.predict(rows)
 
     def _noise(self, block: Block) -> Array:
         """Give each row's error SD against that of a row of weight 1, or NaN if its weight is not known."""

@@ -4,7 +4,7 @@ import base64
 import math
 import zlib
 from collections.abc import Callable
-from dataclasses import Field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from types import NoneType
 from typing import Any, Union, cast, get_args, get_origin, get_type_hints
@@ -15,6 +15,9 @@ from regcli.core import limits
 from regcli.numerics.arrays import Array
 
 _READABLE_NUMBERS = 5000
+# A union written in place would be built anew for each of millions of values.
+_AS_THEY_ARE = (str, int)
+_SEQUENCES = (list, tuple)
 
 
 def as_lists(array: Array) -> Any:
@@ -41,13 +44,15 @@ def unpack(packed: Any) -> Array:
 
 def to_json(value: Any, arrays: Callable[[Array], Any] = as_lists) -> Any:
     """NaN and infinity become null. A class with a `to_json` of its own speaks for itself."""
+    if value is None:
+        return None
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
+    if isinstance(value, _AS_THEY_ARE):
         return value
     if isinstance(value, dict):
         return {key: to_json(item, arrays) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return [to_json(item, arrays) for item in value]
     if isinstance(value, np.ndarray):
         return arrays(value)
@@ -55,23 +60,21 @@ def to_json(value: Any, arrays: Callable[[Array], Any] = as_lists) -> Any:
         return to_json(value.item())
     if hasattr(value, "to_json"):
         return value.to_json()
+    return _record_as_json(value, arrays)
+
+
+def _record_as_json(record: Any, arrays: Callable[[Array], Any]) -> dict[str, Any]:
     entries: dict[str, Any] = {}
-    kind: Any = type(value)
-    for key, declared in _fields(kind).items():
-        if _is_left_out(value, declared):
+    kind: Any = type(record)
+    for entry in _entries(kind):
+        if entry.beside and getattr(record, entry.beside) is None:
             continue
-        item = to_json(getattr(value, declared.name), arrays)
-        if "inline" in declared.metadata:
-            entries.update(item)
+        item = getattr(record, entry.name)
+        if entry.is_inline:
+            entries.update(to_json(item, arrays))
         else:
-            entries[key] = item
+            entries[entry.key] = to_json(item, arrays)
     return entries
-
-
-def _is_left_out(record: Any, declared: Field[Any]) -> bool:
-    if "beside" not in declared.metadata:
-        return False
-    return getattr(record, declared.metadata["beside"] or declared.name) is None
 
 
 def from_json[T](kind: type[T], saved: Any) -> T:
@@ -80,10 +83,26 @@ def from_json[T](kind: type[T], saved: Any) -> T:
     return value
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """How a field of a dataclass is written."""
+
+    name: str
+    key: str
+    """It is the name, but that `class_` needs no underscore."""
+    is_inline: bool
+    beside: str | None
+    """It is left out whenever the field of this name is None."""
+
+
 @cache
-def _fields(kind: Any) -> dict[str, Field[Any]]:
-    """Give a dataclass's fields by their keys in JSON, where `class_` needs no underscore."""
-    return {declared.name.rstrip("_"): declared for declared in fields(kind)}
+def _entries(kind: Any) -> list[_Entry]:
+    entries = []
+    for declared in fields(kind):
+        name = declared.name
+        beside = (declared.metadata["beside"] or name) if "beside" in declared.metadata else None
+        entries.append(_Entry(name, name.rstrip("_"), "inline" in declared.metadata, beside))
+    return entries
 
 
 @cache
@@ -95,11 +114,14 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
     if kind is Array or kind == Array:
         return unpack
     if origin is Union:
-        return lambda saved: None if saved is None else _reader(_member(arguments, saved))(saved)
+        read = _union_reader([member for member in arguments if member is not NoneType])
+        return lambda saved: None if saved is None else read(saved)
     if origin in (list, tuple):
-        return lambda saved: origin(map(_reader(arguments[0]), saved))
+        read = _reader(arguments[0])
+        return lambda saved: origin(map(read, saved))
     if origin is dict:
-        return lambda saved: {key: _reader(arguments[1])(item) for key, item in saved.items()}
+        read = _reader(arguments[1])
+        return lambda saved: {key: read(item) for key, item in saved.items()}
     if hasattr(kind, "from_json"):
         return kind.from_json  # type: ignore[no-any-return]
     if is_dataclass(kind):
@@ -107,26 +129,34 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
     return lambda saved: saved
 
 
-def _member(kinds: tuple[Any, ...], saved: Any) -> Any:
+def _union_reader(kinds: list[Any]) -> Callable[[Any], Any]:
     """Dataclasses in a union are told apart by their fields."""
-    kinds = tuple(kind for kind in kinds if kind is not NoneType)
     if len(kinds) == 1:
-        return kinds[0]
-    return next(kind for kind in kinds if _fields(kind).keys() == saved.keys())
+        return _reader(kinds[0])
+    by_keys = {frozenset(entry.key for entry in _entries(kind)): kind for kind in kinds if is_dataclass(kind)}
+    return lambda saved: _reader(by_keys[frozenset(saved)])(saved)
 
 
 def _dataclass_reader(kind: Any) -> Callable[[Any], Any]:
-    hints = get_type_hints(kind)
-
     def read(saved: Any) -> Any:
         values = {}
-        for key, declared in _fields(kind).items():
-            hint = hints[declared.name]
-            if "inline" in declared.metadata:
-                values[declared.name] = _reader(hint)(saved)
-            elif key in saved:
-                is_number = "beside" in declared.metadata and float in get_args(hint)
-                values[declared.name] = _reader(float if is_number else hint)(saved[key])
+        for entry, read_entry in _entry_readers(kind):
+            if entry.is_inline:
+                values[entry.name] = read_entry(saved)
+            elif entry.key in saved:
+                values[entry.name] = read_entry(saved[entry.key])
         return kind(**values)
 
     return read
+
+
+@cache
+def _entry_readers(kind: Any) -> list[tuple[_Entry, Callable[[Any], Any]]]:
+    """Find the readers of a dataclass's fields. It waits for first use, since a class may hold its like."""
+    hints = get_type_hints(kind)
+    readers = []
+    for entry in _entries(kind):
+        hint = hints[entry.name]
+        is_number = entry.beside and float in get_args(hint)
+        readers.append((entry, _reader(float if is_number else hint)))
+    return readers

@@ -1,6 +1,6 @@
 """The report of `describe`, which has a line for each column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from regcli.core.text import counted
 from regcli.design.profile import Profile
 from regcli.fitted.serialise import to_json
 from regcli.numerics.arrays import Array
+from regcli.reports.deferred import Deferred
 from regcli.reports.words import short
 
 _HEADINGS = ["column", "kind", "gaps", "distinct", *map(Figures, ("min", "mean", "max", "sd")), "shape"]
@@ -18,18 +19,25 @@ _BINS = 8
 _DATE_LENGTH = len("2024-01-31")
 
 
-def describe_report(result: DescribeResult, source: str, profiles: Sequence[Profile]) -> Report:
-    """Tabulate the columns. `profiles` has one profile for each group, or one of all the rows."""
-    sections: list[Section] = []
-    records = []
+def describe_report(result: DescribeResult, source: str, profiles: Callable[[], Iterator[Profile]]) -> Report:
+    """Tabulate the columns. `profiles` gives one profile for each group, or one of all the rows."""
+    fields = to_json(result)
+    if result.by:
+        records = [
+            {"group": part["group"]} | column for part in fields["groups"] for column in part["columns"]
+        ]
+    else:
+        records = fields["columns"]
+    sections = Deferred(lambda: _sections(result, source, profiles()))
+    return Report(fields, Table.of(records), sections, result.notices or ())
+
+
+def _sections(result: DescribeResult, source: str, profiles: Iterator[Profile]) -> Iterator[Section]:
     for part, profile in zip(result.groups or [result], profiles, strict=True):
         title = f"{result.by} = {part.group}" if result.by else source
         rows = [_row(column, profile) for column in part.columns]
-        sections.append(Text(f"{title} ({counted(part.n, 'row')})", "title"))
-        sections.append(Table(_HEADINGS, rows, optional=[["sd"], ["distinct"], ["mean"]]))
-        label = {"group": part.group} if result.by else {}
-        records += [label | column for column in to_json(part.columns)]
-    return Report(to_json(result), Table.of(records), sections, result.notices or ())
+        yield Text(f"{title} ({counted(part.n, 'row')})", "title")
+        yield Table(_HEADINGS, rows, optional=[["sd"], ["distinct"], ["mean"]])
 
 
 def _row(column: DescribedColumn, profile: Profile) -> list[object]:

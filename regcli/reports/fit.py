@@ -15,6 +15,7 @@ from regcli.fitted.serialise import to_json
 from regcli.fitted.untested import why_untested
 from regcli.models.linear.coefficients import Coefficients
 from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels, smooth_sections
+from regcli.reports.deferred import Deferred
 from regcli.reports.diagnostics import diagnostic_sections
 from regcli.reports.fit_groups import groups_table
 from regcli.reports.plots.saved import smooth_plots
@@ -38,18 +39,27 @@ def fit_report(model: FittedModel, plots: Callable[[], list[Plot]]) -> Report:
     """Report a fit, or the fits of its groups. The plots of any smooths are added to `plots`."""
     result = model.result
     fields = to_json(result)
-    sections: list[Section] = [Text(_title(result, model.predictor.design.fitted_target), "title")]
     if result.groups:
         records = [{"group": fit["group"], **row} for fit in fields["groups"] for row in _main_rows(fit)]
         table = Table.of(records)
-        sections += _group_sections(model, result.groups)
     elif result.solvers:
         table = Table.of(fields["solvers"], _SOLVER_COLUMNS)
-        sections += [table, Text(f"The fit by {result.solver}", "title"), *_fit_sections(model)]
     else:
         table = Table.of(_main_rows(fields))
-        sections += _fit_sections(model)
+    sections = Deferred(lambda: _sections(model, table))
     return Report(fields, table, sections, result.notices, lambda: _with_smooth_plots(plots(), model))
+
+
+def _sections(model: FittedModel, table: Table) -> Iterator[Section]:
+    result = model.result
+    yield Text(_title(result, model.predictor.design.fitted_target), "title")
+    if result.groups:
+        yield from _group_sections(model, result.groups)
+        return
+    if result.solvers:
+        yield table
+        yield Text(f"The fit by {result.solver}", "title")
+    yield from _fit_sections(model)
 
 
 def _title(result: FitResult, target: str) -> str:

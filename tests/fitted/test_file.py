@@ -121,3 +121,19 @@ def test_an_input_is_never_overwritten(cli, tmp_path):
     with pytest.raises(regcli.UsageError):
         regcli.fit("d.csv").save("d.csv")
     assert (tmp_path / "d.csv").read_bytes() == data
+
+
+def test_the_checksum_takes_negative_zero_for_zero_but_not_in_a_string():
+    def checksum(content):
+        return json.loads(file.encode(content))["checksum"]
+
+    assert checksum({"a": [-0.0, -0.01], 'b"': -0.0}) == checksum({"a": [0, -0.01], 'b"': 0.0})
+    assert checksum({"a": 'x" -0.0'}) != checksum({"a": 'x" 0.0'})
+
+
+def test_the_file_of_many_groups_is_not_indented(table, monkeypatch):
+    model = regcli.fit(table, "y", features="a", by="g")
+    indented = model.to_bytes()
+    monkeypatch.setattr("regcli.fitted.file._MOST_INDENTED_GROUPS", 1)
+    assert len(model.to_bytes()) < len(indented)
+    assert json.loads(model.to_bytes()) == json.loads(indented)

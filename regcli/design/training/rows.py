@@ -4,6 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,8 +21,10 @@ SPECULATIVE_BYTES = 48 << 20
 MOST_PIECES = 2000
 """A table of frequencies with fewer rows than this is cut into about so many."""
 _RUN_BYTES = 4 << 20
-_SORTED_RUN_BYTES = 24 << 20
-"""Rows are sorted into groups in longer runs, so that each group's share is not tiny."""
+_SHELF_BYTES = 8 << 20
+"""Small groups are stored together up to this size, since every stored block has a fixed cost."""
+_SHELVED_RUN_BYTES = 12 << 20
+"""Rows are shared out among the shelves in longer runs, so that each shelf's share is not tiny."""
 
 
 class Rows(ABC):
@@ -127,44 +130,107 @@ class _StoredRows(LocalRows):
         self._store = store
         self._positions = positions
 
+    def stored(self) -> Iterator[Block]:
+        return (self._store[position] for position in self._positions)
+
     def _blocks(self) -> Iterator[Block]:
-        return _joined((self._store[position] for position in self._positions), _RUN_BYTES)
+        return _joined(self.stored(), _RUN_BYTES)
+
+
+class _HeldRows(LocalRows):
+    """The rows of one block, which is fetched whenever they are wanted."""
+
+    def __init__(self, fetch: Callable[[], Block]) -> None:
+        self._fetch = fetch
+
+    def _blocks(self) -> Iterator[Block]:
+        yield self._fetch()
+
+
+def in_runs[T](items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
+    """Gather consecutive items until their sizes add up to `size`."""
+    waiting = []
+    waiting_size = 0
+    for item in items:
+        waiting.append(item)
+        waiting_size += size_of(item)
+        if waiting_size >= size:
+            yield waiting
+            waiting = []
+            waiting_size = 0
+    if waiting:
+        yield waiting
 
 
 def _joined(blocks: Iterable[Block], size: int) -> Iterator[Block]:
     """Join blocks into runs of about `size` bytes, since every block has a fixed cost."""
-    waiting = []
-    waiting_bytes = 0
-    for block in blocks:
-        waiting.append(block)
-        waiting_bytes += block.size
-        if waiting_bytes >= size:
-            yield Block.join(waiting)
-            waiting = []
-            waiting_bytes = 0
-    if waiting:
-        yield Block.join(waiting)
+    return map(Block.join, in_runs(blocks, lambda block: block.size, size))
+
+
+def positions_by_code(codes: Array) -> dict[int, Array]:
+    """List in order the positions of each code that occurs, apart from -1."""
+    counts = np.bincount(codes + 1, minlength=1)
+    narrow = codes.astype(np.min_scalar_type(-len(counts)))  # numpy sorts these by radix
+    order = np.argsort(narrow, kind="stable")
+    ends = counts.cumsum().tolist()
+    return {code: order[ends[code] : ends[code + 1]] for code in np.flatnonzero(counts[1:]).tolist()}
 
 
 def grouped_rows(rows: Rows, name: str, levels: Sequence[str]) -> list[Rows]:
-    """Sort the rows of each of these levels apart, in one pass."""
+    """Sort the rows of each of these levels apart. They come fastest if taken in the order of the levels."""
+
+    def bytes_by_group(block: Block) -> Array:
+        counts = np.bincount(block.codes(name, levels) + 1, minlength=len(levels) + 1)
+        return counts[1:] * (block.size / len(block))
+
+    shelves = _shelves(rows.reduce(bytes_by_group))
+    shelved = _shelved(rows, name, levels, shelves)
+
+    @lru_cache(maxsize=1)
+    def opened(shelf: int) -> tuple[Block, dict[int, Array]]:
+        block = Block.join(list(shelved[shelf].stored()))
+        return block, positions_by_code(block.codes(name, levels))
+
+    def rows_of(group: int, shelf: int) -> Rows:
+        def fetch() -> Block:
+            block, positions = opened(shelf)
+            return numbered(block.take(positions[group]), 0)
+
+        return shelved[shelf] if len(shelves[shelf]) == 1 else _HeldRows(fetch)
+
+    return [rows_of(group, shelf) for shelf, groups in enumerate(shelves) for group in groups]
+
+
+def _shelves(sizes: Array) -> list[list[int]]:
+    """Put consecutive groups of these sizes together while they fit. A larger one has a shelf to itself."""
+    shelves: list[list[int]] = []
+    room = -1.0
+    for group, size in enumerate(sizes.tolist()):
+        if size > room:
+            shelves.append([])
+            room = _SHELF_BYTES
+        shelves[-1].append(group)
+        room -= size
+    return shelves
+
+
+def _shelved(rows: Rows, name: str, levels: Sequence[str], shelves: list[list[int]]) -> list[_StoredRows]:
+    """Store each shelf's rows apart, in one pass."""
     store: Store[Block] = Store(MEMORY_BYTES)
-    positions: list[list[int]] = [[] for _ in levels]
-    counts = [0] * len(levels)
+    positions: list[list[int]] = [[] for _ in shelves]
+    counts = [0] * len(shelves)
+    # The last entry is for the rows of no level, whose code is -1.
+    shelf_of_group = np.array([*(shelf for shelf, groups in enumerate(shelves) for _ in groups), -1])
 
-    def split(block: Block) -> list[tuple[int, Block]]:
-        codes = block.codes(name, levels)
-        order = np.argsort(codes.astype(np.int16), kind="stable")
-        ends = np.bincount(codes + 1).cumsum()
-        _, *parts = np.split(order, ends[:-1])  # the first has the rows of no level, whose code is -1
-        return [(code, block.take(part)) for code, part in enumerate(parts) if len(part)]
+    def split(block: Block) -> dict[int, Block]:
+        by_shelf = positions_by_code(shelf_of_group[block.codes(name, levels)])
+        return {shelf: block.take(chosen) for shelf, chosen in by_shelf.items()}
 
-    runs = _joined(rows.map(lambda block: block), _SORTED_RUN_BYTES)
+    runs = _joined(rows.map(lambda block: block), _SHELVED_RUN_BYTES)
     for parts in ordered_map(split, runs, ahead=0):
-        for code, block in parts:
-            positions[code].append(store.append(numbered(block, counts[code]), block.size))
-            counts[code] += len(block)
-
+        for shelf, block in parts.items():
+            positions[shelf].append(store.append(numbered(block, counts[shelf]), block.size))
+            counts[shelf] += len(block)
     return [_StoredRows(store, chosen) for chosen in positions]
 
 
@@ -183,5 +249,4 @@ def in_pieces(rows: Rows, frequency: str) -> Rows:
     share, remainder = np.divmod(tallies[source_rows], piece_counts[source_rows])
     pieces = numbered(block.take(source_rows), 0)
     pieces[frequency][:] = np.where(place_in_row < remainder, share + 1, share)
-    store: Store[Block] = Store(MEMORY_BYTES)
-    return _StoredRows(store, [store.append(pieces, pieces.size)])
+    return _HeldRows(lambda: pieces)

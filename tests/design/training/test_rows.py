@@ -67,3 +67,16 @@ def test_a_file_that_changes_between_passes_is_an_error(table, tmp_path, monkeyp
     monkeypatch.setattr(ParsedRows, "reduce", reduce_and_rewrite)
     with pytest.raises(regcli.DataError, match="changed while"):
         regcli.fit(path, "y", features=FEATURES)
+
+
+@pytest.mark.parametrize("shelf_bytes", [1, 6000, 1 << 20])
+def test_groups_get_their_rows_however_they_are_shelved(monkeypatch, small_blocks, tmp_path, shelf_bytes):
+    frame = make_table(400)[["a", "b"]].assign(shop=[*"ssssstuvw", None] * 40)
+    frame.to_csv(tmp_path / "shops.csv", index=False)
+    small_blocks()
+    monkeypatch.setattr("regcli.design.training.rows._SHELF_BYTES", shelf_bytes)
+    monkeypatch.setattr("regcli.design.training.rows._SHELVED_RUN_BYTES", 2000)
+    monkeypatch.setattr("regcli.design.training.rows.MEMORY_BYTES", 5000)
+    described = regcli.describe(tmp_path / "shops.csv", by="shop", features="a").table
+    expected = frame.groupby("shop").a.agg(["mean", "std", "min", "max", "nunique"])
+    assert_allclose(described[["mean", "sd", "min", "max", "distinct"]], expected)
