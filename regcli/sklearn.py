@@ -61,7 +61,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     )
 
     def _given(self) -> dict[str, Any]:
-        return {name: value for name, value in self.get_params(deep=False).items() if value is not None}
+        return {name: value for name in _OPTIONS if (value := getattr(self, name)) is not None}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -85,9 +85,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             array = validate_data(
                 self, x, reset=reset, ensure_all_finite=finite, ensure_min_samples=fewest_rows
             )
-            frame = as_frame(array)
+            frame = as_frame(array, copy=reset)  # only a fit goes back to its rows
         if reset:
-            self._columns = list(frame.columns)
+            self._columns = frame.columns
         return frame.set_axis(self._columns, axis=1)
 
     def _target(self, y: Any) -> Array:

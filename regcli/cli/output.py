@@ -15,7 +15,7 @@ from regcli.core.options.registry import METHODS, Trait
 from regcli.core.plot import relabelled
 from regcli.core.report import Report
 from regcli.core.text import counted
-from regcli.reports.render import formats, latex
+from regcli.reports.render import formats
 
 if TYPE_CHECKING:
     from regcli.commands.model import Model
@@ -124,11 +124,10 @@ class Output:
             )
             with streams.writing():
                 show(report, console, not self.no_plot)
+        elif self.format == "latex":
+            from regcli.reports.render.latex import as_latex
+
+            streams.write_data(as_latex(report).encode())
         else:
-            write = {
-                "json": formats.as_json,
-                "csv": formats.as_csv,
-                "markdown": formats.as_markdown,
-                "latex": latex.as_latex,
-            }
+            write = {"json": formats.as_json, "csv": formats.as_csv, "markdown": formats.as_markdown}
             streams.write_data(write[self.format or ""](report).encode())

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from regcli.analysis.final_fit import FinalFit, fitted_model
 from regcli.core.atomic import replacing
 from regcli.core.errors import UsageError
 from regcli.core.options.request import parse_request
@@ -22,17 +21,14 @@ from regcli.fitted.model import FittedModel
 from regcli.fitted.serialise import to_json
 from regcli.keywords import ExplainKeywords, FitKeywords, ReadingKeywords, ScoreKeywords
 from regcli.numerics.arrays import quiet
-from regcli.reports.fit import fit_report
-from regcli.reports.plots.fit import final_plots
-from regcli.reports.plots.saved import saved_plots
 from regcli.tables.foreign import as_frame, is_array, with_target
 from regcli.tables.table import Data, Path, Target
 
 if TYPE_CHECKING:
-    from regcli.reports.render.image import Figure
-
-if TYPE_CHECKING:
     import pandas as pd
+
+    from regcli.analysis.final_fit import FinalFit
+    from regcli.reports.render.image import Figure
 
 
 def _frame_of(table: Table) -> pd.DataFrame:
@@ -111,13 +107,15 @@ class Model(Reported):
     ) -> None:
         """`sources` are the files that it was fitted to, which saving must not overwrite."""
         self.fitted = fitted
-        self._plots = plots or (lambda: saved_plots(fitted))
+        self._plots = plots or (lambda: _saved_plots(fitted))
         self._sources = sources
         self.name = name
         """A table of several models calls it this. A loaded model is named after its file."""
 
     @cached_property
     def report(self) -> Report:  # type: ignore[override]
+        from regcli.reports.fit import fit_report
+
         return fit_report(self.fitted, quiet(self._plots))
 
     @property
@@ -164,7 +162,12 @@ class Model(Reported):
             "solve_for": solve_for,
         }
         spec, _ = parse_request("predict", {**options, **reading})
-        return predictions_frame(self.fitted.predictor, [] if data is None else self._checked(data), spec)
+        data = [] if data is None else self._checked(data)
+        if isinstance(data, np.ndarray):  # nothing reads it after this call, so it needs no copy
+            return predictions_frame(self.fitted.predictor, as_frame(data, copy=False), spec).reset_index(
+                drop=True
+            )
+        return predictions_frame(self.fitted.predictor, data, spec)
 
     @quiet
     def score(self, data: Data, target: ArrayLike | None = None, **options: Unpack[ScoreKeywords]) -> Result:
@@ -221,9 +224,8 @@ class Model(Reported):
         """Refuse an array with too many columns. They go by position, so one may have moved the others."""
         if not is_array(data):
             return data
-        is_matrix = isinstance(data, np.ndarray) and data.ndim == 2
-        names = as_frame(data[:1] if is_matrix else data).columns  # a frame is a copy
-        known = np.count_nonzero(names.isin(self._training_columns()))
+        names = as_frame(data, copy=False).columns.tolist()
+        known = len(set(names).intersection(self._training_columns()))
         if 0 < known < len(names):
             raise UsageError(f"The array has {len(names):,} columns, and the model was fitted to {known:,}.")
         return data
@@ -283,6 +285,12 @@ class Runs(Model):
         return repr(self.table)
 
 
+def _saved_plots(fitted: FittedModel) -> list[Plot]:
+    from regcli.reports.plots.saved import saved_plots
+
+    return saved_plots(fitted)
+
+
 def _as_typed_rows(at: Mapping[str, object]) -> list[str]:
     """Write the values as --at takes them. Lists of values make a grid."""
     choices = [[f"{name}={item}" for item in texts(value)] for name, value in at.items()]
@@ -296,6 +304,9 @@ def model_of(
     plots: Callable[[], list[Plot]] | None = None,
 ) -> Model:
     """Wrap a final fit as a model. `notices` are those about the data, which come before the fit's own."""
+    from regcli.analysis.final_fit import fitted_model
+    from regcli.reports.plots.fit import final_plots
+
     fitted = fitted_model(final, notices)
     return Model(fitted, plots or (lambda: final_plots(final)), sources)
 

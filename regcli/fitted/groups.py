@@ -12,7 +12,6 @@ from regcli.design.design import Design
 from regcli.design.training.cleaning import check_weights
 from regcli.design.training.rows import in_runs, positions_by_code
 from regcli.design.variables import Variable, derive, undefined
-from regcli.fitted.pooled import pooled, shared_form
 from regcli.fitted.predictor import Answers, Predictor, answers_per_row, with_weights
 from regcli.fitted.tally import Tally, note
 from regcli.models.covariance import Interval
@@ -124,6 +123,8 @@ class GroupedPredictor:
         return self._pools_by_interval[interval]
 
     def _pooled(self, interval: Interval | None) -> _Pools:
+        from regcli.fitted.pooled import pooled, shared_form
+
         predictors = list(self.groups.values())
         groups_by_form: dict[Hashable, list[int]] = {}
         for group, predictor in enumerate(predictors):

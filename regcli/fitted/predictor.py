@@ -90,15 +90,16 @@ class Predictor:
         usable_rows = block if is_usable.all() else block.take(is_usable)
         runs = slices(len(usable_rows), max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // len(design.names)))
         if parts := [self._apply(usable_rows.take(run), interval, level) for run in runs]:
-            values[:, is_usable] = np.hstack([predictions for predictions, _ in parts])
+            chosen = slice(None) if usable_rows is block else is_usable  # a mask is far slower
+            values[:, chosen] = np.hstack([predictions for predictions, _ in parts])
             lacked_terms = np.concatenate([terms for _, terms in parts])
             tally.undetermined = {design.names[term]: 1 for term in np.unique(lacked_terms[lacked_terms > 0])}
-            is_usable[is_usable] = lacked_terms == 0
+            is_usable[chosen] = lacked_terms == 0
 
         is_finite = np.isfinite(values[0])
         tally.overflow = int(np.count_nonzero(is_usable & ~is_finite))
         is_usable &= is_finite
-        values[:, ~is_usable] = np.nan
+        np.copyto(values, np.nan, where=~is_usable)
         tally.filled = int(np.count_nonzero(is_filled & is_usable))
         if interval:
             self._withhold_intervals(values, block, is_filled, interval, level, tally)

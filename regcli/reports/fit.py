@@ -17,8 +17,6 @@ from regcli.models.linear.coefficients import Coefficients
 from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels, smooth_sections
 from regcli.reports.deferred import Deferred
 from regcli.reports.diagnostics import diagnostic_sections
-from regcli.reports.fit_groups import groups_table
-from regcli.reports.plots.saved import smooth_plots
 from regcli.reports.words import (
     confusion_table,
     describe_errors,
@@ -77,6 +75,8 @@ def _with_smooth_plots(plots: list[Plot], model: FittedModel) -> list[Plot]:
     if plots and len(design.needed_columns) == 1:  # the fitted curve already shows the smooth
         return plots
     if model.result.smooths and isinstance(solution, Coefficients):
+        from regcli.reports.plots.saved import smooth_plots
+
         return [*plots, *smooth_plots(model.result.smooths, design, solution)]
     return plots
 
@@ -243,6 +243,8 @@ def _about_run(solver: str, run: Convergence) -> str:
 
 def _group_sections(model: FittedModel, groups: list[FitResult]) -> Iterator[Section]:
     """Yield the report of a model that has a fit for each group."""
+    from regcli.reports.fit_groups import groups_table
+
     result = model.result
     first = model.predictor.first
     yield groups_table(result, groups, model.predictor)

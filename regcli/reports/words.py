@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from regcli.analysis.results.questions import Estimated
 from regcli.core.options.registry import METHODS, Trait
 from regcli.core.options.spec import OPTIONS, public_name
 from regcli.core.report import Either, PValue, Ranked, Share, Table, is_blank
@@ -13,6 +13,9 @@ from regcli.fitted.export.equation import RELATIVE_ERROR, as_text, spelt_curve
 from regcli.fitted.predictor import Predictor
 from regcli.fitted.result import FitResult
 from regcli.models.figures import ErrorKind, JointTest, Metrics, Params
+
+if TYPE_CHECKING:
+    from regcli.analysis.results.questions import Estimated
 
 _RELATED: list[dict[str, str]] = [
     {

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -43,16 +44,18 @@ def is_array(data: Any) -> bool:
     return isinstance(data, pd.api.extensions.ExtensionArray | pd.Index)
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """Convert any table in memory to pandas. An array's columns are named x1, x2 and so on."""
+def as_frame(data: Any, copy: bool = True) -> pd.DataFrame:
+    """Convert any table in memory to pandas. An array's columns are named x1, x2 and so on.
+
+    Without a `copy`, the frame of an array must not outlive the call, since its owner may then change it.
+    """
     import pandas as pd
 
     if isinstance(data, pd.DataFrame):
         return data
     try:
         if is_array(data):
-            frame = pd.DataFrame(data, copy=True).infer_objects()
-            return frame.set_axis([f"x{n + 1}" for n in range(frame.shape[1])], axis=1)
+            return _frame_of_array(data, copy)
         if isinstance(data, Mapping | np.ndarray | pd.Series | list | tuple):
             return pd.DataFrame(data, copy=True)
     except (ValueError, TypeError) as error:
@@ -65,6 +68,27 @@ def as_frame(data: Any) -> pd.DataFrame:
         )
     names = [name for name in table.column_names if not name.startswith("__index_level_")]
     return pd.DataFrame({name: _as_series(table[name]) for name in names})
+
+
+def _frame_of_array(array: Any, copy: bool) -> pd.DataFrame:
+    import pandas as pd
+
+    if isinstance(array, np.ndarray):
+        # pandas' own copy would transpose it whole, which is several times slower than a run at a time.
+        frame = pd.DataFrame(array.copy(order="K") if copy else array, copy=False)
+    else:
+        frame = pd.DataFrame(array, copy=True)
+    frame = frame.infer_objects()
+    frame.columns = _numbered_names(frame.shape[1]).view()
+    return frame
+
+
+@lru_cache(maxsize=8)
+def _numbered_names(count: int) -> pd.Index:
+    """Make the names x1, x2 and so on. An index of text takes longer than a small prediction."""
+    import pandas as pd
+
+    return pd.Index([f"x{number}" for number in range(1, count + 1)])
 
 
 def as_arrow_table(data: Any) -> Any:

@@ -12,7 +12,7 @@ from conftest import SAMPLES
 
 import regcli
 from regcli.core.options.registry import METHODS
-from regcli.fitted.file import VERSION
+from regcli.fitted.file import VERSION, encode
 
 MODELS = Path(__file__).parents[1] / "saved_models"
 
@@ -125,7 +125,7 @@ def test_an_input_is_never_overwritten(cli, tmp_path):
 
 def test_the_checksum_takes_negative_zero_for_zero_but_not_in_a_string():
     def checksum(content):
-        return json.loads(file.encode(content))["checksum"]
+        return json.loads(encode(content))["checksum"]
 
     assert checksum({"a": [-0.0, -0.01], 'b"': -0.0}) == checksum({"a": [0, -0.01], 'b"': 0.0})
     assert checksum({"a": 'x" -0.0'}) != checksum({"a": 'x" 0.0'})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -63,29 +63,30 @@ class _FrameRows:
 
 class FrameReader(TypedReader):
     def __init__(self, frame: pd.DataFrame, options: ReadingOptions, name: str = "the DataFrame") -> None:
-        super().__init__(name, [str(label) for label in frame.columns], len(frame), options)
+        super().__init__(name, [str(label) for label in frame.columns.tolist()], len(frame), options)
         self.is_in_memory = True
-        self._frame = frame.copy(
-            deep=False
-        )  # copy-on-write then shields the rows from the caller's later edits
+        # Copy-on-write then shields the rows from the caller's later edits.
+        self._frame = frame.copy(deep=False)
         self._dtypes = frame.dtypes.tolist()
-        self._is_blank_at_top = frame.iloc[:1].isna().all().tolist()
         self._heads: dict[int, ArrowArray] = {}
 
     def _type(self, position: int) -> pa.DataType:
         dtype = self._dtypes[position]
-        if (
-            isinstance(dtype, np.dtype) and dtype.kind in "fiu"
-        ):  # no column is converted, since they may be many
+        # Plain numbers are not converted, since their columns may be many.
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
             return _numeric_type(dtype)
         return self._head(position)[0].type
+
+    @cached_property
+    def _is_blank_at_top(self) -> Array:
+        return np.asarray(pd.isna(self._frame.iloc[:1].to_numpy(object)).all(axis=0))
 
     def _starts_blank(self, position: int) -> bool:
         return bool(self._is_blank_at_top[position])
 
     def _head(self, position: int) -> list[ArrowArray]:
         if position not in self._heads:
-            self._heads[position] = _as_arrow(self._frame.iloc[:SAMPLE_ROWS, position])
+            self._heads[position] = _as_arrow(self._frame.iloc[:, position].iloc[:SAMPLE_ROWS])
         return [self._heads[position]]
 
     def _runs(self, size: int, positions: Sequence[int]) -> Iterator[_FrameRows]:
