@@ -55,7 +55,7 @@ def errors_in(predictor: GroupedPredictor, data: Data, spec: Spec) -> ScoredRows
 
     def measure() -> tuple[dict[Any, Errors], Tally]:
         scan = table.scan(columns, decided=False)
-        return predictor.errors(scan.map(lambda parsed: predictor.outcomes(parsed.block)))
+        return predictor.errors_of(scan.map(lambda parsed: predictor.outcomes(parsed.block)))
 
     errors_by_group, tally = table.settled(measure)
     notices = [*table.notices(tally.reading), *failure_notices(tally, f"In {table.name}, could not score")]

@@ -204,7 +204,11 @@ class GroupedPredictor:
         )
         return Outcomes(rows[np.flatnonzero(is_scored)], tally)
 
-    def errors(self, outcomes: Iterable[Outcomes]) -> tuple[dict[Any, Errors], Tally]:
+    def errors(self, block: Block) -> tuple[dict[Any, Errors], Tally]:
+        """Measure each group on one block, and tally the rows that cannot be scored."""
+        return self.errors_of([self.outcomes(block)])
+
+    def errors_of(self, outcomes: Iterable[Outcomes]) -> tuple[dict[Any, Errors], Tally]:
         """Measure each group that has any of these rows, and add up their tallies."""
         most_rows = _MOST_WAITING_CELLS // answers_per_row(self.classes, None)
         run_rows = min(_ROWS_FOR_A_GROUP * len(self.groups), most_rows)

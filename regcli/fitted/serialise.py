@@ -133,7 +133,9 @@ def _union_reader(kinds: list[Any]) -> Callable[[Any], Any]:
     """Dataclasses in a union are told apart by their fields."""
     if len(kinds) == 1:
         return _reader(kinds[0])
-    by_keys = {frozenset(entry.key for entry in _entries(kind)): kind for kind in kinds if is_dataclass(kind)}
+    by_keys: dict[frozenset[str], Any] = {
+        frozenset(entry.key for entry in _entries(kind)): kind for kind in kinds
+    }
     return lambda saved: _reader(by_keys[frozenset(saved)])(saved)
 
 

@@ -1,9 +1,10 @@
 """Parts of a report that are made only if the format that is asked for shows them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+from regcli.core.report import Json, Table
 from regcli.numerics.arrays import quiet
 
 
@@ -23,3 +24,9 @@ class Deferred[T](Sequence[T]):
 
     def __getitem__(self, position: Any) -> Any:
         return self._items[position]
+
+
+def deferred_table(records: Callable[[], Iterable[Json]]) -> Table:
+    """Make a table whose records are gathered when it is first read."""
+    table = cache(lambda: Table.of(list(records())))
+    return Table(Deferred(lambda: table().columns), Deferred(lambda: table().rows))

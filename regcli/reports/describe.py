@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from regcli.analysis.results.columns import DescribedColumn, DescribeResult
-from regcli.core.report import Figures, Report, Section, Table, Text
+from regcli.core.report import Figures, Json, Report, Section, Table, Text
 from regcli.core.text import counted
 from regcli.design.profile import Profile
 from regcli.fitted.serialise import to_json
 from regcli.numerics.arrays import Array
-from regcli.reports.deferred import Deferred
+from regcli.reports.deferred import Deferred, deferred_table
 from regcli.reports.words import short
 
 _HEADINGS = ["column", "kind", "gaps", "distinct", *map(Figures, ("min", "mean", "max", "sd")), "shape"]
@@ -22,14 +22,15 @@ _DATE_LENGTH = len("2024-01-31")
 def describe_report(result: DescribeResult, source: str, profiles: Callable[[], Iterator[Profile]]) -> Report:
     """Tabulate the columns. `profiles` gives one profile for each group, or one of all the rows."""
     fields = to_json(result)
-    if result.by:
-        records = [
-            {"group": part["group"]} | column for part in fields["groups"] for column in part["columns"]
-        ]
-    else:
-        records = fields["columns"]
     sections = Deferred(lambda: _sections(result, source, profiles()))
-    return Report(fields, Table.of(records), sections, result.notices or ())
+    return Report(fields, deferred_table(lambda: _records(fields)), sections, result.notices or ())
+
+
+def _records(fields: Json) -> Iterator[Json]:
+    for part in fields.get("groups") or [fields]:
+        label = {"group": part["group"]} if "group" in part else {}
+        for column in part["columns"]:
+            yield label | column
 
 
 def _sections(result: DescribeResult, source: str, profiles: Iterator[Profile]) -> Iterator[Section]:

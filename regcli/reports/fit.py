@@ -15,7 +15,7 @@ from regcli.fitted.serialise import to_json
 from regcli.fitted.untested import why_untested
 from regcli.models.linear.coefficients import Coefficients
 from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels, smooth_sections
-from regcli.reports.deferred import Deferred
+from regcli.reports.deferred import Deferred, deferred_table
 from regcli.reports.diagnostics import diagnostic_sections
 from regcli.reports.words import (
     confusion_table,
@@ -38,8 +38,7 @@ def fit_report(model: FittedModel, plots: Callable[[], list[Plot]]) -> Report:
     result = model.result
     fields = to_json(result)
     if result.groups:
-        records = [{"group": fit["group"], **row} for fit in fields["groups"] for row in _main_rows(fit)]
-        table = Table.of(records)
+        table = deferred_table(lambda: _rows_of_groups(fields))
     elif result.solvers:
         table = Table.of(fields["solvers"], _SOLVER_COLUMNS)
     else:
@@ -89,6 +88,10 @@ def _main_rows(fields: Json) -> list[Json]:
     tested = {f"test_{name}": value for name, value in (fields["test_metrics"] or {}).items()}
     figures = fields["params"] | fields["metrics"] | tested
     return [{"name": name, "value": value} for name, value in figures.items() if value is not None]
+
+
+def _rows_of_groups(fields: Json) -> Iterator[Json]:
+    return ({"group": fit["group"], **row} for fit in fields["groups"] for row in _main_rows(fit))
 
 
 def _fit_sections(model: FittedModel) -> Iterator[Section]:

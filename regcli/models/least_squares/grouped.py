@@ -10,6 +10,7 @@ import numpy as np
 
 from regcli.design.design import Design
 from regcli.design.training.dataset import Dataset
+from regcli.design.variables import Variable
 from regcli.models.covariance import Covariance
 from regcli.models.estimator import Estimates, GroupEstimates
 from regcli.models.figures import Coefficient, ErrorKind
@@ -89,13 +90,12 @@ class _GroupedRows:
         names = [*design.ranges, *(variable.name for variable in design.numeric), design.target.name]
         all_lows, all_highs = self._extremes(names)
         for lows, highs in zip(all_lows.tolist(), all_highs.tolist(), strict=True):
-            ranges = {
-                name: {"low": low, "high": high} for name, low, high in zip(names, lows, highs, strict=True)
-            }
+            ranges = {name: [low, high] for name, low, high in zip(names, lows, highs, strict=True)}
             yield replace(
-                design.with_variables(ranges),
-                target=replace(design.target, **ranges[design.target.name]),
-                ranges={name: list(ranges[name].values()) for name in design.ranges},
+                design,
+                features=tuple(_with_range(variable, ranges) for variable in design.features),
+                target=_with_range(design.target, ranges),
+                ranges={name: ranges[name] for name in design.ranges},
                 checksums={},
             )
 
@@ -109,6 +109,13 @@ class _GroupedRows:
                 np.minimum.at(low, groups, block[name])
                 np.maximum.at(high, groups, block[name])
         return lows.T, highs.T
+
+
+def _with_range(variable: Variable, ranges: dict[str, list[float]]) -> Variable:
+    if variable.name not in ranges:
+        return variable
+    low, high = ranges[variable.name]
+    return replace(variable, low=low, high=high)
 
 
 @dataclass(frozen=True)
