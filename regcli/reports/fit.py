@@ -15,9 +15,8 @@ from regcli.fitted.serialise import to_json
 from regcli.fitted.untested import why_untested
 from regcli.models.linear.coefficients import Coefficients
 from regcli.reports.coefficients import coefficient_sections, is_exact, reference_levels, smooth_sections
+from regcli.reports.deferred import Deferred, deferred_table
 from regcli.reports.diagnostics import diagnostic_sections
-from regcli.reports.fit_groups import groups_table
-from regcli.reports.plots.saved import smooth_plots
 from regcli.reports.words import (
     confusion_table,
     describe_errors,
@@ -38,18 +37,26 @@ def fit_report(model: FittedModel, plots: Callable[[], list[Plot]]) -> Report:
     """Report a fit, or the fits of its groups. The plots of any smooths are added to `plots`."""
     result = model.result
     fields = to_json(result)
-    sections: list[Section] = [Text(_title(result, model.predictor.design.fitted_target), "title")]
     if result.groups:
-        records = [{"group": fit["group"], **row} for fit in fields["groups"] for row in _main_rows(fit)]
-        table = Table.of(records)
-        sections += _group_sections(model, result.groups)
+        table = deferred_table(lambda: _rows_of_groups(fields))
     elif result.solvers:
         table = Table.of(fields["solvers"], _SOLVER_COLUMNS)
-        sections += [table, Text(f"The fit by {result.solver}", "title"), *_fit_sections(model)]
     else:
         table = Table.of(_main_rows(fields))
-        sections += _fit_sections(model)
+    sections = Deferred(lambda: _sections(model, table))
     return Report(fields, table, sections, result.notices, lambda: _with_smooth_plots(plots(), model))
+
+
+def _sections(model: FittedModel, table: Table) -> Iterator[Section]:
+    result = model.result
+    yield Text(_title(result, model.predictor.design.fitted_target), "title")
+    if result.groups:
+        yield from _group_sections(model, result.groups)
+        return
+    if result.solvers:
+        yield table
+        yield Text(f"The fit by {result.solver}", "title")
+    yield from _fit_sections(model)
 
 
 def _title(result: FitResult, target: str) -> str:
@@ -67,6 +74,8 @@ def _with_smooth_plots(plots: list[Plot], model: FittedModel) -> list[Plot]:
     if plots and len(design.needed_columns) == 1:  # the fitted curve already shows the smooth
         return plots
     if model.result.smooths and isinstance(solution, Coefficients):
+        from regcli.reports.plots.saved import smooth_plots
+
         return [*plots, *smooth_plots(model.result.smooths, design, solution)]
     return plots
 
@@ -79,6 +88,10 @@ def _main_rows(fields: Json) -> list[Json]:
     tested = {f"test_{name}": value for name, value in (fields["test_metrics"] or {}).items()}
     figures = fields["params"] | fields["metrics"] | tested
     return [{"name": name, "value": value} for name, value in figures.items() if value is not None]
+
+
+def _rows_of_groups(fields: Json) -> Iterator[Json]:
+    return ({"group": fit["group"], **row} for fit in fields["groups"] for row in _main_rows(fit))
 
 
 def _fit_sections(model: FittedModel) -> Iterator[Section]:
@@ -233,6 +246,8 @@ def _about_run(solver: str, run: Convergence) -> str:
 
 def _group_sections(model: FittedModel, groups: list[FitResult]) -> Iterator[Section]:
     """Yield the report of a model that has a fit for each group."""
+    from regcli.reports.fit_groups import groups_table
+
     result = model.result
     first = model.predictor.first
     yield groups_table(result, groups, model.predictor)
