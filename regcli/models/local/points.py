@@ -11,6 +11,8 @@ from regcli.models.solution import Solution
 from regcli.numerics.arrays import Array, Batch, or_one
 
 _LARGEST_SQUARABLE = 1e150
+_LEAST_LOG_WEIGHT = -80.0
+"""Smaller weights change nothing, and exponentials that underflow are slow."""
 _CHEAPER_SIZES = (50_000, 20_000, 10_000, 5000, 2000, 1000, 500, 200)
 """A leaderboard that cannot afford all the rows tries samples of these sizes."""
 
@@ -67,6 +69,11 @@ def closeness_factors(points: Array) -> Array:
 def with_final_ones(queries: Array) -> Array:
     """Return [queries 1], which `closeness_factors` multiplies."""
     return np.column_stack([queries, np.ones(len(queries))])
+
+
+def exponentiate_in_place(log_weights: Array) -> Array:
+    np.maximum(log_weights, _LEAST_LOG_WEIGHT, out=log_weights)
+    return np.asarray(np.exp(log_weights, out=log_weights))
 
 
 class LocalEstimator(Estimator):

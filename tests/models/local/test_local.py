@@ -29,8 +29,8 @@ def new():
 
 @pytest.mark.parametrize("most_cells", [1 << 25, 0], ids=["by sums", "one by one"])
 def test_lwlr(table, new, most_cells, monkeypatch):
-    monkeypatch.setattr("regcli.models.local.lwlr._MOST_PRODUCT_CELLS", most_cells)
-    monkeypatch.setattr("regcli.models.local.lwlr._TILE_ROWS", 40)
+    monkeypatch.setattr("regcli.models.local.level_sums._MOST_PRODUCT_CELLS", most_cells)
+    monkeypatch.setattr("regcli.models.local.level_sums._TILE_ROWS", 40)
     tau = 0.8
     model = regcli.fit(table, "y", features="a,b,g", method="lwlr", tau=tau)
     x = scaled(table, table)
