@@ -48,7 +48,7 @@ class NeighbourSearch:
         if not self._uses_tree(count):
             return np.arange(len(queries))
         _ = self._tree
-        return np.argsort(queries[:, 0])  # neighbouring queries then share what the cache holds
+        return np.asarray(_tree_of(queries).indices)  # neighbouring queries then share what the cache holds
 
     def queries_at_once(self, count: int) -> int:
         """Say how many queries to search for together, so that their working arrays stay small."""
@@ -67,9 +67,7 @@ class NeighbourSearch:
 
     @cached_property
     def _tree(self) -> Any:
-        from scipy.spatial import KDTree
-
-        return KDTree(self.points, leafsize=24, balanced_tree=False, compact_nodes=False)
+        return _tree_of(self.points)
 
     def _by_tree(self, queries: Array, count: int) -> Nearest:
         distances, positions = self._tree.query(queries, count, p=_NORMS[self.distance])
@@ -98,6 +96,12 @@ class NeighbourSearch:
         from scipy.spatial.distance import cdist
 
         return cdist(queries, self.points, "cityblock" if self.distance == "manhattan" else "chebyshev")
+
+
+def _tree_of(points: Array) -> Any:
+    from scipy.spatial import KDTree
+
+    return KDTree(points, leafsize=24, balanced_tree=False, compact_nodes=False)
 
 
 def search_seconds(point_count: int, width: int, neighbours: int, distance: str) -> float:
