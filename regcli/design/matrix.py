@@ -58,9 +58,7 @@ class MatrixMaker:
 
     def columns(self, block: Block) -> Array:
         """Make the dense matrix as (products + 1, rows). A summary puts the target in the spare place."""
-        values = self._filled(block)
-        if self._shift.any():
-            values[:-1] -= self._shift
+        values = self._filled(block, less=self._shift)
         if (self._scale != 1).any():
             values[:-1] *= 1 / self._scale
         if self.products == self._plain_products:
@@ -137,15 +135,15 @@ class MatrixMaker:
                 positions[level.name][self.level_numbers[level]] = position
         return positions
 
-    def _filled(self, block: Block) -> Array:
-        """Copy the numeric variables, with their gaps filled, as (variables + 1, rows). The last is spare."""
+    def _filled(self, block: Block, less: Array | float = 0.0) -> Array:
+        """Fill the numeric variables' gaps and subtract, as (variables + 1, rows). The last is spare."""
         count = len(self._numeric_names)
         values = np.empty((count + 1, len(block)))
         positions = [block.positions[name] for name in self._numeric_names]
         are_first = positions == list(range(count))  # a slice then spares a copy
-        values[:count] = block.values[:count] if are_first else block.values[positions]
+        np.subtract(block.values[:count] if are_first else block.values[positions], less, out=values[:count])
         if self._fills_gaps:
-            np.copyto(values[:count], self._fill, where=np.isnan(values[:count]))
+            np.copyto(values[:count], self._fill - less, where=np.isnan(values[:count]))
         return values
 
     def _spline_columns(self, values: Array) -> dict[Product, Array]:

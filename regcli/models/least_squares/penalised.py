@@ -177,10 +177,11 @@ class Penalised(SquaredError):
             return direct.ridge_path(problem, l2_weights)
         terms = len(problem.keys) - 1
         penalties = [
-            (np.full(terms, l1), np.full(terms, l2)) for l1, l2 in zip(l1_weights, l2_weights, strict=True)
+            (np.broadcast_to(l1, terms), np.broadcast_to(l2, terms))
+            for l1, l2 in zip(l1_weights, l2_weights, strict=True)
         ]
         if problem.is_wide:
-            curvature = RootCurvature(np.ascontiguousarray(problem.matrix[:, :-1]))
+            curvature = RootCurvature(problem.matrix[:, :-1])
             return l1_path(curvature, problem.products_with(-1)[:-1], penalties, np.zeros(terms)).T
         solver = ActiveSet(problem.cross[:-1, :-1], problem.cross[:-1, -1])
         return np.column_stack([solver.solve(l1, l2) for l1, l2 in penalties])

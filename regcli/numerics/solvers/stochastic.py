@@ -5,18 +5,17 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dgemv, dtrsv
+from scipy.linalg.blas import dgemm, dgemv, dsyrk, dtrsv
 
 from regcli.numerics.arrays import Array, Batch, slices
 from regcli.numerics.families import Family, Gaussian
-from regcli.numerics.parallel import ordered_map
 from regcli.numerics.solvers.active_set import soft_threshold
 from regcli.numerics.solvers.iteration import Proceed, Settings
 from regcli.numerics.solvers.objective import Examples, Objective, Point
 
 _RUN_LENGTH = 96
 """The single steps of this many rows are found together."""
-_RUNS_PREPARED_AT_ONCE = 48
+_ROWS_GATHERED_AT_ONCE = 16 * _RUN_LENGTH
 _STRATA = 10
 _SETTLED_SCORE = 1e-10
 
@@ -109,65 +108,36 @@ class Walk:
 # One row at a time.
 
 
-@dataclass(frozen=True)
-class _Runs:
-    """Some runs of rows, ready for their steps. The first axis of each field numbers the runs."""
-
-    x: Array
-    y: Array
-    offsets: Array
-    steps: Array
-    """The step that each row takes for a score of 1, as (runs, coordinates, rows)."""
-    effects: Array
-    """What such a step adds to each row's eta, as (runs, affected rows, stepping rows)."""
-
-
 def _by_row(walk: Walk, window: Batch) -> None:
     """Step on each row in turn.
 
     A row's step changes a later row's prediction by their inner product times the step. So a run of single
     steps is one triangular system, which is linear for the squared loss and is otherwise solved by iterating.
     """
-
-    def prepare(rows_by_run: Array) -> _Runs:
-        x = window.x.take(rows_by_run, axis=0)
-        rates = walk.rate if window.weights is None else walk.rate * window.weights[rows_by_run][:, None, :]
-        steps = np.multiply(x.transpose(0, 2, 1), rates, order="C")
-        offsets = np.zeros((len(x), 1)) if window.offset is None else window.offset[rows_by_run]
-        return _Runs(x, window.y[rows_by_run], offsets, steps, x @ steps)
-
-    take_steps = _linear_steps if isinstance(walk.family, Gaussian) else _iterated_steps
-    for runs in ordered_map(prepare, _in_runs(walk.random.permutation(len(window)))):
-        take_steps(walk, runs)
-
-
-def _in_runs(order: Array) -> list[Array]:
-    """Cut an order of rows into arrays of the shape (runs, rows). The last may hold one shorter run."""
-    in_whole_runs = len(order) // _RUN_LENGTH * _RUN_LENGTH
-    parts = slices(in_whole_runs, _RUNS_PREPARED_AT_ONCE * _RUN_LENGTH)
-    runs = [order[:in_whole_runs][part].reshape(-1, _RUN_LENGTH) for part in parts]
-    if in_whole_runs < len(order):
-        runs.append(order[None, in_whole_runs:])
-    return runs
-
-
-def _linear_steps(walk: Walk, runs: _Runs) -> None:
-    """scipy's wrappers keep the GIL, so these tiny calls never queue behind the threads that prepare."""
-    targets = runs.y - runs.offsets
-    for x, y, steps, effects in zip(runs.x.mT, targets, runs.steps.mT, runs.effects.mT, strict=True):
-        first_residuals = dgemv(-1, x, walk.w, beta=1, y=y, trans=1)
-        residuals_in_turn = dtrsv(effects, first_residuals, trans=1, diag=1)
-        walk.move(dgemm(1, steps, residuals_in_turn[:, None], trans_a=1), len(y))
-
-
-def _iterated_steps(walk: Walk, runs: _Runs) -> None:
-    on_later_rows = np.tril(runs.effects, -1)
-    for x, y, offset, steps, effects in zip(
-        runs.x, runs.y, runs.offsets, runs.steps, on_later_rows, strict=True
-    ):
-        first_eta = (x @ walk.w).T + offset
-        scores = _scores_in_turn(walk.family, y, first_eta, effects.T)
-        walk.move(steps @ scores.T, len(y))
+    is_linear = isinstance(walk.family, Gaussian)
+    order = walk.random.permutation(len(window))
+    for part in slices(len(window), _ROWS_GATHERED_AT_ONCE):
+        rows = order[part]
+        x = window.x.take(rows, axis=0)
+        y = window.y[rows]
+        offsets = np.zeros(len(rows)) if window.offset is None else window.offset[rows]
+        weights = None if window.weights is None else window.weights[rows]
+        for run in slices(len(rows), _RUN_LENGTH):
+            columns = x[run].T
+            # This is what a score of 1 adds to each later row's eta, as (affected rows, stepping rows).
+            effects = dsyrk(walk.rate, columns, trans=1, lower=1)
+            if weights is not None:
+                effects *= weights[run]
+            if is_linear:
+                first_residuals = dgemv(-1, columns, walk.w, beta=1, y=y[run] - offsets[run], trans=1)
+                scores = dtrsv(effects, first_residuals, lower=1, diag=1)[:, None]
+            else:
+                np.fill_diagonal(effects, 0)
+                first_eta = walk.w.T @ columns + offsets[run]
+                scores = _scores_in_turn(walk.family, y[run], first_eta, effects.T).T
+            if weights is not None:
+                scores = scores * weights[run, None]
+            walk.move(dgemm(walk.rate, columns, scores), len(scores))
 
 
 def _scores_in_turn(family: Family, y: Array, first_eta: Array, effects: Array) -> Array:

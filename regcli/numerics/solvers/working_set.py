@@ -67,34 +67,36 @@ def l1_path(
     minima = np.zeros((len(penalties), len(linear)))
     solved = 0
     w = start
+    slope = linear - curvature @ w
     tried = np.empty(0, dtype=np.intp)
     while solved < len(penalties):
         group = penalties[solved : solved + _PENALTIES_AT_ONCE]
         first_l1, _ = group[0]
-        excess = np.abs(linear - curvature @ w) - first_l1
+        excess = np.abs(slope) - first_l1
         chosen = _candidates(excess, is_active=(w != 0) | (first_l1 == 0), tried=tried)
 
         solver = ActiveSet(curvature.block(chosen), linear[chosen], w[chosen])
         values = np.array([solver.solve(l1[chosen], l2[chosen]) for l1, l2 in group])
-        other_slopes = linear - curvature.times_each(chosen, values)
-        other_slopes[:, chosen] = 0
-        optimal_count = _leading_optima(other_slopes, group)
+        slopes = linear - curvature.times_each(chosen, values)
+        optimal_count = _leading_optima(slopes, chosen, group)
         minima[solved : solved + optimal_count, chosen] = values[:optimal_count]
         solved += optimal_count
 
+        reached = min(optimal_count, len(group) - 1)
         w = np.zeros(len(linear))
-        w[chosen] = values[min(optimal_count, len(group) - 1)]
-        tried = (
-            chosen[:0] if optimal_count else chosen
-        )  # without progress the set only grows, so the loop ends
+        w[chosen] = values[reached]
+        slope = slopes[reached]
+        # Without progress the set only grows, so the loop ends.
+        tried = chosen[:0] if optimal_count else chosen
     return minima
 
 
-def _leading_optima(other_slopes: Array, penalties: Sequence[tuple[Array, Array]]) -> int:
+def _leading_optima(slopes: Array, chosen: Array, penalties: Sequence[tuple[Array, Array]]) -> int:
     """Count the solutions before the first at which a coefficient that was left out should enter."""
     for position, (l1, _) in enumerate(penalties):
-        is_optimal = (np.abs(other_slopes[position]) <= l1 * (1 + _SLACK)).all()
-        if not is_optimal:
+        is_optimal = np.abs(slopes[position]) <= l1 * (1 + _SLACK)
+        is_optimal[chosen] = True
+        if not is_optimal.all():
             return position
     return len(penalties)
 
