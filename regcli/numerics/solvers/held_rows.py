@@ -1,16 +1,27 @@
 """A deviance on rows that are held in memory, for so many coefficients that their Hessian is never formed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from regcli.numerics.arrays import Array, Batch
+from regcli.numerics.arrays import Array, Batch, or_one
 from regcli.numerics.families import Family
 from regcli.numerics.matrix import dense
 from regcli.numerics.solvers.objective import Loss, Point
 from regcli.numerics.solvers.working_set import Curvature
+
+_MOST_ROTATED_COLUMNS = 500
+
+
+@dataclass(frozen=True)
+class Axes:
+    directions: Array
+    """They are orthonormal, as (columns, axes)."""
+    squares: Array
+    """The squares of the rows' positions along them, as (rows, axes)."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,15 @@ class HeldRows:
     @cached_property
     def squares(self) -> Any:
         return self.rows.x**2
+
+    @cached_property
+    def axes(self) -> Axes | None:
+        """The columns' principal axes, unless finding or using them would cost as much as the rows do."""
+        x = self.rows.x
+        if not isinstance(x, np.ndarray) or self.width > min(_MOST_ROTATED_COLUMNS, len(x)):
+            return None
+        _, directions = np.linalg.eigh(x.T @ x)
+        return Axes(directions, np.square(x @ directions))
 
     def predictors(self, w: Array) -> Array:
         """Compute the linear predictors without any offset, as (outputs, rows)."""
@@ -56,9 +76,28 @@ class RowCurvature(Curvature):
             by_row -= self.shared * np.einsum("kn,kn->n", self.shared, eta)
         return np.asarray((by_row @ self.held.rows.x).ravel() + self.ridge * w)
 
+    @property
+    def _diagonal_weights(self) -> Array:
+        return self.separate if self.shared is None else self.separate - self.shared**2
+
     def diagonal(self) -> Array:
-        weights = self.separate if self.shared is None else self.separate - self.shared**2
-        return np.asarray((weights @ self.held.squares).ravel() + self.ridge)
+        return np.asarray((self._diagonal_weights @ self.held.squares).ravel() + self.ridge)
+
+    def rough_inverse(self) -> Callable[[Array], Array]:
+        """Return a function that nearly divides by this Hessian, to guide conjugate gradients.
+
+        It divides by the diagonal. Along the principal axes, that allows for correlated columns too.
+        """
+        axes = self.held.axes
+        if axes is None:
+            diagonal = or_one(self.diagonal())
+            return lambda vector: vector / diagonal
+        shape = (len(self.separate), self.held.width)
+        ridges = np.broadcast_to(self.ridge, len(self)).reshape(shape) @ axes.directions**2
+        curvatures = or_one(self._diagonal_weights @ axes.squares + ridges)
+        return lambda vector: (
+            vector.reshape(shape) @ axes.directions / curvatures @ axes.directions.T
+        ).ravel()
 
     def block(self, chosen: Array) -> Array:
         outputs, columns = np.divmod(chosen, self.held.width)

@@ -135,12 +135,12 @@ def _by_conjugate_gradients(point: Point) -> Array:
     """
     from scipy.sparse.linalg import LinearOperator, cg
 
-    diagonal = or_one(point.hessian.diagonal())
-    steepness = np.linalg.norm(point.gradient / np.sqrt(diagonal))
+    rough_inverse = point.hessian.rough_inverse()
+    steepness = np.sqrt(point.gradient @ rough_inverse(point.gradient))
     tolerance = np.clip(np.sqrt(steepness), _TIGHTEST_STEP_TOLERANCE, _LOOSEST_STEP_TOLERANCE)
-    shape = (len(diagonal), len(diagonal))
+    shape = (len(point.w), len(point.w))
     hessian = LinearOperator(shape, point.hessian.__matmul__, dtype=float)
-    preconditioner = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
+    preconditioner = LinearOperator(shape, rough_inverse, dtype=float)
     change, _ = cg(hessian, -point.gradient, rtol=tolerance, maxiter=_MOST_PRODUCTS, M=preconditioner)
     return np.asarray(change)
 

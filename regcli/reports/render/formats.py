@@ -12,6 +12,7 @@ from regcli.core.text import printable, spreadsheet_text
 from regcli.reports.render.numbers import text_columns
 
 _MARKDOWN_FRAMES = {"title": "### {}", "result": "**{}**"}
+_ENCODER = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
 def as_json(report: Report) -> str:
@@ -23,7 +24,7 @@ def as_json(report: Report) -> str:
 def _json_value(value: Any) -> str:
     if value and isinstance(value, list) and isinstance(value[0], list | dict):
         return "[\n    " + ",\n    ".join(map(_json_row, value)) + "\n  ]"
-    return json.dumps(value, allow_nan=False)
+    return _ENCODER.encode(value)
 
 
 def _json_row(row: list[Any] | dict[str, Any]) -> str:
@@ -31,7 +32,7 @@ def _json_row(row: list[Any] | dict[str, Any]) -> str:
         import orjson  # ten times faster on a matrix
 
         return orjson.dumps(row).decode()
-    return json.dumps(row, allow_nan=False)
+    return _ENCODER.encode(row)
 
 
 def as_csv(report: Report) -> str:
