@@ -1,8 +1,9 @@
 """Bases of cubic splines, which go on as straight lines beyond their outer knots."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import factorial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,19 +46,24 @@ class Spline:
     def columns(self, x: Array) -> Array:
         """Evaluate the basis at x, as (columns, rows)."""
         inside = x.clip(self.knots[0], self.knots[-1])
-        basis = _Curves(self.knots, self.mixing)
-        values = basis.at(inside)
+        values = self._basis(inside)
         beyond = np.flatnonzero(x != inside)
         if len(beyond):
-            values[:, beyond] += (x - inside)[beyond] * basis.at(inside[beyond], derivative=1)
-        return values
+            slopes = self._basis(inside[beyond], nu=1)
+            values[beyond] += (x - inside)[beyond, None] * slopes
+        return np.asarray(values.T)
+
+    @cached_property
+    def _basis(self) -> Any:
+        return _curves(self.knots, np.ascontiguousarray(self.mixing))
 
     def pieces(self, weights: Array) -> list[Piece]:
         """Write a mix of the columns as polynomials: one below the first knot, and one from each knot on."""
-        curve = _Curves(self.knots, self.mixing @ weights[:, None])
-        origins = np.unique(self.knots)
-        by_power = [curve.at(origins, power)[0] / factorial(power) for power in range(_DEGREE + 1)]
-        cubics = list(map(Piece, origins.tolist(), np.transpose(by_power).tolist(), strict=True))
+        curve = _curves(self.knots, self.mixing @ weights)
+        cubics = [
+            Piece(knot, [float(curve(knot, nu=power)) / factorial(power) for power in range(_DEGREE + 1)])
+            for knot in sorted(set(self.knots))
+        ]
         line_below = Piece(cubics[0].origin, cubics[0].coefficients[:2])
         line_above = Piece(cubics[-1].origin, cubics[-1].coefficients[:2])
         return [line_below, *cubics[:-1], line_above]
@@ -115,49 +121,11 @@ def _padded(knots: Knots) -> Array:
     return np.pad(np.array(knots), _DEGREE, mode="edge")
 
 
-@dataclass(frozen=True, eq=False)
-class _Curves:
-    """Some mixes of the cubic B-splines. scipy has them too, but loading it takes longer than most fits."""
+def _curves(knots: Knots, mixing: Array) -> Any:
+    """Make the function that evaluates these mixes of the B-splines or, with `nu`, their derivatives."""
+    from scipy.interpolate import BSpline
 
-    knots: Knots
-    mixing: Array
-    """It is (B-splines, curves)."""
-
-    def at(self, x: Array, derivative: int = 0) -> Array:
-        """Evaluate the curves, or a derivative, at values within the outer knots, as (curves, rows)."""
-        padded = _padded(self.knots)
-        mixing = self.mixing
-        for degree in range(_DEGREE, _DEGREE - derivative, -1):
-            # A spline's slope is a spline of one degree less, whose weights are differences of its own.
-            padded = padded[1:-1]
-            spans = padded[degree:] - padded[:-degree]
-            mixing = degree * np.diff(mixing, axis=0) / or_one(spans)[:, None]
-        return np.asarray(mixing.T @ _b_splines(padded, _DEGREE - derivative, x))
-
-
-def _b_splines(padded: Array, degree: int, x: Array) -> Array:
-    """Evaluate every B-spline, as (B-splines, rows), by Cox and de Boor's recursion on the non-zero ones."""
-    count = len(padded) - degree - 1
-    first = np.searchsorted(padded[degree + 1 : count], x, side="right")
-    past_left_knots = [x - padded[degree - step :].take(first) for step in range(degree)]
-    short_of_right_knots = [padded[degree + 1 + step :].take(first) - x for step in range(degree)]
-
-    values = [np.ones(len(x))]
-    for order in range(1, degree + 1):
-        raised = [np.zeros(len(x))]
-        for position, value in enumerate(values):
-            left = past_left_knots[order - 1 - position]
-            right = short_of_right_knots[position]
-            share = value / (left + right)
-            raised[-1] += right * share
-            raised.append(left * share)
-        values = raised
-
-    b_splines = np.zeros(count * len(x))
-    cells = first * len(x) + np.arange(len(x))
-    for position, value in enumerate(values):
-        b_splines[position * len(x) :][cells] = value
-    return b_splines.reshape(count, len(x))
+    return BSpline(_padded(knots), mixing, _DEGREE)
 
 
 def _complement(columns: Array) -> Array:
@@ -168,8 +136,8 @@ def _complement(columns: Array) -> Array:
 
 def _natural(knots: Knots, mixing: Array) -> Array:
     """Find the mixes of these columns that do not bend at either end."""
-    end_bends = _Curves(knots, mixing).at(np.array([knots[0], knots[-1]]), derivative=2)
-    return np.asarray(mixing @ _complement(end_bends))
+    end_bends = _curves(knots, mixing)([knots[0], knots[-1]], nu=2)
+    return np.asarray(mixing @ _complement(end_bends.T))
 
 
 def _constant_and_line(knots: Knots, x: Array, repeats: Array | None) -> Array:
@@ -184,7 +152,7 @@ def _constant_and_line(knots: Knots, x: Array, repeats: Array | None) -> Array:
 def _uncorrelated_bends(knots: Knots, straight: Array, x: Array, repeats: Array | None) -> Array:
     """Find natural splines that, over the rows, are orthonormal and orthogonal to the straight ones."""
     natural = _natural(knots, np.eye(len(knots) + 2))
-    rows = _Curves(knots, natural).at(x).T
+    rows = _curves(knots, natural)(x)
     if repeats is not None:
         rows *= np.sqrt(repeats / repeats.mean())[:, None]
     root = np.linalg.cholesky(rows.T @ rows / len(x) + _FAINT * np.eye(len(knots))).T
@@ -199,7 +167,7 @@ def _by_roughness(knots: Knots, mixing: Array) -> tuple[Array, Array]:
     tail then gets no more freedom than the crowded middle.
     """
     gaps = np.diff(knots)[:, None]
-    bends = _Curves(knots, mixing).at(np.array(knots), derivative=2).T
+    bends = _curves(knots, mixing)(knots, nu=2)
     left = bends[:-1] * gaps**2
     right = bends[1:] * gaps**2
     # The bend is linear between knots, so the mean of its square is that of these two.
