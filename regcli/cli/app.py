@@ -129,6 +129,9 @@ def _output_options(command: str) -> Iterator[inspect.Parameter]:
 
 def _run(command: str, given: dict[str, Any]) -> None:
     """Sort what was typed into the output's options, the arguments and Spec's options; then run."""
+    from regcli.numerics.startup import defer_unused_numpy_modules
+
+    defer_unused_numpy_modules()
     output_names = [field.name for field in fields(Output) if field.name in given]
     output = Output(**{name: given.pop(name) for name in output_names})
     for name in comma_lists(command):
