@@ -11,6 +11,10 @@ DEGREE = 50
 SPLINE_COLUMNS = 200
 PARAMETERS = 40
 """The limit on a curve's parameters."""
+NESTING = 150
+"""The limit on brackets and operators within one another, in a formula or a condition."""
+OPERATIONS = 500
+"""The limit on operations that each take the result of the last, as in a long sum within I()."""
 CLASSES = 100
 GROUPS = 10_000
 LABELS = 50_000

@@ -1,7 +1,5 @@
 """The text of --curve: an expression in which the names that are not columns are parameters."""
 
-import ast
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -12,11 +10,14 @@ from regcli.core.report import Expression
 from regcli.core.text import listed, quoted, suggestion
 from regcli.design.variables import Variable, variable_for
 from regcli.tables.columns import Column
-from regcli.tables.expression import COMPARISONS, Aliases, columns_in, nodes, split_at, typed_name
+from regcli.tables.expression import COMPARISONS, LOGIC, MEMBERSHIPS, columns_in, nodes, spelt, typed_name
+from regcli.tables.meaning import ExpressionReader
+from regcli.tables.syntax import MalformedError, Name, parse, parts_at
 
 _NEAR_MISS = 0.8
 """A parameter whose name is this similar to a column's may be a slip for it."""
 _MOST_NODES = 400
+_WITHOUT_DERIVATIVES = (*LOGIC, *MEMBERSHIPS, "%%")
 
 
 @dataclass(frozen=True)
@@ -87,21 +88,21 @@ class CurveFormula:
     """Its key in NAMED_CURVES, if it is one of them."""
 
 
-class _CurveAliases(Aliases):
+class _CurveReader(ExpressionReader):
     """Letter case tells a rate K from a column k, so here a bare name must match exactly."""
 
     def __init__(self, columns: Sequence[str], declared: Collection[str]) -> None:
         super().__init__(columns)
-        self._columns = set(columns) - set(declared)
+        self._undeclared_columns = set(columns) - set(declared)
         self._declared = declared
 
-    def of_token(self, token: re.Match[str]) -> str:
-        name = token[2]
-        if name is None or name in self._columns:
-            return super().of_token(token)
+    def meaning_of(self, node: Name) -> Expression:
+        name = node.name
+        if not node.is_bare or name in self._undeclared_columns:
+            return super().meaning_of(node)
         if name == "pi" and name not in self._declared:
-            return self._alias("pi", ["pi"])
-        return self._alias(f"p{len(self.meanings)}", ["parameter", name])
+            return ["pi"]
+        return ["parameter", name]
 
 
 def parameters_in(expression: Expression) -> list[str]:
@@ -118,12 +119,18 @@ def substituted(expression: Expression, kind: str, values: dict[str, Expression]
 def with_variables(curve: CurveFormula, columns: Mapping[str, Column]) -> tuple[CurveFormula, list[Variable]]:
     """Restate a curve as a function of numbers alone, and list the variables that give those numbers.
 
-    Each comparison with a label or a quoted value becomes a variable of 0 and 1, named as a column is.
+    Each comparison with a label or a quoted value becomes a variable of 0 and 1, named as a column is. So
+    does each joined condition, and a remainder becomes a variable too.
     """
     variables: dict[str, Variable] = {}
 
     def of_numbers(node: Expression) -> Expression:
-        if node[0] == "column" or _compares_labels(node, columns):
+        if node[0] in _WITHOUT_DERIVATIVES and (parameters_in(node) or not columns_in(node)):
+            raise UsageError(
+                f"The curve has {quoted(spelt(node))}, but &, |, !, %in% and %% take columns and no "
+                "parameters. Multiply comparisons instead, as in (x > a)*(x < b)."
+            )
+        if node[0] in ("column", *_WITHOUT_DERIVATIVES) or _compares_labels(node, columns):
             variable = variable_for(node, columns)
             variables[variable.name] = variable
             return ["column", variable.name]
@@ -151,20 +158,28 @@ def _compares_labels(node: Expression, columns: Mapping[str, Column]) -> bool:
     return _has_text(node) or any(columns[name].is_label for name in columns_in(node))
 
 
-def _parsed(side: str, aliases: Aliases, whole: str) -> Expression:
-    try:
-        return aliases.expression(ast.parse(aliases.hide(side).strip(), mode="eval").body)
-    except SyntaxError, ValueError, RecursionError, MemoryError:
+def _sides(text: str, names: Sequence[str], declared: Collection[str]) -> tuple[Expression, Expression]:
+    if "~" not in text:
         raise UsageError(
-            f"Cannot read the curve {quoted(whole)}. Write it as 'y ~ a*exp(-k*t) + c', with a * for each "
-            "product, and odd names in `backquotes`."
+            f"{quoted(text)} is not a curve.{suggestion(text, NAMED_CURVES)} Write one as "
+            f"'y ~ a*exp(-k*t) + c', or name one of {', '.join(NAMED_CURVES)}."
+        )
+    try:
+        sides = parts_at(parse(text, names), "~")
+        if len(sides) != 2:
+            raise MalformedError("It needs one ~, outside any parentheses.")
+        return ExpressionReader(names).read(sides[0]), _CurveReader(names, declared).read(sides[1])
+    except MalformedError as cause:
+        raise UsageError(
+            f"Cannot read the curve {quoted(text)}. {cause} Write it as 'y ~ a*exp(-k*t) + c', with a * for "
+            "each product, and odd names in `backquotes`."
         ) from None
 
 
 def named_curve(name: str, column: str) -> CurveFormula:
     """Write one of NAMED_CURVES with this column as its x."""
     curve = NAMED_CURVES[name]
-    of_x = _parsed(curve.text, _CurveAliases(["x"], ()), curve.text)
+    of_x = _CurveReader(["x"], ()).read(parse(curve.text))
     expression = substituted(of_x, "column", {"x": ["column", column]})
     return CurveFormula(expression, tuple(curve.meanings), name)
 
@@ -173,14 +188,7 @@ def parse_curve(
     text: str, names: Sequence[str], declared: Collection[str]
 ) -> tuple[Expression, CurveFormula]:
     """Read the target and the curve. `declared` has the names that are said to be parameters."""
-    left, *right = split_at(text, "~")
-    if not right:
-        raise UsageError(
-            f"{quoted(text)} is not a curve.{suggestion(text, NAMED_CURVES)} Write one as "
-            f"'y ~ a*exp(-k*t) + c', or name one of {', '.join(NAMED_CURVES)}."
-        )
-    target = _parsed(left, Aliases(names), text)
-    expression = _parsed("~".join(right), _CurveAliases(names, declared), text)
+    target, expression = _sides(text, names, declared)
     parameters = parameters_in(expression)
     if len(parameters) > limits.PARAMETERS or sum(1 for _ in nodes(expression)) > _MOST_NODES:
         raise UsageError(

@@ -6,13 +6,14 @@ from regcli.core.errors import DataError, UsageError
 from regcli.core.options.spec import Spec
 from regcli.core.report import Expression, Notice
 from regcli.core.text import find_name, listed, match_name, match_names, quoted
-from regcli.design.bars import parse_with_bars
+from regcli.design.bars import has_dot, parse_formula
 from regcli.design.curve_formula import NAMED_CURVES, named_curve, parse_curve
-from regcli.design.formula import DOT, Formula, WrittenFactor
+from regcli.design.formula import Formula, WrittenFactor
 from regcli.design.screening import usable_columns
 from regcli.design.steering import flags_by_column, left_out_notices
 from regcli.design.target import Wish
-from regcli.tables.expression import columns_in, names_in
+from regcli.tables.expression import columns_in
+from regcli.tables.syntax import names_in, parse
 from regcli.tables.table import InputTable
 
 
@@ -45,15 +46,15 @@ class ImpliedFormula:
     def _typed_formula(self, text: str) -> tuple[Formula, list[Notice]]:
         """A dot stands for the usable columns, or for the features of the model that is being refitted."""
         names = self._table.names
-        if not DOT.search(text):
-            return parse_with_bars(text, names, []), []
+        if not has_dot(text):
+            return parse_formula(text, names, []), []
         if self._spec.precedent:
             earlier_features = match_names(self._spec.precedent.features, names)
             features = [name for name in earlier_features if name in self._available]
-            return parse_with_bars(text, names, features), []
+            return parse_formula(text, names, features), []
         features, notices = usable_columns(self._table, self._available, self._categorical)
-        formula = parse_with_bars(text, names, features)
-        named = [find_name(name, names) or name for name in names_in(text)]
+        formula = parse_formula(text, names, features)
+        named = [find_name(node.name, names) or node.name for node in names_in(parse(text, names))]
         return formula, [*notices, *left_out_notices(self._steering, [*named, *self._excluded])]
 
     def _typed_curve(self, text: str) -> Formula:

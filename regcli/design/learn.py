@@ -113,11 +113,13 @@ def with_knots(
 
 
 def _levels_in_order(roles: Roles, profile: Profile, impute: bool) -> dict[str, tuple[str, ...]]:
+    bands = {variable.name: list(variable.bands) for variable in roles.variables}
     levels = {}
     for name in roles.modelled:
         if name in profile.levels:
             is_filled = impute and name in roles.features
-            levels[name] = ordered_levels(profile.levels[name], roles.first_levels.get(name, ()), is_filled)
+            first = list(dict.fromkeys([*roles.first_levels.get(name, ()), *bands[name]]))
+            levels[name] = ordered_levels(profile.levels[name], first, is_filled)
     return levels
 
 

@@ -42,6 +42,8 @@ def reference_of(roles: Roles, pair: str) -> tuple[Variable, str]:
         is_column_of_labels = not variable.expression or variable.expression[0] == "C"
         if variable.levels is not None and is_column_of_labels:
             categories[variable.columns[0]] = variable
+        elif variable.expression and variable.expression[0] in ("factor", "bands"):
+            categories.setdefault(variable.columns[0], variable)
     splits = [(pair[:place], pair[place + 1 :]) for place, mark in enumerate(pair) if mark == "="]
     for typed, level in splits:
         name = find_name(typed, list(roles.columns))

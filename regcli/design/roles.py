@@ -18,7 +18,7 @@ from regcli.design.terms import WrittenTerm, powers_label
 from regcli.design.variables import Variable, as_category, as_term, variable_for
 from regcli.tables.columns import Column
 from regcli.tables.comparisons import matched_with_text
-from regcli.tables.expression import COMPARISONS, columns_in, spelt, typed_name
+from regcli.tables.expression import CONDITIONS, columns_in, spelt, typed_name
 from regcli.tables.table import InputTable
 
 _PoweredVariable = tuple[Variable, tuple[int, ...]]
@@ -97,6 +97,11 @@ class Roles:
         """Every variable that has a role, each once."""
         by_name = {variable.name: variable for variable in [*self.features.values(), *self.vital]}
         return list(by_name.values())
+
+    @property
+    def scaled(self) -> list[Variable]:
+        """The variables that hold a scale(), and so must learn from the training rows."""
+        return [variable for variable in self.variables if variable.is_scaled]
 
     @cached_property
     def modelled(self) -> tuple[str, ...]:
@@ -190,9 +195,9 @@ def _typed_terms(formula: Formula) -> list[list[WrittenFactor]]:
 
 
 def _labelled(factor: Expression, categorical: Collection[str]) -> Expression:
-    """Make a category of a column that --categorical names and, as in R, of a comparison by itself."""
+    """Make a category of a column that --categorical names and, as in R, of a condition by itself."""
     is_declared = factor[0] == "column" and factor[1] in categorical
-    return as_category(factor) if is_declared or factor[0] in COMPARISONS else factor
+    return as_category(factor) if is_declared or factor[0] in CONDITIONS else factor
 
 
 def _columns_of(expressions: Iterable[Expression]) -> list[str]:

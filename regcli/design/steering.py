@@ -1,6 +1,5 @@
 """The columns that steer a fit, as weights and clusters do, and so are no features unless they are named."""
 
-import ast
 import re
 from collections.abc import Collection, Mapping, Sequence
 
@@ -8,20 +7,24 @@ from regcli.core.errors import UsageError
 from regcli.core.options.spec import Spec, flag_of
 from regcli.core.report import Expression, Notice
 from regcli.core.text import find_name, listed, match_name, match_names, quoted, shell_list
-from regcli.tables.expression import Aliases, columns_in
+from regcli.tables.expression import columns_in
+from regcli.tables.meaning import ExpressionReader
+from regcli.tables.syntax import MalformedError, parse
 
-_NUMBER_ROLES = ("frequency", "order_by")
+_COMPUTED_ROLES = {"weights": "1/sd^2", "frequency": "wins + losses"}
+"""Each of these takes arithmetic, such as its example."""
 _LABEL_ROLES = ("by", "strata", "group", "fold_column")
 CLUSTER_ROLES = ("cluster", "second cluster")
-_ARITHMETIC = re.compile(r"[-+*/^(`]")
+_ARITHMETIC = re.compile(r"[-+*/^(`%<>=&|!]")
 
 
 def steering_of(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
     """Find the expression that each option steers by."""
     steering: dict[str, Expression] = {}
-    if spec.columns.weights:
-        steering["weights"] = _weights(spec.columns.weights, names)
-    for option in (*_NUMBER_ROLES, *_LABEL_ROLES):
+    for option in _COMPUTED_ROLES:
+        if spec.value(option):
+            steering[option] = _computed(option, spec.value(option), names)
+    for option in ("order_by", *_LABEL_ROLES):
         if spec.value(option):
             column = ["column", match_name(spec.value(option), names)]
             steering[option] = ["C", column] if option in _LABEL_ROLES else column
@@ -35,14 +38,16 @@ def steering_of(spec: Spec, names: Sequence[str]) -> dict[str, Expression]:
     return steering
 
 
-def _weights(text: str, names: Sequence[str]) -> Expression:
+def _computed(option: str, text: str, names: Sequence[str]) -> Expression:
     if find_name(text, names) or not _ARITHMETIC.search(text):
         return ["column", match_name(text, names)]
-    aliases = Aliases(names)
     try:
-        return aliases.expression(ast.parse(aliases.hide(text).strip(), mode="eval").body)
-    except SyntaxError, ValueError, RecursionError, MemoryError:
-        raise UsageError(f"--weights {quoted(text)} is no column, nor arithmetic such as 1/sd^2.") from None
+        return ExpressionReader(names).read(parse(text, names))
+    except MalformedError as cause:
+        example = _COMPUTED_ROLES[option]
+        raise UsageError(
+            f"{flag_of(option)} {quoted(text)} is no column, nor arithmetic such as {example}. {cause}"
+        ) from None
 
 
 def flags_by_column(steering: Mapping[str, Expression]) -> dict[str, str]:

@@ -9,9 +9,9 @@ import numpy as np
 from regcli.core.errors import UsageError
 from regcli.core.options.groups import ColumnOptions
 from regcli.core.report import Expression
-from regcli.design.variables import as_category, as_term
+from regcli.design.variables import CATEGORIES, as_category, as_term
 from regcli.numerics.arrays import Array
-from regcli.tables.expression import COMPARISONS
+from regcli.tables.expression import CONDITIONS
 from regcli.tables.numbers import parse_numbers
 from regcli.tables.table import InputTable
 
@@ -50,7 +50,7 @@ def resolve_response(
         return Response(name, share, "number" if must_be_number else "proportion", is_logged, trials)
     if target[0] == "column" and target[1] in categorical:
         return Response(name, as_category(target), "number", is_logged)
-    if target[0] == "C" or must_be_number:
+    if target[0] in CATEGORIES or must_be_number:
         return Response(name, target, "number", is_logged)
     kind = _kind_of(table, target, wish, has_weights=bool(asked.weights))
     if kind in ("classes", "zero or one"):
@@ -70,9 +70,9 @@ def _kind_of(table: InputTable, target: Expression, wish: Wish, has_weights: boo
     if wish == "number":
         return "number"
     if wish == "any":
-        is_binary = operation in COMPARISONS or (operation == "column" and _is_zero_or_one(table, target[1]))
+        is_binary = operation in CONDITIONS or (operation == "column" and _is_zero_or_one(table, target[1]))
         return "zero or one" if is_binary else "number"
-    if wish == "classes" or operation in COMPARISONS:
+    if wish == "classes" or operation in CONDITIONS:
         return "classes"
     if operation == "column":
         is_proportion = _holds_proportions(table, target[1], has_weights)

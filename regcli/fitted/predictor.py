@@ -40,11 +40,9 @@ class _Trouble:
 
 
 def with_weights(block: Block, design: Design) -> Block:
-    """Add the design's weights to the block, if the columns that they are made of were read."""
-    weights = design.weights
-    if weights and set(weights.columns) <= block.positions.keys():
-        return derive(block, [weights])
-    return block
+    """Add the design's weights and frequencies to the block, if their columns were read."""
+    variables = [variable for variable in (design.weights, design.frequency) if variable]
+    return derive(block, [v for v in variables if set(v.columns) <= block.positions.keys()])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Bases of cubic splines, which go on as straight lines beyond their outer knots."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import factorial
@@ -7,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from regcli.core.fields import optional
 from regcli.numerics.arrays import Array, or_one
 from regcli.numerics.quantiles import quantiles
 from regcli.numerics.summary import variance_of
@@ -38,6 +40,13 @@ class Spline:
     """Each column of the basis, as a mix of the B-splines on those knots."""
     roughness: tuple[float, ...] = ()
     """For `s`, the penalty on each column's square. The first column is the straight line, which has none."""
+    inner_knots: tuple[float, ...] | None = optional()
+    """The knots that the formula names, if it names any."""
+
+    @staticmethod
+    def with_inner_knots(kind: Kind, knots: Sequence[float]) -> Spline:
+        size = len(knots) + (1 if kind == "ns" else _DEGREE)
+        return Spline(kind, size, inner_knots=tuple(sorted(map(float, knots))))
 
     @property
     def width(self) -> int:
@@ -94,9 +103,15 @@ class Spline:
         return replace(self, knots=knots, mixing=np.zeros((_DEGREE + 1, 1)), roughness=(0.0,))
 
     def _as_in_r(self, x: Array, repeats: Array | None) -> Spline:
-        """Make R's `ns` or `bs`, with knots at the rows' quantiles and no column for the constant."""
-        inner_knots = self.size - (1 if self.kind == "ns" else _DEGREE)
-        places = quantiles(x, np.linspace(0, 1, inner_knots + 2), repeats)
+        """Make R's `ns` or `bs`, with no column for the constant.
+
+        Unless the knots are named, they lie at the rows' quantiles. One beyond the rows bends nothing.
+        """
+        if self.inner_knots is None:
+            inner_count = self.size - (1 if self.kind == "ns" else _DEGREE)
+            places = quantiles(x, np.linspace(0, 1, inner_count + 2), repeats)
+        else:
+            places = np.clip([-np.inf, *self.inner_knots, np.inf], x.min(), x.max())
         distinct, ties = np.unique(places, return_counts=True)
         multiplicities = np.r_[1, ties[1:-1].clip(max=_DEGREE), 1]
         knots = tuple(np.repeat(distinct, multiplicities).tolist())

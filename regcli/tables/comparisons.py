@@ -9,21 +9,44 @@ from regcli.core.report import Expression
 from regcli.core.text import is_plain_number, quoted
 from regcli.tables.columns import Column
 from regcli.tables.dates import ISO, parse_dates
-from regcli.tables.expression import COMPARISONS, spelt
+from regcli.tables.expression import COMPARISONS, CONDITIONS, LOGIC, MEMBERSHIPS, nodes, spelt
 
-_CONSTANTS = ("number", "text")
+_CONSTANTS = ("number", "text", "logical")
 
 
 def matched_with_text(expression: Expression) -> set[str]:
     """Return the columns that == or != compares with text in quotes."""
-    head, *parts = expression
-    if head in ("==", "!=") and sorted(part[0] for part in parts) == ["column", "text"]:
-        return {part[1] for part in parts if part[0] == "column"}
     names: set[str] = set()
-    for part in parts:
-        if isinstance(part, list):
-            names |= matched_with_text(part)
+    for head, *parts in nodes(expression):
+        if head in ("==", "!=", *MEMBERSHIPS):
+            subject, *others = parts
+            for other in others:
+                if sorted([subject[0], other[0]]) == ["column", "text"]:
+                    names.add(subject[1] if subject[0] == "column" else other[1])
     return names
+
+
+def as_comparisons(membership: Expression) -> Expression:
+    """Restate a test against a list as one comparison with each item."""
+    head, subject, *items = membership
+    is_any = ["|", *(["==", subject, item] for item in items)]
+    return ["true", is_any] if head == "%in%" else is_any
+
+
+def as_condition(expression: Expression, columns: Mapping[str, Column]) -> Expression:
+    """Make a condition of a column of TRUE and FALSE or, as in R, of a number, which holds unless it is 0."""
+    if expression[0] in CONDITIONS:
+        return expression
+    if expression[0] != "column":
+        return ["!=", expression, ["number", 0]]
+    column = columns[expression[1]]
+    if column.kind == "boolean":
+        return ["==", expression, ["logical", True]]
+    if column.kind == "label":
+        raise UsageError(
+            f"{quoted(column.name)} holds labels, so it is no condition. Compare it with one, by ==."
+        )
+    return ["!=", expression, ["number", 0]]
 
 
 def resolved(expression: Expression, columns: Mapping[str, Column]) -> Expression:
@@ -34,8 +57,14 @@ def resolved(expression: Expression, columns: Mapping[str, Column]) -> Expressio
             f"{quoted(parts[0])} holds labels, which take no arithmetic. "
             "Compare it with a label in quotes, by == or !=."
         )
+    if head == "logical":
+        return ["number", int(parts[0])]
+    if head in MEMBERSHIPS:
+        return resolved(as_comparisons(expression), columns)
+    if head in LOGIC:
+        return [head, *[resolved(as_condition(part, columns), columns) for part in parts]]
     if head not in COMPARISONS:
-        return [head, *(resolved(part, columns) if isinstance(part, list) else part for part in parts)]
+        return [head, *[resolved(part, columns) if isinstance(part, list) else part for part in parts]]
     left, right = parts
     if head in ("==", "!="):
         is_equal = _label_test(left, right, columns) or _label_test(right, left, columns)
@@ -51,7 +80,11 @@ def _label_test(side: Expression, other: Expression, columns: Mapping[str, Colum
     column = columns[side[1]]
     if not column.is_label or other[0] not in _CONSTANTS:
         return None
-    label = column.label_of(str(other[1]))
+    if other[0] == "logical":
+        typed = str(int(other[1])) if column.kind == "code" else str(other[1]).lower()
+    else:
+        typed = str(other[1])
+    label = column.label_of(typed)
     if column.kind == "code" and not is_plain_number(label):
         raise UsageError(f"{quoted(label)} is not a number, as {quoted(column.name)} is.")
     return ["is", side, ["text", label]]

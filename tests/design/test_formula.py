@@ -108,9 +108,11 @@ def test_a_computed_target_of_zeros_and_ones_takes_a_classifier(table):
     assert model["coefficients"] == peer["coefficients"]
 
 
-def test_conditions_in_a_term_are_joined_by_arithmetic(table):
-    with pytest.raises(regcli.UsageError, match="by arithmetic"):
-        regcli.fit(table, formula="y ~ I(a > 0 and w > 1)")
+def test_words_join_conditions_as_signs_do(table):
+    in_words = regcli.fit(table, formula="y ~ I(a > 0 and not w > 1 or b > 600)")
+    in_signs = regcli.fit(table, formula="y ~ I(a > 0 & !(w > 1) | b > 600)")
+    assert in_words["coefficients"] == in_signs["coefficients"]
+    assert in_words["coefficients"][1]["term"] == "I(a > 0 & !(w > 1) | b > 600)[TRUE]"
 
 
 @pytest.mark.parametrize(

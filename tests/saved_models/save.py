@@ -34,6 +34,11 @@ KINDS |= {
         "weights": "w",
         "se": "hc1",
     },
+    "ols_spellings": {
+        "formula": "y ~ scale(b) + cut(a, c(-Inf, 0, 1, Inf)) + factor(site %% 3) + ns(w, knots=c(1, 2))"
+        ' + I(g %in% c("p", "q") & !flag | c > 0.015)',
+        "frequency": "site %% 2 + 1",
+    },
     "ols_by": {"target": "y", "features": "a,b", "by": "g", "missing": "impute", "diagnose": True},
     "ols_solvers": {"target": "y", "features": "a", "solver": "gd,newton", "test_size": 0.2},
     "ols_cluster": {"target": "y", "features": "a,g", "cluster": "site"},

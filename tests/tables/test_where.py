@@ -14,6 +14,12 @@ CONDITIONS = {
     'g not in ("p", "q")': lambda d: d.g == "r",
     "-1 < a^2 - 1 <= sqrt(`odd name`) / 4": lambda d: d.a**2 - 1 <= np.sqrt(d["odd name"]) / 4,
     'DAY < "2024-03-01" AND flag == true': lambda d: (d.day < "2024-03-01") & d.flag,
+    'a > 0 & site < 2 | g == "p"': lambda d: ((d.a > 0) & (d.site < 2)) | (d.g == "p"),
+    '!(g == "p")': lambda d: d.g.notna() & (d.g != "p"),
+    '!g %in% c("p", "q")': lambda d: ~d.g.isin(["p", "q"]),
+    "!(a > 0 & flag)": lambda d: (d.a <= 0) | ~d.flag,
+    "-site %% 3 == 1 & site %in% 1:5": lambda d: d.site.isin([2, 5]),
+    "!flag | flag == TRUE & site > 3": lambda d: ~d.flag | (d.site > 3),
 }
 
 
@@ -54,7 +60,12 @@ def test_the_cells_of_other_rows_do_not_matter(cli):
     [
         "a = 1",
         "a",
-        "a > 1 & site < 2",
+        "a > 1 & site",
+        "site == 1 or 2",
+        "site % 2 == 0",
+        "scale(a) > 1",
+        "site == 007",
+        "(" * 500 + "a > 1" + ")" * 500,
         'g < "q"',
         'a == "x"',
         "day > 2024",

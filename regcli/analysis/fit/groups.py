@@ -56,7 +56,8 @@ def fit_each_group(plan: FitPlan) -> FittedModel:
 def _fit_each(training: Training, spec: Spec, name: str) -> tuple[dict[str, FinalFit], list[SkippedGroup]]:
     """Fit the groups all at once where the method can, and the rest one by one."""
     levels = training.key(name)[1] or ()
-    finals = fit_groups_together(on_all_rows(training, spec), name, levels)
+    can_share_rows = not training.roles.scaled  # each group has its own centres and spreads
+    finals = fit_groups_together(on_all_rows(training, spec), name, levels) if can_share_rows else {}
     remaining = [level for level in levels if level not in finals]
     rows_of_each = grouped_rows(training.rows, name, remaining) if remaining else []
     skipped = []

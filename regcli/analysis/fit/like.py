@@ -1,6 +1,5 @@
 """The request of `fit --like`: a saved model's options, under those that are typed."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,19 +10,16 @@ from regcli.core.options.spec import TUNABLE, Precedent, ReadingLike, Spec, name
 from regcli.core.options.values import texts
 from regcli.core.report import Json
 from regcli.core.text import find_name, quoted
+from regcli.design.bars import has_bars
 from regcli.design.design import Design
 from regcli.design.variables import Variable
 from regcli.fitted.model import FittedModel
-from regcli.tables.expression import TOKEN, names_in, split_at, typed_name
+from regcli.tables.expression import typed_name
+from regcli.tables.syntax import Call, Name, left_side, names_in, parse, parts_at, walk
 
 _OF_THE_OLD_ROWS = ("where", "ignore_lines", "scheduler")
 _OF_THE_OLD_FILE = ("sep", "decimal", "encoding", "skip_rows", "no_header", "date_format", "sheet")
 """A new file may show its own value for these. It cannot show what --na marks, so that is simply kept."""
-
-# The groups of a match of TOKEN.
-_QUOTED_NAME = 1
-_BARE_NAME = 2
-_CALL = 3
 
 
 def request_like(model: FittedModel, options: Mapping[str, Any]) -> tuple[Spec, Lists]:
@@ -126,9 +122,15 @@ def _precedent(design: Design, curve: str | None) -> Precedent:
         plain_columns = [variable.columns[0] for variable in design.features if not _is_computed(variable)]
         return Precedent(plain_columns, parameters=())
     columns = _feature_columns(design)
-    right_side = split_at(curve, "~")[1]
-    names = [token[_BARE_NAME] for token in TOKEN.finditer(right_side) if token[_BARE_NAME]]
+    _, on_the_right = _names_by_side(curve, design)
+    names = [node.name for node in on_the_right if node.is_bare]
     return Precedent(columns, [name for name in names if name not in (*columns, "pi")])
+
+
+def _names_by_side(text: str, design: Design) -> tuple[list[Name], list[Name]]:
+    """Return the names before a formula's or a curve's first ~, and those after it."""
+    left, *others = parts_at(parse(text, list(design.columns)), "~")
+    return names_in(left), [name for side in others for name in names_in(side)]
 
 
 def _is_computed(variable: Variable) -> bool:
@@ -138,25 +140,22 @@ def _is_computed(variable: Variable) -> bool:
 
 def _retargeted(formula: str, option: str, design: Design, target: str) -> str:
     """Rewrite the formula or curve with another column on its left, under the same transform."""
-    left, *rest = split_at(formula, "~")
-    right = "~".join(rest)
+    on_the_left, on_the_right = _names_by_side(formula, design)
     if len(design.target.columns) > 1:
         raise UsageError(
-            f"The model's target, {left.strip()}, is made of several columns, so -y cannot take its place. "
+            f"The model's target, {left_side(formula)}, is made of several columns, so -y cannot take its place. "
             f"Give a new --{option}."
         )
-    names = names_in(right)
+    names = [node.name for node in on_the_right]
     if target in names or (option == "formula" and find_name(target, list(dict.fromkeys(names)))):
         raise UsageError(
             f"The model's {option} uses {quoted(target)}, so it cannot be the target. Give a new --{option}."
         )
-
-    def renamed(token: re.Match[str]) -> str:
-        name = token[_QUOTED_NAME] or token[_BARE_NAME]
-        is_old_target = not token[_CALL] and find_name(name, design.target.columns)
-        return typed_name(target) if is_old_target else token[0]
-
-    return f"{TOKEN.sub(renamed, left)}~{right}"
+    for node in reversed(on_the_left):  # from the end, so that the earlier names keep their places
+        if find_name(node.name, design.target.columns):
+            end = node.token.start + len(node.token.typed)
+            formula = formula[: node.token.start] + typed_name(target) + formula[end:]
+    return formula
 
 
 def _with_saved_columns(model: FittedModel, saved: Json, typed: Mapping[str, Any]) -> tuple[Spec, Lists]:
@@ -186,6 +185,8 @@ def _with_saved_columns(model: FittedModel, saved: Json, typed: Mapping[str, Any
 
 def _has_more_than_terms(formula: str, design: Design) -> bool:
     """Whether it has effects, instruments, an offset or a computed target, which -x would drop unsaid."""
-    has_bars = len(split_at(formula, "|")) > 1
-    has_offset = re.search(r"\boffset\s*\(", formula) is not None
-    return has_bars or has_offset or _is_computed(design.target)
+    columns = list(design.columns)
+    has_offset = any(
+        isinstance(node, Call) and node.function == "offset" for node in walk(parse(formula, columns))
+    )
+    return has_bars(formula, columns) or has_offset or _is_computed(design.target)

@@ -1,9 +1,8 @@
 """Linear hypotheses, such as 'a = 0, b = 2*c', read as combinations of named coefficients."""
 
-import ast
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +10,21 @@ import numpy as np
 from regcli.core.errors import UsageError
 from regcli.core.text import find_name, is_plain_number, listed, quoted, suggestion
 from regcli.numerics.arrays import Array
+from regcli.tables.syntax import (
+    NUMBER,
+    Chain,
+    Group,
+    Level,
+    MalformedError,
+    Name,
+    Node,
+    Number,
+    Prefix,
+    Token,
+    parse_tokens,
+    tokenise,
+)
 
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SIGNS = ("+", "-")
 _EXAMPLE = "Write equations that are linear in the terms, such as 'a = 0, b = 2*c'."
 
@@ -27,54 +39,41 @@ class Hypothesis:
     constant: float
 
 
-@dataclass(frozen=True)
-class _Token:
-    typed: str
-    code: str
-    """What Python's parser gets: a number, an operator, or c3 for the coefficient at position 3."""
-
-
 def parse_hypotheses(text: str, positions: Mapping[str, int | None], count: int) -> list[Hypothesis]:
     """Read equations that are separated by commas. An expression with no equals sign is said to be 0.
 
     `positions` has each name's place among the `count` coefficients, or None for one that is 0.
     """
     hypotheses = []
-    for equation in _split(_tokens(text, positions), ","):
-        sides = _split(equation, "=")
+    for equation in _split(_tokens(text, list(positions)), [","]):
+        sides = _split(equation, ["=", "=="])
         if len(sides) == 1:
-            sides.append([_Token("0", "0")])
-        for left, right in pairwise(sides):
-            difference = _read_side(left, count, text) - _read_side(right, count, text)
+            sides.append(tokenise("0"))
+        try:
+            forms = [_linear_form(parse_tokens(side), positions, count) for side in sides]
+        except MalformedError:
+            raise UsageError(f"Cannot read the hypothesis {quoted(text)}. {_EXAMPLE}") from None
+        for (left, right), (left_form, right_form) in zip(pairwise(sides), pairwise(forms), strict=True):
+            difference = left_form - right_form
             if _is_constant(difference) or not np.isfinite(difference).all():
                 raise UsageError(f"{quoted(text)} has an equation that tests no term. {_EXAMPLE}")
             hypotheses.append(Hypothesis(_difference_text(left, right), difference[:-1], difference[-1]))
     return hypotheses
 
 
-def _tokens(text: str, positions: Mapping[str, int | None]) -> list[_Token]:
-    """Cut the text into names, numbers and operators.
+def _tokens(text: str, names: Sequence[str]) -> list[Token]:
+    """Cut the text into coefficients' names, numbers and operators.
 
-    Names hold brackets and signs, so the longest that fits is taken, and Python's parser never sees them.
+    Names hold brackets and signs, so the longest that fits is taken, as if it were in backquotes. Any other
+    run of characters is taken for a name too, and is refused as one.
     """
-    longest_first = sorted((name for name in positions if not is_plain_number(name)), key=len, reverse=True)
-    known_names = "|".join(map(re.escape, longest_first)) or "(?!)"
-    alternatives = [
-        r"`(?P<quoted>[^`]*)`",
-        rf"(?P<name>(?i:{known_names}))(?![\w\[:^.])",
-        rf"(?P<symbol>{_NUMBER}|==|[-+*/()=,])",
-        r"(?P<other>[^\s=,+*/-]+)",
-    ]
-    tokens = []
-    for match in re.finditer("|".join(alternatives), text):
-        typed = match[0]
-        if match["symbol"]:
-            tokens.append(_Token(typed, "=" if typed == "==" else typed))
-        else:
-            name = match["name"] or match["other"] or match["quoted"]
-            position = positions[_known_name(name, list(positions))]
-            tokens.append(_Token(typed, "0" if position is None else f"c{position}"))
-    return tokens
+    longest_first = sorted((name for name in names if not is_plain_number(name)), key=len, reverse=True)
+    known = "|".join(map(re.escape, longest_first)) or "(?!)"
+    tokens = tokenise(text, name=rf"(?i:{known})(?![\w\[:^.])|(?!{NUMBER}|[()])[^\s=,+*/-]+")
+    for token in tokens:
+        if token.kind in ("name", "backquoted"):
+            _known_name(token.name, names)
+    return [replace(token, kind="coefficient") if token.kind == "name" else token for token in tokens]
 
 
 def _known_name(typed: str, names: Sequence[str]) -> str:
@@ -90,73 +89,70 @@ def _known_name(typed: str, names: Sequence[str]) -> str:
     )
 
 
-def _split(tokens: list[_Token], separator: str) -> list[list[_Token]]:
-    parts: list[list[_Token]] = [[]]
+def _split(tokens: list[Token], separators: Sequence[str]) -> list[list[Token]]:
+    parts: list[list[Token]] = [[]]
     for token in tokens:
-        if token.code == separator:
+        if token.kind == "symbol" and token.typed in separators:
             parts.append([])
         else:
             parts[-1].append(token)
     return parts
 
 
-def _difference_text(left: list[_Token], right: list[_Token]) -> str:
+def _difference_text(left: list[Token], right: list[Token]) -> str:
     if _side_text(right) == "0":
         return _side_text(left)
-    if any(token.code in _SIGNS for token in right):
+    if any(token.typed in _SIGNS for token in right):
         return f"{_side_text(left)} - ({_side_text(right)})"
     return f"{_side_text(left)} - {_side_text(right)}"
 
 
-def _side_text(tokens: list[_Token]) -> str:
+def _side_text(tokens: list[Token]) -> str:
     """Join the tokens, with spaces around any plus or minus that does not lead."""
     return "".join(
-        f" {token.typed} " if position > 0 and token.code in _SIGNS else token.typed
+        f" {token.typed} " if position > 0 and token.typed in _SIGNS else token.typed
         for position, token in enumerate(tokens)
     )
 
 
-def _read_side(tokens: list[_Token], count: int, text: str) -> Array:
-    """Read one side of an equation as a linear form: a weight for each coefficient, and then a constant."""
-    try:
-        tree = ast.parse(" ".join(token.code for token in tokens), mode="eval")
-        return _linear_form(tree.body, count)
-    except SyntaxError, RecursionError, MemoryError:
-        raise UsageError(f"Cannot read the hypothesis {quoted(text)}. {_EXAMPLE}") from None
-
-
-def _linear_form(node: ast.expr, count: int) -> Array:
+def _linear_form(node: Node, positions: Mapping[str, int | None], count: int) -> Array:
+    """Read a tree as a weight for each coefficient, and then a constant."""
     form = np.zeros(count + 1)
     match node:
-        case ast.Name(code):
-            form[int(code[1:])] = 1
+        case Name(typed):
+            position = positions[typed if typed in positions else _known_name(typed, list(positions))]
+            if position is not None:
+                form[position] = 1
             return form
-        case ast.Constant(number):
-            form[-1] = float(str(number))
+        case Number(value):
+            form[-1] = value
             return form
-        case ast.UnaryOp(ast.USub(), operand):
-            return -_linear_form(operand, count)
-        case ast.UnaryOp(_, operand):
-            return _linear_form(operand, count)
-        case ast.BinOp(left, operator, right):
-            return _combined(_linear_form(left, count), operator, _linear_form(right, count))
-    raise SyntaxError
+        case Prefix("-", operand):
+            return -_linear_form(operand, positions, count)
+        case Prefix("+", inner) | Group(inner):
+            return _linear_form(inner, positions, count)
+        case Chain(Level.SUM | Level.PRODUCT, operands):
+            form = _linear_form(operands[0], positions, count)
+            for operator, operand in node.steps:
+                form = _combined(form, operator, _linear_form(operand, positions, count))
+            return form
+    raise MalformedError
 
 
-def _combined(left: Array, operator: ast.operator, right: Array) -> Array:
+def _combined(left: Array, operator: str, right: Array) -> Array:
     """Apply an operator to two linear forms, if the result is linear too."""
     match operator:
-        case ast.Add():
+        case "+":
             return np.asarray(left + right)
-        case ast.Sub():
+        case "-":
             return np.asarray(left - right)
-        case ast.Mult() if _is_constant(left):
+        case "*" if _is_constant(left):
             return np.asarray(left[-1] * right)
-        case ast.Mult() if _is_constant(right):
+        case "*" if _is_constant(right):
             return np.asarray(left * right[-1])
-        case ast.Div() if _is_constant(right):
+        case "/" if _is_constant(right):
             return np.asarray(left / right[-1])
-    raise SyntaxError
+    raise MalformedError
 
 
 def _is_constant(form: Array) -> bool:

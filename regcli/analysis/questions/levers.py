@@ -14,7 +14,7 @@ from regcli.fitted.groups import GroupedPredictor
 from regcli.numerics.arrays import Array
 from regcli.numerics.parallel import Mergeable
 from regcli.tables.block import Block, Levels
-from regcli.tables.expression import COMPARISONS
+from regcli.tables.expression import CONDITIONS
 
 MOST_LEVELS = 100
 """Each level costs a pass over the rows, unless its effect is the same in all; and their pairs are many."""
@@ -80,8 +80,9 @@ def levers_of(predictor: GroupedPredictor) -> list[Lever]:
             span = (min(ends), max(ends)) if ends else None
             levers.append(Lever(column, column, None, span=span))
     for variable in design.features:
-        if variable.expression and variable.expression[0] == "truth" and len(variable.levels or ()) > 1:
-            levers.append(Lever(variable.columns[0], variable.name, TRUTHS, is_labelled=True))
+        if variable.expression and variable.expression[0] != "C" and len(variable.levels or ()) > 1:
+            computed_levels = TRUTHS if variable.expression[0] == "truth" else variable.levels
+            levers.append(Lever(variable.columns[0], variable.name, computed_levels, is_labelled=True))
     levers += [Lever(variable.columns[0], variable.name, _ZERO_AND_ONE) for variable in comparisons]
     # An absorbed column is allowed for, and not asked about: its effect has no standard error.
     return [lever for lever in levers if lever.column not in design.absorbed_columns]
@@ -92,7 +93,7 @@ def _is_comparison(expression: Expression | None) -> bool:
     match expression:
         case ["is", *_] | ["-", ["number", 1], ["is", *_]]:
             return True
-    return expression is not None and expression[0] in COMPARISONS
+    return expression is not None and expression[0] in CONDITIONS
 
 
 @dataclass(frozen=True)

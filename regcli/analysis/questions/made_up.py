@@ -7,6 +7,7 @@ import numpy as np
 from regcli.core.report import Expression
 from regcli.design.design import Design
 from regcli.tables.block import Block, Levels
+from regcli.tables.expression import columns_in, nodes
 
 _UNKNOWN_RANGE = (1.0, 2.0)
 _ANOTHER_LABEL = "\0another"
@@ -39,8 +40,19 @@ def made_up_rows(designs: Sequence[Design], count: int) -> Block:
         else:
             low, high = users[0].range_of(name) or _UNKNOWN_RANGE
             values[position] = random.uniform(low, high, count)
+            if float(low).is_integer() and float(high).is_integer() and _is_matched(users, name):
+                values[position, ::2] = values[position, ::2].round()
     positions = {name: position for position, name in enumerate(names)}
     return Block("", positions, values, labels, np.arange(count), np.arange(count))
+
+
+def _is_matched(designs: Sequence[Design], column: str) -> bool:
+    """Tell whether a column's exact values matter, as in factor(x %% 3) or x %in% c(1, 4)."""
+    expressions = [v.expression for design in designs for v in design.features if v.expression]
+    tests = (
+        node for expression in expressions for node in nodes(expression) if node[0] in ("factor", "==", "!=")
+    )
+    return any(column in columns_in(test) for test in tests)
 
 
 def _compared_labels(designs: Sequence[Design], column: str) -> list[str]:

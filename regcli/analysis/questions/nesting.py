@@ -231,8 +231,12 @@ def _matrix_and_offset(design: Design, block: Block) -> tuple[Array, Array]:
             block[name][:] = codes
             labels = Levels([number_label(value) for value in distinct.tolist()])
             block = replace(block, levels={**block.levels, name: labels})
-    rows = design.new_rows(derive(block, [*design.features, *design.offsets]))
+    block = derive(block, [*design.features, *design.offsets])
+    rows = design.new_rows(block)
     matrix = with_ones(rows.x)
+    for variable in design.features:
+        if variable.expression and variable.expression[0] in ("factor", "bands"):
+            matrix[block.codes(variable.name, variable.levels or ()) < 0] = np.nan  # it has no such level
     if not design.intercept:
         matrix[:, 0] = 0
     offset = np.zeros(len(block)) if rows.offset is None else rows.offset

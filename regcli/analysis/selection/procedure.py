@@ -17,13 +17,13 @@ from regcli.core.options.rules import SELECT_RULES, enforce
 from regcli.core.options.spec import Spec
 from regcli.core.report import Notice
 from regcli.core.text import counted, listed, quoted
-from regcli.design.formula import left_side
 from regcli.design.levels import reference_of
 from regcli.design.training.checks import data_notices
 from regcli.design.training.dataset import Dataset
 from regcli.fitted.model import FittedModel
 from regcli.models.estimator import Estimator, estimator_for, on_all_rows
 from regcli.numerics.dependence import REDUNDANT
+from regcli.tables.syntax import left_side
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class TestRows:
     def sample(self, design: Design, column: str) -> Block | None:
         """Return some of the rows, with the target and one other column, or None if there are no rows."""
         if not self.readers:
-            return self.held_out.sample if self.held_out else None
+            return derive(self.held_out.sample, [design.target]) if self.held_out else None
         table = InputTable(self.readers, self.spec.reading)
         columns = [design.columns[name] for name in dict.fromkeys([column, *design.target.columns])]
         scan = table.scan(columns, decided=False, keep_empty=True)

@@ -82,7 +82,7 @@ class ColumnOptions:
     weights: str | None = _columns(
         None, text, "COL", "Precision weights, or a proportion's trials. Also arithmetic: '1/sd^2'."
     )
-    frequency: str | None = _columns(None, text, "COL", "How many times each row occurred.")
+    frequency: str | None = _columns(None, text, "COL", "How many times each row occurred. Also arithmetic.")
     exposure: str | None = _columns(
         None, text, "COL", "The time or size that each count is in proportion to."
     )

@@ -1,6 +1,6 @@
 """From parsed rows to usable ones: gaps are dropped and counted, and impossible values are refused."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from regcli.design.roles import Roles
 from regcli.design.variables import Variable, derive, undefined, with_missing_level
 from regcli.numerics.arrays import Array
 from regcli.tables.block import Block, ReadingTally
+from regcli.tables.expression import outlasts_gaps
 
 _GREATEST_FREQUENCY = 1e12
 _NOTABLE_LOSS = 0.1
@@ -47,6 +48,11 @@ class Cleaner:
             is_undefined = undefined(block, variable)
             if is_undefined.any():
                 way_out = "Mend the row, leave it out with --where, or change the model."
+                if variable.bands:
+                    way_out = (
+                        "It lies in no band. Add include.lowest=TRUE for a value at the outer break, "
+                        "add -Inf or Inf to the breaks, or leave it out with --where."
+                    )
                 row = int(is_undefined.argmax())
                 raise block.error(row, f"{variable.name} is undefined for this row. {way_out}")
 
@@ -54,7 +60,7 @@ class Cleaner:
         """Drop the rows that have a gap which will not be filled."""
         unfilled = self.roles.vital if self.missing == "impute" else self.roles.variables
         names = list(dict.fromkeys(name for variable in unfilled for name in variable.columns))
-        gaps = np.isnan(block.values)[[block.positions[name] for name in names]]
+        gaps = _costly_gaps(block, names, unfilled)
         is_lost = np.asarray(gaps.any(axis=0))
         if not is_lost.any():
             return block
@@ -85,6 +91,21 @@ class Cleaner:
             _refuse(block, target, lambda y: y < 0, f"{method} takes no negative values")
         if method := self.methods_by_target.get("positive"):
             _refuse(block, target, lambda y: y <= 0, f"{method} takes only positive values")
+
+
+def _costly_gaps(block: Block, names: Sequence[str], variables: Sequence[Variable]) -> Array:
+    """Mark, as (columns, rows), the gaps that leave one of these variables without a value.
+
+    As in R, a gap costs nothing where it does not matter, as in a > 0 | b > 0 with a positive b.
+    """
+    gaps = np.isnan(block.values)[[block.positions[name] for name in names]]
+    tolerant = {v.name: v for v in variables if v.expression and outlasts_gaps(v.expression)}
+    always_needed = {name for v in variables if v.name not in tolerant for name in v.columns}
+    for position, name in enumerate(names):
+        if name not in always_needed:
+            users = [variable.name for variable in tolerant.values() if name in variable.columns]
+            gaps[position] &= np.isnan(block.columns(users)).any(axis=0)
+    return np.asarray(gaps)
 
 
 def check_weights(block: Block, weights: Variable | None, frequency: Variable | None) -> None:

@@ -28,6 +28,8 @@ def part_count(roles: Roles, spec: Spec, degree: int, need: Need, expected_rows:
     # Powers, interactions, fills and classes all depend on what the pass has yet to learn.
     if degree != 1 or roles.formula_terms is not None or asked.missing == "impute" or roles.classifies:
         return 0
+    if roles.scaled:
+        return 0
     if len(roles.features) > min(expected_rows, limits.TERMS):  # the rows are then the smaller summary
         return 0
     if need == "summary":

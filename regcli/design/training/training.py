@@ -23,6 +23,7 @@ from regcli.design.training.cleaning import Cleaner, check_enough_rows, dropped_
 from regcli.design.training.copies import Repeats
 from regcli.design.training.folds import Folds, Subset
 from regcli.design.training.rows import MOST_PIECES, ParsedRows, Rows, in_pieces
+from regcli.design.training.scaling import check_scaled_target, with_scales_learned
 from regcli.design.training.split import Key, Split
 from regcli.design.training.summaries import ByPart
 from regcli.numerics.parallel import Mergeable
@@ -89,8 +90,11 @@ class Training:
 
     def of_rows(self, rows: Rows, dropped: int = 0) -> Training:
         """Learn afresh from some of these rows."""
-        survey = rows.reduce(_surveyor(self.roles, splits=self._repeats is not None))
-        return Training(self.roles, rows, survey, self.spec, dropped)
+        roles = self.roles
+        if roles.scaled:
+            roles, rows = with_scales_learned(roles, rows)
+        survey = rows.reduce(_surveyor(roles, splits=self._repeats is not None))
+        return Training(roles, rows, survey, self.spec, dropped)
 
     def _usable(self, summaries: ByPart | None) -> ByPart | None:
         """Restate the first pass's summaries, unless they are of other folds than those now chosen."""
@@ -166,6 +170,7 @@ def read_training(
     expected_rows = sum(reader.expected_rows for reader in table.readers)
     parts = first_pass.part_count(roles, spec, degree, need, expected_rows)
     methods = [method_of(model) for model in specs if "method" in model.given]
+    check_scaled_target(roles, any(method.target in ("count", "positive") for method in methods))
     cleaner = Cleaner(roles, spec.columns.missing, {method.target: method.name for method in methods})
     scan = table.scan(list(roles.columns.values()))
     rows = open_rows(scan, cleaner, spec.reading.scheduler, keep=parts == 0)
@@ -174,6 +179,9 @@ def read_training(
     check_enough_rows(table.name, survey.profile.observations if survey else 0, tally, spec)
     assert survey is not None
 
+    if roles.scaled:
+        roles, rows = with_scales_learned(roles, rows)
+        survey = rows.reduce(_surveyor(roles, splits))
     frequency = roles.steered_by("frequency")
     if splits and frequency and survey.profile.count < MOST_PIECES:
         rows = in_pieces(rows, frequency)

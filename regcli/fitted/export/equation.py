@@ -123,6 +123,23 @@ def as_text(design: Design, equations: Equations, error: float = RELATIVE_ERROR)
     return lines
 
 
+def scale_definitions(design: Design) -> list[str]:
+    """Write a line for each variable that holds a scale(), with the centres and spreads that it learned."""
+
+    def written_out(node: Expression) -> Expression:
+        if node[0] != "scale":
+            return [written_out(part) if isinstance(part, list) else part for part in node]
+        _, x, centre, spread = node
+        centred = x if centre is None else ["-", x, ["number", centre]]
+        return centred if spread is None else ["/", centred, ["number", spread]]
+
+    return [
+        f"{variable.name} = {spelt_curve(written_out(variable.expression))}"
+        for variable in (design.target, *design.features, *design.offsets)
+        if variable.expression and variable.is_scaled
+    ]
+
+
 def _shortest_texts(
     values: Array, column_sizes: Array, fewest_digits: int, allowed_error: float
 ) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from regcli.core.errors import UsageError
-from regcli.fitted.export.equation import as_text
+from regcli.fitted.export.equation import as_text, scale_definitions
 from regcli.fitted.export.program import ClosedForm, program_of
 from regcli.fitted.export.python import Python
 from regcli.fitted.export.sql import Sql
@@ -47,5 +47,6 @@ def _equations(models: Mapping[Any, ClosedForm]) -> str:
     lines = []
     for group, model in models.items():
         prefix = "" if group is None else f"{group}: "
-        lines += [f"{prefix}{line}\n" for line in as_text(model.design, model.equations)]
+        of_model = [*as_text(model.design, model.equations), *scale_definitions(model.design)]
+        lines += [f"{prefix}{line}\n" for line in of_model]
     return "".join(lines)

@@ -84,4 +84,4 @@ class Language(ABC):
 
     @abstractmethod
     def call(self, function: str, *arguments: str) -> str:
-        """Apply a function, or the operator / or ^."""
+        """Apply a function, or the operator /, ^ or %%."""

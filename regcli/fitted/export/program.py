@@ -28,11 +28,13 @@ from regcli.design.variables import MISSING_LEVEL, TRUTHS, Variable
 from regcli.fitted.export.equation import shifted_values
 from regcli.models.solution import Equations
 from regcli.tables.columns import Column
-from regcli.tables.expression import FUNCTIONS, OPERATORS
+from regcli.tables.expression import FUNCTIONS, OPERATORS, outlasts_gaps
 
 _ZERO: Expression = ["number", 0]
 _ONE: Expression = ["number", 1]
 _NO_NUMBER: Expression = ["case"]
+_SAME_LEVEL = 1e-12
+"""A computed value within this share of a level has it, since each database rounds in its own way."""
 
 
 @dataclass(frozen=True)
@@ -196,12 +198,35 @@ def _is_known(design: Design, variable: Variable) -> Expression:
 
 def _is_level(design: Design, variable: Variable, level: str) -> Expression:
     is_filled = design.impute and level == MISSING_LEVEL
-    if variable.expression and variable.expression[0] == "truth":
-        if is_filled:
-            return _has_gap(design, variable)
-        return ["is", _from_cells(design, variable.expression[1]), ["number", TRUTHS.index(level)]]
+    match variable.expression:
+        case ["truth" | "factor" | "bands", *_] if is_filled:
+            return _is_missing(design, variable)
+        case ["truth", condition]:
+            return ["is", _from_cells(design, condition), ["number", TRUTHS.index(level)]]
+        case ["factor", argument]:
+            return _has_value(_from_cells(design, argument), level, variable.levels or ())
+        case ["bands", *_]:
+            return _holds(_from_cells(design, variable.bands[level]))
     test = ["equals", design.columns[variable.columns[0]], level]
     return ["any", test, _has_gap(design, variable)] if is_filled else test
+
+
+def _has_value(value: Expression, level: str, levels: Sequence[str]) -> Expression:
+    """Test whether a computed number is at a level, and nearer to it than to any other."""
+    number = float(level)
+    half_gaps = [abs(float(other) - number) / 2 for other in levels if other not in (level, MISSING_LEVEL)]
+    tolerance = min([_SAME_LEVEL * abs(number), *half_gaps])
+    return _holds(["<=", ["abs", ["-", value, ["number", number]]], ["number", tolerance]])
+
+
+def _is_missing(design: Design, variable: Variable) -> Expression:
+    """Test whether gaps leave a variable without a value. A condition may have one despite them."""
+    has_gap = _has_gap(design, variable)
+    expression = variable.expression
+    if expression is None or variable.bands or not outlasts_gaps(expression):
+        return has_gap
+    value = _from_cells(design, expression if variable.levels is None else expression[1])
+    return _holds(["case", _holds(["==", value, value]), _ZERO, has_gap, _ONE, _ZERO])
 
 
 def _has_gap(design: Design, variable: Variable) -> Expression:
@@ -222,7 +247,7 @@ def _value(design: Design, variable: Variable) -> Expression:
     """Return a numeric variable, with any gap filled, less its shift."""
     value = _from_cells(design, variable.expression or ["column", variable.name])
     if variable.fill is not None:  # a value outside a function's domain is not a gap to fill
-        value = ["case", _has_gap(design, variable), ["number", variable.fill], value]
+        value = ["case", _is_missing(design, variable), ["number", variable.fill], value]
     if not variable.shift:
         return value
     operator = "-" if variable.shift > 0 else "+"
@@ -238,4 +263,23 @@ def _from_cells(design: Design, expression: Expression) -> Expression:
             column = design.columns[name]
             return ["case", ["equals", column, label], _ONE, ["gap", column], _NO_NUMBER, _ZERO]
     head, *parts = expression
-    return [head, *(_from_cells(design, part) if isinstance(part, list) else part for part in parts)]
+    parts = [_from_cells(design, part) if isinstance(part, list) else part for part in parts]
+    match head:
+        case "scale":
+            x, centre, spread = parts
+            return ["/", ["-", x, ["number", centre or 0.0]], ["number", spread or 1.0]]
+        case "!":
+            return ["-", _ONE, parts[0]]
+        case "true":
+            return ["case", _holds(parts[0]), _ONE, _ZERO]
+        case "&":
+            return _joined(parts, deciding=_ZERO)
+        case "|":
+            return _joined(parts, deciding=_ONE)
+    return [head, *parts]
+
+
+def _joined(conditions: list[Expression], deciding: Expression) -> Expression:
+    """Join conditions as R does. Unless one decides, all agree, or else a gap leaves their sum no number."""
+    decisions = [node for condition in conditions for node in (["is", condition, deciding], deciding)]
+    return ["case", *decisions, [">", ["sum", *conditions], _ZERO]]

@@ -187,6 +187,8 @@ class Python(Language):
         return f"compare(operator.{_TESTS[operator]}, {left}, {right})"
 
     def call(self, function: str, *arguments: str) -> str:
+        if function == "%%":
+            return f"({arguments[0]} % ({arguments[1]} or math.nan))"
         listed = ", ".join(arguments)
         if function in _FUNCTIONS:
             return f"{_FUNCTIONS[function]}({listed})"

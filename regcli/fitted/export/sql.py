@@ -74,6 +74,8 @@ class Sql(Language):
     def call(self, function: str, *arguments: str) -> str:
         if function == "/":
             return self._arithmetic.divide(*arguments)
+        if function == "%%":
+            return self._arithmetic.remainder(*arguments)
         if function == "^":
             return self._arithmetic.power(*arguments)
         return self._arithmetic.function(function, *arguments)

@@ -15,6 +15,8 @@ from regcli.fitted.export.sql_steps import INFINITY, LARGEST_LOG, Steps, case
 
 _NUMBER = re.compile(r"\(?-?[\d.]+e[-+]?\d+\)?")
 _HIGHEST_PLAIN_POWER = 20
+_SPLITTER = 2.0**27 + 1
+"""Veltkamp's factor, which splits a number into two of half its digits."""
 _ERFC_DEGREE = 20
 """A polynomial of this degree gives erfc to 13 digits."""
 
@@ -93,6 +95,22 @@ class Arithmetic:
             *_within_range(log_size, f"SIGN({left}) * SIGN({right})"),
             otherwise=plain,
         )
+
+    def remainder(self, left: str, right: str) -> str:
+        """Give the remainder with the divisor's sign. PostgreSQL has none for floating point.
+
+        The divisor is split in two, so that its multiples are exact and 1 %% 0.1 is just under 0.1, as in R.
+        """
+        dividend = self._steps.repeatable(self.finite(left))
+        divisor = _constant(right)
+        if divisor and divisor.is_integer():
+            return f"({dividend} - FLOOR({dividend} / {right}) * {right})"
+        right = self._steps.stored(f"NULLIF({self.finite(right)}, 0)")
+        quotient = self._steps.stored(f"FLOOR({dividend} / {right})")
+        stretched = f"{right} * {double(_SPLITTER)}"
+        upper = self._steps.stored(f"({stretched} - ({stretched} - {right}))")
+        rest = self._steps.stored(f"({dividend} - {quotient} * {upper} - {quotient} * ({right} - {upper}))")
+        return case((f"SIGN({rest}) = -SIGN({right})", f"{rest} + {right}"), otherwise=rest)
 
     def power(self, base: str, exponent: str) -> str:
         if _constant(exponent) in range(_HIGHEST_PLAIN_POWER + 1) and not self._may_be_extreme(base):
