@@ -52,6 +52,11 @@ class Variable:
         return self.expression is not None and is_scaled(self.expression)
 
     @property
+    def is_computed_category(self) -> bool:
+        """Whether its levels are worked out from its columns, and are not simply a column's values."""
+        return self.expression is not None and self.expression[0] in ("truth", "factor", "bands")
+
+    @property
     def bands(self) -> dict[str, Expression]:
         """The condition of each of its bands, from the lowest up, if it is made by cut()."""
         if self.expression is None or self.expression[0] != "bands":

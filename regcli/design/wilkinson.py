@@ -85,6 +85,10 @@ class _Expander:
                 return _distinct((self._number("", ["column", name]),) for name in self._dot)
             case Group(inner):
                 return self._sum(_summands(inner))
+            case Chain(Level.PERCENT, _, operators) if "%%" in operators:
+                raise UsageError(
+                    "In a formula, a remainder goes inside I() or factor(), as in factor(x %% 3)."
+                )
             case Chain(Level.PRODUCT | Level.PERCENT | Level.COLON, operands):
                 terms = self._terms(operands[0])
                 for operator, operand in node.steps:
@@ -125,9 +129,7 @@ class _Expander:
                 return _union(left, right, self._crossed(left, right))
             case "/":
                 return _union(left, self._crossed(_as_one_term(left), right))
-            case "%in%":
-                return self._crossed(left, _as_one_term(right))
-        raise UsageError("In a formula, a remainder goes inside I() or factor(), as in factor(x %% 3).")
+        return self._crossed(left, _as_one_term(right))  # it is %in%
 
     def _crossed(self, left: _Terms, right: _Terms) -> _Terms:
         self._spend(len(left) * len(right))

@@ -19,7 +19,7 @@ from regcli.tables.syntax import Call, Chain, Group, Level, parse
 from regcli.tables.where import Where
 
 R = json.loads((Path(__file__).parents[1] / "reference" / "formulas.json").read_text())
-COLUMNS = ["y", "a", "b", "c", "w", "g", "size", "in", "not"]
+COLUMNS = ["y", "a", "b", "c", "w", "g", "x1", "x2", "x3", "in", "not"]
 
 
 def parsed(right):
@@ -49,7 +49,7 @@ def test_random_formulas_have_the_terms_of_r():
 @pytest.mark.parametrize(
     ("right", "terms"),
     [
-        ("b:a + a*b", ["b:a", "b", "a"]),
+        ("b:a + a*b", ["b:a", "a", "b"]),
         ("a*b - a:b + -a*w", ["b"]),
         ("in + not - a", ["in", "not"]),
         ('a + I(g == "x") - I(g == "x")', ["a"]),

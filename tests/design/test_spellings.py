@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import assert_exports_agree, column
+from conftest import assert_exports_agree
 from numpy.testing import assert_allclose
 
 import regcli
@@ -29,6 +29,10 @@ def with_gaps(rows):
     return rows.assign(**{name: rows[name].mask(rows.index % step == 0) for name, step in steps.items()})
 
 
+def estimates(model):
+    return [row["estimate"] for row in model["coefficients"]]
+
+
 def standardised(values, among):
     return (values - among.mean()) / among.std()
 
@@ -38,7 +42,7 @@ def test_fits_equal_those_of_r(rows, case):
     model = regcli.fit(with_gaps(rows) if case["has_gaps"] else rows, formula=case["formula"])
     assert model["n"] == case["n"]
     assert model.metrics["sse"] == pytest.approx(case["sse"])
-    assert_allclose(column(model, "estimate"), case["estimates"], rtol=1e-7, atol=1e-12)
+    assert_allclose(estimates(model), case["estimates"], rtol=1e-7, atol=1e-12)
     assert_allclose(model.predict(rows.head()).prediction, case["predictions"], rtol=1e-8)
     terms = " ".join(row["term"] for row in model["coefficients"])
     assert [level for level in case["levels"] if f"[{level}]" not in terms] == []
@@ -71,7 +75,7 @@ def test_each_group_has_its_own_scale(rows):
     for group in grouped["groups"]:
         members = rows[rows.g == group["group"]]
         alone = regcli.fit(members, formula="y ~ scale(b)")
-        assert_allclose(column(group, "estimate"), column(alone, "estimate"))
+        assert_allclose(estimates(group), estimates(alone))
         assert_allclose(grouped.predict(members).prediction, alone.predict(members).prediction)
 
 
@@ -80,7 +84,7 @@ def test_held_out_rows_teach_scale_nothing(rows):
     kept = rows.head(model["n"])
     by_hand = rows.assign(z=standardised(rows.b, among=kept.b))
     peer = regcli.fit(by_hand, formula="y ~ 0 + z", test_size=0.25, split="time")
-    assert_allclose(column(model, "estimate"), column(peer, "estimate"))
+    assert_allclose(estimates(model), estimates(peer))
     assert model["test_metrics"] == pytest.approx(peer["test_metrics"])
 
 
@@ -88,7 +92,7 @@ def test_scale_counts_frequencies_and_not_weights(rows, small_blocks):
     small_blocks()
     counted = regcli.fit(rows, formula="y ~ scale(b)", frequency="site %% 3", weights="w")
     repeated = regcli.fit(rows.loc[rows.index.repeat(rows.site % 3)], formula="y ~ scale(b)", weights="w")
-    assert_allclose(column(counted, "estimate"), column(repeated, "estimate"))
+    assert_allclose(estimates(counted), estimates(repeated))
     assert counted.score(rows)["n"] == repeated["n"]
 
 
@@ -124,10 +128,11 @@ def test_effects_are_in_the_columns_own_units_and_between_levels(cli, rows):
     rows.to_csv("d.csv", index=False)
     formula = "y ~ scale(b) + cut(a, c(-Inf, 0, Inf)) + factor(site %% 2) + I(count %% 3)"
     fitted = cli("fit", "d.csv", "-f", formula, "-o", "m.json", "--json").json
-    _, of_b, *others = column(fitted, "estimate")
+    _, of_b, *others = estimates(fitted)
     effects = cli("explain", "m.json", "d.csv", "--json").json["effects"]
-    estimates = [effect["estimate"] for effect in effects]
-    assert_allclose(sorted(estimates), sorted([of_b / rows.b.std(), *others]), rtol=1e-6)
+    assert_allclose(
+        sorted(effect["estimate"] for effect in effects), sorted([of_b / rows.b.std(), *others]), rtol=1e-6
+    )
 
 
 def test_models_of_computed_levels_are_nested_only_if_their_levels_are(cli, rows):
@@ -155,13 +160,13 @@ def test_a_saved_model_serves_every_command(cli, rows):
         assert cli(*command).code == 0, command
     refitted = cli("fit", "later.csv", "--like", "m.json", "-y", "size", "--json").json
     afresh = regcli.fit(rows.tail(100), formula=EVERY_SPELLING.replace("y", "size", 1))
-    assert_allclose(column(refitted, "estimate"), column(afresh, "estimate"))
+    assert_allclose(estimates(refitted), estimates(afresh))
 
 
 def test_a_curve_takes_conditions_of_columns(rows):
     curve = regcli.fit(rows, curve='y ~ level + step*(a > 0 & g %in% c("p", "q")) + rate*(site %% 3)')
     line = regcli.fit(rows, formula='y ~ I(a > 0 & g %in% c("p", "q")) + I(site %% 3)')
-    assert_allclose(column(curve, "estimate"), column(line, "estimate"), rtol=1e-6)
+    assert_allclose(estimates(curve), estimates(line), rtol=1e-6)
     assert_exports_agree(curve, rows.head(20))
     with pytest.raises(regcli.UsageError, match="no parameters"):
         regcli.fit(rows, curve="y ~ step*(a > edge & w > 1)")

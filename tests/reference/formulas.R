@@ -14,7 +14,7 @@ random_terms <- function(depth) {
          product = paste(left, sample(c("*", ":", "/", "%in%"), 1), right),
          group = paste0("(", left, ")", sample(c("*", ":", "/", "%in%"), 1), "(", right, ")"),
          power = paste0("(", left, " + ", right, ")^", sample(2:3, 1)),
-         removal = paste0("(", left, " + size - ", right, ")"))
+         removal = paste0("(", left, " + x", depth, " - ", right, ")"))
 }
 written <- c("a * b * c", "(a + b + c)^2 - a:b", "g / a", "g / (a + b)", "(g + w) / a", "a / b / c", "b %in% a + a",
              "(a + b) %in% (c + w)", "a * b %in% c", "a:b + b:a + a:a", "0 + a", "a - 1", "-1 + a + 1", "a - 0", "1",
@@ -32,7 +32,7 @@ gapped$site[seq(1, nrow(d), 11)] <- NA
 fit_of <- function(formula, has_gaps = FALSE) {
   fit <- lm(as.formula(formula), if (has_gaps) gapped else d)
   list(formula = formula, has_gaps = has_gaps, n = nobs(fit), sse = deviance(fit), estimates = unname(coef(fit)),
-       levels = I(unlist(lapply(fit$xlevels, `[`, -1), use.names = FALSE)),
+       levels = I(as.character(unlist(lapply(fit$xlevels, `[`, -1)))),
        predictions = unname(predict(fit, d[1:5, ])))
 }
 fits <- c(

@@ -143,8 +143,8 @@ def _retargeted(formula: str, option: str, design: Design, target: str) -> str:
     on_the_left, on_the_right = _names_by_side(formula, design)
     if len(design.target.columns) > 1:
         raise UsageError(
-            f"The model's target, {left_side(formula)}, is made of several columns, so -y cannot take its place. "
-            f"Give a new --{option}."
+            f"The model's target, {left_side(formula)}, is made of several columns, so -y cannot take "
+            f"its place. Give a new --{option}."
         )
     names = [node.name for node in on_the_right]
     if target in names or (option == "formula" and find_name(target, list(dict.fromkeys(names)))):

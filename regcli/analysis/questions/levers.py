@@ -80,7 +80,7 @@ def levers_of(predictor: GroupedPredictor) -> list[Lever]:
             span = (min(ends), max(ends)) if ends else None
             levers.append(Lever(column, column, None, span=span))
     for variable in design.features:
-        if variable.expression and variable.expression[0] != "C" and len(variable.levels or ()) > 1:
+        if variable.expression and variable.is_computed_category and len(variable.levels or ()) > 1:
             computed_levels = TRUTHS if variable.expression[0] == "truth" else variable.levels
             levers.append(Lever(variable.columns[0], variable.name, computed_levels, is_labelled=True))
     levers += [Lever(variable.columns[0], variable.name, _ZERO_AND_ONE) for variable in comparisons]

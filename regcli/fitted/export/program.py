@@ -133,8 +133,11 @@ def _guards(model: ClosedForm) -> list[Expression]:
     """Return terms that are 0 for a row that `predict` answers, and are no number for any other."""
     design = model.design
     guards = []
-    if not design.accepts_new_levels:
-        guards += [_is_known(design, variable) for variable in design.features if variable.levels]
+    categories = [variable for variable in design.features if variable.levels]
+    if design.accepts_new_levels:
+        guards += [_is_defined(design, variable) for variable in categories if variable.is_computed_category]
+    else:
+        guards += [_is_known(design, variable) for variable in categories]
     if model.equations.conditions is not None:
         for coefficients in shifted_values(design, model.equations.conditions).T.tolist():
             size = ["abs", ["sum", *_terms(design, coefficients)]]
@@ -196,11 +199,22 @@ def _is_known(design: Design, variable: Variable) -> Expression:
     return _case((_is_level(design, variable, level), _ZERO) for level in variable.levels or ())
 
 
+def _is_defined(design: Design, variable: Variable) -> Expression:
+    """Return 0 where a computed category has a level, even a new one, or a gap; and else no number."""
+    assert variable.expression is not None
+    if variable.bands:
+        tests = [_holds(_from_cells(design, condition)) for condition in variable.bands.values()]
+    else:
+        value = _from_cells(design, variable.expression[1])
+        tests = [_holds(["==", ["-", value, value], _ZERO])]  # unlike a finite value, an infinite one fails
+    return _case((test, _ZERO) for test in [_has_gap(design, variable), *tests])
+
+
 def _is_level(design: Design, variable: Variable, level: str) -> Expression:
     is_filled = design.impute and level == MISSING_LEVEL
+    if is_filled and variable.is_computed_category:
+        return _is_missing(design, variable)
     match variable.expression:
-        case ["truth" | "factor" | "bands", *_] if is_filled:
-            return _is_missing(design, variable)
         case ["truth", condition]:
             return ["is", _from_cells(design, condition), ["number", TRUTHS.index(level)]]
         case ["factor", argument]:
