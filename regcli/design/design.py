@@ -118,6 +118,11 @@ class Design:
         return any(variable.spline for variable in self.features)
 
     @cached_property
+    def scaled(self) -> list[Variable]:
+        """The features and the offsets that hold a scale()."""
+        return [variable for variable in (*self.features, *self.offsets) if variable.is_scaled]
+
+    @cached_property
     def is_smoothed(self) -> bool:
         """Whether some terms have penalties of their own."""
         return any(term.smooth or term.is_shrunk for term in self.terms)

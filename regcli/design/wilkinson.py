@@ -254,6 +254,8 @@ def _no_term(node: Node) -> Exception:
             )
         case Chain(Level.OR | Level.AND) | Prefix("!" | "not"):
             return UsageError("In a formula, a condition goes inside I(), as in I(a > 0 & b < 3).")
+        case Prefix():
+            return MalformedError("A sign goes before a whole term. Other arithmetic goes inside I().")
         case Chain(Level.COMPARISON):
             return UsageError("In a formula, a comparison goes inside I(), as in I(age > 40).")
     return MalformedError("It is not well formed.")

@@ -101,6 +101,10 @@ def test_a_term_can_be_typed_as_it_is_named(term):
         ("log(poly(a, 2))", "makes a whole term"),
         ("k*a^p", "use --curve"),
         ("a || g", "for effects"),
+        ("a:-b", "before a whole term"),
+        ("a | b ~ . + c", "no meaning after a bar"),
+        ("(a + b + c)^40", "too many terms"),
+        ("*".join(f"I(a + {number})" for number in range(40)), "too many terms"),
         ("(" * 5000 + "a" + ")" * 5000, "nested over 150 deep"),
         ("I(" + "-" * 5000 + "a)", "nested over 150 deep"),
         ("a" + "^1" * 5000, "nested over 150 deep"),
@@ -130,83 +134,11 @@ def test_thousands_of_terms_parse():
     assert labels(parse_formula(f"y ~ {' + '.join(names)}", ["y", *names], [])) == names
 
 
-PIECES = [
-    *COLUMNS[:4] * 6,
-    *[
-        "+",
-        "-",
-        "*",
-        "/",
-        ":",
-        "^",
-        "(",
-        ")",
-        "(",
-        ")",
-        ",",
-        "~",
-        "|",
-        "||",
-        "&",
-        "!",
-        "=",
-        "==",
-        "<",
-        "%%",
-        "%in%",
-        "%",
-        ".",
-        "0",
-        "1",
-        "2",
-        "0.5",
-        "1e999",
-        "007",
-        "[",
-        "]",
-        "`",
-        "'",
-        "\\",
-        "$",
-    ],
-    *[
-        "in",
-        "not",
-        "and",
-        "or",
-        "pi",
-        "TRUE",
-        "Inf",
-        '"x"',
-        "`a`",
-        "df=",
-        "knots=",
-        "raw=",
-        "labels=",
-        "right=",
-        "c(1,2)",
-        "1:3",
-    ],
-    *(
-        f"{name}("
-        for name in [
-            "I",
-            "C",
-            "c",
-            "s",
-            "ns",
-            "cut",
-            "log",
-            "poly",
-            "scale",
-            "factor",
-            "offset",
-            "cbind",
-            "lag",
-            "open",
-        ]
-    ),
-]
+SYMBOLS = r"+ - * / : ^ ( ) ( ) , ~ | || & ! = == < %% %in% % . [ ] ` ' \ $"
+WORDS = 'in not and or pi TRUE Inf "x" `a` df= knots= raw= labels= right= c(1,2) 1:3 0 1 2 0.5 1e999 007'
+CALLS = "I( C( c( s( ns( cut( log( poly( scale( factor( offset( cbind( lag( open("
+OPERATORS = "+ + - * / : ^ | & == %% %in% ~"
+PIECES = [*COLUMNS[:4] * 6, *SYMBOLS.split(), *WORDS.split(), *CALLS.split()]
 ARGUMENTS = ["a", "b", "2", "-1", "c(1, 2)", '"x"', "a > 1", "!b", "(a + b)", ".", "df=3", "knots=1", "c()"]
 
 
@@ -219,10 +151,8 @@ def random_text(generator, depth):
         return generator.choice(ARGUMENTS)
     parts = [random_text(generator, depth - 1) for _ in range(generator.randint(1, 3))]
     if choice < 0.6:
-        return f"{generator.choice([piece for piece in PIECES if piece.endswith('(')])}{', '.join(parts)})"
-    return generator.choice(["+", "+", "-", "*", "/", ":", "^", "|", "&", "==", "%%", "%in%", "~"]).join(
-        parts
-    )
+        return f"{generator.choice(CALLS.split())}{', '.join(parts)})"
+    return generator.choice(OPERATORS.split()).join(parts)
 
 
 @pytest.mark.parametrize(
@@ -244,8 +174,13 @@ def test_random_text_parses_or_is_refused(read):
 
 
 def test_parsing_does_not_import_pandas():
-    script = (
-        "import sys; from regcli.design.bars import parse_formula;"
-        "parse_formula('y ~ a*b | g', ['y', 'a', 'b', 'g'], []); sys.exit('pandas' in sys.modules)"
-    )
+    script = """
+import sys
+from regcli.design.term_functions import VariableReader
+from regcli.design.wilkinson import expand
+from regcli.tables.syntax import parse
+
+expand(parse("a*scale(b)"), VariableReader(["a", "b"]))
+sys.exit("pandas" in sys.modules)
+"""
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -88,6 +88,34 @@ def test_held_out_rows_teach_scale_nothing(rows):
     assert model["test_metrics"] == pytest.approx(peer["test_metrics"])
 
 
+@pytest.mark.parametrize("options", [{"fold_column": "g"}, {"split": "loo"}])
+def test_each_fold_learns_its_own_scale(rows, options):
+    rows = rows.head(30)
+    folds = rows.g if "fold_column" in options else rows.index
+    squared_errors = []
+    for _, held_out in rows.groupby(folds):
+        training = rows.drop(held_out.index)
+        square = standardised(rows.b, among=training.b) ** 2
+        line = np.polyfit(square[training.index], training.y, 1)
+        squared_errors += list((held_out.y - np.polyval(line, square[held_out.index])) ** 2)
+    result = regcli.cv(rows, formula="y ~ I(scale(b)^2)", method="ols", **options)
+    assert result["best"]["rmse"] == pytest.approx(np.sqrt(np.mean(squared_errors)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "ridge", "missing": "impute"},
+        {"method": "ols", "split": "time", "frequency": "site"},
+        {"method": "knn", "group": "site"},
+    ],
+)
+def test_scale_changes_no_score_that_units_do_not(rows, options):
+    scaled = regcli.cv(with_gaps(rows), formula="y ~ scale(a) + ns(scale(b), 3)", **options)
+    plain = regcli.cv(with_gaps(rows), formula="y ~ a + ns(b, 3)", **options)
+    assert scaled["best"]["rmse"] == pytest.approx(plain["best"]["rmse"])
+
+
 def test_scale_counts_frequencies_and_not_weights(rows, small_blocks):
     small_blocks()
     counted = regcli.fit(rows, formula="y ~ scale(b)", frequency="site %% 3", weights="w")

@@ -166,7 +166,8 @@ def fold_count(data: Dataset) -> int:
 
 def leaves_rows_out(data: Dataset) -> bool:
     """Whether a fold differs from the whole by one row and nothing else, as a closed form needs."""
-    is_relearned = data.design.has_splines or (data.design.impute and data.imputed)
+    design = data.design
+    is_relearned = design.has_splines or design.scaled or (design.impute and data.imputed)
     return data.subset.split.single_rows and not is_relearned
 
 

@@ -12,6 +12,7 @@ from regcli.design.learn import with_knots
 from regcli.design.terms import Term
 from regcli.design.training.filling import filled_summary, with_means_of
 from regcli.design.training.folds import Subset
+from regcli.design.training.scaling import rescaled, with_scales_of
 from regcli.design.training.summaries import Summariser
 from regcli.design.training.training import Training
 from regcli.numerics.arrays import Array, Batch
@@ -213,8 +214,12 @@ class Dataset:
         return count, (self.fold(train, test) for train, test in pairs)
 
     def fold(self, train: Subset, test: Subset) -> tuple[Dataset, Dataset]:
-        """Make a pair whose two sides take their fills and their knots from the training side alone."""
+        """Make a pair whose two sides take their scales, fills and knots from the training side alone."""
         design = self.design
+        if design.scaled:
+            design = with_scales_of(train.rows, design)
+            train = rescaled(train, design)
+            test = rescaled(test, design)
         if design.impute and self.imputed:
             design = with_means_of(train, design, list(self.imputed))
         if design.has_splines:

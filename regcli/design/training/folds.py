@@ -87,6 +87,10 @@ class Folds:
         """Each row's part."""
         return self.split.labels(self.rows, self.count)
 
+    @property
+    def _is_split(self) -> bool:
+        return "labels" in vars(self)
+
     @cached_property
     def sizes(self) -> Array:
         """How many rows each part has."""
@@ -106,6 +110,13 @@ class Folds:
             split=self.split.inner(),
             sample=lambda: _sample_within(self.sample, mask()),
         )
+
+    def restated(self, rows: Callable[[], Rows], sample: Callable[[], Block]) -> Folds:
+        """Take the same rows with other values. Each keeps its part, and no summary carries over."""
+        folds = Folds(rows, self.count, self.split, sample)
+        if self._is_split:
+            folds.labels = self.labels
+        return folds
 
     def of_parts(self, parts: Parts) -> Folds:
         """Take the rows of some parts, and split them afresh."""
@@ -160,8 +171,7 @@ class Folds:
 
     def _summarises_each_part(self, design: Design, factored: bool) -> bool:
         """Whether the rows have been split, and a summary of each part would fit in memory."""
-        is_split = "labels" in vars(self)
-        if not is_split or not self.has_few_parts:
+        if not self._is_split or not self.has_few_parts:
             return False
         width = len(design.products)
         are_no_larger_than_rows = factored and width > self.count

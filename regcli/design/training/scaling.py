@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from regcli.core.errors import UsageError
 from regcli.core.report import Expression
+from regcli.design.design import Design
 from regcli.design.roles import Roles
+from regcli.design.training.folds import Subset
 from regcli.design.training.rows import Rows
 from regcli.design.variables import Variable, derive
 from regcli.numerics.arrays import Array
@@ -28,20 +31,39 @@ def check_scaled_target(roles: Roles, needs_positive_values: bool) -> None:
 
 def with_scales_learned(roles: Roles, rows: Rows) -> tuple[Roles, Rows]:
     """Give every scale() the centre and the spread of these rows, and compute the rows' variables anew."""
-    frequency = roles.steered_by("frequency")
-
-    def learned(variable: Variable) -> Variable:
-        if not (variable.expression and variable.is_scaled):
-            return variable
-        return replace(variable, expression=_learned(variable.expression, rows, frequency))
-
+    learned = partial(_learned_variable, rows=rows, frequency=roles.steered_by("frequency"))
     roles = replace(
         roles,
         target=learned(roles.target),
         features={name: learned(variable) for name, variable in roles.features.items()},
-        offsets=[learned(offset) for offset in roles.offsets],
+        offsets=list(map(learned, roles.offsets)),
     )
     return roles, _Rescaled(rows, roles.scaled)
+
+
+def with_scales_of(rows: Rows, design: Design) -> Design:
+    """Give the design a fold's centres and spreads. The target keeps its own, so errors have one unit."""
+    frequency = design.frequency.name if design.frequency else None
+    learned = partial(_learned_variable, rows=rows, frequency=frequency)
+    return replace(
+        design, features=tuple(map(learned, design.features)), offsets=tuple(map(learned, design.offsets))
+    )
+
+
+def rescaled(subset: Subset, design: Design) -> Subset:
+    """Return the same rows in the same parts, with the scaled variables as this design computes them."""
+    folds = subset.folds
+    variables = design.scaled
+    rescaled_folds = folds.restated(
+        rows=lambda: _Rescaled(folds.rows, variables), sample=lambda: derive(folds.sample, variables)
+    )
+    return Subset(rescaled_folds, subset.parts)
+
+
+def _learned_variable(variable: Variable, rows: Rows, frequency: str | None) -> Variable:
+    if not (variable.expression and variable.is_scaled):
+        return variable
+    return replace(variable, expression=_learned(variable.expression, rows, frequency))
 
 
 def _learned(expression: Expression, rows: Rows, frequency: str | None) -> Expression:

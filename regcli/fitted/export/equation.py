@@ -135,7 +135,7 @@ def scale_definitions(design: Design) -> list[str]:
 
     return [
         f"{variable.name} = {spelt_curve(written_out(variable.expression))}"
-        for variable in (design.target, *design.features, *design.offsets)
+        for variable in (design.target, *design.scaled)
         if variable.expression and variable.is_scaled
     ]
 

@@ -221,7 +221,8 @@ class Ordinal(Generalised):
             raise DataError(
                 f"ordinal needs three classes or more, and {name} has two. Use --method logistic."
             )
-        if not spec.columns.classes and not all(map(is_plain_number, classes)):
+        is_ordered = spec.columns.classes or data.design.target.bands
+        if not is_ordered and not all(map(is_plain_number, classes)):
             raise UsageError(
                 f"ordinal needs the classes of {name} from lowest to highest. "
                 f"Put these in order: --classes {shell_list(classes)}"
