@@ -12,7 +12,8 @@ SPLINE_COLUMNS = 200
 PARAMETERS = 40
 """The limit on a curve's parameters."""
 NESTING = 150
-"""The limit on brackets and operators within one another, in a formula or a condition."""
+"""The limit on brackets and operators within one another, in a formula or a condition; and on the
+variables of an interaction."""
 OPERATIONS = 500
 """The limit on operations that each take the result of the last, as in a long sum within I()."""
 CLASSES = 100

@@ -96,16 +96,15 @@ def _parts(tree: Node, text: str) -> _Parts:
 
 def _refuse_parameters(tree: Node, names: Sequence[str], reader: VariableReader) -> None:
     """Point to --curve if the names that are no columns look like the parameters of one."""
+    if not any(isinstance(node, Chain) and node.level in (Level.PRODUCT, Level.POWER) for node in walk(tree)):
+        return
     exact_names = set(names)
     unknown: dict[str, Name] = {}
     for node in names_in(tree):
         is_known = node.name in exact_names or node.name in _CONSTANTS
         if node.is_bare and not is_known and not find_name(node.name, names):
             unknown.setdefault(node.name, node)
-    is_arithmetic = any(
-        isinstance(node, Chain) and node.level in (Level.PRODUCT, Level.POWER) for node in walk(tree)
-    )
-    if not is_arithmetic or not (len(unknown) > 1 or any(len(name) <= 2 for name in unknown)):
+    if not (len(unknown) > 1 or any(len(name) <= 2 for name in unknown)):
         return
     try:
         reader.meaning_of(next(iter(unknown.values())))

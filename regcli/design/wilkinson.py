@@ -122,6 +122,7 @@ class _Expander:
         return terms
 
     def _combined(self, left: _Terms, operator: str, right: _Terms) -> _Terms:
+        self._spend(len(left))  # it is gone through again, even if the products are few
         match operator:
             case ":":
                 return self._crossed(left, right)
@@ -134,7 +135,7 @@ class _Expander:
     def _crossed(self, left: _Terms, right: _Terms) -> _Terms:
         self._spend(len(left) * len(right))
         pairs = product(left.values(), right.values())
-        return _distinct(tuple(dict.fromkeys(first + second)) for first, second in pairs)
+        return _distinct(_interaction(pair) for pair in pairs)
 
     def _spend(self, products: int) -> None:
         """Count products, repeats included, and refuse before making too many."""
@@ -180,7 +181,14 @@ def _as_one_term(terms: _Terms) -> _Terms:
     """Make the interaction of all these terms' variables, within which others are nested."""
     if not terms:
         raise MalformedError("It nests terms within none.")
-    return _distinct([tuple(dict.fromkeys(chain.from_iterable(terms.values())))])
+    return _distinct([_interaction(terms.values())])
+
+
+def _interaction(terms: Iterable[_Term]) -> _Term:
+    variables = tuple(dict.fromkeys(chain.from_iterable(terms)))
+    if len(variables) > limits.NESTING:
+        raise UsageError(f"An interaction has over {limits.NESTING} variables. Join fewer with : and /.")
+    return variables
 
 
 def _summands(node: Node) -> list[tuple[bool, Node]]:

@@ -103,6 +103,7 @@ def test_a_term_can_be_typed_as_it_is_named(term):
         ("a || g", "for effects"),
         ("a:-b", "before a whole term"),
         ("a | b ~ . + c", "no meaning after a bar"),
+        ("/".join(f"I(a + {number})" for number in range(5000)), "over 150 variables"),
         ("(a + b + c)^40", "too many terms"),
         ("*".join(f"I(a + {number})" for number in range(40)), "too many terms"),
         ("(" * 5000 + "a" + ")" * 5000, "nested over 150 deep"),

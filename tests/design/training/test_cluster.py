@@ -62,6 +62,12 @@ def test_the_answers_are_the_same(client, files, workflow, options):
     assert_allclose(figures(on_cluster), figures(local), rtol=1e-8)
 
 
+def test_scale_learns_the_same(client, files):
+    options = {"formula": "y ~ I(scale(b)^2) + cut(a, c(-Inf, 0, Inf))", "method": "ols"}
+    on_cluster = regcli.cv(files, scheduler=client.scheduler.address, **options)
+    assert_allclose(figures(on_cluster), figures(regcli.cv(files, **options)), rtol=1e-8)
+
+
 def test_a_method_that_holds_the_rows_is_refused(client, files):
     with pytest.raises(regcli.UsageError, match="applies to"):
         regcli.fit(files, "y", method="knn", scheduler=client.scheduler.address)
