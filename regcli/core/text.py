@@ -4,6 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from regcli.core.errors import UsageError
 
@@ -120,15 +121,23 @@ def find_name(name: str, names: Sequence[str]) -> str | None:
     """Return the exact name, or else the only one that matches ignoring case, spacing and Unicode form."""
     if name in names:
         return name
-
-    def loose(text: str) -> str:
-        return " ".join(unicodedata.normalize("NFKC", text).casefold().removeprefix("# ").split())
-
-    wanted = loose(name)
-    matches = [other for other in names if loose(other) == wanted]
+    matches = _names_by_loose_form(tuple(names)).get(_loose(name), [])
     if len(matches) > 1:
         raise UsageError(f"{quoted(name)} could be {' or '.join(map(quoted, matches))}. Type it exactly.")
     return matches[0] if matches else None
+
+
+def _loose(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().removeprefix("# ").split())
+
+
+@lru_cache(maxsize=4)
+def _names_by_loose_form(names: tuple[str, ...]) -> dict[str, list[str]]:
+    """Index a table's names once, since a formula may look up thousands of them."""
+    index: dict[str, list[str]] = {}
+    for name in names:
+        index.setdefault(_loose(name), []).append(name)
+    return index
 
 
 def match_name(name: str, names: Sequence[str]) -> str:

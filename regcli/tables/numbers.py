@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from regcli.core.text import narrowed
+from regcli.core.text import is_plain_number, narrowed
 from regcli.numerics.arrays import Array
 from regcli.tables import arrow
 from regcli.tables.arrow import ArrowArray, Texts
@@ -67,6 +67,8 @@ def are_plain(cells: Sequence[str], decimal: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number under either decimal mark."""
+    if len(cell) <= _LONGEST_NUMBER and is_plain_number(cell):
+        return True
     cell = narrowed(cell.strip())
     if len(cell) > _LONGEST_NUMBER or not any(map(str.isdigit, cell)):
         return False

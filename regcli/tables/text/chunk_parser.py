@@ -189,7 +189,7 @@ class ChunkParser:
         """Add advice if the row has no figures at all, and so is more likely no row than a mistyped one."""
         start = int(np.searchsorted(rows.lines, error.line)) if error.line else len(rows)
         records = (rows.record(row, self._dialect) for row in range(start, len(rows)))
-        wordy = list(takewhile(lambda record: not self._layout.figures(record), records))
+        wordy = list(takewhile(lambda record: not self._layout.has_figures(record), records))
         if self.top.has_line(error.line) and (wordy or len(self.top.lines) > 1):
             wordy = self.top.lines
             other_ways = self.top.other_starts
@@ -211,7 +211,7 @@ class ChunkParser:
         return MisfitError(advised(adjacent), complete)
 
     def _is_wordy(self, record: Record) -> bool:
-        return bool(self._layout.words(record)) and not self._layout.figures(record)
+        return bool(self._layout.words(record)) and not self._layout.has_figures(record)
 
     def _without_digits(self, rows: Chunk) -> list[int]:
         """Return the positions of the records in which no numeric column starts with a figure."""

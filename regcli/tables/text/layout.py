@@ -10,7 +10,7 @@ from regcli.core.options.groups import ReadingOptions
 from regcli.core.options.values import Lines
 from regcli.tables.columns import Marks
 from regcli.tables.dates import looks_like_date
-from regcli.tables.numbers import is_number
+from regcli.tables.numbers import are_plain, is_number
 from regcli.tables.text.dialect import GAPS, ONE_COLUMN, SPACES, Dialect, Record
 
 _PROBE_ROWS = 120
@@ -40,19 +40,22 @@ class Layout:
     """The records above the first row of data, the header among them."""
 
     def _under_numbers(self, row: Record) -> list[str]:
-        return self.marks.present([row.cells[i] for i in self.numeric if i < len(row.cells)], numeric=True)
+        return [row.cells[position] for position in self.numeric if position < len(row.cells)]
 
     def figures(self, row: Record) -> list[str]:
         """Return the numbers and dates that a record has in the numeric columns."""
-        return list(filter(is_value, self._under_numbers(row)))
+        return list(filter(is_value, self.marks.present(self._under_numbers(row), numeric=True)))
 
     def has_figures(self, row: Record) -> bool:
-        cells = (row.cells[position] for position in self.numeric if position < len(row.cells))
+        cells = self._under_numbers(row)
         return any(is_value(cell) and not self.marks.is_missing(cell, numeric=True) for cell in cells)
 
     def words(self, row: Record) -> list[str]:
         """Return whatever else stands in the numeric columns, gaps aside."""
-        return list(filterfalse(is_value, self._under_numbers(row)))
+        cells = self._under_numbers(row)
+        if are_plain(cells, "."):  # a row may have many thousand cells
+            return []
+        return list(filterfalse(is_value, self.marks.present(cells, numeric=True)))
 
     def is_row(self, row: Record) -> bool:
         return len(row.cells) == self.width and not self.words(row)
@@ -212,7 +215,9 @@ def _find_start(
     if headings:
         header = _best_header(headings, layout.width)
         return header, header
-    first_row = next(row for row in rows if row is full[0] or (layout.is_row(row) and layout.figures(row)))
+    first_row = next(
+        row for row in rows if row is full[0] or (layout.is_row(row) and layout.has_figures(row))
+    )
     header_above = _header_in_comment(records, first_row, layout)
     if header_above:
         return header_above, first_row
@@ -226,7 +231,7 @@ def _possible_headers(full: list[Record], layout: Layout, columns: list[list[str
     headings: list[Record] = []
     for row in full:
         has_words = bool(layout.words(row))
-        if layout.figures(row):
+        if layout.has_figures(row):
             could_name = _names_by_figures(row, layout, columns)
         else:
             could_name = has_words or not headings

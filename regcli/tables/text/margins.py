@@ -89,13 +89,13 @@ class Margins:
             raise self._doubt(record, "starts a second table")
 
     def _is_title(self, record: Record) -> bool:
-        return not self.layout.figures(record) and (len(record.filled) == 1 or self._is_prose(record))
+        return not self.layout.has_figures(record) and (len(record.filled) == 1 or self._is_prose(record))
 
     def _is_prose(self, record: Record) -> bool:
         """Tell whether a record is a title or a note, rather than a row whose figures are all missing."""
         filled = record.filled
         layout = self.layout
-        if not filled or layout.width == 1 or layout.figures(record):
+        if not filled or layout.width == 1 or layout.has_figures(record):
             return False
         if _NOTE.match(filled[0]):
             return True
@@ -108,7 +108,7 @@ class Margins:
         end = len(tail)
         for position in reversed(range(len(tail))):
             record = tail[position]
-            if self.layout.figures(record):
+            if self.layout.has_figures(record):
                 if self.asks and is_note(record):
                     raise self._doubt(record, "may be a note or a row")
                 break

@@ -85,7 +85,7 @@ class OddLines:
         tail: list[Record] = []
         for row in reversed(range(max(tail_start, 0), len(chunk))):
             tail.append(chunk.record(row, self._dialect))
-            if self._layout.figures(tail[-1]):
+            if self._layout.has_figures(tail[-1]):
                 break
         tail.reverse()
         footer = tail[self.margins.footer_start(tail) :]
@@ -173,7 +173,7 @@ class OddLines:
             record = chunk.record(row, self._dialect)
             lines = sep.join(record.cells).splitlines()
             parts = (Record(0, line.split(sep)) for line in lines)
-            if len(lines) > 1 and all(layout.is_row(part) and layout.figures(part) for part in parts):
+            if len(lines) > 1 and all(layout.is_row(part) and layout.has_figures(part) for part in parts):
                 problem = "a stray quote joins this row to the next. Remove it."
                 raise row_error(self.margins.source, record.line + 1, problem)
 

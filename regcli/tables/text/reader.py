@@ -15,7 +15,7 @@ from regcli.core.text import column_name, find_name, quoted
 from regcli.tables import arrow
 from regcli.tables.columns import Conventions, Marks
 from regcli.tables.convert import Wanted
-from regcli.tables.numbers import decimal_of, is_number
+from regcli.tables.numbers import are_plain, decimal_of, is_number
 from regcli.tables.reader import Parsed, Reader
 from regcli.tables.source import Source, encoding_error
 from regcli.tables.text import chunks
@@ -139,9 +139,9 @@ class TextReader(Reader):
 
     def _marks_in_sample(self) -> tuple[str, ...]:
         """Return the marks for a gap that the first rows use."""
-        cells = set(map(str.strip, chain.from_iterable(self._sample)))
-        wordy_cells = (cell for cell in cells if len(cell) < 9 and not cell[-1:].isdigit())
-        return tuple(sorted(cell for cell in wordy_cells if self.layout.marks.is_missing(cell, numeric=True)))
+        wordy_columns = (cells for cells in self._sample if not are_plain(cells, "."))
+        cells = set(map(str.strip, chain.from_iterable(wordy_columns)))
+        return tuple(sorted(cell for cell in cells if self.layout.marks.is_missing(cell, numeric=True)))
 
     def _read_head(self, options: ReadingOptions, awaited: Sequence[str]) -> tuple[bytes, bool]:
         """Return whole lines from the start, as many from a pipe as from a file, and whether that is all."""
@@ -182,7 +182,7 @@ class TextReader(Reader):
             raise row_error(
                 self.name, line.line + 1, f"{problem} If so, add --skip-rows {line.line}; if not, --no-header"
             )
-        if layout.figures(line) and all(is_number(name) for name in line.filled):
+        if layout.has_figures(line) and all(is_number(name) for name in line.filled):
             return ["the header is made of numbers; if it is a row of data, add --no-header"]
         return []
 

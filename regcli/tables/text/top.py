@@ -22,7 +22,7 @@ class Top:
         """`rows` are the first below the header, and `columns` have the same cells."""
         lines = list(takewhile(layout.words, rows))
         count = len(lines)
-        is_unlike = bool(lines and layout.header) and not any(map(layout.figures, lines))
+        is_unlike = bool(lines and layout.header) and not any(map(layout.has_figures, lines))
         if is_unlike:
             is_unlike = all(set(filter(None, cells[:count])).isdisjoint(cells[count:]) for cells in columns)
         return Top(layout, lines, rows[count] if count < len(rows) else None, is_unlike)
@@ -36,7 +36,7 @@ class Top:
         advice = ""
         if self.lines and len(self.lines[-1].filled) == self.layout.width > 1:
             last = self.lines[-1]
-            if not self.layout.figures(last):
+            if not self.layout.has_figures(last):
                 advice = f"; if line {last.line + 1} is the header, --skip-rows {last.line}"
         if self.first_row:
             advice += f"; if no line is the header, --skip-rows {self.first_row.line} --no-header"
