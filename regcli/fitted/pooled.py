@@ -28,8 +28,11 @@ def shared_form(predictor: Predictor, interval: Interval | None) -> Hashable:
     if interval and not solution.has_interval(interval):
         return predictor
     features = tuple((variable.name, variable.levels, variable.spline) for variable in design.features)
+    computed = repr(
+        [variable.expression for variable in (*design.features, *design.offsets)]
+    )  # scale() learns
     family = repr(to_json(solution.family))  # links compare by identity
-    return design.terms, features, design.classes, design.accepts_new_levels, family
+    return design.terms, features, computed, design.classes, design.accepts_new_levels, family
 
 
 def pooled(members: Sequence[Predictor], member_of: Callable[[Block], Array]) -> Predictor:
