@@ -87,7 +87,8 @@ def sorted_levels(levels: Iterable[str]) -> list[str]:
     levels = sorted(levels)
     if all(map(is_plain_number, levels)):
         return sorted(levels, key=float)
-    return sorted(levels, key=lambda level: not level.startswith(("<", "≤")))
+    lowest_bands = [level for level in levels if level.startswith(("<", "≤"))]
+    return list(dict.fromkeys([*lowest_bands, *levels])) if lowest_bands else levels
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

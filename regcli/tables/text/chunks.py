@@ -16,7 +16,7 @@ from regcli.numerics.parallel import WORKERS
 from regcli.tables import arrow
 from regcli.tables.arrow import ArrowArray
 from regcli.tables.source import Read, Source, encoding_error
-from regcli.tables.text.dialect import Dialect, Record
+from regcli.tables.text.dialect import Dialect, Record, positions_of
 
 BLOCK_BYTES = min(4 << 20, (12 << 20) // WORKERS)
 _BYTES_FOR_A_COLUMN = 384 << 10
@@ -81,10 +81,10 @@ class Chunk:
 def _line_ends(data: bytes) -> Array:
     """Return the positions of the bytes that end a line, by any convention."""
     codes = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(codes == ord("\n"))
+    ends = positions_of("\n", codes)
     if b"\r" not in data:
         return ends
-    returns = np.flatnonzero(codes == ord("\r"))
+    returns = positions_of("\r", codes)
     lone_returns = returns[codes.take(returns + 1, mode="clip") != ord("\n")]
     return np.sort(np.append(ends, lone_returns)) if len(lone_returns) else ends
 

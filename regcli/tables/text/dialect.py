@@ -18,6 +18,7 @@ GAPS = "  "
 """Two or more spaces, as between aligned cells that may hold single spaces."""
 ONE_COLUMN = "\x1f"
 """A separator that text does not hold, so that each line is one cell."""
+_CACHED_BYTES = 1 << 18
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.LINE_BYTES))
 
@@ -46,6 +47,14 @@ def is_among(codes: Array, members: bytes) -> Array:
     is_member = np.zeros(256, bool)
     is_member[list(members)] = True
     return np.asarray(is_member[codes])
+
+
+def positions_of(byte: str, codes: Array) -> Array:
+    """Find a byte in a long text. Short stretches keep the masks in the processor's cache."""
+    starts = range(0, max(len(codes), 1), _CACHED_BYTES)
+    return np.concatenate(
+        [start + np.flatnonzero(codes[start : start + _CACHED_BYTES] == ord(byte)) for start in starts]
+    )
 
 
 def _runs(positions: Array) -> tuple[Array, Array]:
@@ -124,7 +133,7 @@ class Dialect:
         if b'"' not in data:
             return Quotes(np.empty(0, np.intp))
         codes = np.frombuffer(data, np.uint8)
-        starts, stops = _runs(np.flatnonzero(codes == ord('"')))
+        starts, stops = _runs(positions_of('"', codes))
         is_odd = (stops - starts) & 1 == 1
         starts = starts[is_odd]
         stops = stops[is_odd]
