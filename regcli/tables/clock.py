@@ -53,7 +53,7 @@ class _Fields:
         return self._by_cell(list(map(len, self._texts(group))), np.int64)
 
     def equals(self, group: str, text: str) -> Array:
-        return self._by_cell([own.lower() == text for own in self._texts(group)], bool)
+        return self._by_cell([in_shape.lower() == text for in_shape in self._texts(group)], bool)
 
     def number(self, group: str) -> Array | int:
         """Return the whole number that the group's digits spell, or 0 where it is absent."""

@@ -27,6 +27,7 @@ from regcli.tables.text.top import Top
 _NUMBER = pa.float64()
 _REPEATED_TEXT = pa.dictionary(pa.int32(), arrow.TEXT)
 _CACHED_BYTES = 1 << 17
+_MANY_COLUMNS = 1000
 _ROWS_TO_GLANCE_AT = 32
 
 
@@ -69,9 +70,8 @@ class ChunkParser:
         types = self._types(rows, wanted) | dict.fromkeys(self.nameless, _REPEATED_TEXT)
         try:
             raw, uneven = self._read(rows, types)
-        except pa.ArrowInvalid:  # some cell is no plain number, so the rules for text must judge
-            types = {position: arrow.TEXT if own == _NUMBER else own for position, own in types.items()}
-            raw, uneven = self._read(rows, types)
+        except pa.ArrowInvalid:  # some cell is no plain number, so the rules for text must judge its column
+            raw, uneven = self._read(rows, types | dict.fromkeys(self._odd_columns(rows, types), arrow.TEXT))
         if uneven:
             return self._raw_rows(self._evened(rows, uneven), wanted)
         for position in self.nameless:
@@ -94,18 +94,53 @@ class ChunkParser:
 
         types: dict[int, pa.DataType] = {}
         for position, column in wanted.uses:
-            own = type_of(column)
-            types[position] = own if types.get(position, own) is own else arrow.TEXT
+            column_type = type_of(column)
+            is_agreed = types.get(position, column_type) is column_type
+            types[position] = column_type if is_agreed else arrow.TEXT
         return types
 
     def _read(self, rows: Chunk, types: Mapping[int, pa.DataType]) -> tuple[RawRows, list[int]]:
-        """Have Arrow parse some columns. Also return the positions of the records whose width it refuses."""
-        numeric = [position for position, own in types.items() if own is _NUMBER]
-        textual = [position for position, own in types.items() if own is not _NUMBER]
+        """Parse some columns, the doubles into one matrix. Also return the positions of uneven records."""
+        numeric = [position for position, column_type in types.items() if column_type is _NUMBER]
+        textual = [position for position, column_type in types.items() if column_type is not _NUMBER]
         places = {position: place for place, position in enumerate(numeric)}
         if not len(rows):
             nothing = dict.fromkeys(textual, arrow.from_texts([]))
             return RawRows(self._source, rows.lines, np.empty((len(numeric), 0)), places, nothing), []
+        table, uneven = self._table(rows, {position: types[position] for position in (*numeric, *textual)})
+        numbers = np.empty((0, len(rows)))
+        if numeric and not uneven:
+            (batch,) = table.select(range(len(numeric))).combine_chunks().to_batches()
+            numbers = arrow.to_matrix(batch)
+            gaps = np.count_nonzero(np.isnan(numbers))
+            if gaps and gaps > sum(column.null_count for column in batch.columns):
+                raise pa.ArrowInvalid("A cell says nan, which is not one of the marks for a gap.")
+        others = {position: arrow.whole(table[self._names[position]]) for position in textual}
+        return RawRows(self._source, rows.lines, numbers, places, others), uneven
+
+    def _odd_columns(self, rows: Chunk, types: Mapping[int, pa.DataType]) -> Iterator[int]:
+        """Yield the columns that were to be doubles, but hold something besides plain numbers and gaps."""
+        numeric = [position for position, column_type in types.items() if column_type is _NUMBER]
+        table, _ = self._table(rows, dict.fromkeys(numeric, arrow.TEXT), has_nulls_in_text=True)
+        for position, column in zip(numeric, table.columns, strict=True):
+            cells = arrow.whole(column)
+            if self.decimal == ",":
+                cells = arrow.kernels().replace_substring(cells, ".", "?")
+                cells = arrow.kernels().replace_substring(cells, ",", ".")
+            try:
+                gaps = np.count_nonzero(np.isnan(arrow.to_floats(cells.cast(_NUMBER))))
+            except pa.ArrowInvalid:
+                yield position
+            else:
+                if gaps > cells.null_count:
+                    yield position
+
+    def _table(
+        self, rows: Chunk, types: Mapping[int, pa.DataType], has_nulls_in_text: bool = False
+    ) -> tuple[pa.Table, list[int]]:
+        """Return these columns in this order, and the positions of the records that Arrow finds uneven."""
+        type_of_name = {self._names[position]: column_type for position, column_type in types.items()}
+        type_of_name = type_of_name or {self._names[0]: arrow.TEXT}  # no columns would mean all of them
         uneven = []
 
         def note(row: Any) -> str:
@@ -124,23 +159,19 @@ class ChunkParser:
             ),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
-                # No columns would mean all of them.
-                include_columns=[self._names[position] for position in [*numeric, *textual] or [0]],
-                column_types={self._names[position]: types[position] for position in textual},
-                default_column_type=_NUMBER if types else arrow.TEXT,
-                null_values=list(self._layout.marks.in_numbers),
+                include_columns=list(type_of_name),
+                column_types=type_of_name,
+                null_values=self._marks_for(rows, len(types)),
+                strings_can_be_null=has_nulls_in_text,
                 decimal_point=self.decimal,
             ),
         )
-        numbers = np.empty((0, len(rows)))
-        if numeric and not uneven:
-            (batch,) = table.select(range(len(numeric))).combine_chunks().to_batches()
-            numbers = arrow.to_matrix(batch)
-            gaps = np.count_nonzero(np.isnan(numbers))
-            if gaps and gaps > sum(column.null_count for column in batch.columns):
-                raise pa.ArrowInvalid("A cell says nan, which is not one of the marks for a gap.")
-        others = {position: arrow.whole(table[self._names[position]]) for position in textual}
-        return RawRows(self._source, rows.lines, numbers, places, others), uneven
+        return table, uneven
+
+    def _marks_for(self, rows: Chunk, columns: int) -> list[str]:
+        """List the marks for a gap. Arrow indexes them for each column, so a wide table gets just its own."""
+        marks = self._layout.marks.in_numbers
+        return [mark for mark in marks if columns < _MANY_COLUMNS or mark.encode() in rows.data]
 
     def _texts(self, rows: Chunk, positions: Iterable[int]) -> dict[int, ArrowArray]:
         raw, _ = self._read(rows, dict.fromkeys(positions, arrow.TEXT))

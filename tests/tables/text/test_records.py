@@ -61,3 +61,27 @@ def test_only_odd_records_are_looked_at_singly(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text("\n".join(["order,remark,x,y", *rows]))
     assert regcli.fit(tmp_path / "t.csv", features="x").to_dict()["n"] == 20_000
     assert len(looked_at) < 30
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ",")])
+def test_only_a_column_with_an_odd_cell_is_read_as_text(tmp_path, monkeypatch, small_blocks, sep, decimal):
+    from regcli.tables import convert
+
+    small_blocks(block=10**6)
+    as_text = set()
+    from_text = convert._numbers_from_text
+
+    def spy(cells, column, *others):
+        as_text.add(column.name)
+        return from_text(cells, column, *others)
+
+    monkeypatch.setattr(convert, "_numbers_from_text", spy)
+    values = np.random.default_rng(0).normal(size=(300, 3)).round(2)
+    rows = [[str(value).replace(".", decimal) for value in row] for row in values.tolist()]
+    rows[200][0] = " NA "
+    rows[201][1] = "NA"
+    (tmp_path / "t.csv").write_text("\n".join(map(sep.join, [["a", "b", "y"], *rows])))
+    kept = np.delete(values, [200, 201], axis=0)
+    expected = np.linalg.lstsq(np.column_stack([np.ones(298), kept[:, :2]]), kept[:, 2])[0]
+    assert regcli.fit(tmp_path / "t.csv").coefficients.estimate.to_numpy() == pytest.approx(expected)
+    assert as_text == {"a"}
