@@ -15,12 +15,11 @@ from regcli.core.errors import DataError
 from regcli.design.training.dataset import Dataset
 from regcli.models.local.kernel_functions import Kernel
 from regcli.models.local.points import Scaling
-from regcli.numerics.arrays import Array, Batch, invert_upper, slices
+from regcli.numerics.arrays import Array, Batch, slices
 from regcli.numerics.parallel import ordered_map, total
 
-_NEGLIGIBLE_SHARE = 1e-11
-"""An eigenvalue or a pivot under this share of the largest is only rounding."""
-_FEATURES_AT_ONCE = 256
+_NEGLIGIBLE_EIGENVALUE = 1e-11
+"""An eigenvalue under this share of the largest is only rounding."""
 _MATRIX_ROWS_AT_ONCE = 64
 _FEATURE_ROWS_AT_ONCE = 2048
 
@@ -90,13 +89,21 @@ def nystroem_duals(
 ) -> Duals:
     """Fit all the rows by their similarities to the landmarks, for each λ, in one pass and bounded memory.
 
-    That is an ordinary ridge regression on the features that `_Whitening` describes.
+    Let the landmarks' own kernel matrix be V D Vᵀ, and put α = V |D|^(−1/2) β. The penalty αᵀKα is then
+    Σ sign(D) β², so β is an ordinary ridge regression on the features k(x, landmarks) V |D|^(−1/2).
+    The signs are all 1 except for an indefinite kernel.
     """
-    whitening = _Whitening.of(kernel, landmarks)
+    landmark_matrix = kernel.matrix(landmarks, landmarks)
+    _refuse_overflow(landmark_matrix)
+    eigenvalues, eigenvectors = np.linalg.eigh(landmark_matrix)
+    del landmark_matrix  # it is large
+    is_kept = np.abs(eigenvalues) > _NEGLIGIBLE_EIGENVALUE * np.abs(eigenvalues).max()
+    whitening = eigenvectors[:, is_kept] / np.sqrt(np.abs(eigenvalues[is_kept]))
+    signs = np.sign(eigenvalues[is_kept])
 
     def cross_products_of(rows: Batch) -> Array:
         """Return the weighted cross-products of [features, y − ȳ]."""
-        features = whitening.features(kernel.matrix(scaling.of_batch(rows).x, landmarks[whitening.used]))
+        features = kernel.matrix(scaling.of_batch(rows).x, landmarks) @ whitening
         columns = np.column_stack([features, rows.y - mean])
         columns *= np.sqrt(weights_of(rows))[:, None]
         return np.asarray(columns.T @ columns)
@@ -112,56 +119,8 @@ def nystroem_duals(
 
     gram = cross_products[:-1, :-1]
     with_target = cross_products[:-1, -1]
-    slopes = [_solve_with_ridge(gram, lambda_ * whitening.signs, with_target) for lambda_ in lambdas]
-    duals = np.zeros((len(lambdas), len(landmarks)))
-    duals[:, whitening.used] = np.array(slopes) @ whitening.matrix.T
-    return Duals(kernel, landmarks, duals)
-
-
-@dataclass(frozen=True, eq=False)
-class _Whitening:
-    """A matrix M for which MᵀKM is diag(signs), where K is the kernel's matrix of the used landmarks.
-
-    With α = Mβ the penalty αᵀKα is Σ signs·β², and β multiplies the features k(x, landmarks) M.
-    """
-
-    used: Array
-    """The positions of the landmarks that M's rows stand for. The others add nothing to these."""
-    matrix: Array
-    signs: Array
-
-    @staticmethod
-    def of(kernel: Kernel, landmarks: Array) -> _Whitening:
-        """Cholesky's method is far faster than finding eigenvectors, but needs signs that are all 1."""
-        similarities = kernel.matrix(landmarks, landmarks)
-        _refuse_overflow(similarities)
-        if kernel.is_indefinite:
-            return _Whitening._by_eigenvectors(similarities)
-        return _Whitening._by_cholesky(similarities)
-
-    @staticmethod
-    def _by_eigenvectors(similarities: Array) -> _Whitening:
-        eigenvalues, eigenvectors = np.linalg.eigh(similarities)
-        is_kept = np.abs(eigenvalues) > _NEGLIGIBLE_SHARE * np.abs(eigenvalues).max()
-        matrix = eigenvectors[:, is_kept] / np.sqrt(np.abs(eigenvalues[is_kept]))
-        return _Whitening(np.arange(len(matrix)), matrix, np.sign(eigenvalues[is_kept]))
-
-    @staticmethod
-    def _by_cholesky(similarities: Array) -> _Whitening:
-        from scipy.linalg.lapack import dpstrf
-
-        least_pivot = _NEGLIGIBLE_SHARE * similarities.diagonal().max()
-        factor, pivots, rank, _ = dpstrf(similarities.T, tol=least_pivot, overwrite_a=True)
-        used = pivots[:rank] - 1  # LAPACK counts from 1
-        return _Whitening(used, invert_upper(np.triu(factor[:rank, :rank])), np.ones(rank))
-
-    def features(self, similarities: Array) -> Array:
-        """Multiply by M a few columns at a time, which skips the zeros under a triangle."""
-        features = np.empty((len(similarities), len(self.signs)))
-        for columns in slices(len(self.signs), _FEATURES_AT_ONCE):
-            part = np.trim_zeros(self.matrix[:, columns], "b", axis=0)
-            features[:, columns] = similarities[:, : len(part)] @ part
-        return features
+    slopes = np.array([_solve_with_ridge(gram, lambda_ * signs, with_target) for lambda_ in lambdas])
+    return Duals(kernel, landmarks, slopes @ whitening.T)
 
 
 def weights_of(rows: Batch) -> Array:

@@ -28,7 +28,7 @@ class Kernel:
     @property
     def is_indefinite(self) -> bool:
         """Tell whether its matrices usually have negative eigenvalues."""
-        return self.name == "tanh" or (self.name == "poly" and self.coef0 < 0)
+        return self.name == "tanh"
 
     def matrix(self, a: Array, b: Array) -> Array:
         """Return the similarity of each row of `a` to each row of `b`, as (len(a), len(b))."""

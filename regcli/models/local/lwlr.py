@@ -128,7 +128,7 @@ class LocalLines(LocalEstimator):
         queries = self.data.count / 5
         if self.tunable(self.spec):
             queries += 14 * min(self.data.count, 5 * self.tuning_rows)
-        line_seconds = 1e-7 * self._term_count**2 + 4e-7 * self._level_count
+        line_seconds = 3e-7 * self._term_count**2 + 4e-7 * self._level_count
         return queries * (self.stored_count * self._pair_seconds() + line_seconds)
 
     def is_cheap_to_score(self) -> bool:
