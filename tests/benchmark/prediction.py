@@ -61,9 +61,7 @@ def peers(train, test, target):
         sparse_threshold=0,
     )
     if classifies:
-        ridge = LogisticRegressionCV(
-            scoring="neg_log_loss", l1_ratios=[0], max_iter=500
-        )
+        ridge = LogisticRegressionCV(scoring="neg_log_loss", l1_ratios=[0], max_iter=500)
         models = HistGradientBoostingClassifier(random_state=0), make_pipeline(columns, ridge)
         return [log_loss(test[target], model.fit(x, y).predict_proba(test[x.columns])) for model in models]
     models = (

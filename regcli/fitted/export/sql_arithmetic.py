@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from regcli.fitted.export.sql_steps import INFINITY, LARGEST_LOG, Steps, case
+from regcli.fitted.export.sql_steps import INFINITY, LARGEST_LOG, Steps, as_double, case
 
 _NUMBER = re.compile(r"\(?-?[\d.]+e[-+]?\d+\)?")
 _HIGHEST_PLAIN_POWER = 20
@@ -105,7 +105,8 @@ class Arithmetic:
         divisor = _constant(right)
         if divisor and divisor.is_integer():
             return f"({dividend} - FLOOR({dividend} / {right}) * {right})"
-        right = self._steps.stored(f"NULLIF({self.finite(right)}, 0)")
+        # PostgreSQL computes with constants in decimal, where the split would round nothing off.
+        right = self._steps.stored(f"NULLIF({as_double(self.finite(right))}, 0)")
         quotient = self._steps.stored(f"FLOOR({dividend} / {right})")
         stretched = f"{right} * {double(_SPLITTER)}"
         upper = self._steps.stored(f"({stretched} - ({stretched} - {right}))")
