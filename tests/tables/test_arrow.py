@@ -68,7 +68,9 @@ for command in [
 
 
 def test_no_plain_command_loads_pandas(table, tmp_path):
-    dated = table[["a", "g", "y"]].assign(day=np.datetime64("2024-01-01", "s") + np.arange(len(table)) ** 3)
+    dated = table[["a", "g", "y"]].assign(
+        day=np.datetime64("2024-01-01", "s") + (np.arange(len(table)) ** 3).astype("m8[s]")
+    )
     dated[["a", "g", "day", "y"]].to_parquet(tmp_path / "t.parquet")
     files = [SAMPLES / f"{name}.csv" for name in ("houses", "firms", "rentals")]
     done = subprocess.run(
