@@ -10,14 +10,14 @@ import numpy as np
 from regcli.core.errors import UsageError
 from regcli.design.design import Design
 from regcli.design.training.cleaning import check_weights
-from regcli.design.training.rows import in_runs, positions_by_code
+from regcli.design.training.rows import positions_by_code
 from regcli.design.variables import Variable, derive, undefined
 from regcli.fitted.predictor import Answers, Predictor, answers_per_row, with_weights
 from regcli.fitted.tally import Tally, note
 from regcli.models.covariance import Interval
 from regcli.numerics.arrays import Array, Batch
 from regcli.numerics.metrics import Errors
-from regcli.numerics.parallel import total
+from regcli.numerics.parallel import in_runs, total
 from regcli.tables.block import Block
 from regcli.tables.columns import Column
 

@@ -97,6 +97,21 @@ def _map_on_workers[T, R](function: Callable[[T], R], items: Iterable[T], ahead:
                 future.cancel()
 
 
+def in_runs[T](items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
+    """Gather consecutive items until their sizes add up to `size`."""
+    waiting = []
+    waiting_size = 0
+    for item in items:
+        waiting.append(item)
+        waiting_size += size_of(item)
+        if waiting_size >= size:
+            yield waiting
+            waiting = []
+            waiting_size = 0
+    if waiting:
+        yield waiting
+
+
 def combine(first: Any, second: Any) -> Any:
     """Merge two partial results: tuples and dicts entry by entry, anything else by `+`."""
     if first is None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from regcli.core.errors import DataError, row_error
 from regcli.numerics.arrays import Array, slices
-from regcli.numerics.parallel import Mergeable
+from regcli.numerics.parallel import Mergeable, in_runs
 from regcli.tables import arrow
 from regcli.tables.arrow import ArrowArray, Texts
 
@@ -75,24 +75,20 @@ def codes_in_order(blocks: Iterable[Block], name: str, order: Sequence[str]) -> 
     Arrow builds its table of the order anew in each call, so a call looks up the labels of several blocks.
     """
     known = arrow.from_texts(order)
-    waiting: list[Block] = []
-    work = 0
-    for block in blocks:
-        waiting.append(block)
-        work += len(block.levels[name]) + len(block)
-        if work > _WORK_PER_KNOWN_LABEL * len(order):
-            yield from _looked_up(waiting, name, known)
-            waiting = []
-            work = 0
-    yield from _looked_up(waiting, name, known)
+
+    def work_of(block: Block) -> int:
+        return len(block.levels[name]) + len(block)
+
+    for run in in_runs(blocks, work_of, _WORK_PER_KNOWN_LABEL * len(order)):
+        yield from _looked_up(run, name, known)
 
 
 def _looked_up(blocks: Sequence[Block], name: str, known: ArrowArray) -> Iterator[Array]:
     all_levels = list(dict.fromkeys(block.levels[name] for block in blocks))  # a block's pieces share theirs
-    if not all_levels:
-        return
-    found = arrow.kernels().index_in(pa.concat_arrays([levels.texts for levels in all_levels]), known)
-    positions = np.where(arrow.is_present(found), arrow.stored_numbers(found).astype(np.intp), -1)
+    labels = pa.concat_arrays([levels.texts for levels in all_levels])
+    positions_or_nulls = arrow.kernels().index_in(labels, known)
+    is_known = arrow.is_present(positions_or_nulls)
+    positions = np.where(is_known, arrow.stored_numbers(positions_or_nulls).astype(np.intp), -1)
     parts = np.split(positions, np.cumsum(list(map(len, all_levels)))[:-1])
     positions_of = {levels: np.append(part, -1) for levels, part in zip(all_levels, parts, strict=True)}
     for block in blocks:
@@ -187,10 +183,10 @@ class Block:
 
     def _renumbered(self, name: str, code_of: dict[str, int]) -> Array:
         """Return a column's codes by a numbering of labels, which gains those that it lacks."""
+        codes = self._occurring(name)
+        labels = self.levels[name].pick(codes)
         new_codes = np.full(len(self.levels[name]) + 1, np.nan)
-        new_codes[self._occurring(name)] = [
-            code_of.setdefault(label, len(code_of)) for label in self.labels(name)
-        ]
+        new_codes[codes] = [code_of.setdefault(label, len(code_of)) for label in labels]
         return np.asarray(new_codes[self.integer_codes(name)])
 
     def take(self, rows: Array | slice) -> Block:

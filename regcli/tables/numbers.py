@@ -67,12 +67,10 @@ def are_plain(cells: Sequence[str], decimal: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number under either decimal mark."""
-    if len(cell) <= _LONGEST_NUMBER and is_plain_number(cell):
-        return True
     cell = narrowed(cell.strip())
-    if len(cell) > _LONGEST_NUMBER or not any(map(str.isdigit, cell)):
+    if len(cell) > _LONGEST_NUMBER:
         return False
-    if are_plain([cell], "."):
+    if is_plain_number(cell):
         return True
     # Most labels fail this test, which spares compiling the full patterns.
     if not re.fullmatch(r"\W*+(?:US|[RAC]\$|USD|EUR|GBP|CHF|kr|zł|Kč)?\W*+[0-9].*", cell):

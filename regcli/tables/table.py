@@ -254,6 +254,10 @@ class InputTable:
     def settled[R](self, work: Callable[[], R]) -> R:
         """Do some work with the table, afresh whenever its first pass shows that it was misjudged."""
         with ending_errors_with(self.first.way_out):
+            try:
+                return self._until_settled(work)
+            except IrregularFilesError:
+                self._open_singly()
             return self._until_settled(work)
 
     def _until_settled[R](self, work: Callable[[], R]) -> R:
@@ -264,14 +268,9 @@ class InputTable:
                 assert self._latest_scan is not None
                 self._latest_scan.settle_totals()
                 self._forget_judgements()
-            except IrregularFilesError:
-                self._open_singly()
             except DoubtError as error:
-                try:
-                    if not self.survey([name for name in error.names if name in self.names]):
-                        raise DataError(str(error)) from None
-                except IrregularFilesError:
-                    self._open_singly()
+                if not self.survey([name for name in error.names if name in self.names]):
+                    raise DataError(str(error)) from None
 
     def _open_singly(self) -> None:
         self.readers = self._open(may_join=False)

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from regcli.numerics.arrays import Array
-from regcli.numerics.parallel import ordered_map, total
+from regcli.numerics.parallel import in_runs, ordered_map, total
 from regcli.numerics.store import Store
 from regcli.tables.block import Block, ReadingTally, codes_in_order
 from regcli.tables.scan import Scan
@@ -147,21 +147,6 @@ class _HeldRows(LocalRows):
 
     def _blocks(self) -> Iterator[Block]:
         yield self._fetch()
-
-
-def in_runs[T](items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
-    """Gather consecutive items until their sizes add up to `size`."""
-    waiting = []
-    waiting_size = 0
-    for item in items:
-        waiting.append(item)
-        waiting_size += size_of(item)
-        if waiting_size >= size:
-            yield waiting
-            waiting = []
-            waiting_size = 0
-    if waiting:
-        yield waiting
 
 
 def _joined(blocks: Iterable[Block], size: int) -> Iterator[Block]:

@@ -51,17 +51,8 @@ class Margins:
     def _preamble(self) -> set[tuple[str, ...]]:
         return {_identity(record) for record in self.layout.preamble}
 
-    @cached_property
-    def _preamble_openings(self) -> set[str]:
-        return {identity[0] for identity in self._preamble if identity}
-
     def reason_to_skip(self, record: Record) -> str | None:
         """Return the kind of line that a record is, or None if it is a row."""
-        opening = record.cells[0].strip(_JUNK) if record.cells else ""
-        if (
-            opening[-1:].isalnum() and opening[0] != "#" and opening not in self._preamble_openings
-        ):  # most rows show it at once
-            return None
         if not record.filled:
             return "empty row"
         if _identity(record) in self._preamble:
